@@ -1,0 +1,20 @@
+"""Compiles every program that this machine can, and prints where each is.
+
+    PYTHONPATH=tests /usr/bin/python3 -m programs
+"""
+
+from functools import partial
+
+from . import MPI_BUILDS, Unavailable, program
+from .compiler import SOURCES
+
+builds = MPI_BUILDS.values()
+makers = [build.mpi_probe for build in builds]
+makers += [build.shmem_probe for build in builds if build.shmem_compiler]
+makers += [partial(program, source.stem) for source in sorted(SOURCES.glob("*.c"))
+           if not source.stem.endswith("_probe")]
+for make in makers:
+    try:
+        print(make())
+    except Unavailable as lack:
+        print(f"skipped: {lack}")

@@ -1,0 +1,33 @@
+// An MPI program. With no mode, or "hello", it reports the world it finds. See also probe.h.
+
+#include <mpi.h>
+
+#include "probe.h"
+
+static void abort_job(int code) { MPI_Abort(MPI_COMM_WORLD, code); }
+static void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
+static void hello(int rank) {
+  int size, sum, neighbours;
+  MPI_Comm same_host;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &same_host);
+  MPI_Comm_size(same_host, &neighbours);
+  MPI_Comm_free(&same_host);
+
+  // One write, so that launchers which mix lines can be checked too.
+  char line[128];
+  const int length = snprintf(line, sizeof line, "rank %d of %d: sum %d, %d share memory\n", rank,
+                              size, sum, neighbours);
+  CHECK(write(STDOUT_FILENO, line, length) == length);
+}
+
+int main(int argc, char** argv) {
+  int rank;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (!act_out_ending(argv, rank, abort_job, barrier)) hello(rank);
+  MPI_Finalize();
+  return 0;
+}
