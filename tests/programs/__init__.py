@@ -1,6 +1,8 @@
 """The programs that the tests and benchmarks launch, and the MPI builds they are compiled for."""
 
-from .compiler import CHECKOUT, Unavailable, program
+from .compiler import Unavailable, program, require_command
 from .mpi_builds import MPI_BUILDS, MpiBuild
+from .paths import BUILD, CHECKOUT, DEPS, RANKRUN, SOURCES
 
-__all__ = ["CHECKOUT", "MPI_BUILDS", "MpiBuild", "Unavailable", "program"]
+__all__ = ["BUILD", "CHECKOUT", "DEPS", "MPI_BUILDS", "RANKRUN", "SOURCES", "MpiBuild", "Unavailable",
+           "program", "require_command"]

@@ -5,8 +5,7 @@
 
 from functools import partial
 
-from . import MPI_BUILDS, Unavailable, program
-from .compiler import SOURCES
+from . import MPI_BUILDS, SOURCES, Unavailable, program
 
 builds = MPI_BUILDS.values()
 makers = [build.mpi_probe for build in builds]

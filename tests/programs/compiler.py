@@ -8,9 +8,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-SOURCES = Path(__file__).resolve().parent
-CHECKOUT = SOURCES.parents[1]
-CACHE = CHECKOUT / "build" / "test-programs"
+from .paths import CACHE, SOURCES
+
 C_FLAGS = ("-O2", "-Wall", "-Wextra", "-D_GNU_SOURCE")
 
 

@@ -1,14 +1,13 @@
 """The six MPI builds that tools/install-deps installs: how to compile for each, and run it."""
 
-import os
 import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .compiler import Unavailable, compile_program
+from .paths import DEPS
 
-DEPS = Path(os.environ.get("RANKRUN_DEPS", "/opt/rankrun-deps"))
 DEBIAN_MPICH_HEADERS = Path("/usr/include", sysconfig.get_config_var("MULTIARCH") or "", "mpich")
 
 

@@ -18,8 +18,8 @@ static void hello(int rank) {
 
   // One write, so that launchers which mix lines can be checked too.
   char line[128];
-  const int length = snprintf(line, sizeof line, "rank %d of %d: sum %d, %d share memory\n", rank,
-                              size, sum, neighbours);
+  const int length =
+      snprintf(line, sizeof line, "rank %d of %d: sum %d, %d share memory\n", rank, size, sum, neighbours);
   CHECK(write(STDOUT_FILENO, line, length) == length);
 }
 

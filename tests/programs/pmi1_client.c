@@ -2,6 +2,7 @@
 //
 //   wireup [ROUNDS]   put 200 bytes, pass a barrier, read and check every rank's (the default)
 //   get KEY           print a key that the launcher provides, or "absent"
+//   abort-on-input    rank 0 prints "ready" once all ranks run, and aborts with 7 when it gets input
 
 #include <stdarg.h>
 
@@ -75,6 +76,13 @@ static void run_own_mode(int argc, char** argv, int rank, int size) {
     request("cmd=get kvsname=%s key=%s\n", store, argv[2]);
     say(succeeded() ? take_field(" value=") : "absent");
     return;
+  }
+  if (mode_is(argv, "abort-on-input")) {
+    barrier();
+    if (rank != 0) pause();
+    say("ready");
+    getchar();
+    abort_job(7);
   }
   const int rounds = argc > 2 ? atoi(argv[2]) : 1;
   for (int round = 0; round < rounds; round++) wire_up(rank, size, round);

@@ -56,8 +56,7 @@ static inline void crash(void) {
 }
 
 // Acts out one of the modes above. Returns false if the command line names none of them.
-static inline bool act_out_ending(char** argv, int rank, void (*abort_job)(int code),
-                                  void (*barrier)(void)) {
+static inline bool act_out_ending(char** argv, int rank, void (*abort_job)(int code), void (*barrier)(void)) {
   if (mode_is(argv, "hang")) {
     barrier();
     say("ready");
