@@ -1,0 +1,91 @@
+"""Fixtures of the end-to-end tests.
+
+    site      a shell whose jobs run in both settings in turn: on one host, and across two
+    local     a shell for jobs on one host
+    head      a shell on the cluster's launch host, for commands that name their own hosts
+    cluster   the hosts behind `head`: head and n1 to n4
+    slurm     `head`, with Slurm running on the cluster
+
+A test that passes is then checked for having left nothing behind on any host.
+"""
+
+import os
+
+import pytest
+
+from cluster import Cluster, ThisMachine
+from harness import Site
+from programs import RANKRUN, Unavailable
+
+CLUSTER_SIZE = 4
+PASSED = pytest.StashKey[bool]()
+
+
+def pytest_sessionstart():
+    if not os.access(RANKRUN, os.X_OK):
+        raise pytest.UsageError(f"{RANKRUN} does not exist; build it, or set RANKRUN")
+    os.umask(0o022)  # Some tests run ranks as another user.
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Skips a test for which the machine lacks something. In CI, every skip is a failure."""
+    report = (yield).get_result()
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+    if call.when == "call":
+        item.stash[PASSED] = report.passed
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster(CLUSTER_SIZE) as hosts:
+        yield hosts
+
+
+@pytest.fixture(scope="session")
+def launch_host(request):
+    """The cluster if there can be one, and otherwise this machine."""
+    try:
+        machine = request.getfixturevalue("cluster")
+    except Unavailable:
+        machine = ThisMachine()
+        request.addfinalizer(machine.__exit__)
+    return machine
+
+
+def checked_site(request, machine, across_hosts=False):
+    site = Site(machine, across_hosts)
+    try:
+        yield site
+        if request.node.stash.get(PASSED, False):
+            site.wait_until_clean()
+    finally:
+        site.close()
+
+
+@pytest.fixture(params=["one_host", "across_hosts"])
+def site(request):
+    across_hosts = request.param == "across_hosts"
+    machine = request.getfixturevalue("cluster" if across_hosts else "launch_host")
+    yield from checked_site(request, machine, across_hosts)
+
+
+@pytest.fixture
+def local(request, launch_host):
+    yield from checked_site(request, launch_host)
+
+
+@pytest.fixture
+def head(request, cluster):
+    yield from checked_site(request, cluster)
+
+
+@pytest.fixture
+def slurm(cluster, head):
+    cluster.start_slurm()
+    return head

@@ -1,0 +1,6 @@
+"""What the end-to-end tests are written with. Start at `Site`."""
+
+from .job import Job, Result
+from .site import Site
+
+__all__ = ["Job", "Result", "Site"]

@@ -1,0 +1,123 @@
+"""Nothing survives the job."""
+
+import signal
+
+import pytest
+
+from cluster import wait_until
+
+# Each rank leaves a child, a child in a session of its own, and an orphan that ignores TERM and has
+# no environment to be recognised by. All of them hold the rank's stdout open.
+LEAVE_STRAYS = """
+    sleep infinity &
+    setsid sleep infinity &
+    (trap '' TERM; setsid env -i CLUSTER_DIR="$CLUSTER_DIR" sleep infinity &)
+"""
+
+
+def start_job_with_strays(site, options="", then="await test -e end"):
+    site.script(LEAVE_STRAYS + f"    {then}")
+    job = site.start(f"rankrun -n 2 --grace 0.1 {options} ./app")
+    wait_until(lambda: len(strays(site)) == 6, "the strays to start")
+    return job
+
+
+def strays(site):
+    return [process for process in site.processes("sleep") if process.arguments[1:] == ("infinity",)]
+
+
+def test_strays_are_gone_when_the_job_succeeds(site):
+    job = start_job_with_strays(site)
+    site.touch("end")
+    job.finish()
+    assert strays(site) == []
+
+
+def test_strays_are_gone_when_the_job_fails(site):
+    job = start_job_with_strays(site, then="await test -e end.$rank; exit 3")
+    site.touch("end.1")
+    job.finish(3)
+    assert strays(site) == []
+
+
+def test_strays_are_gone_when_the_job_is_interrupted(site):
+    job = start_job_with_strays(site)
+    job.send(signal.SIGINT)
+    job.finish(130)
+    assert strays(site) == []
+
+
+def test_keep_strays_spares_them_and_does_not_wait_for_their_pipes(site):
+    job = start_job_with_strays(site, "--keep-strays")
+    site.touch("end")
+    job.finish()
+    wait_until(lambda: not any(process.is_launcher for process in site.processes()), "rankrun to be gone")
+    assert len(strays(site)) == 6
+    site.machine.reset()
+
+
+def test_a_stray_that_keeps_writing_does_not_hold_up_the_exit(site):
+    site.run("rankrun -n 2 sh -c 'setsid yes &' >/dev/null")
+
+
+def test_strays_that_keep_forking_are_ended(site):
+    site.script("setsid bash -c 'touch forking.$0; while :; do (setsid sleep infinity &); sleep 0.005; done' "
+                "$rank & await test -e forking.$rank")
+    site.run("rankrun -n 2 --grace 0.1 ./app")
+    assert strays(site) == []
+
+
+def test_killing_rankrun_leaves_nothing(site):
+    job = start_job_with_strays(site, then="exec pmix_client hang")
+    job.wait_for("ready", 2)
+    job.send(signal.SIGKILL)
+    site.wait_until_clean()
+
+
+def test_killing_rankruns_process_group_leaves_nothing(site):
+    job = start_job_with_strays(site, then="exec pmix_client hang")
+    job.wait_for("ready", 2)
+    site.run(f"kill -KILL -- -{job.pid}")
+    site.wait_until_clean()
+
+
+def test_killing_a_keeper_fails_the_job_and_leaves_nothing(site):
+    job = start_job_with_strays(site, then="exec pmix_client hang")
+    job.wait_for("ready", 2)
+    keeper = next(process for process in site.processes("rank-keeper") if process.host in site.layout(2))
+    keeper.send(signal.SIGKILL)
+    assert job.finish(125).says(keeper.host)
+    site.wait_until_clean()
+
+
+def test_killing_rankrun_while_the_job_is_suspended_leaves_nothing(site):
+    shell = site.type_at_prompt("rankrun -n 2 signal_reporter")
+    shell.wait_for("ready", 2)
+    shell.type("\x1a")
+    shell.wait_for("prompt> ", 2)
+    shell.type("kill -KILL %1; wait -f %1; kill -KILL $$\n")
+    site.wait_until_clean()
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=["TERM", "KILL"])
+def test_temporary_folders_go_under_tmpdir_and_are_removed(site, number):
+    scratch = site.directory / "scratch"
+    scratch.mkdir()
+    job = site.start(f"env TMPDIR={scratch} rankrun -n 2 pmix_client hang")
+    job.wait_for("ready", 2)
+    assert list(scratch.glob("rankrun-*"))
+    job.send(number)
+    wait_until(lambda: not list(scratch.iterdir()), "the folders to be removed")
+
+
+def test_the_programs_own_files_in_shared_memory_are_kept(head):
+    head.run("rankrun -n 1 sh -c 'echo kept >/dev/shm/results; kill -KILL $$'", 137)
+    assert head.run("cat /dev/shm/results && rm /dev/shm/results").out == "kept\n"
+
+
+def test_one_jobs_end_does_not_touch_another_job(site):
+    other = site.start("rankrun -n 2 sh -c 'echo ready; until test -e go; do sleep 0.01; done; pmix_client'")
+    other.wait_for("ready", 2)
+    site.run("rankrun -n 2 pmix_client abort 0 7", 7)
+    site.touch("go")
+    assert other.finish().out.count("read 2") == 2

@@ -1,0 +1,47 @@
+"""Standard input goes whole to the ranks that are chosen for it."""
+
+import pytest
+
+
+@pytest.mark.parametrize("option, readers", [("", {0}), ("--stdin 2", {2}), ("--stdin all", {0, 1, 2}),
+                                             ("--stdin none", set())])
+def test_the_chosen_ranks_read_it_and_the_others_read_end_of_file(site, option, readers):
+    result = site.run(f"rankrun -n 3 --label {option} wc -c <<<12345")
+    assert result.lines == [f"{rank}: {6 if rank in readers else 0}" for rank in range(3)]
+
+
+@pytest.mark.parametrize("source", ["<data", "< <(cat data)"], ids=["file", "pipe"])
+def test_large_input_arrives_whole_at_a_rank_that_reads_late(site, source):
+    site.run(f"head -c 20M /dev/urandom >data; rankrun -n 1 sh -c 'sleep 0.2; cmp - data' {source}")
+
+
+def test_large_input_arrives_whole_at_every_rank(site):
+    site.run("head -c 5M /dev/urandom >data; rankrun -n 4 --stdin all cmp - data <data")
+
+
+def test_input_reaches_the_bottom_of_a_deep_tree(head):
+    head.run("""
+        head -c 3M /dev/urandom >data
+        rankrun --fanout 1 --hosts n[1-4] -n 4 --stdin 3 cat <data | cmp - data
+    """)
+
+
+def test_a_rank_that_stops_reading_does_not_starve_the_others(site):
+    site.script("if ((rank == 1)); then wc -c; fi")
+    assert site.run("head -c 5000000 /dev/zero | rankrun -n 2 --stdin all ./app").out == "5000000\n"
+
+
+def test_endless_input_does_not_hold_up_the_exit(site):
+    assert site.run("rankrun -n 2 head -n 1 < <(yes)").out == "y\n"
+
+
+def test_input_that_stays_open_does_not_hold_up_the_exit(site):
+    site.start("rankrun -n 2 true").finish()
+
+
+def test_closed_input_reads_as_end_of_file(site):
+    assert site.run("rankrun -n 2 wc -c <&-").lines == ["0", "0"]
+
+
+def test_stdin_none_leaves_the_input_for_the_next_command(site):
+    assert site.run("{ rankrun -n 2 --stdin none true; cat; } <<<kept").out == "kept\n"
