@@ -1,0 +1,1 @@
+"""Benchmarks of rankrun against other launchers. `bench/run` starts them; cases.py lists them."""
