@@ -10,8 +10,8 @@ from .race import Output, Race
 
 LINES_IN_100_MB = 1_250_000
 # Lines that are whole come in four kinds, one for each rank.
-WHOLE_LINES = Output("4 kinds 5000000 lines\n", 1, reader="""
-    uniq -c | awk '!seen[$2]++ { kinds++ } { lines += $1 } END { print kinds, "kinds", lines, "lines" }'
+WHOLE_LINES = Output("kinds 4 lines 5000000\n", 1, reader="""
+    uniq -c | awk '!seen[$2]++ { kinds++ } { lines += $1 } END { print "kinds", kinds, "lines", lines }'
 """)
 
 

@@ -73,7 +73,10 @@ def _idle_job(cluster: Cluster, shape: Shape) -> Iterator[list[list[Process]]]:
     with _ready_job(cluster, shape, [program("signal_reporter")], shape.ranks, status=143) as job:
         own = [process for process in cluster.ps() if process.is_launcher]
         hosts = cluster.nodes[:shape.remote_hosts] or [cluster.launch_host]
-        yield [[process for process in own if process.host == host] for host in hosts]
+        by_host = [[process for process in own if process.host == host] for host in hosts]
+        if not all(by_host):
+            raise JobFailed("a host has ranks but no process that is recognised as rankrun's")
+        yield by_host
         job.terminate()
 
 
