@@ -171,3 +171,12 @@ def test_a_missing_shared_library_gives_127_and_is_named(site):
 
 def test_a_missing_directory_gives_125(site):
     assert site.run("rankrun -n 2 --wdir /no/such/place true", 125).says("/no/such/place")
+
+
+@pytest.mark.parametrize("kills, is_blamed", [(0, False), (1, True)])
+def test_lack_of_memory_is_blamed_only_where_the_kernel_counted_a_kill(head, cluster, kills, is_blamed):
+    """The host gets a stand-in for the kernel's counters, since no test should exhaust real memory."""
+    head.write("vmstat", "pgfault 5\noom_kill 0\n")
+    cluster.change("n1", f"mount --bind {head.directory}/vmstat /proc/vmstat", undo="umount /proc/vmstat")
+    head.script(rf"printf 'pgfault 5\noom_kill {kills}\n' >vmstat; kill -KILL $$")
+    assert head.run("rankrun --hosts n1 ./app", 137).says("memory") == is_blamed

@@ -46,6 +46,11 @@ def test_pmi1_describes_the_layout(site):
     assert site.run("rankrun -n 4 pmi1_client get PMI_process_mapping").lines == [expected] * 4
 
 
+def test_pmi1_offers_the_hosts_topology(site):
+    site.script('grep -c "<topology" "$(pmi1_client get PMI_hwloc_xmlfile)"')
+    assert site.run("rankrun -n 2 ./app").lines == ["1"] * 2
+
+
 def test_pmi1_answers_at_once_for_an_absent_key(site):
     assert site.run("rankrun -n 2 pmi1_client get never-put").lines == ["absent"] * 2
 
