@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(rankrun VERSION 0.1.0 DESCRIPTION "A parallel job launcher" LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(BUILD_TESTING "Build the unit tests" ON)
+option(RANKRUN_STATIC "Link libraries other than libc statically, which saves a millisecond a launch" ON)
+option(RANKRUN_WERROR "Treat compiler warnings as errors" OFF)
+set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(GNUInstallDirs)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/CompilerOptions.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

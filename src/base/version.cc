@@ -1,0 +1,7 @@
+#include "base/version.h"
+
+namespace rankrun {
+
+std::string_view version() { return RANKRUN_VERSION; }
+
+}  // namespace rankrun

@@ -1,0 +1,47 @@
+// The hosts that a user lists, on the command line or in a file (docs/hosts.md).
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/error.h"
+
+namespace rankrun::plan {
+
+inline constexpr size_t kMaxHostFileSize = size_t{64} << 20;
+
+struct Host {
+  std::string name;
+  std::string user;    // empty: as ssh decides
+  uint32_t slots = 1;  // a mention without a count is one slot
+  bool slots_given = false;
+
+  bool operator==(const Host&) const = default;
+};
+
+// "n[1-4]".
+std::string fold_names(const std::vector<Host>& hosts);
+
+// Hosts in the order of their first mention. Repeats add up.
+class HostTable {
+ public:
+  Result<> add(Host host);
+  // "n1:2,user@n[2-4] slots=8".
+  Result<> add_list(std::string_view list);
+  // Lines of such lists. Errors name `file_name` and the line.
+  Result<> add_file(std::string_view contents, std::string_view file_name);
+
+  const std::vector<Host>& hosts() const { return hosts_; }
+  const Host* find(const std::string& name) const;
+
+ private:
+  std::vector<Host> hosts_;
+  std::unordered_map<std::string, size_t> positions_;
+  size_t mentions_ = 0;
+};
+
+}  // namespace rankrun::plan

@@ -1,0 +1,102 @@
+// Everything that an agent needs to start its ranks. Every host gets the same one.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "plan/layout.h"
+
+namespace rankrun::plan {
+
+// --env and --unset.
+struct VariableEdit {
+  std::string name;
+  std::optional<std::string> value;  // none: remove it
+
+  bool operator==(const VariableEdit&) const = default;
+  void serialize(auto& archive) { archive(name, value); }
+};
+
+struct Program {
+  std::vector<std::string> arguments;  // the program's name first
+  std::string directory;               // absolute
+  std::vector<VariableEdit> edits;
+  uint32_t rank_count = 0;
+
+  void serialize(auto& archive) { archive(arguments, directory, edits, rank_count); }
+};
+
+struct SoftLimit {
+  int resource = 0;  // RLIMIT_*
+  uint64_t value = 0;
+
+  void serialize(auto& archive) { archive(resource, value); }
+};
+
+// What a plain command would inherit from the caller.
+struct Inheritance {
+  Environment environment;
+  uint32_t umask = 022;
+  std::vector<SoftLimit> limits;
+  std::string user;
+
+  void serialize(auto& archive) { archive(environment, umask, limits, user); }
+};
+
+struct Streams {
+  IdSet input_ranks;
+  bool input_inherited = false;  // the reading rank takes the front end's own descriptor
+  bool output_terminal = false;
+  bool error_terminal = false;
+  bool merged = false;  // both go to one place, so one descriptor serves both and keeps their order
+  uint16_t terminal_rows = 0;
+  uint16_t terminal_columns = 0;
+
+  void serialize(auto& archive) {
+    archive(input_ranks, input_inherited, output_terminal, error_terminal, merged, terminal_rows,
+            terminal_columns);
+  }
+};
+
+// Which of an agent's own variables are the scheduler's word for that node, and so beat the caller's.
+struct NodeVariables {
+  std::vector<std::string> patterns;
+  // The starter hands the agent the caller's environment, so whatever differs there was changed on the node.
+  bool follows_changes = false;
+  std::vector<std::string> withheld;  // patterns for what it is not handed
+
+  void serialize(auto& archive) { archive(patterns, follows_changes, withheld); }
+};
+
+struct JobSpec {
+  std::string id;
+  std::vector<Program> programs;  // each takes the next `rank_count` ranks
+  Layout layout;
+  std::string host_names;  // of layout.hosts(), folded
+  Inheritance inherited;
+  std::string starter;
+  std::string scheduler;  // whose allocation this is; empty outside one
+  NodeVariables node_variables;
+  Streams streams;
+  std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
+  uint32_t universe_size = 0;
+  bool keep_going = false;
+  bool keep_strays = false;
+
+  // The index of the program that `rank` runs.
+  uint32_t program_of(Rank rank) const {
+    uint32_t index = 0;
+    for (; rank >= programs[index].rank_count; ++index) rank -= programs[index].rank_count;
+    return index;
+  }
+
+  void serialize(auto& archive) {
+    archive(id, programs, layout, host_names, inherited, starter, scheduler, node_variables, streams,
+            fabric_key, universe_size, keep_going, keep_strays);
+  }
+};
+
+}  // namespace rankrun::plan

@@ -1,0 +1,83 @@
+#include "plan/layout.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+
+namespace rankrun::plan {
+namespace {
+
+void add_ranks_of_block(const Layout::Block& block, HostId host, IdSet& ranks) {
+  for (uint32_t round = 0; round < block.rounds; ++round) {
+    const Rank first =
+        block.first_rank + round * block.round_size() + (host - block.first_host) * block.per_host;
+    ranks.add(IdSet::Range{first, first + block.per_host});
+  }
+}
+
+}  // namespace
+
+Layout Layout::from_counts(const std::vector<uint32_t>& counts) {
+  Layout layout;
+  for (HostId host = 0; host < counts.size(); ++host) layout.append(host, counts[host]);
+  return layout;
+}
+
+void Layout::append_rounds(HostId first_host, uint32_t host_count, uint32_t per_host, uint32_t rounds) {
+  if (host_count == 0 || per_host == 0 || rounds == 0) return;
+  Block* last = blocks_.empty() ? nullptr : &blocks_.back();
+  if (last != nullptr && last->rounds == 1 && rounds == 1 && last->per_host == per_host &&
+      last->first_host + last->host_count == first_host) {
+    last->host_count += host_count;
+  } else {
+    blocks_.push_back({size_, first_host, host_count, per_host, rounds});
+  }
+  size_ += host_count * per_host * rounds;
+  hosts_.add(IdSet::Range{first_host, first_host + host_count});
+}
+
+HostId Layout::host_of(Rank rank) const {
+  const Block& block = *std::prev(std::ranges::upper_bound(blocks_, rank, {}, &Block::first_rank));
+  return block.first_host + (rank - block.first_rank) % block.round_size() / block.per_host;
+}
+
+IdSet Layout::hosts_of(const IdSet& ranks) const {
+  if (ranks.size() == size_) return hosts_;
+  IdSet hosts;
+  for (const Rank rank : ranks.ids()) hosts.add(host_of(rank));
+  return hosts;
+}
+
+IdSet Layout::ranks_on(HostId host) const {
+  IdSet ranks;
+  for (const Block& block : blocks_) {
+    if (host >= block.first_host && host < block.first_host + block.host_count) {
+      add_ranks_of_block(block, host, ranks);
+    }
+  }
+  return ranks;
+}
+
+std::vector<IdSet> Layout::ranks_by_node() const {
+  std::vector<IdSet> ranks(hosts_.size());
+  for (const Block& block : blocks_) {
+    for (HostId host = block.first_host; host < block.first_host + block.host_count; ++host) {
+      add_ranks_of_block(block, host, ranks[hosts_.position(host)]);
+    }
+  }
+  return ranks;
+}
+
+std::string Layout::process_mapping() const {
+  std::string mapping = "(vector";
+  for (const Block& block : blocks_) {
+    // Readers start the list again when it runs out, so a lone block needs no repeats.
+    const uint32_t repeats = blocks_.size() == 1 ? 1 : block.rounds;
+    for (uint32_t round = 0; round < repeats; ++round) {
+      mapping += format(",({},{},{})", hosts_.position(block.first_host), block.host_count, block.per_host);
+    }
+  }
+  return mapping + ")";
+}
+
+}  // namespace rankrun::plan

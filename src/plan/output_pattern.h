@@ -1,0 +1,22 @@
+// File names for --output and --error: %r rank, %h host, %n node number, %j job, %% a percent sign.
+// A width pads a number with zeros, as in %3r.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/id_set.h"
+
+namespace rankrun::plan {
+
+struct PatternValues {
+  Rank rank = 0;
+  uint32_t node = 0;
+  std::string_view host;
+  std::string_view job;
+};
+
+Result<std::string> expand_pattern(std::string_view pattern, const PatternValues& values);
+
+}  // namespace rankrun::plan

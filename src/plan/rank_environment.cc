@@ -1,0 +1,157 @@
+#include "plan/rank_environment.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/text.h"
+#include "plan/slurm_variables.h"
+
+namespace rankrun::plan {
+namespace {
+
+// These describe a host or a login on it, and would be wrong anywhere else.
+constexpr auto kHostVariables = std::to_array<std::string_view>({
+    "HOSTNAME",
+    "HOST",
+    "HOSTTYPE",
+    "MACHTYPE",
+    "OSTYPE",
+    "SSH_*",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_*",
+    "XDG_SEAT",
+    "XDG_VTNR",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "KRB5CCNAME",
+});
+constexpr auto kUserVariables = std::to_array<std::string_view>({"USER", "LOGNAME", "HOME", "MAIL"});
+
+// Left by a launcher that started the caller. They would lead a rank to that launcher's server.
+constexpr auto kOuterLauncherVariables = std::to_array<std::string_view>({
+    "PMI_FD",
+    "PMI_PORT",
+    "PMI_ID",
+    "PMI_JOBID",
+    "PMI_SPAWNED",
+    "PMI_KVS",
+    "PMIX_ID",
+    "PMIX_SERVER_*",
+    "PMIX_SYSTEM_TMPDIR",
+    "PMIX_DSTORE_*",
+    "PMIX_SECURITY_MODE",
+    "PMIX_PTL_MODULE",
+    "PMIX_BFROP_BUFFER_TYPE",
+    "PMIX_VERSION",
+    "OMPI_MCA_ess",
+    "OMPI_MCA_ess_base_*",
+    "OMPI_MCA_orte_*_uri",
+    "OMPI_MCA_orte_launch",
+    "OMPI_MCA_orte_*_session_dir",
+    "OMPI_MCA_orte_precondition_transports",
+});
+
+// Any shell on the way to the agent changes these.
+constexpr auto kShellVariables = std::to_array<std::string_view>({"PWD", "OLDPWD", "SHLVL", "_"});
+
+// Whether an agent's lack of a variable means that its node removed it, rather than that it was lost on the
+// way.
+bool always_arrives(std::string_view entry) {
+  constexpr size_t kSafeSize = 4096;
+  const std::string_view name = Environment::name_of(entry);
+  const auto is_plain = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; };
+  return entry.size() < kSafeSize && std::ranges::all_of(name, is_plain) && !name.starts_with("LD_") &&
+         !name.starts_with("SLURM");
+}
+
+void take_node_values(Environment& environment, const JobSpec& spec, const HostFacts& host) {
+  const NodeVariables& rule = spec.node_variables;
+  const auto is_followed = [&](std::string_view name) {
+    return rule.follows_changes && !matches_any(rule.withheld, name) && !matches_any(kShellVariables, name);
+  };
+  for (const std::string& entry : host.environment.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    const auto value = host.environment.get(name);
+    if (value && (is_followed(name) || matches_any(rule.patterns, name)) && environment.get(name) != value)
+      environment.set(name, *value);
+  }
+  for (const std::string& entry : spec.inherited.environment.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    if (is_followed(name) && !host.environment.has(name) && always_arrives(entry)) environment.unset(name);
+  }
+}
+
+void take_host_values(Environment& environment, const JobSpec& spec, const HostFacts& host) {
+  const bool other_user = !host.user.empty() && host.user != spec.inherited.user;
+  const auto belongs_to_host = [&](std::string_view name) {
+    return matches_any(kHostVariables, name) || (other_user && matches_any(kUserVariables, name));
+  };
+  environment.unset_if(belongs_to_host);
+  for (const std::string& entry : host.environment.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    if (belongs_to_host(name)) environment.set(name, host.environment.get(name).value_or(""));
+  }
+  // An agent's own may be missing, since shells do not export them, or be a copy of the caller's.
+  for (const std::string_view name : {"HOSTNAME", "HOST"}) {
+    if (spec.inherited.environment.has(name)) environment.set(name, host.system_name);
+  }
+}
+
+void add_library_defaults(Environment& environment, const JobSpec& spec, const HostFacts& host) {
+  // MPICH 5 aborts when it is offered both PMI and PMIx and is not told which to take.
+  environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
+  // Open MPI 4 would otherwise declare each rank a job of its own before it looks for PMIx.
+  environment.set_default("OMPI_MCA_schizo", "ompi");
+  environment.set("OMPI_MCA_orte_precondition_transports", spec.fabric_key);
+  if (is_oversubscribed(spec, host)) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
+  // Sites point Intel MPI at Slurm's PMI-1 library for srun, and that library can reach only srun.
+  if (base_name(environment.get("I_MPI_PMI_LIBRARY").value_or("")).starts_with("libpmi.so")) {
+    environment.unset("I_MPI_PMI_LIBRARY");
+  }
+}
+
+}  // namespace
+
+bool is_oversubscribed(const JobSpec& spec, const HostFacts& host) {
+  return spec.layout.ranks_on(host.id).size() > host.cpus.size();
+}
+
+Environment host_environment(const JobSpec& spec, const Program& program, const HostFacts& host) {
+  Environment environment = spec.inherited.environment;
+  if (host.is_remote) {
+    take_node_values(environment, spec, host);
+    take_host_values(environment, spec, host);
+  }
+  environment.unset_if([](std::string_view name) { return matches_any(kOuterLauncherVariables, name); });
+  if (spec.scheduler == "slurm") describe_job_as_slurm_step(environment, spec, host.id);
+  add_library_defaults(environment, spec, host);
+  for (const VariableEdit& edit : program.edits) {
+    if (edit.value) {
+      environment.set(edit.name, *edit.value);
+    } else {
+      environment.unset(edit.name);
+    }
+  }
+  return environment;
+}
+
+void add_identity(Environment& environment, const JobSpec& spec, const RankPlace& place) {
+  const auto set = [&](uint64_t value, std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) environment.set(name, std::to_string(value));
+  };
+  environment.set("RANKRUN_JOB", spec.id);
+  set(place.rank, {"RANKRUN_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"});
+  set(spec.layout.size(), {"RANKRUN_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"});
+  set(place.local_rank,
+      {"RANKRUN_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK"});
+  set(place.local_size, {"RANKRUN_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"});
+  set(place.node, {"RANKRUN_NODE"});
+  set(spec.layout.hosts().size(), {"RANKRUN_NODES"});
+  set(spec.universe_size, {"OMPI_UNIVERSE_SIZE"});
+  if (spec.scheduler == "slurm") describe_rank_as_slurm_task(environment, place);
+}
+
+}  // namespace rankrun::plan

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plan/rank_environment.h"
+
+namespace rankrun::plan {
+
+// Slurm's variables describe the agents' step, with one task on each node. These make them describe the job.
+void describe_job_as_slurm_step(Environment& environment, const JobSpec& spec, HostId host);
+void describe_rank_as_slurm_task(Environment& environment, const RankPlace& place);
+
+}  // namespace rankrun::plan

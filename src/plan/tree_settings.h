@@ -1,0 +1,74 @@
+// How agents are started and linked. It travels down the tree, so that every agent starts its children the
+// way the front end would.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/id_set.h"
+#include "base/text.h"
+
+namespace rankrun::plan {
+
+struct PortRange {
+  uint16_t low = 0;  // 0: any port
+  uint16_t high = 0;
+
+  bool operator==(const PortRange&) const = default;
+  void serialize(auto& archive) { archive(low, high); }
+};
+
+// What a starter's command can carry to the agent that it starts.
+enum class Carriage : uint8_t {
+  kBothWays,   // the agent's stdin and stdout, so they can be the link itself
+  kInputOnly,  // its stdin: the ticket goes there, and the agent dials back; only for a collective start
+  kNothing,    // only arguments: they name a file that holds the ticket, and the agent dials back
+};
+
+struct StartMethod {
+  std::string name;                  // "ssh"
+  std::vector<std::string> command;  // the host and the agent's words are appended
+  Carriage carriage = Carriage::kBothWays;
+  bool shell_parses = true;  // a login shell reads the agent's words, so they are escaped
+  // Set where one run starts every agent and names no host: the variable that tells each agent its host.
+  std::string name_variable;
+  std::vector<std::string> after_host;
+  std::vector<std::string> ticket_directories;  // for Carriage::kNothing; one must be shared by all hosts
+  std::string advice;                           // for when it fails
+
+  bool is_collective() const { return !name_variable.empty(); }
+  void serialize(auto& archive) {
+    archive(name, command, carriage, shell_parses, name_variable, after_host, ticket_directories, advice);
+  }
+};
+
+struct TreeSettings {
+  StartMethod method;
+  std::string agent_path;
+  uint32_t fanout = 16;
+  Duration start_timeout = std::chrono::seconds(60);
+  Duration lost_timeout = std::chrono::seconds(120);
+  std::string interface;
+  PortRange ports;
+
+  bool links_by_tcp() const {
+    return method.carriage != Carriage::kBothWays || !interface.empty() || ports.low != 0;
+  }
+
+  void serialize(auto& archive) {
+    archive(method, agent_path, fanout, start_timeout, lost_timeout, interface, ports);
+  }
+};
+
+struct AgentTarget {
+  HostId id = 0;
+  std::string name;
+  std::string user;
+  std::string handle;            // what the starter's command calls it
+  std::vector<IdSet> slot_cpus;  // that the scheduler gave each slot, if it did
+
+  void serialize(auto& archive) { archive(id, name, user, handle, slot_cpus); }
+};
+
+}  // namespace rankrun::plan
