@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+#include "wire/messages.h"
+
+namespace rankrun::job {
+
+// What the front end's logic does to the outside. No call comes back into the caller before it returns.
+class Console {
+ public:
+  virtual ~Console() = default;
+  // To the root of the tree.
+  virtual void send(wire::Envelope envelope) = 0;
+  // Every host is ready. This is the moment for what a refused launch must not do, such as emptying files.
+  virtual Result<> before_start() = 0;
+  virtual void say(const Error& note) = 0;
+  // Repeated every second during a long wait. An empty text ends the wait.
+  virtual void waiting(const std::string& text) = 0;
+};
+
+}  // namespace rankrun::job

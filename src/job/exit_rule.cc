@@ -1,0 +1,77 @@
+#include "job/exit_rule.h"
+
+#include "base/signal_names.h"
+#include "base/text.h"
+
+namespace rankrun::job {
+namespace {
+
+std::string rank_text(Rank rank, std::string_view host, int pid) {
+  return pid == 0 ? format("rank {} on {}", rank, host) : format("rank {} on {} (pid {})", rank, host, pid);
+}
+
+}  // namespace
+
+bool ends_job(wire::Failure::Kind kind, bool keep_going) {
+  using enum wire::Failure::Kind;
+  return !keep_going || kind == kAborted || kind == kStranded || kind == kOwn;
+}
+
+int status_of_abort(int code) {
+  constexpr int kLowByte = 0xff;
+  return code != 0 && (code & kLowByte) == 0 ? kLowByte : code & kLowByte;
+}
+
+Error explain_failure(const wire::Failure& failure, const HostNames& names) {
+  using enum wire::Failure::Kind;
+  const std::string who =
+      failure.rank ? rank_text(*failure.rank, names[failure.host], failure.pid) : names[failure.host];
+  switch (failure.kind) {
+    case kExited:
+      return {format("{} exited with status {}", who, failure.code), failure.detail, failure.code};
+    case kSignaled:
+      return {format("{} died of {}", who, signal_text(failure.code)), failure.detail,
+              kStatusSignalBase + failure.code};
+    case kAborted:
+      return {format("{} aborted the job with code {}", who, failure.code),
+              failure.detail == "N/A" ? "" : printable(trim(failure.detail), 500),
+              status_of_abort(failure.code)};
+    case kUnfinalized:
+      return {format("{} exited with status 0 without finalizing, so the other ranks cannot finish", who),
+              "Every rank that calls MPI_Init must call MPI_Finalize, or MPI_Abort to end the job.",
+              kStatusLeftEarly};
+    case kStranded:
+    case kOwn:
+      break;
+  }
+  return {format("{}: {}", who, failure.detail), "", failure.code};
+}
+
+Error explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
+                        const HostNames& names) {
+  return {format("{} exited {}, and {} is waiting for it",
+                 rank_text(departed.rank, names[departed_host], departed.pid),
+                 departed.joined ? "before a barrier of the launcher" : "before init",
+                 rank_text(waiter.rank.value_or(0), names[waiter.host], waiter.pid)),
+          "If one rank calls MPI_Init, every rank must.", kStatusLeftEarly};
+}
+
+Error explain_loss(const wire::HostLost& lost, const HostNames& names) {
+  Error error{format("lost host {}: {}", names[lost.host], lost.reason)};
+  if (!lost.behind.empty()) {
+    error.advice = format("The ranks on {} were reached through it, and end too.", names.fold(lost.behind));
+  }
+  return error;
+}
+
+Error explain_interruption(int signal_number) {
+  return {format("the job was ended by {}", signal_text(signal_number)), "",
+          kStatusSignalBase + signal_number};
+}
+
+Error explain_timeout(Duration limit) {
+  return {format("the job ran past its time limit of {} (--timeout)", seconds_text(limit)), "",
+          kStatusTimeout};
+}
+
+}  // namespace rankrun::job

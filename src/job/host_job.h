@@ -1,0 +1,95 @@
+// One job on one host: it follows each rank's state, and decides what is worth reporting.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/credit.h"
+#include "wire/messages.h"
+
+namespace rankrun::job {
+
+// What a host job does to its processes.
+class Ranks {
+ public:
+  virtual ~Ranks() = default;
+  // Checks all that can be known before a rank starts.
+  virtual Result<> prepare(std::vector<Error>& warnings) = 0;
+  virtual void start() = 0;
+  virtual void signal(int number) = 0;
+  // Stops a rank without closing its connections, which its peers would report as their own failure.
+  virtual void freeze(int pid) = 0;
+  virtual void end(bool kill) = 0;
+  virtual void resume_output() = 0;
+  // Answered by HostJob::input_taken.
+  virtual void feed_input(const Shared<std::string>& bytes) = 0;
+  // A completed fence, or direct modex.
+  virtual void wire_up(const wire::Message& message) = 0;
+};
+
+struct RankExit {
+  bool signaled = false;
+  int code = 0;          // the exit status or the signal
+  std::string evidence;  // of the cause, such as a lack of memory
+};
+
+class HostJob {
+ public:
+  using Report = std::function<void(wire::Message)>;
+
+  HostJob(Shared<plan::JobSpec> spec, HostId host, Ranks& ranks, Report report);
+
+  void receive(const wire::Message& message);
+  // Released, and with no process left: it can be destroyed.
+  bool is_over() const { return released_ && (!started_ || ended_); }
+
+  void started(Rank rank, int pid) { states_.at(rank).pid = pid; }
+  void joined(Rank rank);
+  void entered_fence(Rank rank);
+  void finalized(Rank rank) { states_.at(rank).stage = Stage::kFinalized; }
+  // Without a code, the rank's own exit status is taken, or 1 after abort_overdue().
+  void aborted(Rank rank, std::optional<int> code, std::string_view message);
+  void abort_overdue();
+  void exited(Rank rank, const RankExit& exit);
+  // rankrun's own failure, or a rank's breach of protocol.
+  void failed(std::optional<Rank> rank, const Error& error);
+  void all_ended();
+
+  bool wants_output() const { return released_ || allowance_.is_open(); }
+  void output(wire::Output output);
+  void all_drained() { report(wire::Drained{host_}); }
+  void input_taken(bool wants_more) { report(wire::InputTaken{host_, wants_more}); }
+  void report(wire::Message message);
+
+ private:
+  enum class Stage : uint8_t { kOutside, kJoined, kFinalized };
+  struct RankState {
+    int pid = 0;
+    Stage stage = Stage::kOutside;
+    uint32_t fences = 0;
+    bool exited = false;
+    std::optional<std::string> abort_message;  // while its code is awaited
+  };
+
+  void prepare();
+  void end(bool kill);
+  void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
+  void check_stranded(Rank rank);
+
+  Shared<plan::JobSpec> spec_;
+  HostId host_;
+  Ranks& ranks_;
+  Report report_;
+  std::map<Rank, RankState> states_;
+  Allowance allowance_;
+  std::optional<wire::Departed> earliest_departure_;
+  bool started_ = false;
+  bool doomed_ = false;  // the job is ending, so nothing that a rank does now is a cause
+  bool ended_ = false;
+  bool released_ = false;
+};
+
+}  // namespace rankrun::job

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <limits>
+
+#include "wire/messages.h"
+
+namespace rankrun::job {
+
+// A child's link is named by its host's id. Two more have fixed names.
+using LinkId = HostId;
+inline constexpr LinkId kParentLink = std::numeric_limits<LinkId>::max();
+inline constexpr LinkId kLocalLink = kParentLink - 1;  // to this host's own ranks
+
+// What a node of the tree does to the outside. No call comes back into the node before it returns.
+class Links {
+ public:
+  virtual ~Links() = default;
+  virtual void send(LinkId link, wire::Envelope envelope) = 0;
+  // Starts an agent on the first of `hosts`, which takes charge of the others.
+  virtual void start_child(const IdSet& hosts) = 0;
+  // Closes a child's link, or gives up starting it.
+  virtual void drop_child(LinkId link) = 0;
+};
+
+}  // namespace rankrun::job

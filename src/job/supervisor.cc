@@ -1,0 +1,218 @@
+#include "job/supervisor.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "job/exit_rule.h"
+
+namespace rankrun::job {
+namespace {
+
+// How long a hurried end waits for hosts after SIGKILL. One that is slower cleans up on its own.
+constexpr Duration kTimeToDie = std::chrono::seconds(5);
+constexpr size_t kMostFailuresShown = 10;
+
+}  // namespace
+
+Supervisor::Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names,
+                       Deadlines deadlines, Console& console)
+    : key_(key),
+      spec_(std::move(spec)),
+      names_(names),
+      deadlines_(deadlines),
+      console_(console),
+      notice_(console),
+      unprepared_(spec_->layout.hosts()),
+      alive_(unprepared_),
+      undrained_(unprepared_) {}
+
+void Supervisor::begin(Instant launched_at, Instant now) {
+  if (deadlines_.timeout) time_limit_ = launched_at + *deadlines_.timeout;
+  phase_ends_at_ = now + deadlines_.start_timeout;
+  notice_.begin(now);
+  send(wire::Prepare{spec_});
+}
+
+void Supervisor::receive(const wire::Message& message, Instant now) {
+  if (is_over()) return;
+  if (const auto* prepared = std::get_if<wire::Prepared>(&message)) {
+    on_prepared(*prepared);
+  } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
+    on_failure(*failure, now);
+  } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
+    earliest_departure_ = *departed;
+    if (phase_ == Phase::kRunning) send(*departed);
+  } else if (const auto* ended = std::get_if<wire::Ended>(&message)) {
+    alive_.remove(ended->host);
+  } else if (const auto* drained = std::get_if<wire::Drained>(&message)) {
+    undrained_.remove(drained->host);
+  } else if (const auto* lost = std::get_if<wire::HostLost>(&message)) {
+    on_loss(*lost, now);
+  }
+  if (alive_.empty()) {
+    // Only the reader is awaited now, and the job has kept its time limit.
+    notice_.end();
+    phase_ends_at_.reset();
+    time_limit_.reset();
+    if (undrained_.empty()) finish();
+  }
+}
+
+void Supervisor::say_folded(const std::map<Error, IdSet>& reports, std::string_view lead) {
+  for (const auto& [error, hosts] : reports) {
+    console_.say({format("{}on {}: {}", lead, names_.fold(hosts), error.message), error.advice});
+  }
+}
+
+void Supervisor::on_prepared(const wire::Prepared& prepared) {
+  unprepared_.remove(prepared.host);
+  if (prepared.problem) problems_[*prepared.problem].add(prepared.host);
+  for (const Error& warning : prepared.warnings) warnings_[warning].add(prepared.host);
+  if (!unprepared_.empty()) return;
+  if (!problems_.empty()) {
+    finish();
+    return;
+  }
+  notice_.end();
+  say_folded(warnings_, "warning: ");
+  if (auto ready = console_.before_start(); !ready) {
+    cause_ = std::move(ready.error());
+    finish();
+    return;
+  }
+  phase_ = Phase::kRunning;
+  phase_ends_at_.reset();
+  started_ = true;
+  send(wire::Start{});
+}
+
+void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
+  if (phase_ > Phase::kRunning) return;
+  const bool stranded = failure.kind == wire::Failure::Kind::kStranded && earliest_departure_;
+  const Error cause = stranded ? explain_stranding(failure, *earliest_departure_,
+                                                   spec_->layout.host_of(earliest_departure_->rank), names_)
+                               : explain_failure(failure, names_);
+  if (ends_job(failure.kind, spec_->keep_going)) {
+    end(cause, failure.kind == wire::Failure::Kind::kAborted, now);
+    return;
+  }
+  failed_ranks_.add(failure.rank.value_or(0));
+  if (failed_ranks_.size() <= kMostFailuresShown) console_.say(cause);
+  if (!cause_) cause_ = Error{"", "", cause.status};
+}
+
+void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
+  IdSet gone = lost.behind;
+  gone.add(lost.host);
+  if (!gone.overlaps(undrained_)) return;
+  alive_.remove(gone);
+  undrained_.remove(gone);
+  const Error cause = explain_loss(lost, names_);
+  if (phase_ > Phase::kRunning) {
+    console_.say(cause);
+  } else {
+    end(cause, false, now);
+  }
+}
+
+void Supervisor::end(const Error& cause, bool kill, Instant now) {
+  if (!cause_) {
+    cause_ = cause;
+  } else if (phase_ <= Phase::kRunning) {
+    cause_ = Error{cause.message, cause.advice, cause_->status};  // a rank has failed under --keep-going
+  }
+  if (phase_ == Phase::kPreparing) {
+    finish();
+  } else if (kill && phase_ < Phase::kKilling) {
+    phase_ = Phase::kKilling;
+    phase_ends_at_.reset();
+    send(wire::End{true});
+    if (!alive_.empty()) notice_.begin(now);
+  } else if (phase_ == Phase::kRunning) {
+    phase_ = Phase::kTerminating;
+    phase_ends_at_ = now + deadlines_.grace;
+    send(wire::End{false});
+  }
+  if (phase_ == Phase::kKilling && hurried_ && !phase_ends_at_) phase_ends_at_ = now + kTimeToDie;
+}
+
+void Supervisor::interrupt(int signal_number, Instant now) {
+  // Only Ctrl-C escalates: programs such as timeout send their one SIGTERM twice.
+  const bool insists = std::exchange(hurried_, true) && signal_number == SIGINT;
+  if (insists && notice_.deadline() && phase_ == Phase::kKilling) {
+    abandon_hosts();
+  } else {
+    end(explain_interruption(signal_number), insists, now);
+  }
+}
+
+void Supervisor::forward_signal(int signal_number) {
+  if (started_ && !is_over()) send(wire::Signal{signal_number});
+}
+
+void Supervisor::fail(const Error& error, Instant now) {
+  if (cause_ && cause_->status == 0 && error.status == kStatusOwnFailure) {
+    cause_ = error;
+  } else if (cause_ && phase_ > Phase::kRunning && !error.message.empty()) {
+    console_.say(error);
+  }
+  end(error, false, now);
+}
+
+std::optional<Instant> Supervisor::deadline() const {
+  return is_over() ? std::nullopt : earlier(earlier(time_limit_, phase_ends_at_), notice_.deadline());
+}
+
+void Supervisor::on_time(Instant now) {
+  if (is_over()) return;
+  if (has_passed(time_limit_, now)) {
+    time_limit_.reset();
+    hurried_ = true;
+    end(explain_timeout(*deadlines_.timeout), false, now);
+  } else if (!has_passed(phase_ends_at_, now)) {
+    if (!has_passed(notice_.deadline(), now)) return;
+    notice_.show(now, phase_ == Phase::kPreparing
+                          ? names_.fold(unprepared_) + " to check the program and directory"
+                          : "the job's processes to end on " + names_.fold(alive_));
+  } else if (phase_ == Phase::kPreparing) {
+    end({format("{} did not finish checking the program and directory within {} (--start-timeout)",
+                names_.fold(unprepared_), seconds_text(deadlines_.start_timeout)),
+         "A file system may be hanging there."},
+        true, now);
+  } else if (phase_ == Phase::kTerminating) {
+    end(*cause_, true, now);
+  } else {
+    abandon_hosts();
+  }
+}
+
+void Supervisor::abandon_hosts() {
+  finish();
+  if (alive_.empty()) return;
+  console_.say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
+                "An agent that loses its link ends its ranks by itself."});
+}
+
+void Supervisor::finish() {
+  if (is_over()) return;
+  phase_ = Phase::kOver;
+  notice_.end();
+  say_folded(problems_, "");
+  if (!cause_ && !problems_.empty()) {
+    const auto first =
+        std::ranges::min_element(problems_, {}, [](const auto& entry) { return entry.second.first(); });
+    cause_ = Error{"", "", first->first.status};
+  }
+  if (failed_ranks_.size() > kMostFailuresShown) {
+    console_.say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
+                         printable(failed_ranks_.text()))});
+  }
+  send(wire::Release{});
+}
+
+Error Supervisor::verdict() const {
+  // An abort with 0 is how OpenSHMEM programs end well, so it is not remarked on.
+  return cause_ && cause_->status != 0 ? *cause_ : Error{"", "", 0};
+}
+
+}  // namespace rankrun::job

@@ -1,0 +1,79 @@
+// A job as the front end sees it, from the check on every host to the exit status. The first cause decides.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "job/host_names.h"
+#include "job/wait_notice.h"
+
+namespace rankrun::job {
+
+struct Deadlines {
+  Duration start_timeout{};
+  Duration grace{};
+  std::optional<Duration> timeout;
+};
+
+class Supervisor {
+ public:
+  Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
+             Console& console);
+
+  // The time limit counts from `launched_at`.
+  void begin(Instant launched_at, Instant now);
+  void receive(const wire::Message& message, Instant now);
+  void on_time(Instant now);
+  std::optional<Instant> deadline() const;
+
+  // A signal that ends the job.
+  void interrupt(int signal_number, Instant now);
+  void forward_signal(int signal_number);
+  // The front end cannot go on. Lost output also overrules a success.
+  void fail(const Error& error, Instant now);
+
+  bool has_processes() const { return started_ && !is_over() && !alive_.empty(); }
+  // Someone has asked for an end, so a reader that takes nothing must not hold it up.
+  bool is_hurried() const { return hurried_; }
+  // Every process has ended and all output has arrived, as far as either ever will.
+  bool is_over() const { return phase_ == Phase::kOver; }
+  // Stops waiting for output.
+  void abandon_output() { finish(); }
+  // The status, and the text to show after the ranks' last output, which may be empty.
+  Error verdict() const;
+
+ private:
+  enum class Phase : uint8_t { kPreparing, kRunning, kTerminating, kKilling, kOver };
+
+  void send(wire::Message message) { console_.send({key_, std::move(message)}); }
+  void on_prepared(const wire::Prepared& prepared);
+  void on_failure(const wire::Failure& failure, Instant now);
+  void on_loss(const wire::HostLost& lost, Instant now);
+  void end(const Error& cause, bool kill, Instant now);
+  void abandon_hosts();
+  void say_folded(const std::map<Error, IdSet>& reports, std::string_view lead);
+  void finish();
+
+  wire::JobKey key_;
+  Shared<plan::JobSpec> spec_;
+  const HostNames& names_;
+  Deadlines deadlines_;
+  Console& console_;
+  WaitNotice notice_;
+
+  Phase phase_ = Phase::kPreparing;
+  bool started_ = false;
+  bool hurried_ = false;
+  IdSet unprepared_;
+  IdSet alive_;
+  IdSet undrained_;
+  std::map<Error, IdSet> problems_;
+  std::map<Error, IdSet> warnings_;
+  std::optional<wire::Departed> earliest_departure_;
+  std::optional<Error> cause_;
+  IdSet failed_ranks_;
+  std::optional<Instant> time_limit_;
+  std::optional<Instant> phase_ends_at_;
+};
+
+}  // namespace rankrun::job

@@ -1,0 +1,131 @@
+#include "job/tree_node.h"
+
+namespace rankrun::job {
+
+void TreeNode::start() {
+  if (place_.own_host) pass_up(wire::HostUp{*place_.own_host});
+  for (const IdSet& hosts : place_.below.divide(place_.fanout)) start_child(hosts);
+}
+
+void TreeNode::start_child(const IdSet& hosts) {
+  children_[hosts.first()] = {hosts};
+  links_.start_child(hosts);
+}
+
+void TreeNode::heard_from(LinkId link) {
+  if (link == kParentLink) {
+    parent_silence_ = 0;
+  } else if (const auto child = children_.find(link); child != children_.end()) {
+    child->second.silence = 0;
+  }
+}
+
+void TreeNode::receive(LinkId link, wire::Envelope envelope) {
+  heard_from(link);
+  if (std::holds_alternative<wire::Heartbeat>(envelope.message) || shutting_down_) return;
+  if (link == kParentLink) {
+    from_parent(std::move(envelope));
+  } else if (link == kLocalLink || children_.contains(link)) {
+    from_child(link, std::move(envelope));
+  }
+}
+
+void TreeNode::from_parent(wire::Envelope envelope) {
+  if (std::holds_alternative<wire::Shutdown>(envelope.message)) {
+    shut_down();
+    return;
+  }
+  if (const auto* prepare = std::get_if<wire::Prepare>(&envelope.message)) {
+    std::map<LinkId, IdSet> reach;
+    for (const auto& [link, child] : children_) reach[link] = child.hosts;
+    if (place_.own_host) reach[kLocalLink] = IdSet::of(*place_.own_host);
+    jobs_.try_emplace(envelope.job, envelope.job, prepare->spec, reach, place_.is_root, links_);
+  }
+  const auto job = jobs_.find(envelope.job);
+  if (job == jobs_.end()) return;
+  const bool is_last = std::holds_alternative<wire::Release>(envelope.message);
+  job->second.from_above(std::move(envelope.message));
+  if (is_last) jobs_.erase(job);
+}
+
+void TreeNode::from_child(LinkId link, wire::Envelope envelope) {
+  if (envelope.job != wire::kTree) {
+    if (const auto job = jobs_.find(envelope.job); job != jobs_.end()) {
+      job->second.from_below(link, std::move(envelope.message));
+    }
+    return;
+  }
+  if (const auto* failure = std::get_if<wire::StartFailed>(&envelope.message)) {
+    children_.at(link).hosts.remove(failure->hosts);
+    if (place_.is_root) {
+      // The hosts may be unable to reach each other, so no other agent is asked to try.
+      for (const HostId host : failure->hosts.ids()) start_child(IdSet::of(host));
+      return;
+    }
+  } else if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message)) {
+    children_.at(link).hosts.remove(lost->host);
+    children_.at(link).hosts.remove(lost->behind);
+  }
+  pass_up(std::move(envelope.message));
+}
+
+void TreeNode::child_linked(LinkId link) {
+  if (const auto child = children_.find(link); child != children_.end()) child->second.linked = true;
+}
+
+void TreeNode::child_not_started(wire::StartFailed failure) {
+  const LinkId link = failure.hosts.first();
+  if (children_.erase(link) == 0) return;
+  links_.drop_child(link);
+  pass_up(std::move(failure));
+}
+
+void TreeNode::child_gone(LinkId link, const std::string& reason) {
+  auto child = children_.extract(link);
+  if (!child) return;
+  links_.drop_child(link);
+  if (shutting_down_) return;
+  for (auto& [key, job] : jobs_) job.link_lost(link);
+  child.mapped().hosts.remove(link);
+  pass_up(wire::HostLost{link, std::move(child.mapped().hosts), reason});
+}
+
+void TreeNode::parent_gone() {
+  for (const auto& [link, child] : std::exchange(children_, {})) links_.drop_child(link);
+  shut_down();
+}
+
+void TreeNode::shut_down() {
+  shutting_down_ = true;
+  if (place_.own_host) {
+    for (const auto& [key, job] : jobs_) links_.send(kLocalLink, {key, wire::Release{}});
+  }
+  jobs_.clear();
+  std::erase_if(children_, [&](const auto& entry) {
+    if (entry.second.linked) {
+      links_.send(entry.first, {wire::kTree, wire::Shutdown{}});
+    } else {
+      links_.drop_child(entry.first);
+    }
+    return !entry.second.linked;
+  });
+}
+
+void TreeNode::tick() {
+  if (!place_.is_root) {
+    parent_silence_ = std::min(parent_silence_ + 1, kTicksUntilLost);
+    pass_up(wire::Heartbeat{});
+  }
+  std::vector<LinkId> silent;
+  for (auto& [link, child] : children_) {
+    if (!child.linked) continue;
+    links_.send(link, {wire::kTree, wire::Heartbeat{}});
+    if (++child.silence >= kTicksUntilLost) silent.push_back(link);
+  }
+  for (const LinkId link : silent) {
+    child_gone(link, format("it has not answered for {} (--lost-timeout): the host or its network is down",
+                            seconds_text(place_.lost_timeout)));
+  }
+}
+
+}  // namespace rankrun::job

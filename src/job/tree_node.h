@@ -1,0 +1,72 @@
+// One node of the tree of agents: it starts its children, watches its links, and relays each job's messages.
+// The root is the node inside the front end, and its parent link leads to the job's supervisor.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "job/job_relay.h"
+#include "job/links.h"
+
+namespace rankrun::job {
+
+// A link is lost after this many ticks of silence. Counting ticks, not time, keeps a node from blaming others
+// for a time when it was itself suspended.
+inline constexpr int kTicksUntilLost = 8;
+
+struct TreePlace {
+  std::optional<HostId> own_host;  // none for a front end that runs no ranks
+  IdSet below;
+  uint32_t fanout = 0;
+  bool is_root = false;
+  Duration lost_timeout{};
+};
+
+class TreeNode {
+ public:
+  TreeNode(TreePlace place, Links& links) : place_(std::move(place)), links_(links) {}
+
+  void start();
+  void receive(LinkId link, wire::Envelope envelope);
+  // Any bytes count, so that a long message is not taken for silence.
+  void heard_from(LinkId link);
+
+  // For the front end, from this node itself.
+  void pass_up(wire::Message message) { links_.send(kParentLink, {wire::kTree, std::move(message)}); }
+
+  void child_linked(LinkId link);
+  void child_not_started(wire::StartFailed failure);
+  void child_gone(LinkId link, const std::string& reason);
+  // Ends every job here. The children find their own link closed, and do the same.
+  void parent_gone();
+
+  // To be called every tick_interval().
+  void tick();
+  Duration tick_interval() const { return std::max(place_.lost_timeout / kTicksUntilLost, Duration(1)); }
+  bool is_parent_silent() const { return parent_silence_ >= kTicksUntilLost; }
+
+  bool is_shutting_down() const { return shutting_down_; }
+  bool has_children() const { return !children_.empty(); }
+
+ private:
+  struct Child {
+    IdSet hosts;
+    bool linked = false;
+    int silence = 0;
+  };
+
+  void start_child(const IdSet& hosts);
+  void from_parent(wire::Envelope envelope);
+  void from_child(LinkId link, wire::Envelope envelope);
+  void shut_down();
+
+  TreePlace place_;
+  Links& links_;
+  std::map<LinkId, Child> children_;
+  std::map<wire::JobKey, JobRelay> jobs_;
+  int parent_silence_ = 0;
+  bool shutting_down_ = false;
+};
+
+}  // namespace rankrun::job

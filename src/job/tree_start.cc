@@ -1,0 +1,124 @@
+#include "job/tree_start.h"
+
+#include <algorithm>
+
+#include "job/exit_rule.h"
+
+namespace rankrun::job {
+namespace {
+
+// After one host fails, others that fail for the same reason get this long to join its message.
+constexpr Duration kTimeToCollectFailures = std::chrono::seconds(1);
+constexpr size_t kMostFailureGroups = 5;
+
+// Names and addresses differ mostly in their digits, which do not make two complaints different.
+std::string gist_of(const wire::StartFailed& failure, const std::string& host) {
+  std::string said = failure.said;
+  for (size_t at = 0; (at = said.find(host, at)) != std::string::npos;) said.erase(at, host.size());
+  std::erase_if(said, [](char c) { return c >= '0' && c <= '9'; });
+  return failure.error.message + said;
+}
+
+}  // namespace
+
+TreeStart::TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now)
+    : names_(names),
+      timeout_(timeout),
+      console_(console),
+      stalled_(std::move(stalled)),
+      notice_(console),
+      give_up_at_(now + timeout),
+      awaited_(IdSet::between(0, static_cast<HostId>(names.size()))) {
+  notice_.begin(now);
+}
+
+void TreeStart::receive(const wire::Message& message, Instant now) {
+  if (result_) return;
+  if (const auto* up = std::get_if<wire::HostUp>(&message)) {
+    awaited_.remove(up->host);
+  } else if (const auto* failure = std::get_if<wire::StartFailed>(&message)) {
+    awaited_.remove(failure->hosts);
+    failures_.push_back(*failure);
+    give_up_at_ = std::min(give_up_at_, now + kTimeToCollectFailures);
+  } else if (const auto* lost = std::get_if<wire::HostLost>(&message)) {
+    conclude(kStatusOwnFailure);
+    console_.say(explain_loss(*lost, names_));
+    return;
+  }
+  if (awaited_.empty()) conclude(failures_.empty() ? 0 : kStatusOwnFailure);
+}
+
+// The awaited hosts, less those that only wait their turn behind another.
+IdSet TreeStart::blocking_hosts() const {
+  IdSet hosts = awaited_;
+  for (wire::StartFailed& attempt : stalled_()) {
+    attempt.hosts.remove(attempt.hosts.first());
+    hosts.remove(attempt.hosts);
+  }
+  return hosts;
+}
+
+std::optional<Instant> TreeStart::deadline() const {
+  return result_ ? std::nullopt : earlier(give_up_at_, notice_.deadline());
+}
+
+void TreeStart::on_time(Instant now) {
+  if (result_) return;
+  if (now < give_up_at_) {
+    if (has_passed(notice_.deadline(), now))
+      notice_.show(now, "rankrun to start on " + names_.fold(blocking_hosts()));
+    return;
+  }
+  IdSet unexplained = blocking_hosts();
+  if (failures_.empty()) {
+    failures_ = stalled_();
+    for (wire::StartFailed& failure : failures_) {
+      failure.error.message += format(" within {} (--start-timeout)", seconds_text(timeout_));
+      unexplained.remove(failure.hosts);
+    }
+  }
+  conclude(kStatusOwnFailure);
+  if (!unexplained.empty()) console_.say({format("no answer had come from {}", names_.fold(unexplained))});
+}
+
+void TreeStart::cancel(const Error& cause) {
+  if (result_) return;
+  conclude(cause.status);
+  console_.say({cause.message, format("It was still starting on {}.", names_.fold(blocking_hosts()))});
+}
+
+void TreeStart::conclude(int status) {
+  result_ = status;
+  notice_.end();
+  say_failures();
+}
+
+void TreeStart::say_failures() {
+  struct Group {
+    IdSet hosts;
+    const wire::StartFailed* example = nullptr;
+  };
+  std::ranges::sort(failures_, {}, &wire::StartFailed::hosts);
+  std::map<std::string, Group> groups;
+  for (const wire::StartFailed& failure : failures_) {
+    Group& group = groups[gist_of(failure, names_[failure.hosts.first()])];
+    group.hosts.add(failure.hosts.first());
+    if (group.example == nullptr) group.example = &failure;
+  }
+  IdSet unshown;
+  size_t shown = 0;
+  for (const auto& [gist, group] : groups) {
+    if (++shown > kMostFailureGroups) {
+      unshown.add(group.hosts);
+      continue;
+    }
+    const wire::StartFailed& example = *group.example;
+    std::string text = format("cannot start on {}: {}", names_.fold(group.hosts), example.error.message);
+    if (!example.command.empty()) text += "\ncommand: " + example.command;
+    if (!example.said.empty()) text += "\nit said: " + join(split(example.said, '\n'), "\n         ");
+    console_.say({text, example.error.advice});
+  }
+  if (!unshown.empty()) console_.say({format("cannot start on {} either", names_.fold(unshown))});
+}
+
+}  // namespace rankrun::job

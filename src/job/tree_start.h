@@ -1,0 +1,47 @@
+// The front end's view of the agents starting: who is up, who failed, who is awaited, and for how long.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/host_names.h"
+#include "job/wait_notice.h"
+
+namespace rankrun::job {
+
+class TreeStart {
+ public:
+  // The front end's own attempts that have neither succeeded nor failed.
+  using Stalled = std::function<std::vector<wire::StartFailed>()>;
+
+  TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now);
+
+  void receive(const wire::Message& message, Instant now);
+  void on_time(Instant now);
+  std::optional<Instant> deadline() const;
+  // Gives up, and says who was awaited.
+  void cancel(const Error& cause);
+
+  // 0 when every agent is up; otherwise the status, and the reasons have been said.
+  std::optional<int> result() const { return result_; }
+
+ private:
+  IdSet blocking_hosts() const;
+  void conclude(int status);
+  void say_failures();
+
+  const HostNames& names_;
+  Duration timeout_;
+  Console& console_;
+  Stalled stalled_;
+  WaitNotice notice_;
+  Instant give_up_at_;
+  IdSet awaited_;
+  std::vector<wire::StartFailed> failures_;
+  std::optional<int> result_;
+};
+
+}  // namespace rankrun::job

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "base/text.h"
+#include "job/console.h"
+
+namespace rankrun::job {
+
+inline std::optional<Instant> earlier(std::optional<Instant> a, std::optional<Instant> b) {
+  return !a || (b && *b < *a) ? b : a;
+}
+
+inline bool has_passed(std::optional<Instant> deadline, Instant now) { return deadline && *deadline <= now; }
+
+// Breaks the silence when a wait grows long.
+class WaitNotice {
+ public:
+  explicit WaitNotice(Console& console) : console_(console) {}
+
+  void begin(Instant now) {
+    end();
+    since_ = now;
+    next_ = now + kQuietTime;
+  }
+  void end() {
+    if (next_ && *next_ > since_ + kQuietTime) console_.waiting("");
+    next_.reset();
+  }
+  std::optional<Instant> deadline() const { return next_; }
+  void show(Instant now, std::string_view what) {
+    next_ = now + std::chrono::seconds(1);
+    console_.waiting(format("waiting for {} ({} s)", what, (now - since_).count() / 1000));
+  }
+
+ private:
+  static constexpr Duration kQuietTime = std::chrono::seconds(3);
+
+  Console& console_;
+  Instant since_{};
+  std::optional<Instant> next_;
+};
+
+}  // namespace rankrun::job

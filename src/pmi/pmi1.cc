@@ -1,0 +1,60 @@
+// The PMI-1 commands.
+#include "base/text.h"
+#include "pmi/server.h"
+
+namespace rankrun::pmi {
+
+Result<> Server::serve_pmi1_init(Client& client, const Request& request) {
+  RANKRUN_ASSIGN(const auto wanted, request.require("pmi_version"));
+  if (wanted != "1" && wanted != "2") {
+    return fail(format("it asked for PMI version {}, and only 1 and 2 exist", in_quotes(wanted)));
+  }
+  client.speaks_pmi2 = wanted == "2";
+  listener_.joined(client.rank);
+  listener_.reply(client.rank, format("cmd=response_to_init pmi_version={} pmi_subversion={} rc=0\n", wanted,
+                                      client.speaks_pmi2 ? 0 : 1));
+  return {};
+}
+
+Result<> Server::serve_pmi1(Client& client, const Request& request) {
+  const std::string_view command = request.command();
+  std::string reply;
+  if (command == "get") {
+    RANKRUN_ASSIGN(const auto key, request.require("key"));
+    const auto value = get(key);
+    reply = value ? format("cmd=get_result rc=0 msg=success value={}\n", *value)
+                  : "cmd=get_result rc=-1 msg=key_not_found\n";
+  } else if (command == "put") {
+    RANKRUN_TRY(put(client, request));
+    reply = "cmd=put_result rc=0 msg=success\n";
+  } else if (command == "barrier_in") {
+    return enter_fence(client, "cmd=barrier_out rc=0\n");
+  } else if (command == "init") {
+    return serve_pmi1_init(client, request);
+  } else if (command == "abort") {
+    return abort(client, request);
+  } else if (command == "get_maxes") {
+    reply = format("cmd=maxes kvsname_max=256 keylen_max=64 vallen_max={} rc=0\n", kAdvertisedValueSize);
+  } else if (command == "get_appnum") {
+    reply = format("cmd=appnum appnum={} rc=0\n", spec_.program_of(client.rank));
+  } else if (command == "get_my_kvsname") {
+    reply = format("cmd=my_kvsname kvsname=rankrun-{} rc=0\n", spec_.id);
+  } else if (command == "get_universe_size") {
+    reply = format("cmd=universe_size size={} rc=0\n", spec_.universe_size);
+  } else if (command == "finalize") {
+    listener_.finalized(client.rank);
+    reply = "cmd=finalize_ack rc=0\n";
+  } else if (command == "spawn") {
+    if (request.find("spawnssofar") != request.find("totspawns"))
+      return {};  // one answer, after the last block
+    reply = "cmd=spawn_result rc=-1 msg=not_supported\n";
+  } else if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
+    reply = format("cmd={}_result rc=-1 msg=not_supported\n", command.substr(0, command.find('_')));
+  } else {
+    return fail(format("it sent the unknown PMI-1 command {}", in_quotes(command)));
+  }
+  listener_.reply(client.rank, reply);
+  return {};
+}
+
+}  // namespace rankrun::pmi

@@ -1,0 +1,85 @@
+// What both PMI versions share.
+#include "pmi/server.h"
+
+#include "base/text.h"
+
+namespace rankrun::pmi {
+
+Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
+    : spec_(spec), listener_(listener) {
+  for (const Rank rank : spec.layout.ranks_on(host).ids()) clients_[rank].rank = rank;
+  // Without the key, libraries exchange host names instead; with a value too long, they overflow.
+  if (const std::string mapping = spec.layout.process_mapping(); mapping.size() < kAdvertisedValueSize) {
+    store_.put_here("PMI_process_mapping", mapping);
+  }
+  store_.put_here("universeSize", std::to_string(spec.universe_size));
+}
+
+Result<> Server::receive(Rank rank, std::string_view bytes) {
+  Client& client = clients_.at(rank);
+  if (!client.unparsed.empty()) bytes = client.unparsed.append(bytes);
+  while (!bytes.empty()) {
+    RANKRUN_ASSIGN(const auto request,
+                   client.speaks_pmi2 ? take_pmi2_request(bytes) : take_pmi1_request(bytes));
+    if (!request) break;
+    RANKRUN_TRY(client.speaks_pmi2 ? serve_pmi2(client, *request) : serve_pmi1(client, *request));
+  }
+  client.unparsed = std::string(bytes);
+  return {};
+}
+
+Result<> Server::charge(Client& client, std::string_view key, std::string_view value) {
+  constexpr size_t kEntryOverhead = 64;
+  client.bytes_put += key.size() + value.size() + kEntryOverhead;
+  if (client.bytes_put <= kMaxPutPerRank) return {};
+  return fail(format("its PMI keys and values exceed the limit of {} MiB for a rank", kMaxPutPerRank >> 20));
+}
+
+Result<> Server::put(Client& client, const Request& request) {
+  RANKRUN_ASSIGN(const auto key, request.require("key"));
+  RANKRUN_ASSIGN(const auto value, request.require("value"));
+  RANKRUN_TRY(charge(client, key, value));
+  store_.put(key, value);
+  return {};
+}
+
+std::optional<std::string_view> Server::get(std::string_view key) {
+  if (key == "PMI_hwloc_xmlfile" && !store_.get(key)) {
+    const auto path = listener_.topology_file();
+    // PMI-1 has no way to write a space that all clients read.
+    if (path && words(*path).size() == 1 && path->size() < kAdvertisedValueSize) store_.put_here(key, *path);
+  }
+  return store_.get(key);
+}
+
+Result<> Server::enter_fence(Client& client, std::string reply) {
+  if (client.fence_reply) return fail("it entered a PMI barrier while it was waiting in one");
+  client.fence_reply = std::move(reply);
+  listener_.entered_fence(client.rank);
+  if (++in_fence_ == clients_.size()) listener_.fence_filled(store_.take_news());
+  return {};
+}
+
+void Server::complete_fence(std::string_view data) {
+  store_.merge(data);
+  in_fence_ = 0;
+  for (auto& [rank, client] : clients_) {
+    if (const auto reply = std::exchange(client.fence_reply, std::nullopt)) listener_.reply(rank, *reply);
+  }
+}
+
+Result<> Server::abort(const Client& client, const Request& request) {
+  std::optional<int> code;
+  if (const auto text = request.find("exitcode")) {
+    code = parse_integer<int>(*text);
+    if (!code)
+      return fail(format("a PMI message is malformed: abort has the exit code {}", in_quotes(*text)));
+  }
+  std::string_view message;
+  for (const std::string_view name : {"message", "msg", "error_msg"})
+    message = request.find(name).value_or(message);
+  listener_.aborted(client.rank, code, message);
+  return {};
+}
+
+}  // namespace rankrun::pmi

@@ -1,0 +1,76 @@
+// The PMI-1 and PMI-2 server for one job's ranks on one host. It owns no socket: it is given each rank's
+// bytes, and is told later that a fence has completed.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "plan/job_spec.h"
+#include "pmi/request.h"
+#include "pmi/store.h"
+
+namespace rankrun::pmi {
+
+inline constexpr size_t kMaxPutPerRank = size_t{16} << 20;
+// Advertised to clients, which size their buffers by it; several break if it is raised.
+inline constexpr size_t kAdvertisedValueSize = 1024;
+
+class Server {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void reply(Rank rank, std::string_view bytes) = 0;
+    virtual void joined(Rank rank) = 0;
+    virtual void entered_fence(Rank rank) = 0;
+    virtual void finalized(Rank rank) = 0;
+    // Slurm's libpmi2 sends no code, and exits with it.
+    virtual void aborted(Rank rank, std::optional<int> code, std::string_view message) = 0;
+    // Every rank on this host is in the fence.
+    virtual void fence_filled(std::string data) = 0;
+    // The path of this host's topology as hwloc's XML, which saves each rank discovering it.
+    virtual std::optional<std::string> topology_file() = 0;
+  };
+
+  Server(const plan::JobSpec& spec, HostId host, Listener& listener);
+
+  // An error is fatal to the job.
+  Result<> receive(Rank rank, std::string_view bytes);
+  // `data` is what every host gave to fence_filled, in any order.
+  void complete_fence(std::string_view data);
+
+ private:
+  struct Client {
+    Rank rank = 0;
+    bool speaks_pmi2 = false;
+    std::string unparsed;
+    std::optional<std::string> fence_reply;  // while it waits in a fence
+    std::optional<Request> awaited_attribute;
+    size_t bytes_put = 0;
+  };
+
+  Result<> serve_pmi1(Client& client, const Request& request);
+  Result<> serve_pmi1_init(Client& client, const Request& request);
+  Result<> serve_pmi2(Client& client, const Request& request);
+  Result<> serve_pmi2_attribute(Client& client, const Request& request);
+  void reply_pmi2_value(const Client& client, const Request& request, std::optional<std::string_view> value);
+
+  static Result<> charge(Client& client, std::string_view key, std::string_view value);
+  Result<> put(Client& client, const Request& request);
+  std::optional<std::string_view> get(std::string_view key);
+  Result<> enter_fence(Client& client, std::string reply);
+  Result<> abort(const Client& client, const Request& request);
+
+  const plan::JobSpec& spec_;
+  Listener& listener_;
+  std::map<Rank, Client> clients_;
+  Store store_;
+  Store node_attributes_;
+  size_t in_fence_ = 0;
+};
+
+}  // namespace rankrun::pmi

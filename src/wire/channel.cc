@@ -1,0 +1,100 @@
+#include "wire/channel.h"
+
+#include <sodium.h>
+
+#include <cstring>
+
+namespace rankrun::wire {
+namespace {
+
+constexpr std::string_view kOpeningMark = "rankrun\x01";
+constexpr size_t kLengthSize = sizeof(uint32_t);
+constexpr size_t kTagSize = crypto_aead_chacha20poly1305_ietf_ABYTES;
+
+using Nonce = std::array<unsigned char, crypto_aead_chacha20poly1305_ietf_NPUBBYTES>;
+
+const unsigned char* as_bytes(const char* text) { return reinterpret_cast<const unsigned char*>(text); }
+unsigned char* as_bytes(char* text) { return reinterpret_cast<unsigned char*>(text); }
+
+Nonce nonce_of(uint64_t frame_number) {
+  Nonce nonce{};
+  std::memcpy(nonce.data(), &frame_number, sizeof frame_number);
+  return nonce;
+}
+
+}  // namespace
+
+Channel::Channel(Side side, std::string key, std::string fresh_random)
+    : side_(side), key_(std::move(key)), own_random_(std::move(fresh_random)) {
+  // Without it libsodium still works, but does not choose the fast code for this CPU.
+  [[maybe_unused]] const int already_started = sodium_init();
+  outgoing_.append(kOpeningMark).append(own_random_);
+}
+
+void Channel::receive(std::string_view bytes) {
+  incoming_.erase(0, std::exchange(consumed_, 0));
+  incoming_ += bytes;
+}
+
+Result<bool> Channel::read_opening() {
+  if (!kOpeningMark.starts_with(unread().substr(0, kOpeningMark.size()))) {
+    return fail("the other side is not rankrun");
+  }
+  if (unread().size() < kOpeningMark.size() + kKeySize) return false;
+  const std::string their_random(unread().substr(kOpeningMark.size(), kKeySize));
+  consumed_ += kOpeningMark.size() + kKeySize;
+
+  const bool is_parent = side_ == Side::kParent;
+  const std::string randoms = is_parent ? own_random_ + their_random : their_random + own_random_;
+  const auto derive = [&](SessionKey& session_key, std::string_view direction) {
+    const std::string input = randoms + std::string(direction);
+    crypto_generichash(session_key.data(), session_key.size(), as_bytes(input.data()), input.size(),
+                       as_bytes(key_.data()), key_.size());
+  };
+  derive(sending_key_, is_parent ? "down" : "up");
+  derive(receiving_key_, is_parent ? "up" : "down");
+  if (is_parent) send("");
+  return true;
+}
+
+Result<std::optional<std::string>> Channel::open_frame() {
+  if (unread().size() < kLengthSize) return std::nullopt;
+  uint32_t size = 0;
+  std::memcpy(&size, unread().data(), kLengthSize);
+  if (size > (is_proven() ? kMaxFrame : kMaxFirstFrame)) return fail("a frame is too long");
+  if (unread().size() < kLengthSize + size + kTagSize) return std::nullopt;
+
+  std::string frame(size, '\0');
+  if (crypto_aead_chacha20poly1305_ietf_decrypt(
+          as_bytes(frame.data()), nullptr, nullptr, as_bytes(unread().data() + kLengthSize), size + kTagSize,
+          nullptr, 0, nonce_of(frames_received_).data(), receiving_key_.data()) != 0) {
+    return fail(is_proven() ? "the data on the link was altered" : "the other side has a different key");
+  }
+  ++frames_received_;
+  consumed_ += kLengthSize + size + kTagSize;
+  return frame;
+}
+
+Result<std::optional<std::string>> Channel::next_frame() {
+  if (!opened_) {
+    RANKRUN_ASSIGN(opened_, read_opening());
+    if (!opened_) return std::nullopt;
+  }
+  if (side_ == Side::kChild && !is_proven()) {
+    RANKRUN_ASSIGN(const auto proof, open_frame());
+    if (!proof) return std::nullopt;
+  }
+  return open_frame();
+}
+
+void Channel::send(std::string_view frame) {
+  const auto size = static_cast<uint32_t>(frame.size());
+  const size_t start = outgoing_.size();
+  outgoing_.resize(start + kLengthSize + size + kTagSize);
+  std::memcpy(&outgoing_[start], &size, kLengthSize);
+  crypto_aead_chacha20poly1305_ietf_encrypt(as_bytes(&outgoing_[start + kLengthSize]), nullptr,
+                                            as_bytes(std::to_address(frame.begin())), size, nullptr, 0,
+                                            nullptr, nonce_of(frames_sent_++).data(), sending_key_.data());
+}
+
+}  // namespace rankrun::wire

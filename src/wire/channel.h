@@ -1,0 +1,61 @@
+// An authenticated, encrypted stream of frames between two holders of the tree's key.
+//
+// Each side opens with a fixed mark and 32 random bytes. The key and both sides' bytes give one session key
+// for each direction. A frame is a 4-byte length and a ChaCha20-Poly1305 box, numbered by its position, so a
+// frame that is replayed, reordered or reflected does not open. The parent's first frame is empty: it proves
+// the parent to an agent that dials several addresses at once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace rankrun::wire {
+
+inline constexpr size_t kKeySize = 32;
+inline constexpr size_t kMaxFrame = size_t{1} << 30;
+inline constexpr size_t kMaxFirstFrame = 512;  // all that a stranger can make us hold
+
+enum class Side : uint8_t { kParent, kChild };
+
+class Channel {
+ public:
+  // `key` and `fresh_random` have kKeySize bytes.
+  Channel(Side side, std::string key, std::string fresh_random);
+
+  void receive(std::string_view bytes);
+  // The next whole frame, if one has arrived. After an error the channel is useless.
+  Result<std::optional<std::string>> next_frame();
+  // Whether the other side has shown that it has the key.
+  bool is_proven() const { return frames_received_ > 0; }
+
+  // Only once the other side's opening has arrived, which is so when is_proven().
+  void send(std::string_view frame);
+  // The bytes to transmit. The caller removes what it has sent.
+  std::string& outgoing() { return outgoing_; }
+
+ private:
+  using SessionKey = std::array<unsigned char, kKeySize>;
+
+  Result<bool> read_opening();
+  Result<std::optional<std::string>> open_frame();
+  std::string_view unread() const { return std::string_view(incoming_).substr(consumed_); }
+
+  Side side_;
+  std::string key_;
+  std::string own_random_;
+  bool opened_ = false;
+  SessionKey sending_key_{};
+  SessionKey receiving_key_{};
+  uint64_t frames_sent_ = 0;
+  uint64_t frames_received_ = 0;
+  std::string incoming_;
+  size_t consumed_ = 0;
+  std::string outgoing_;
+};
+
+}  // namespace rankrun::wire

@@ -1,0 +1,228 @@
+// Every message that crosses a link. "Down" is away from the front end, "up" is towards it.
+// docs/architecture.md shows them in order.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/error.h"
+#include "base/id_set.h"
+#include "base/shared.h"
+#include "plan/job_spec.h"
+#include "plan/tree_settings.h"
+
+namespace rankrun::wire {
+
+using JobKey = uint32_t;  // tells apart the jobs on one tree
+inline constexpr JobKey kTree = 0;
+
+// ---- The tree itself ----
+
+// Up, an agent's first message.
+struct Hello {
+  std::string name;
+  void serialize(auto& archive) { archive(name); }
+};
+
+// Down, the answer: the agent's place in the tree.
+struct Welcome {
+  plan::TreeSettings settings;
+  plan::AgentTarget self;
+  std::vector<plan::AgentTarget> below;
+  bool from_front_end = false;
+  void serialize(auto& archive) { archive(settings, self, below, from_front_end); }
+};
+
+// Agents that are all started by one command dial the front end. Up from the agent that should be `host`'s
+// parent, and then from the front end to `host`: where to dial instead.
+struct Redirect {
+  HostId host = 0;
+  std::vector<std::string> addresses;
+  void serialize(auto& archive) { archive(host, addresses); }
+};
+
+// Up.
+struct HostUp {
+  HostId host = 0;
+  void serialize(auto& archive) { archive(host); }
+};
+
+// Up: the first of `hosts` could not be started, and so the others were not tried.
+struct StartFailed {
+  IdSet hosts;
+  Error error;
+  std::string command;
+  std::string said;  // the command's stderr
+  void serialize(auto& archive) { archive(hosts, error, command, said); }
+};
+
+// Up.
+struct HostLost {
+  HostId host = 0;
+  IdSet behind;  // hosts that were reached through it
+  std::string reason;
+  void serialize(auto& archive) { archive(host, behind, reason); }
+};
+
+// Both ways.
+struct Heartbeat {
+  void serialize(auto& /*archive*/) {}
+};
+
+// Down.
+struct Shutdown {
+  void serialize(auto& /*archive*/) {}
+};
+
+// ---- A job's life ----
+
+// Down.
+struct Prepare {
+  Shared<plan::JobSpec> spec;
+  void serialize(auto& archive) { archive(spec); }
+};
+
+// Up. The texts do not name the host, so that equal ones from many hosts can be shown once.
+struct Prepared {
+  HostId host = 0;
+  std::optional<Error> problem;
+  std::vector<Error> warnings;
+  void serialize(auto& archive) { archive(host, problem, warnings); }
+};
+
+// Down.
+struct Start {
+  void serialize(auto& /*archive*/) {}
+};
+
+// Down. SIGSTOP and SIGCONT go to every process of the job, others to the ranks alone.
+struct Signal {
+  int number = 0;
+  void serialize(auto& archive) { archive(number); }
+};
+
+// Up: something that may decide the job's status.
+struct Failure {
+  enum class Kind : uint8_t {
+    kExited,       // `code` is the exit status
+    kSignaled,     // `code` is the signal
+    kAborted,      // `code` is what the rank asked for
+    kUnfinalized,  // exited 0 between init and finalize
+    kStranded,     // waits in a fence that a departed rank will never enter
+    kOwn,          // rankrun failed; `code` is the status
+  };
+  Kind kind = Kind::kOwn;
+  HostId host = 0;
+  std::optional<Rank> rank;
+  int pid = 0;
+  int code = 0;
+  std::string detail;
+  void serialize(auto& archive) { archive(kind, host, rank, pid, code, detail); }
+};
+
+// Up and then down: a rank has exited after entering `fences` fences, so no later one can complete.
+struct Departed {
+  Rank rank = 0;
+  int pid = 0;
+  uint32_t fences = 0;
+  bool joined = false;
+  void serialize(auto& archive) { archive(rank, pid, fences, joined); }
+};
+
+// Down.
+struct End {
+  bool kill = false;  // otherwise SIGTERM
+  void serialize(auto& archive) { archive(kill); }
+};
+
+// Up: no process of the job is left on the host.
+struct Ended {
+  HostId host = 0;
+  void serialize(auto& archive) { archive(host); }
+};
+
+// Up, behind the host's last output.
+struct Drained {
+  HostId host = 0;
+  void serialize(auto& archive) { archive(host); }
+};
+
+// Down: forget the job.
+struct Release {
+  void serialize(auto& /*archive*/) {}
+};
+
+// ---- Wire-up ----
+
+enum class Protocol : uint8_t { kPmi, kPmix };
+
+// Up with the data of a subtree, once all its participants have entered; then down with everyone's.
+struct Fence {
+  Protocol protocol = Protocol::kPmi;
+  IdSet ranks;
+  Shared<std::string> data;
+  void serialize(auto& archive) { archive(protocol, ranks, data); }
+};
+
+// From host to host: PMIx's direct modex.
+struct ModexRequest {
+  HostId to = 0;
+  HostId from = 0;
+  uint64_t ticket = 0;
+  Rank rank = 0;
+  void serialize(auto& archive) { archive(to, from, ticket, rank); }
+};
+
+struct ModexReply {
+  HostId to = 0;
+  uint64_t ticket = 0;
+  int status = 0;
+  std::string data;
+  void serialize(auto& archive) { archive(to, ticket, status, data); }
+};
+
+// ---- Input and output ----
+
+enum class Stream : uint8_t { kOutput, kError };
+
+// Up, on credit. No bytes means that the stream has closed in the middle of a line.
+struct Output {
+  Rank rank = 0;
+  Stream stream = Stream::kOutput;
+  std::string bytes;
+  void serialize(auto& archive) { archive(rank, stream, bytes); }
+};
+
+// Down one link: this much output has been passed on.
+struct Credit {
+  uint64_t amount = 0;
+  void serialize(auto& archive) { archive(amount); }
+};
+
+// Down. No bytes means end of file. The next piece is sent when every host has taken this one.
+struct Input {
+  Shared<std::string> bytes;
+  void serialize(auto& archive) { archive(bytes); }
+};
+
+// Up.
+struct InputTaken {
+  HostId host = 0;
+  bool wants_more = true;
+  void serialize(auto& archive) { archive(host, wants_more); }
+};
+
+using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown,
+                             Prepare, Prepared, Start, Signal, Failure, Departed, End, Ended, Drained,
+                             Release, Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken>;
+
+struct Envelope {
+  JobKey job = kTree;
+  Message message;
+  void serialize(auto& archive) { archive(job, message); }
+};
+
+}  // namespace rankrun::wire

@@ -1,0 +1,46 @@
+// The two lines of plain text that come before a link. They keep their form in every version, so that
+// versions that differ can say so.
+//
+//   agent to starter's stdout:   rankrun-agent VERSION
+//   parent to agent:             rankrun-ticket VERSION KEY HOST ADDRESS...
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace rankrun::wire {
+
+inline constexpr size_t kMaxTicket = size_t{64} << 10;
+inline constexpr size_t kMaxLoginNoise = size_t{16} << 20;
+
+std::string greeting();
+
+// Finds the greeting among whatever a login script prints first.
+class GreetingReader {
+ public:
+  // Whether the greeting has now arrived. An agent of another version is an error.
+  Result<bool> receive(std::string_view bytes);
+  // The end of what came before it, or instead of it.
+  std::string_view noise() const { return tail_; }
+
+ private:
+  std::string tail_;
+  size_t total_ = 0;
+};
+
+struct Ticket {
+  std::string key;
+  std::string host;                    // empty where many agents get one ticket
+  std::vector<std::string> addresses;  // to dial; none where stdin and stdout are the link
+
+  bool operator==(const Ticket&) const = default;
+};
+
+std::string ticket_line(const Ticket& ticket);
+Result<Ticket> parse_ticket(std::string_view line);
+
+}  // namespace rankrun::wire
