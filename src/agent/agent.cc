@@ -1,0 +1,107 @@
+#include "agent/agent.h"
+
+namespace rankrun::agent {
+namespace {
+
+// Children that take longer to leave have their links closed, which tells them the same.
+constexpr Duration kTimeToShutDown = std::chrono::seconds(2);
+
+job::TreePlace place_of(const TreeSetup& setup, const std::optional<plan::HostFacts>& host) {
+  job::TreePlace place{
+      .fanout = setup.settings.fanout, .is_root = setup.is_root, .lost_timeout = setup.settings.lost_timeout};
+  if (host) place.own_host = host->id;
+  for (const plan::AgentTarget& target : setup.below) place.below.add(target.id);
+  return place;
+}
+
+}  // namespace
+
+Agent::Agent(os::Loop& loop, os::Signals& signals, TreeSetup setup, std::optional<plan::HostFacts> host,
+             Parent parent)
+    : loop_(loop),
+      signals_(signals),
+      host_(std::move(host)),
+      parent_(std::move(parent)),
+      is_root_(setup.is_root),
+      node_(place_of(setup, host_), *this),
+      children_(loop, signals, std::move(setup), node_, [this] { review(); }),
+      ticker_(loop, [this] { tick(); }),
+      shutdown_timer_(loop, [this] {
+        children_.kill_processes();
+        parent_gone();
+      }) {}
+
+void Agent::start() {
+  node_.start();
+  if (!is_root_ || node_.has_children()) ticker_.start(node_.tick_interval());
+}
+
+void Agent::from_parent(wire::Envelope envelope) {
+  // A job comes only to a finished tree.
+  if (std::holds_alternative<wire::Prepare>(envelope.message)) children_.stop_receiving();
+  node_.receive(job::kParentLink, std::move(envelope));
+  if (node_.is_shutting_down()) loop_.defer([this] { review(); });
+}
+
+void Agent::parent_gone() {
+  node_.parent_gone();
+  loop_.defer([this] { review(); });
+}
+
+bool Agent::fail_jobs(const Error& error) {
+  for (const auto& [key, job] : jobs_) job->logic().failed(std::nullopt, error);
+  return !jobs_.empty();
+}
+
+void Agent::signal_jobs(int number) {
+  for (const auto& [key, job] : jobs_) job->logic().receive(wire::Signal{number});
+}
+
+void Agent::send(job::LinkId link, wire::Envelope envelope) {
+  if (link == job::kLocalLink) {
+    loop_.defer([this, envelope = std::move(envelope)] { to_local_job(envelope); });
+  } else if (link != job::kParentLink) {
+    children_.send(link, envelope);
+  } else if (const auto* redirect = std::get_if<wire::Redirect>(&envelope.message);
+             redirect != nullptr && is_root_) {
+    children_.redirect(*redirect);
+  } else {
+    parent_.send(std::move(envelope));
+  }
+}
+
+void Agent::to_local_job(const wire::Envelope& envelope) {
+  if (const auto* prepare = std::get_if<wire::Prepare>(&envelope.message)) {
+    // The node's answers to this are deferred, so the job is not re-entered.
+    const auto report = [this, key = envelope.job](wire::Message message) {
+      node_.receive(job::kLocalLink, {key, std::move(message)});
+    };
+    jobs_[envelope.job] = std::make_unique<LocalJob>(loop_, signals_, prepare->spec, *host_, report,
+                                                     [this] { loop_.defer([this] { review(); }); });
+  }
+  const auto job = jobs_.find(envelope.job);
+  if (job == jobs_.end()) return;
+  job->second->logic().receive(envelope.message);
+  if (std::holds_alternative<wire::Release>(envelope.message)) review();
+}
+
+void Agent::tick() {
+  ticker_.start(node_.tick_interval());
+  node_.tick();
+  if (node_.is_parent_silent()) parent_.is_silent();
+  review();
+}
+
+// Forgets the jobs that are over, and sees whether the agent is.
+void Agent::review() {
+  std::erase_if(jobs_, [](const auto& entry) { return entry.second->logic().is_over(); });
+  if (!node_.is_shutting_down()) return;
+  children_.stop_receiving();
+  if (node_.has_children() || children_.has_processes()) {
+    if (!shutdown_timer_.is_running()) shutdown_timer_.start(kTimeToShutDown);
+  } else if (jobs_.empty() && !std::exchange(finished_, true)) {
+    loop_.defer(parent_.finished);  // after the destructors that are waiting their turn
+  }
+}
+
+}  // namespace rankrun::agent

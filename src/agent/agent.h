@@ -1,0 +1,60 @@
+// A node of the tree in a real process: the front end holds the root, and each other host runs one.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "agent/children.h"
+#include "agent/local_job.h"
+#include "job/tree_node.h"
+
+namespace rankrun::agent {
+
+class Agent final : private job::Links {
+ public:
+  struct Parent {
+    std::function<void(wire::Envelope)> send;
+    os::Task is_silent;  // called at each tick while it is; may be empty at the root
+    os::Task finished;   // shut down, with nothing left running
+  };
+
+  // `host` is none for a front end that runs no ranks.
+  Agent(os::Loop& loop, os::Signals& signals, TreeSetup setup, std::optional<plan::HostFacts> host,
+        Parent parent);
+
+  void start();
+  void from_parent(wire::Envelope envelope);
+  void heard_from_parent() { node_.heard_from(job::kParentLink); }
+  void parent_gone();
+  // Fails the jobs here with `error`. Returns whether there were any.
+  bool fail_jobs(const Error& error);
+
+  void signal_jobs(int number);
+
+  Children& children() { return children_; }
+
+ private:
+  void send(job::LinkId link, wire::Envelope envelope) override;
+  void start_child(const IdSet& hosts) override { children_.start(hosts); }
+  void drop_child(job::LinkId link) override { children_.drop(link); }
+
+  void to_local_job(const wire::Envelope& envelope);
+  void tick();
+  void review();
+
+  os::Loop& loop_;
+  os::Signals& signals_;
+  std::optional<plan::HostFacts> host_;
+  Parent parent_;
+  bool is_root_;
+  job::TreeNode node_;
+  Children children_;
+  std::map<wire::JobKey, std::unique_ptr<LocalJob>> jobs_;
+  os::Timer ticker_;
+  os::Timer shutdown_timer_;
+  bool finished_ = false;
+};
+
+}  // namespace rankrun::agent

@@ -1,0 +1,285 @@
+#include "agent/children.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "agent/agent_command.h"
+#include "base/shell_words.h"
+#include "os/files.h"
+#include "os/host.h"
+#include "os/spawn.h"
+
+namespace rankrun::agent {
+namespace {
+
+// An agent that cannot start a child this quickly leaves it to the front end.
+constexpr Duration kAgentPatience = std::chrono::seconds(4);
+// After a link closes, its starter usually exits and says why.
+constexpr Duration kTimeForLastWords{500};
+
+}  // namespace
+
+Children::Children(os::Loop& loop, os::Signals& signals, TreeSetup setup, job::TreeNode& node,
+                   os::Task on_change)
+    : loop_(loop),
+      signals_(signals),
+      setup_(std::move(setup)),
+      node_(node),
+      on_change_(std::move(on_change)) {
+  for (const plan::AgentTarget& target : setup_.below) {
+    targets_[target.id] = &target;
+    ids_[target.name] = target.id;
+  }
+}
+
+Children::~Children() { stop_receiving(); }
+
+// Never from inside a call that the node made.
+void Children::tell(std::function<void()> news) {
+  loop_.defer([this, news = std::move(news)] {
+    news();
+    on_change_();
+  });
+}
+
+// ---- Starting ----
+
+void Children::start(const IdSet& hosts) {
+  const HostId id = hosts.first();
+  Child& child = children_[id];
+  child.hosts = hosts;
+  child.timer = std::make_unique<os::Timer>(loop_, [this, id] { on_timer(id); });
+  if (!setup_.is_root) child.timer->start(std::min(kAgentPatience, setup_.settings.start_timeout / 3));
+  if (const auto started = try_start(id, child); !started) not_started(id, started.error());
+}
+
+Result<> Children::try_start(HostId id, Child& child) {
+  const plan::StartMethod& method = setup_.settings.method;
+  if (setup_.settings.links_by_tcp()) {
+    RANKRUN_TRY(open_reception());
+  }
+  if (method.is_collective()) return start_collectively(id);
+  if (method.carriage == plan::Carriage::kNothing) {
+    RANKRUN_TRY(write_ticket_files());
+  }
+  RANKRUN_ASSIGN(child.starter, run_starter(*targets_.at(id), child.command,
+                                            {[this, id] { on_greeted(id); },
+                                             [this, id](const Error& error) { not_started(id, error); },
+                                             [this, id] { on_starter_exit(id); }}));
+  return {};
+}
+
+Result<std::unique_ptr<StarterProcess>> Children::run_starter(const plan::AgentTarget& target,
+                                                              std::string& shown,
+                                                              StarterProcess::Events events) {
+  RANKRUN_ASSIGN(const auto command, agent_command(setup_.settings, target, ticket_files_));
+  shown = command_text(command);
+  if (setup_.log) setup_.log("running " + shown);
+  return StarterProcess::start(loop_, signals_, command, setup_.starter_environment, std::move(events));
+}
+
+Result<> Children::start_collectively(HostId id) {
+  if (!setup_.is_root) {
+    tell([this, id, addresses = reception_->addresses()] { node_.pass_up(wire::Redirect{id, addresses}); });
+  } else if (auto waiting = parked_.extract(id)) {
+    on_arrival(targets_.at(id)->name, std::move(waiting.mapped()));
+  } else if (!collective_) {
+    RANKRUN_ASSIGN(collective_, run_starter({}, collective_command_,
+                                            {[] {}, [](const Error&) {}, [this] { on_collective_exit(); }}));
+    collective_->write(wire::ticket_line({setup_.key, "", reception_->addresses()}));
+    collective_->end_input();
+  } else if (collective_->wait_status()) {
+    return fail(exit_error(*collective_));
+  }
+  return {};
+}
+
+Result<> Children::open_reception() {
+  if (reception_) return {};
+  const auto arrival = [this](const std::string& name, std::unique_ptr<Link> link) {
+    on_arrival(name, std::move(link));
+  };
+  RANKRUN_ASSIGN(reception_,
+                 Reception::open(loop_, setup_.settings, setup_.key, setup_.below.size(), arrival));
+  if (setup_.log) setup_.log("listening on " + join(reception_->addresses(), ", "));
+  return {};
+}
+
+Result<> Children::write_ticket_files() {
+  if (!ticket_files_.empty()) return {};
+  Result<> written = fail("there is no directory for the agents' ticket");
+  for (const std::string& directory : setup_.settings.method.ticket_directories) {
+    const std::string path = os::resolve_path(directory, ".rankrun-ticket-" + to_hex(os::random_bytes(8)));
+    written = os::write_private_file(path, wire::ticket_line({setup_.key, "", reception_->addresses()}));
+    if (written) ticket_files_.push_back(path);
+  }
+  return ticket_files_.empty() ? written : Result<>();
+}
+
+void Children::stop_receiving() {
+  loop_.dispose(std::move(reception_));
+  for (const std::string& path : std::exchange(ticket_files_, {})) os::remove_tree(path);
+  for (auto& [id, link] : std::exchange(parked_, {})) discard(loop_, std::move(link));
+}
+
+// ---- Linking ----
+
+Link::Events Children::events_for(HostId id) {
+  const auto on_message = [this, id](wire::Envelope envelope) {
+    if (children_.at(id).is_linked) {
+      node_.receive(id, std::move(envelope));
+    } else {
+      welcome(id);
+    }
+  };
+  const auto on_closed = [this, id](const std::string& reason) {
+    Child& child = children_.at(id);
+    child.link_ended = reason;
+    child.timer->start(kTimeForLastWords);
+    if (!child.starter || child.starter->wait_status()) on_timer(id);
+  };
+  return {on_message, on_closed, [this, id] { node_.heard_from(id); }};
+}
+
+void Children::on_greeted(HostId id) {
+  Child& child = children_.at(id);
+  if (setup_.settings.method.carriage != plan::Carriage::kBothWays) return;
+  const auto addresses = reception_ ? reception_->addresses() : std::vector<std::string>();
+  child.starter->write(wire::ticket_line({setup_.key, targets_.at(id)->name, addresses}));
+  if (setup_.settings.links_by_tcp()) return;
+  child.link = std::make_unique<Link>(loop_, child.starter->take_socket(), os::Fd(), wire::Side::kParent,
+                                      setup_.key, events_for(id));
+}
+
+void Children::on_arrival(const std::string& name, std::unique_ptr<Link> link) {
+  const auto known = ids_.find(name);
+  const auto child = known == ids_.end() ? children_.end() : children_.find(known->second);
+  if (child != children_.end() && !child->second.link) {
+    child->second.link = std::move(link);
+    child->second.link->redirect(events_for(child->first));
+    welcome(child->first);
+  } else if (collective_ && known != ids_.end() && child == children_.end() &&
+             !parked_.contains(known->second)) {
+    const HostId id = known->second;
+    link->redirect(
+        {[](const wire::Envelope&) {},
+         [this, id](const std::string&) { discard(loop_, std::move(parked_.extract(id).mapped())); }});
+    parked_[id] = std::move(link);
+    if (const auto early = redirects_.extract(id)) redirect(early.mapped());
+  } else {
+    discard(loop_, std::move(link));
+  }
+}
+
+void Children::redirect(const wire::Redirect& redirect) {
+  if (const auto waiting = parked_.find(redirect.host); waiting != parked_.end()) {
+    waiting->second->send({wire::kTree, redirect});
+  } else {
+    redirects_[redirect.host] = redirect;
+  }
+}
+
+void Children::welcome(HostId id) {
+  Child& child = children_.at(id);
+  child.is_linked = true;
+  child.timer->stop();
+  wire::Welcome welcome{setup_.settings, *targets_.at(id), {}, setup_.is_root};
+  for (const HostId host : child.hosts.ids()) {
+    if (host != id) welcome.below.push_back(*targets_.at(host));
+  }
+  child.link->send({wire::kTree, std::move(welcome)});
+  tell([this, id] { node_.child_linked(id); });
+}
+
+void Children::send(HostId child, const wire::Envelope& envelope) {
+  if (const auto found = children_.find(child); found != children_.end() && found->second.link) {
+    found->second.link->send(envelope);
+  }
+}
+
+// ---- Failing and ending ----
+
+Error Children::exit_error(const StarterProcess& starter) const {
+  const plan::StartMethod& method = setup_.settings.method;
+  const int status = *starter.wait_status();
+  const bool agent_missing = WIFEXITED(status) && (WEXITSTATUS(status) == kStatusNotFound ||
+                                                   WEXITSTATUS(status) == kStatusNotExecutable);
+  return {format("{} {} before the agent was up", method.name, os::wait_status_text(status)),
+          agent_missing ? format("Install rankrun there as {}, or name its path with --agent-path.",
+                                 setup_.settings.agent_path)
+                        : method.advice};
+}
+
+wire::StartFailed Children::failure_of(Child& child, Error error) {
+  StarterProcess* starter = collective_ ? collective_.get() : child.starter.get();
+  return {child.hosts, std::move(error), child.command + collective_command_,
+          starter != nullptr ? starter->said() : ""};
+}
+
+void Children::not_started(HostId id, const Error& error) {
+  tell([this, failure = failure_of(children_.at(id), error)] { node_.child_not_started(failure); });
+}
+
+void Children::on_starter_exit(HostId id) {
+  Child& child = children_.at(id);
+  // Some schedulers' commands return 0 as soon as they have passed the request on.
+  const bool may_follow =
+      setup_.settings.method.carriage == plan::Carriage::kNothing && child.starter->wait_status() == 0;
+  if (child.link_ended) {
+    on_timer(id);
+  } else if (!child.is_linked && !may_follow) {
+    not_started(id, exit_error(*child.starter));
+  }
+}
+
+void Children::on_collective_exit() {
+  for (auto& [id, child] : children_) {
+    if (!child.is_linked) not_started(id, exit_error(*collective_));
+  }
+  tell([] {});
+}
+
+void Children::on_timer(HostId id) {
+  Child& child = children_.at(id);
+  const bool has_exited = child.starter && child.starter->wait_status();
+  if (!child.is_linked) {
+    not_started(
+        id, has_exited ? exit_error(*child.starter) : Error{child.link_ended.value_or("it did not answer")});
+    return;
+  }
+  std::string reason = format("its agent has gone ({})", child.link_ended.value_or(""));
+  if (has_exited)
+    reason +=
+        format("; {} {}", setup_.settings.method.name, os::wait_status_text(*child.starter->wait_status()));
+  if (const std::string said = failure_of(child, {}).said; !said.empty()) reason += "\n" + said;
+  tell([this, id, reason] { node_.child_gone(id, reason); });
+}
+
+void Children::drop(HostId child) {
+  auto entry = children_.extract(child);
+  if (!entry) return;
+  discard(loop_, std::move(entry.mapped().link));
+  loop_.dispose(std::make_unique<Child>(std::move(entry.mapped())));
+}
+
+std::vector<wire::StartFailed> Children::stalled() {
+  const plan::StartMethod& method = setup_.settings.method;
+  std::vector<wire::StartFailed> attempts;
+  for (auto& [id, child] : children_) {
+    if (child.is_linked) continue;
+    const bool has_exited = child.starter && child.starter->wait_status();
+    const bool has_greeted = child.starter && child.starter->has_greeted();
+    const std::string_view what = has_exited    ? "reported success, but no agent answered"
+                                  : has_greeted ? "started the agent, but it did not connect back"
+                                                : "started no agent";
+    attempts.push_back(failure_of(child, {format("{} {}", method.name, what), method.advice}));
+  }
+  return attempts;
+}
+
+bool Children::has_processes() const { return collective_ && !collective_->wait_status(); }
+
+void Children::kill_processes() { loop_.dispose(std::move(collective_)); }
+
+}  // namespace rankrun::agent

@@ -1,0 +1,91 @@
+// Starts a node's child agents and holds their links.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "agent/link.h"
+#include "agent/reception.h"
+#include "agent/starter_process.h"
+#include "job/tree_node.h"
+
+namespace rankrun::agent {
+
+struct TreeSetup {
+  plan::TreeSettings settings;
+  std::string key;
+  std::vector<plan::AgentTarget> below;
+  bool is_root = false;
+  Environment starter_environment;
+  std::function<void(const std::string&)> log;  // for -v; may be empty
+};
+
+class Children {
+ public:
+  // `on_change` follows each thing that is told to `node`, and each end of a starter.
+  Children(os::Loop& loop, os::Signals& signals, TreeSetup setup, job::TreeNode& node, os::Task on_change);
+  ~Children();
+
+  void start(const IdSet& hosts);
+  void send(HostId child, const wire::Envelope& envelope);
+  void drop(HostId child);
+  // At the root of a collective start: sends a waiting agent on to its parent.
+  void redirect(const wire::Redirect& redirect);
+  // No more agents are expected: the port closes, and the ticket file goes.
+  void stop_receiving();
+
+  std::vector<wire::StartFailed> stalled();
+  bool has_processes() const;
+  void kill_processes();
+
+ private:
+  struct Child {
+    IdSet hosts;
+    std::string command;
+    std::unique_ptr<StarterProcess> starter;
+    std::unique_ptr<Link> link;
+    bool is_linked = false;                 // it has said hello
+    std::optional<std::string> link_ended;  // why; its starter gets a moment to say more
+    std::unique_ptr<os::Timer> timer;
+  };
+
+  Result<> try_start(HostId id, Child& child);
+  Result<> start_collectively(HostId id);
+  Result<> open_reception();
+  Result<> write_ticket_files();
+  Result<std::unique_ptr<StarterProcess>> run_starter(const plan::AgentTarget& target, std::string& shown,
+                                                      StarterProcess::Events events);
+  Link::Events events_for(HostId id);
+
+  void on_greeted(HostId id);
+  void on_arrival(const std::string& name, std::unique_ptr<Link> link);
+  void welcome(HostId id);
+  void on_starter_exit(HostId id);
+  void on_collective_exit();
+  void on_timer(HostId id);
+  void not_started(HostId id, const Error& error);
+  wire::StartFailed failure_of(Child& child, Error error);
+  Error exit_error(const StarterProcess& starter) const;
+  void tell(std::function<void()> news);
+
+  os::Loop& loop_;
+  os::Signals& signals_;
+  TreeSetup setup_;
+  job::TreeNode& node_;
+  os::Task on_change_;
+  std::map<HostId, const plan::AgentTarget*> targets_;
+  std::map<std::string_view, HostId> ids_;
+  std::map<HostId, Child> children_;
+  std::unique_ptr<Reception> reception_;
+  std::vector<std::string> ticket_files_;
+
+  std::unique_ptr<StarterProcess> collective_;
+  std::string collective_command_;
+  std::map<HostId, std::unique_ptr<Link>> parked_;  // have dialled the root, and wait to learn their parent
+  std::map<HostId, wire::Redirect> redirects_;      // for those that have not dialled yet
+};
+
+}  // namespace rankrun::agent

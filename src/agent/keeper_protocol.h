@@ -1,0 +1,64 @@
+// The packets between an agent and its keeper, which are the same program and so share plain structures.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "os/spawn.h"
+#include "plan/job_spec.h"
+
+namespace rankrun::agent {
+
+// The keeper is forked, so it simply inherits this.
+struct KeeperPlan {
+  std::vector<Rank> ranks;
+  std::function<Result<os::Command>(Rank)> command_for;
+  plan::Streams streams;
+  std::string directory;  // removed at the end, if it has been made
+  bool keep_strays = false;
+};
+
+struct KeeperOrder {
+  enum class Kind : uint32_t { kSignal, kTerminate, kKill };
+  Kind kind = Kind::kSignal;
+  int signal_number = 0;
+};
+
+struct KeeperEvent {
+  enum class Kind : uint32_t {
+    kStarted,     // with the agent's ends of PMI, stdout, stderr if apart, and stdin if it is fed
+    kNotStarted,  // `status` is the job's, and the reason follows as text
+    kExited,      // `status` is the wait status
+    kFinished,    // no process or file is left
+  };
+  Kind kind = Kind::kFinished;
+  Rank rank = 0;
+  int pid = 0;
+  int status = 0;
+  int64_t peak_memory_kib = 0;
+};
+
+template <class T>
+std::string_view packet_bytes(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <class T>
+T packet_value(std::string_view bytes) {
+  T value;
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
+inline bool is_fed_input(const plan::Streams& streams, Rank rank) {
+  return streams.input_ranks.contains(rank) && !streams.input_inherited;
+}
+
+// The keeper's whole life.
+[[noreturn]] void run_keeper(const KeeperPlan& plan, int socket);
+
+}  // namespace rankrun::agent

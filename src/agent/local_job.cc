@@ -1,0 +1,106 @@
+#include "agent/local_job.h"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "os/files.h"
+#include "os/host.h"
+#include "os/processes.h"
+
+namespace rankrun::agent {
+
+LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobSpec>& spec,
+                   plan::HostFacts host, job::HostJob::Report report, os::Task on_ended)
+    : loop_(loop),
+      signals_(signals),
+      spec_(spec),
+      host_(std::move(host)),
+      on_ended_(std::move(on_ended)),
+      logic_(spec, host_.id, *this, std::move(report)),
+      output_(loop, logic_),
+      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)) {}
+
+Result<> LocalJob::prepare(std::vector<Error>& warnings) {
+  RANKRUN_ASSIGN(commands_, RankCommands::prepare(*spec_, host_, warnings));
+  return {};
+}
+
+void LocalJob::start() {
+  // The name cannot be guessed, so no other user can take it first.
+  const std::string directory =
+      os::resolve_path(commands_->temporary_root(), "rankrun-" + to_hex(os::random_bytes(8)));
+  wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, directory);
+  const auto command_for = [this](Rank rank) {
+    auto command = commands_->command_for(rank);
+    if (command) wire_up_->add_variables(command->environment, rank);
+    return command;
+  };
+  auto keeper = Keeper::start(
+      loop_, signals_,
+      {spec_->layout.ranks_on(host_.id).ids(), command_for, spec_->streams, directory, spec_->keep_strays},
+      *this);
+  if (!keeper) {
+    logic_.failed(std::nullopt, keeper.error());
+    keeper_finished();
+    return;
+  }
+  keeper_ = std::move(*keeper);
+  earlier_memory_kills_ = os::out_of_memory_kills();
+}
+
+void LocalJob::signal(int number) {
+  if (keeper_) keeper_->order({KeeperOrder::Kind::kSignal, number});
+}
+
+// Not through the keeper, which may be busy starting ranks.
+void LocalJob::freeze(int pid) { kill(-pid, SIGSTOP); }
+
+void LocalJob::end(bool kill) {
+  killing_ |= kill;
+  keeper_->order({kill ? KeeperOrder::Kind::kKill : KeeperOrder::Kind::kTerminate});
+}
+
+void LocalJob::wire_up(const wire::Message& message) {
+  if (wire_up_) wire_up_->receive(message);
+}
+
+void LocalJob::rank_started(Rank rank, int pid, Keeper::RankStreams streams) {
+  logic_.started(rank, pid);
+  wire_up_->connect(rank, std::move(streams.pmi));
+  output_.add(rank, wire::Stream::kOutput, std::move(streams.output));
+  output_.add(rank, wire::Stream::kError, std::move(streams.errors));
+  input_.connect(rank, std::move(streams.input));
+}
+
+std::string LocalJob::evidence_for(const KeeperEvent& exit) const {
+  const int status =
+      WIFSIGNALED(exit.status) ? kStatusSignalBase + WTERMSIG(exit.status) : WEXITSTATUS(exit.status);
+  if (status == kStatusSignalBase + SIGKILL && !killing_ &&
+      os::out_of_memory_kills() > earlier_memory_kills_) {
+    return format(
+        "It probably ran out of memory: the kernel's out-of-memory killer has struck on that host, and the "
+        "rank had used {} MiB.",
+        exit.peak_memory_kib >> 10);
+  }
+  if (status == kStatusNotFound)
+    return "That usually means a missing command or shared library; its output says which.";
+  return WIFSIGNALED(exit.status) && WCOREDUMP(exit.status) ? "It dumped core." : "";
+}
+
+void LocalJob::rank_exited(const KeeperEvent& exit) {
+  wire_up_->disconnect(exit.rank);
+  input_.remove(exit.rank);
+  const bool signaled = WIFSIGNALED(exit.status);
+  logic_.exited(exit.rank,
+                {signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status), evidence_for(exit)});
+}
+
+void LocalJob::keeper_finished() {
+  input_.remove_all();
+  logic_.all_ended();
+  output_.drain();
+  on_ended_();
+}
+
+}  // namespace rankrun::agent

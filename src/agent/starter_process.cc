@@ -1,0 +1,104 @@
+#include "agent/starter_process.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "os/files.h"
+#include "os/spawn.h"
+
+namespace rankrun::agent {
+namespace {
+
+constexpr size_t kErrorTailSize = 4096;
+constexpr size_t kLinesShown = 6;
+constexpr size_t kMostFinalReads = 8;
+
+}  // namespace
+
+Result<std::unique_ptr<StarterProcess>> StarterProcess::start(os::Loop& loop, os::Signals& signals,
+                                                              const std::vector<std::string>& command,
+                                                              const Environment& environment, Events events) {
+  const std::string& name = command.front();
+  const auto path =
+      name.find('/') != std::string::npos ? name : os::search_path(name, environment.get("PATH"));
+  if (!path) return fail(format("{} was not found in PATH", in_quotes(name)));
+  RANKRUN_ASSIGN(auto talk, os::make_socket_pair(SOCK_STREAM));
+  RANKRUN_ASSIGN(os::Pipe errors, os::make_pipe());
+  // In a session of its own it cannot ask for a password, and Ctrl-C does not cut the link under the job.
+  RANKRUN_ASSIGN(const pid_t pid,
+                 os::spawn({.path = *path,
+                            .arguments = command,
+                            .environment = environment,
+                            .standard = {talk.second.get(), talk.second.get(), errors.write.get()},
+                            .own_session = true}));
+  return std::make_unique<StarterProcess>(loop, signals, pid, std::move(talk.first), std::move(errors.read),
+                                          std::move(events));
+}
+
+StarterProcess::StarterProcess(os::Loop& loop, os::Signals& signals, pid_t pid, os::Fd talk, os::Fd errors,
+                               Events events)
+    : signals_(signals),
+      pid_(pid),
+      events_(std::move(events)),
+      talk_(loop, std::move(talk), [this] { read_output(); }),
+      errors_(loop, std::move(errors), [this] { read_errors(); }) {
+  signals.watch_child(pid, [this](int wait_status) {
+    wait_status_ = wait_status;
+    for (size_t reads = 0; reads < kMostFinalReads && read_output();) ++reads;
+    events_.exited();
+  });
+}
+
+StarterProcess::~StarterProcess() {
+  if (wait_status_) return;
+  signals_.forget_child(pid_);
+  kill(-pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void StarterProcess::write(std::string_view text) {
+  if (talk_.is_open()) os::write_all(talk_.fd(), text);
+}
+
+void StarterProcess::end_input() {
+  if (talk_.is_open()) shutdown(talk_.fd(), SHUT_WR);
+}
+
+// Each returns whether there was anything to read.
+bool StarterProcess::read_output() {
+  if (!talk_.is_open()) return false;
+  const auto buffer = os::scratch_buffer();
+  const os::Transfer got = os::read_some(talk_.fd(), buffer);
+  if (got.is_closed()) talk_.close();
+  if (got.size == 0 || greeted_) return got.size > 0;
+  const auto found = greeting_.receive({buffer.data(), got.size});
+  greeted_ = found.value_or(false);
+  if (greeted_) events_.greeted();
+  if (!found) events_.misspoke(found.error());
+  return found.has_value();
+}
+
+bool StarterProcess::read_errors() {
+  if (!errors_.is_open()) return false;
+  const auto buffer = os::scratch_buffer();
+  const os::Transfer got = os::read_some(errors_.fd(), buffer);
+  if (got.is_closed()) errors_.close();
+  error_tail_.append(buffer.data(), got.size);
+  if (error_tail_.size() > kErrorTailSize) error_tail_.erase(0, error_tail_.size() - kErrorTailSize);
+  return got.size > 0;
+}
+
+std::string StarterProcess::said() {
+  for (size_t reads = 0; reads < kMostFinalReads && read_errors();) ++reads;
+  std::vector<std::string> lines;
+  for (const std::string_view line :
+       split(error_tail_.empty() && !greeted_ ? greeting_.noise() : error_tail_, '\n')) {
+    if (!trim(line).empty()) lines.push_back(printable(trim(line), 300));
+  }
+  if (lines.size() > kLinesShown) lines.erase(lines.begin(), lines.end() - kLinesShown);
+  return join(lines, "\n");
+}
+
+}  // namespace rankrun::agent

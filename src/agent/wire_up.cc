@@ -1,0 +1,96 @@
+#include "agent/wire_up.h"
+
+#include "os/files.h"
+#include "os/topology.h"
+
+namespace rankrun::agent {
+namespace {
+
+// A client that aborts without a code gives it as its exit status, at once.
+constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
+
+}  // namespace
+
+WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
+               std::string directory)
+    : loop_(loop),
+      spec_(spec),
+      host_(host.id),
+      job_(job),
+      directory_(std::move(directory)),
+      pmi_(spec, host.id, *this),
+      sockets_(loop,
+               [this](Rank rank, std::string_view bytes) {
+                 const auto served = pmi_.receive(rank, bytes);
+                 if (!served) job_.failed(rank, served.error());
+                 return served.has_value();
+               }),
+      pmix_(pmix::Service::create(loop, spec, host, *this)),
+      abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
+
+WireUp::~WireUp() {
+  if (directory_made_) os::remove_tree(directory_);
+}
+
+void WireUp::disconnect(Rank rank) {
+  loop_.run_posted();
+  sockets_.finish(rank);
+}
+
+void WireUp::receive(const wire::Message& message) {
+  if (const auto* fence = std::get_if<wire::Fence>(&message)) {
+    if (fence->protocol == wire::Protocol::kPmi) {
+      pmi_.complete_fence(*fence->data);
+    } else {
+      pmix_->complete_fence(fence->ranks, *fence->data);
+    }
+  } else if (const auto* request = std::get_if<wire::ModexRequest>(&message)) {
+    pmix_->read_committed(request->rank,
+                          [this, to = request->from, ticket = request->ticket](int status, std::string data) {
+                            job_.report(wire::ModexReply{to, ticket, status, std::move(data)});
+                          });
+  } else if (const auto* answer = std::get_if<wire::ModexReply>(&message)) {
+    pmix_->complete_fetch(answer->ticket, answer->status, answer->data);
+  }
+}
+
+void WireUp::aborted(Rank rank, std::optional<int> code, std::string_view message) {
+  job_.aborted(rank, code, message);
+  if (!code && !abort_timer_.is_running()) abort_timer_.start(kTimeToGiveAbortCode);
+}
+
+void WireUp::fence_filled(std::string data) {
+  job_.report(
+      wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_.layout.size()), Shared(std::move(data))});
+}
+
+std::optional<std::string> WireUp::topology_file() {
+  const auto& topology = os::host_topology();
+  const std::string path = directory_ + "/topology.xml";
+  if (!topology || !pmix_directory() || !os::write_private_file(path, topology->xml)) return std::nullopt;
+  return path;
+}
+
+void WireUp::pmix_joined(Rank rank) {
+  job_.joined(rank);
+  // libpmix keeps to itself who is in a fence, but every MPI library enters one as it starts.
+  job_.entered_fence(rank);
+}
+
+void WireUp::pmix_fence(const IdSet& ranks, std::string data) {
+  job_.report(wire::Fence{wire::Protocol::kPmix, ranks, Shared(std::move(data))});
+}
+
+void WireUp::pmix_fetch(Rank rank, uint64_t ticket) {
+  job_.report(wire::ModexRequest{spec_.layout.host_of(rank), host_, ticket, rank});
+}
+
+Result<std::string> WireUp::pmix_directory() {
+  if (!directory_made_) {
+    RANKRUN_TRY(os::make_private_directory(directory_));
+    directory_made_ = true;
+  }
+  return directory_;
+}
+
+}  // namespace rankrun::agent

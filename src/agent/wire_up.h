@@ -1,0 +1,58 @@
+// Serves PMI-1, PMI-2 and PMIx to one job's ranks on this host, all at once, and tells the job what they do.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "agent/pmi_sockets.h"
+#include "job/host_job.h"
+#include "pmi/server.h"
+#include "pmix/service.h"
+
+namespace rankrun::agent {
+
+class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
+ public:
+  // `directory` is made if a library needs it.
+  WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
+         std::string directory);
+  ~WireUp() override;
+
+  void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
+  void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
+  // Delivers all that the rank said before it exited.
+  void disconnect(Rank rank);
+  void receive(const wire::Message& message);
+
+ private:
+  void reply(Rank rank, std::string_view bytes) override { sockets_.send(rank, bytes); }
+  void joined(Rank rank) override { job_.joined(rank); }
+  void entered_fence(Rank rank) override { job_.entered_fence(rank); }
+  void finalized(Rank rank) override { job_.finalized(rank); }
+  void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
+  void fence_filled(std::string data) override;
+  std::optional<std::string> topology_file() override;
+
+  void pmix_joined(Rank rank) override;
+  void pmix_finalized(Rank rank) override { job_.finalized(rank); }
+  void pmix_aborted(Rank rank, int code, const std::string& message) override {
+    job_.aborted(rank, code, message);
+  }
+  void pmix_fence(const IdSet& ranks, std::string data) override;
+  void pmix_fetch(Rank rank, uint64_t ticket) override;
+  void pmix_failed(const Error& error) override { job_.failed(std::nullopt, error); }
+  Result<std::string> pmix_directory() override;
+
+  os::Loop& loop_;
+  const plan::JobSpec& spec_;
+  HostId host_;
+  job::HostJob& job_;
+  std::string directory_;
+  bool directory_made_ = false;
+  pmi::Server pmi_;
+  PmiSockets sockets_;
+  std::unique_ptr<pmix::Service> pmix_;
+  os::Timer abort_timer_;
+};
+
+}  // namespace rankrun::agent

@@ -1,0 +1,56 @@
+// The launcher, and with --agent its own helper on every other host.
+#include <unistd.h>
+
+#include "agent/agent_command.h"
+#include "agent/remote_agent.h"
+#include "base/version.h"
+#include "cli/command_line.h"
+#include "frontend/launch.h"
+#include "os/host.h"
+
+namespace rankrun {
+namespace {
+
+Result<> print(std::string_view text) {
+  const int error = os::write_all(STDOUT_FILENO, text);
+  return error == 0 ? Result<>() : os::system_failure("write to standard output", error);
+}
+
+Result<> launch(const cli::Request& request, const Environment& caller) {
+  std::vector<std::string> notes;
+  auto plan = frontend::make_launch_plan(request, caller, notes);
+  if (request.verbose) {
+    for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
+  }
+  if (!plan) return fail(plan.error());
+  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
+  frontend::Launch(*loop, *signals, request, std::move(*plan)).run();
+}
+
+Result<> run(const std::vector<std::string>& arguments) {
+  if (!arguments.empty() && arguments[0] == agent::kAgentFlag)
+    agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
+  const Environment caller = os::own_environment();
+  RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line(arguments, caller));
+  switch (request.action) {
+    case cli::Request::Action::kHelp:
+      return print(cli::help_text());
+    case cli::Request::Action::kVersion:
+      return print(format("rankrun {}\n", version()));
+    case cli::Request::Action::kLaunch:
+      break;
+  }
+  return launch(request, caller);
+}
+
+}  // namespace
+}  // namespace rankrun
+
+int main(int argc, char** argv) {
+  rankrun::os::fill_standard_descriptors();
+  const auto outcome = rankrun::run({argv + std::min(argc, 1), argv + argc});
+  if (outcome) return 0;
+  rankrun::os::write_all(STDERR_FILENO, rankrun::render(outcome.error()));
+  return outcome.error().status;
+}

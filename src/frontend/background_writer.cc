@@ -1,0 +1,110 @@
+#include "frontend/background_writer.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <set>
+#include <span>
+
+#include "os/thread.h"
+
+namespace rankrun::frontend {
+namespace {
+
+constexpr size_t kMostPiecesAtOnce = 256;
+constexpr size_t kMostBytesAtOnce = size_t{256} << 10;
+
+size_t weight_of(const std::string& bytes) {
+  constexpr size_t kPieceOverhead = 64;
+  return bytes.capacity() + kPieceOverhead;
+}
+
+int write_parts(int fd, std::span<iovec> parts) {
+  while (!parts.empty()) {
+    const ssize_t written = writev(fd, parts.data(), static_cast<int>(parts.size()));
+    if (written < 0 && errno != EAGAIN && errno != EINTR) return errno;
+    if (written < 0) os::wait_until_ready(fd, POLLOUT);
+    auto left = static_cast<size_t>(std::max<ssize_t>(written, 0));
+    for (; !parts.empty() && left >= parts.front().iov_len; parts = parts.subspan(1))
+      left -= parts.front().iov_len;
+    if (!parts.empty())
+      parts.front() = {static_cast<char*>(parts.front().iov_base) + left, parts.front().iov_len - left};
+  }
+  return 0;
+}
+
+}  // namespace
+
+void BackgroundWriter::write(const Destination& destination, std::string bytes) {
+  if (!has_thread_) {
+    if (const int error = os::start_thread([this] { run(); }); error != 0) {
+      loop_.defer([this, &destination, error] { on_failure_(destination, error); });
+      return;
+    }
+    has_thread_ = true;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    backlog_ += weight_of(bytes);
+    queue_.push_back({&destination, std::move(bytes)});
+  }
+  has_work_.notify_one();
+}
+
+bool BackgroundWriter::is_down_to(size_t level) {
+  const std::lock_guard lock(mutex_);
+  if (backlog_ <= level) return true;
+  awaited_level_ = std::max(awaited_level_.value_or(0), level);
+  return false;
+}
+
+// Consecutive pieces for one destination.
+std::vector<BackgroundWriter::Piece> BackgroundWriter::take_batch() {
+  std::unique_lock lock(mutex_);
+  has_work_.wait(lock, [this] { return !queue_.empty(); });
+  std::vector<Piece> batch;
+  const Destination* destination = queue_.front().destination;
+  for (size_t size = 0; !queue_.empty() && queue_.front().destination == destination &&
+                        batch.size() < kMostPiecesAtOnce && size < kMostBytesAtOnce;
+       queue_.pop_front()) {
+    size += batch.emplace_back(std::move(queue_.front())).bytes.size();
+  }
+  return batch;
+}
+
+int BackgroundWriter::write_batch(const std::vector<Piece>& batch) {
+  std::vector<iovec> parts;
+  parts.reserve(batch.size());
+  for (const Piece& piece : batch)
+    parts.push_back({const_cast<char*>(piece.bytes.data()), piece.bytes.size()});
+  const Destination& destination = *batch.front().destination;
+  if (destination.fd >= 0) return write_parts(destination.fd, parts);
+
+  const int fd = open(destination.name.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (fd < 0) return errno;
+  const int error = write_parts(fd, parts);
+  return close(fd) != 0 && error == 0 ? errno : error;
+}
+
+void BackgroundWriter::run() {
+  std::set<const Destination*> failed;
+  while (true) {
+    const std::vector<Piece> batch = take_batch();
+    const Destination* destination = batch.front().destination;
+    if (const int error = failed.contains(destination) ? 0 : write_batch(batch); error != 0) {
+      failed.insert(destination);
+      loop_.post([this, destination, error] { on_failure_(*destination, error); });
+    }
+    ++progress_;
+    std::unique_lock lock(mutex_);
+    for (const Piece& piece : batch) backlog_ -= weight_of(piece.bytes);
+    if (!awaited_level_ || backlog_ > *awaited_level_) continue;
+    awaited_level_.reset();
+    lock.unlock();
+    loop_.post(on_progress_);
+  }
+}
+
+}  // namespace rankrun::frontend

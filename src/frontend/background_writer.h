@@ -1,0 +1,62 @@
+// Writes on a thread of its own, so that a reader who stops, or a disk that stalls, never stops the event
+// loop. The descriptors stay blocking, since other programs share them.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "os/loop.h"
+
+namespace rankrun::frontend {
+
+struct Destination {
+  std::string name;  // for messages; and the path to append to, if there is no descriptor
+  int fd = -1;
+};
+
+// Never destroyed once it has written: its thread may be blocked until the process ends.
+class BackgroundWriter {
+ public:
+  // Both are called on the loop. After an error, all that goes to that destination is dropped.
+  using Failure = std::function<void(const Destination&, int error_number)>;
+  BackgroundWriter(os::Loop& loop, os::Task on_progress, Failure on_failure)
+      : loop_(loop), on_progress_(std::move(on_progress)), on_failure_(std::move(on_failure)) {}
+
+  void write(const Destination& destination, std::string bytes);
+  // The memory that is waiting to be written.
+  size_t backlog() const { return backlog_; }
+  // Asks for on_progress once the backlog is at most `level`. Returns true, and asks nothing, if it is
+  // already.
+  bool is_down_to(size_t level);
+  // Grows whenever something has been written.
+  uint64_t progress() const { return progress_; }
+
+ private:
+  struct Piece {
+    const Destination* destination;
+    std::string bytes;
+  };
+
+  void run();
+  std::vector<Piece> take_batch();
+  static int write_batch(const std::vector<Piece>& batch);
+
+  os::Loop& loop_;
+  os::Task on_progress_;
+  Failure on_failure_;
+  bool has_thread_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::deque<Piece> queue_;
+  std::optional<size_t> awaited_level_;
+  std::atomic<size_t> backlog_ = 0;
+  std::atomic<uint64_t> progress_ = 0;
+};
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,147 @@
+#include "frontend/launch_plan.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "frontend/outputs.h"
+#include "os/files.h"
+#include "os/host.h"
+#include "os/limits.h"
+#include "os/terminal.h"
+#include "plan/placement.h"
+#include "starters/choice.h"
+#include "wire/channel.h"
+
+namespace rankrun::frontend {
+namespace {
+
+Result<std::vector<plan::Host>> read_hosts(const std::vector<cli::HostSource>& sources) {
+  plan::HostTable table;
+  for (const cli::HostSource& source : sources) {
+    if (source.is_file) {
+      RANKRUN_ASSIGN(const std::string contents, os::read_file(source.text, plan::kMaxHostFileSize));
+      RANKRUN_TRY(table.add_file(contents, printable(source.text)));
+    } else if (const auto added = table.add_list(source.text); !added) {
+      return fail(located("--hosts", added.error()));
+    }
+  }
+  if (!sources.empty() && table.hosts().empty()) return fail("--hosts: no host is listed");
+  return table.hosts();
+}
+
+plan::Inheritance inheritance_from(const Environment& caller) {
+  plan::Inheritance inherited{caller, os::own_umask(), {}, std::string(caller.get("USER").value_or(""))};
+  for (const os::LimitKind& kind : os::limit_kinds())
+    inherited.limits.push_back({kind.resource, os::current_limit(kind.resource).soft});
+  return inherited;
+}
+
+Result<plan::Program> describe_program(const cli::ProgramRequest& request, uint32_t rank_count,
+                                       const Environment& caller) {
+  plan::Program program{request.arguments, request.directory, request.edits, rank_count};
+  if (!program.directory.starts_with('/')) {
+    RANKRUN_ASSIGN(const std::string here, os::current_directory(caller.get("PWD")));
+    program.directory = request.directory.empty() ? here : os::resolve_path(here, request.directory);
+  }
+  if (!request.directory.empty()) program.edits.insert(program.edits.begin(), {"PWD", program.directory});
+  return program;
+}
+
+Result<> describe_input(const cli::InputChoice& input, const std::optional<plan::HostFacts>& own_host,
+                        plan::JobSpec& spec) {
+  if (input.kind == cli::InputChoice::Kind::kNone) return {};
+  if (input.rank >= spec.layout.size()) {
+    return fail(
+        format("--stdin names rank {}, and the job has {}", input.rank, counted(spec.layout.size(), "rank")));
+  }
+  plan::Streams& streams = spec.streams;
+  streams.input_ranks = input.kind == cli::InputChoice::Kind::kAll ? IdSet::between(0, spec.layout.size())
+                                                                   : IdSet::of(input.rank);
+  // Inherited, input that the rank does not read is left for the next command. A terminal cannot be, since
+  // ranks are not in its foreground.
+  streams.input_inherited = streams.input_ranks.size() == 1 && own_host &&
+                            spec.layout.host_of(input.rank) == own_host->id && !os::is_terminal(STDIN_FILENO);
+  return {};
+}
+
+Result<plan::JobSpec> describe_job(const cli::Request& request, const Environment& caller,
+                                   plan::Layout layout, const LaunchPlan& launch) {
+  const std::string random = to_hex(os::random_bytes(20));
+  plan::JobSpec spec{.id = random.substr(0, 8),
+                     .layout = std::move(layout),
+                     .inherited = inheritance_from(caller),
+                     .fabric_key = random.substr(8, 16) + "-" + random.substr(24),
+                     .keep_going = request.keep_going,
+                     .keep_strays = request.keep_strays};
+  spec.host_names = launch.names.fold(spec.layout.hosts());
+  spec.universe_size = spec.layout.size();
+  RANKRUN_ASSIGN(spec.programs.emplace_back(), describe_program(request.program, spec.layout.size(), caller));
+  RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
+  describe_outputs(request, spec.streams);
+  return spec;
+}
+
+// Everything about the hosts that need an agent started.
+Result<> describe_agents(const starters::Choice& choice, const std::vector<plan::Host>& hosts,
+                         agent::TreeSetup& tree, plan::JobSpec& spec) {
+  std::vector<plan::Host> others;
+  std::ranges::copy_if(hosts, std::back_inserter(others),
+                       [&](const plan::Host& host) { return !choice.is_own(host); });
+  if (others.empty()) return {};
+  RANKRUN_ASSIGN(starters::Start start, choice.prepare_start(others));
+  for (HostId id = 0; id < hosts.size(); ++id) {
+    const plan::Host& host = hosts[id];
+    if (choice.is_own(host)) continue;
+    const auto handle =
+        start.handles.try_emplace(host.name, host.user.empty() ? host.name : host.user + "@" + host.name)
+            .first;
+    tree.below.push_back({id, host.name, host.user, handle->second, choice.slot_cpus(host)});
+  }
+  tree.key = os::random_bytes(wire::kKeySize);
+  tree.settings.method = std::move(start.method);
+  tree.starter_environment = std::move(start.environment);
+  spec.node_variables = std::move(start.node_variables);
+  if (tree.settings.agent_path.starts_with('-'))
+    return fail("--agent-path needs a path, not " + in_quotes(tree.settings.agent_path));
+  if (tree.settings.agent_path.empty()) {
+    RANKRUN_ASSIGN(tree.settings.agent_path, os::own_executable());
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
+                                    std::vector<std::string>& notes) {
+  RANKRUN_ASSIGN(auto listed, read_hosts(request.hosts));
+  RANKRUN_ASSIGN(const starters::Choice choice,
+                 starters::Choice::make({caller, std::move(listed), request.ssh_command, os::host_name()},
+                                        request.starter, notes));
+  RANKRUN_ASSIGN(plan::Placement placement,
+                 choice.place({request.program.rank_count, request.ranks_per_host}, request.oversubscribe));
+
+  std::vector<std::string> names;
+  std::optional<plan::HostFacts> own_host;
+  for (const plan::Host& host : placement.hosts) {
+    if (choice.is_own(host)) {
+      own_host = plan::HostFacts{.id = static_cast<HostId>(names.size()),
+                                 .name = host.name,
+                                 .cpus = os::usable_cpus(),
+                                 .slot_cpus = choice.slot_cpus(host)};
+    }
+    names.push_back(host.name);
+  }
+  LaunchPlan launch{.names = job::HostNames(std::move(names)),
+                    .own_host = std::move(own_host),
+                    .tree = {.settings = request.tree, .is_root = true}};
+  RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placement.layout), launch));
+  spec.starter = choice.starter_name();
+  spec.scheduler = choice.scheduler_name();
+  RANKRUN_TRY(describe_agents(choice, placement.hosts, launch.tree, spec));
+  notes.push_back(format("job {}: {} on {}", spec.id, counted(spec.layout.size(), "rank"), spec.host_names));
+  launch.spec = Shared(std::move(spec));
+  return launch;
+}
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,26 @@
+// From a request and this machine's state to everything that a launch needs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/children.h"
+#include "cli/request.h"
+#include "job/host_names.h"
+#include "plan/rank_environment.h"
+
+namespace rankrun::frontend {
+
+struct LaunchPlan {
+  Shared<plan::JobSpec> spec;
+  job::HostNames names;
+  std::optional<plan::HostFacts> own_host;  // if ranks run under the front end itself
+  agent::TreeSetup tree;
+};
+
+// `notes` gets what -v shows, even when the plan fails.
+Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
+                                    std::vector<std::string>& notes);
+
+}  // namespace rankrun::frontend

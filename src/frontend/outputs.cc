@@ -1,0 +1,168 @@
+#include "frontend/outputs.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "os/files.h"
+#include "os/terminal.h"
+#include "plan/output_pattern.h"
+
+namespace rankrun::frontend {
+namespace {
+
+constexpr size_t kMostBacklog = size_t{1} << 20;
+constexpr size_t kMostOpenFiles = 512;  // the rest are opened for each write
+constexpr Duration kTerminalPatience{500};
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+bool standard_streams_are_one() {
+  return os::is_same_file(os::file_status(STDOUT_FILENO), os::file_status(STDERR_FILENO));
+}
+
+}  // namespace
+
+void describe_outputs(const cli::Request& request, plan::Streams& streams) {
+  const bool on_terminal = request.output_pattern.empty() && os::is_terminal(STDOUT_FILENO);
+  streams.output_terminal = on_terminal || request.line_buffered;
+  streams.error_terminal = on_terminal && request.error_pattern.empty() && os::is_terminal(STDERR_FILENO);
+  streams.merged = request.output_pattern == request.error_pattern &&
+                   (!request.output_pattern.empty() || standard_streams_are_one());
+  const os::TerminalSize size = on_terminal ? os::terminal_size(STDOUT_FILENO) : os::TerminalSize{};
+  streams.terminal_rows = size.rows;
+  streams.terminal_columns = size.columns;
+}
+
+Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, job::LineMerger::Options options)
+    : destination(std::move(its_destination)), merger(std::move(options), [this, &writer](std::string bytes) {
+        writer.write(destination, std::move(bytes));
+      }) {}
+
+Outputs::Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec, os::Task on_progress,
+                 Failure on_failure)
+    : request_(request),
+      spec_(spec),
+      on_failure_(std::move(on_failure)),
+      main_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
+      error_writer_(loop, std::move(on_progress), std::bind_front(&Outputs::on_write_error, this)),
+      ticker_(loop, [this] { tick(); }) {
+  const bool one_rank = spec.layout.size() == 1;
+  standard_[0] = &add_sink({"standard output", STDOUT_FILENO}, main_writer_, one_rank);
+  standard_[1] = standard_streams_are_one()
+                     ? standard_[0]
+                     : &add_sink({"standard error", STDERR_FILENO}, error_writer_, one_rank);
+}
+
+Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer, bool sole_source) {
+  job::LineMerger::Options options{.sole_source = sole_source};
+  if (destination.fd >= 0 && os::is_terminal(destination.fd)) options.patience = kTerminalPatience;
+  if (request_.label) options.label = [](job::Source source) { return format("{}: ", source.rank); };
+  return sinks_.emplace_back(std::move(destination), writer, std::move(options));
+}
+
+// Two names for one file share a sink, and so do /dev/stdout and the like.
+Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<FileId, Sink*>& known) {
+  if (const auto status = os::file_status(path)) {
+    if (const auto found = known.find({status->st_dev, status->st_ino}); found != known.end())
+      return found->second;
+  }
+  os::make_parent_directories(path);
+  // Without O_NONBLOCK, a FIFO that nobody reads would hang the launch.
+  RANKRUN_ASSIGN(os::Fd file, os::open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NONBLOCK));
+  const auto status = os::file_status(file.get());
+  if (sinks_.size() > kMostOpenFiles && S_ISREG(status->st_mode)) file.close();
+  Sink& sink = add_sink({path, file.get()}, main_writer_, false);
+  sink.file = std::move(file);
+  return known[{status->st_dev, status->st_ino}] = &sink;
+}
+
+Result<> Outputs::open_files(const job::HostNames& names) {
+  if (request_.output_pattern.empty() && request_.error_pattern.empty()) return {};
+  std::map<FileId, Sink*> known;
+  for (Sink* sink : standard_) {
+    if (const auto status = os::file_status(sink->destination.fd))
+      known[{status->st_dev, status->st_ino}] = sink;
+  }
+  for (size_t stream = 0; stream < by_rank_.size(); ++stream) {
+    const std::string& pattern = stream == 0 ? request_.output_pattern : request_.error_pattern;
+    std::string last_path;
+    Sink* sink = nullptr;
+    for (Rank rank = 0; !pattern.empty() && rank < spec_.layout.size(); ++rank) {
+      const HostId host = spec_.layout.host_of(rank);
+      RANKRUN_ASSIGN(
+          const std::string path,
+          plan::expand_pattern(pattern, {rank, spec_.layout.hosts().position(host), names[host], spec_.id}));
+      if (std::exchange(last_path, path) != path) {
+        RANKRUN_ASSIGN(sink, sink_for_file(path, known));
+      }
+      by_rank_[stream].push_back(sink);
+    }
+  }
+  return {};
+}
+
+void Outputs::add(wire::Output output) {
+  const auto stream = static_cast<size_t>(output.stream);
+  Sink* sink = by_rank_.at(stream).empty() ? standard_.at(stream) : by_rank_.at(stream).at(output.rank);
+  if (sink == standard_[1] || sink == standard_[0]) show_waiting("");
+  sink->merger.add({output.rank, output.stream}, std::move(output.bytes));
+  unsettled_.insert(sink);
+  if (!ticker_.is_running()) ticker_.start(job::kMergerTick);
+}
+
+void Outputs::tick() {
+  if (has_room()) {
+    for (Sink* sink : unsettled_) sink->merger.tick();
+  }
+  std::erase_if(unsettled_, [](const Sink* sink) { return !sink->merger.needs_ticks(); });
+  if (!unsettled_.empty()) ticker_.start(job::kMergerTick);
+}
+
+void Outputs::say(const Error& note) {
+  if (note.message.empty()) return;
+  if (os::is_terminal(STDERR_FILENO)) show_waiting("");
+  standard_[1]->merger.interject(render(note));
+}
+
+void Outputs::show_waiting(const std::string& text) {
+  const bool was_shown = std::exchange(is_waiting_shown_, !text.empty());
+  if (text.empty() && !was_shown) return;
+  if (os::is_terminal(STDERR_FILENO)) {
+    const size_t columns = os::terminal_size(STDERR_FILENO).columns;
+    const std::string line = text.empty() ? "" : "rankrun: " + text;
+    standard_[1]->merger.interject(std::string(kEraseLine) +
+                                   line.substr(0, columns - 1));  // 0 columns: unknown
+  } else if (!was_shown) {
+    standard_[1]->merger.interject(render({text}));
+  }
+}
+
+bool Outputs::has_room() {
+  return std::ranges::all_of(std::array{&main_writer_, &error_writer_}, [](BackgroundWriter* writer) {
+    return writer->backlog() <= kMostBacklog || writer->is_down_to(kMostBacklog / 2);
+  });
+}
+
+void Outputs::finish() {
+  for (Sink& sink : sinks_) sink.merger.finish();
+}
+
+bool Outputs::is_written() { return main_writer_.is_down_to(0) && error_writer_.is_down_to(0); }
+
+void Outputs::close_files() {
+  for (Sink& sink : sinks_) {
+    if (sink.file && close(sink.file.release()) != 0) on_write_error(sink.destination, errno);
+  }
+}
+
+void Outputs::on_write_error(const Destination& destination, int error_number) {
+  if (error_number == EPIPE) {
+    on_failure_({"", "", kStatusBrokenPipe});
+  } else {
+    on_failure_({format("cannot write to {}: {}", printable(destination.name), os::error_text(error_number)),
+                 "Output has been lost."});
+  }
+}
+
+}  // namespace rankrun::frontend

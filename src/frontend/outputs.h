@@ -1,0 +1,75 @@
+// Where the ranks' output and rankrun's own messages go: stdout, stderr, and the files of --output and
+// --error.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cli/request.h"
+#include "frontend/background_writer.h"
+#include "job/host_names.h"
+#include "job/line_merger.h"
+
+namespace rankrun::frontend {
+
+// How ranks' streams should be set up, given where they lead.
+void describe_outputs(const cli::Request& request, plan::Streams& streams);
+
+class Outputs {
+ public:
+  using Failure = std::function<void(const Error&)>;
+
+  // `on_progress` follows a false answer from has_room() or is_written(), when asking again may do.
+  Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec, os::Task on_progress,
+          Failure on_failure);
+
+  // Makes or empties the files.
+  Result<> open_files(const job::HostNames& names);
+
+  void add(wire::Output output);
+  void say(const Error& note);
+  // On a terminal, a line that rewrites itself; elsewhere, one line for each wait.
+  void show_waiting(const std::string& text);
+
+  bool has_room();
+  // No more output comes: unfinished lines are written as they are.
+  void finish();
+  bool is_written();
+  uint64_t progress() const { return main_writer_.progress() + error_writer_.progress(); }
+  // Some file systems report a failed write only at the close.
+  void close_files();
+
+ private:
+  struct Sink {
+    Sink(Destination its_destination, BackgroundWriter& writer, job::LineMerger::Options options);
+
+    Destination destination;
+    job::LineMerger merger;
+    os::Fd file;
+  };
+  using FileId = std::pair<uint64_t, uint64_t>;
+
+  Sink& add_sink(Destination destination, BackgroundWriter& writer, bool sole_source);
+  Result<Sink*> sink_for_file(const std::string& path, std::map<FileId, Sink*>& known);
+  void on_write_error(const Destination& destination, int error_number);
+  void tick();
+
+  const cli::Request& request_;
+  const plan::JobSpec& spec_;
+  Failure on_failure_;
+  BackgroundWriter main_writer_;
+  BackgroundWriter error_writer_;  // apart, so that messages pass a stdout that is blocked
+  std::deque<Sink> sinks_;
+  std::array<Sink*, 2> standard_{};              // by stream
+  std::array<std::vector<Sink*>, 2> by_rank_{};  // by stream; empty without a pattern
+  std::set<Sink*> unsettled_;
+  os::Timer ticker_;
+  bool is_waiting_shown_ = false;
+};
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,147 @@
+#include "os/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "os/fd.h"
+
+namespace rankrun::os {
+
+Result<std::string> read_file(const std::string& path, size_t limit) {
+  RANKRUN_ASSIGN(const Fd file, open_file(path, O_RDONLY));
+  std::string contents;
+  std::array<char, 8192> buffer;
+  while (contents.size() <= limit) {
+    const Transfer got = read_some(file.get(), buffer);
+    if (got.error != 0) return system_failure("read " + in_quotes(path), got.error);
+    if (got.is_closed()) return contents;
+    contents.append(buffer.data(), got.size);
+  }
+  return fail(format("{} is larger than the limit of {} KiB", in_quotes(path), limit >> 10));
+}
+
+std::string read_system_file(const std::string& path) {
+  constexpr size_t kLimit = size_t{256} << 20;
+  return read_file(path, kLimit).value_or("");
+}
+
+std::string read_part(const std::string& path, uint64_t offset, size_t size) {
+  const auto file = open_file(path, O_RDONLY);
+  std::string part(size, '\0');
+  const ssize_t got = file ? pread(file->get(), part.data(), size, static_cast<off_t>(offset)) : 0;
+  part.resize(got < 0 ? 0 : static_cast<size_t>(got));
+  return part;
+}
+
+Result<> write_private_file(const std::string& path, std::string_view contents) {
+  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (const int error = errno; !file) return system_failure("create " + in_quotes(path), error);
+  int error = write_all(file.get(), contents);
+  if (error == 0 && close(file.release()) != 0) error = errno;
+  if (error == 0) return {};
+  unlink(path.c_str());
+  return system_failure("write " + in_quotes(path), error);
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names;
+  DIR* directory = opendir(path.c_str());
+  if (directory == nullptr) return names;
+  while (const dirent* entry = readdir(directory)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  closedir(directory);
+  return names;
+}
+
+std::optional<struct stat> file_status(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return status;
+}
+
+std::optional<struct stat> file_status(int fd) {
+  struct stat status{};
+  if (fstat(fd, &status) != 0) return std::nullopt;
+  return status;
+}
+
+bool is_same_file(const std::optional<struct stat>& a, const std::optional<struct stat>& b) {
+  return a && b && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+int access_error(const std::string& path, int mode) { return access(path.c_str(), mode) == 0 ? 0 : errno; }
+
+bool is_writable_directory(const std::string& path) {
+  return !path.empty() && access_error(path + "/.", W_OK | X_OK) == 0;
+}
+
+std::optional<std::string> real_path(const std::string& path) {
+  std::array<char, PATH_MAX> resolved;
+  if (realpath(path.c_str(), resolved.data()) == nullptr) return std::nullopt;
+  return resolved.data();
+}
+
+Result<> make_private_directory(const std::string& path) {
+  if (mkdir(path.c_str(), 0700) == 0 && chmod(path.c_str(), 0700) == 0) return {};
+  const int error = errno;
+  return system_failure("create the directory " + in_quotes(path), error);
+}
+
+void make_parent_directories(const std::string& path) {
+  for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;) {
+    mkdir(path.substr(0, slash).c_str(), 0777);
+  }
+}
+
+void remove_tree(const std::string& path) {
+  constexpr int kOpenDirectories = 16;
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) return;
+  const auto remove_entry = [](const char* entry, const struct stat*, int, FTW*) {
+    std::remove(entry);
+    return 0;
+  };
+  nftw(path.c_str(), remove_entry, kOpenDirectories, FTW_DEPTH | FTW_PHYS);
+}
+
+std::string resolve_path(std::string_view directory, std::string_view path) {
+  if (path.starts_with('/')) return std::string(path);
+  if (path.starts_with("./")) path.remove_prefix(2);
+  return format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", path);
+}
+
+Result<std::string> current_directory(std::optional<std::string_view> logical) {
+  if (logical && logical->starts_with('/') &&
+      is_same_file(file_status(std::string(*logical)), file_status("."))) {
+    return std::string(*logical);
+  }
+  std::array<char, PATH_MAX> physical;
+  if (getcwd(physical.data(), physical.size()) == nullptr)
+    return system_failure("find the current directory");
+  return physical.data();
+}
+
+std::optional<std::string> search_path(std::string_view name, std::optional<std::string_view> path,
+                                       std::string_view directory) {
+  std::optional<std::string> first_file;
+  for (const std::string_view entry : split(path.value_or("/usr/local/bin:/usr/bin:/bin"), ':')) {
+    std::string candidate = resolve_path(resolve_path(directory, entry), name);
+    const auto status = file_status(candidate);
+    if (!status || S_ISDIR(status->st_mode)) continue;
+    if (access_error(candidate, X_OK) == 0) return candidate;
+    if (!first_file) first_file = std::move(candidate);
+  }
+  return first_file;
+}
+
+}  // namespace rankrun::os

@@ -1,0 +1,48 @@
+// Files and directories by name.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace rankrun::os {
+
+Result<std::string> read_file(const std::string& path, size_t limit);
+// For /proc and /sys: empty if it cannot be read.
+std::string read_system_file(const std::string& path);
+// At most `size` bytes from `offset`; fewer, or none, if there are not so many or it cannot be read.
+std::string read_part(const std::string& path, uint64_t offset, size_t size);
+// Makes a new file that only its owner can read.
+Result<> write_private_file(const std::string& path, std::string_view contents);
+
+// Without "." and "..". Empty if it cannot be read.
+std::vector<std::string> list_directory(const std::string& path);
+std::optional<struct stat> file_status(const std::string& path);
+std::optional<struct stat> file_status(int fd);
+bool is_same_file(const std::optional<struct stat>& a, const std::optional<struct stat>& b);
+// 0, or the errno that says why not. `mode` is as for access().
+int access_error(const std::string& path, int mode);
+bool is_writable_directory(const std::string& path);
+std::optional<std::string> real_path(const std::string& path);
+
+Result<> make_private_directory(const std::string& path);
+void make_parent_directories(const std::string& path);
+// Follows no link, and leaves alone a tree that another user owns.
+void remove_tree(const std::string& path);
+
+// `path` as seen from `directory`.
+std::string resolve_path(std::string_view directory, std::string_view path);
+// As the user's shell spells it, if `logical` ($PWD) is still right: automounted paths differ between hosts.
+Result<std::string> current_directory(std::optional<std::string_view> logical = std::nullopt);
+
+// The first executable called `name` in the directories of a PATH value, or else the first such file at all,
+// so that the user can be told what is wrong with it. `directory` anchors relative entries.
+std::optional<std::string> search_path(std::string_view name, std::optional<std::string_view> path,
+                                       std::string_view directory = ".");
+
+}  // namespace rankrun::os

@@ -1,0 +1,26 @@
+// Facts about this host and this process. None needs a name service or scans a device.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "base/id_set.h"
+
+namespace rankrun::os {
+
+std::string host_name();
+// This process's affinity mask.
+IdSet usable_cpus();
+// Allocates nothing, so a vfork child may call it.
+bool bind_to_cpus(const IdSet& cpus);
+Environment own_environment();
+Result<std::string> own_executable();
+mode_t own_umask();
+std::string random_bytes(size_t count);
+
+}  // namespace rankrun::os

@@ -1,0 +1,31 @@
+// Resource limits, by the names that ulimit's manual and policies use.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "os/spawn.h"
+
+namespace rankrun::os {
+
+struct LimitKind {
+  int resource;
+  std::string_view name;  // "memlock"
+  char ulimit_flag;
+  bool in_bytes;
+};
+
+std::span<const LimitKind> limit_kinds();
+const LimitKind& limit_kind(int resource);
+// "8192 KiB", "1024", "unlimited".
+std::string limit_text(int resource, uint64_t value);
+
+LimitSetting current_limit(int resource);
+// Lifts this process's hard limit to at least `wanted`, where that is allowed. Returns the limit then.
+LimitSetting try_raising_hard_limit(int resource, uint64_t wanted);
+// An agent holds three descriptors a rank. Returns the new soft limit.
+uint64_t use_all_open_files();
+
+}  // namespace rankrun::os

@@ -1,0 +1,85 @@
+#include "os/processes.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <string>
+
+#include "base/text.h"
+#include "os/files.h"
+
+namespace rankrun::os {
+namespace {
+
+bool kernel_lists_children() {
+  static const bool lists = access_error("/proc/thread-self/children", R_OK) == 0;
+  return lists;
+}
+
+std::vector<pid_t> listed_children(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const std::string& thread : list_directory(format("/proc/{}/task", parent))) {
+    const std::string listed = read_system_file(format("/proc/{}/task/{}/children", parent, thread));
+    for (const std::string_view word : words(listed)) {
+      if (const auto pid = parse_integer<pid_t>(word)) children.push_back(*pid);
+    }
+  }
+  return children;
+}
+
+// The slow way, which reads every process of the host.
+std::map<pid_t, std::vector<pid_t>> children_by_parent() {
+  std::map<pid_t, std::vector<pid_t>> children;
+  for (const std::string& name : list_directory("/proc")) {
+    const auto pid = parse_integer<pid_t>(name);
+    if (!pid) continue;
+    // "pid (name) state parent ...", where the name may hold anything.
+    const std::string status = read_system_file(format("/proc/{}/stat", *pid));
+    const auto fields = words(std::string_view(status).substr(status.rfind(')') + 1));
+    if (fields.size() > 1) children[parse_integer<pid_t>(fields[1]).value_or(0)].push_back(*pid);
+  }
+  return children;
+}
+
+}  // namespace
+
+std::vector<pid_t> children_of(pid_t parent) {
+  return kernel_lists_children() ? listed_children(parent) : children_by_parent()[parent];
+}
+
+std::vector<pid_t> descendants_of(pid_t ancestor) {
+  std::map<pid_t, std::vector<pid_t>> scanned;
+  if (!kernel_lists_children()) scanned = children_by_parent();
+  std::vector<pid_t> found{ancestor};
+  for (size_t i = 0; i < found.size(); ++i) {
+    const auto children = kernel_lists_children() ? listed_children(found[i]) : std::move(scanned[found[i]]);
+    found.insert(found.end(), children.begin(), children.end());
+  }
+  found.erase(found.begin());
+  return found;
+}
+
+void adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+void rename_process(std::string_view name) {
+  prctl(PR_SET_NAME, std::string(name).c_str());
+  // The arguments lie end to end from argv[0], unless a loader was named before the program.
+  const std::string command_line = read_system_file("/proc/self/cmdline");
+  if (command_line.empty() || !command_line.starts_with(std::string(program_invocation_name) + '\0')) return;
+  std::fill_n(program_invocation_name, command_line.size(), '\0');
+  name.copy(program_invocation_name, command_line.size() - 1);
+}
+
+uint64_t out_of_memory_kills() {
+  constexpr std::string_view kCounter = "\noom_kill ";
+  const std::string counters = read_system_file("/proc/vmstat");
+  const size_t found = counters.find(kCounter);
+  if (found == std::string::npos) return 0;
+  const size_t start = found + kCounter.size();
+  return parse_integer<uint64_t>(counters.substr(start, counters.find('\n', start) - start)).value_or(0);
+}
+
+}  // namespace rankrun::os

@@ -1,0 +1,24 @@
+// Other processes, as /proc shows them, and this one's place among them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace rankrun::os {
+
+std::vector<pid_t> children_of(pid_t parent);
+// Parents come before their children.
+std::vector<pid_t> descendants_of(pid_t ancestor);
+
+// Orphans among this process's descendants become its children, so none can slip away.
+void adopt_orphans();
+// Changes what ps, pgrep and pkill see. The command line is overwritten.
+void rename_process(std::string_view name);
+
+// How many processes the kernel has killed for lack of memory since it started.
+uint64_t out_of_memory_kills();
+
+}  // namespace rankrun::os

@@ -1,0 +1,54 @@
+// Starting a program, at the cost of a vfork however large this process is.
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/id_set.h"
+#include "base/text.h"
+
+namespace rankrun::os {
+
+struct LimitSetting {
+  int resource = 0;
+  uint64_t soft = 0;
+  uint64_t hard = 0;
+};
+
+struct Command {
+  std::string path;
+  std::vector<std::string> arguments;
+  Environment environment;
+  std::string directory;                 // empty: ours
+  std::array<int, 3> standard{0, 1, 2};  // the descriptors that become its 0, 1 and 2
+  int extra_fd = -1;                     // stays open, under the same number
+  std::optional<mode_t> umask;
+  std::vector<LimitSetting> limits;
+  IdSet cpus;                // to be bound to; empty: ours
+  std::string pid_variable;  // gets the child's own process id
+  bool own_session = false;  // it always leads a process group
+};
+
+// The child starts with no signal blocked, and is killed if this thread ends.
+// An error's status is 126 or 127 where the program is at fault.
+Result<pid_t> spawn(const Command& command);
+
+struct Captured {
+  int wait_status = 0;
+  bool timed_out = false;
+  std::string output;
+  std::string errors;
+};
+
+// Runs a short helper and blocks until it ends. Output beyond `limit` bytes is an error.
+Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit);
+
+// "exited with status 3", "died of signal 9, ...".
+std::string wait_status_text(int wait_status);
+
+}  // namespace rankrun::os

@@ -1,0 +1,27 @@
+// What the kernel knows about a TCP socket on this host, whichever process holds it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string_view>
+
+#include "os/network.h"
+
+namespace rankrun::os {
+
+struct TcpSocket {
+  uid_t owner = 0;
+  bool is_established = false;  // and held by a process; `owner` means nothing otherwise
+  bool is_retransmitting = false;
+};
+
+std::optional<TcpSocket> find_tcp_socket(const Endpoint& local, const Endpoint& remote);
+// The same from the text of /proc/net/tcp or tcp6, for kernels without socket diagnostics.
+std::optional<TcpSocket> find_in_tcp_table(std::string_view table, const Endpoint& local,
+                                           const Endpoint& remote);
+
+// Whether the other end of a loopback connection belongs to this process's user.
+bool is_from_own_user(int socket);
+
+}  // namespace rankrun::os

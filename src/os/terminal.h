@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "os/fd.h"
+
+namespace rankrun::os {
+
+struct TerminalSize {
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+};
+
+bool is_terminal(int fd);
+TerminalSize terminal_size(int fd);
+// A pseudo-terminal to use as a pipe: it passes bytes unchanged, and its writer sees a terminal.
+Result<Pipe> make_terminal_pipe(TerminalSize size);
+
+}  // namespace rankrun::os

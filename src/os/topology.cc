@@ -1,0 +1,74 @@
+#include "os/topology.h"
+
+#include <hwloc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "os/files.h"
+#include "os/shared_library.h"
+
+namespace rankrun::os {
+namespace {
+
+struct Hwloc {
+  decltype(hwloc_topology_init)* init = nullptr;
+  decltype(hwloc_topology_set_io_types_filter)* set_io_filter = nullptr;
+  decltype(hwloc_topology_load)* load = nullptr;
+  decltype(hwloc_topology_export_xmlbuffer)* export_xml = nullptr;
+  decltype(hwloc_free_xmlbuffer)* free_xml = nullptr;
+};
+
+Result<Hwloc> load_hwloc() {
+  RANKRUN_ASSIGN(auto library,
+                 SharedLibrary::load({RANKRUN_HWLOC_LIBDIR "/libhwloc.so.15", "libhwloc.so.15"}));
+  Hwloc hwloc;
+  library.find("hwloc_topology_init", hwloc.init);
+  library.find("hwloc_topology_set_io_types_filter", hwloc.set_io_filter);
+  library.find("hwloc_topology_load", hwloc.load);
+  library.find("hwloc_topology_export_xmlbuffer", hwloc.export_xml);
+  library.find("hwloc_free_xmlbuffer", hwloc.free_xml);
+  RANKRUN_TRY(library.check());
+  return hwloc;
+}
+
+// MPI libraries choose among fabric cards and GPUs by their place in the topology. Finding devices takes
+// some 40 ms, so it is skipped where there is nothing to choose.
+bool has_devices_to_choose_from() {
+  for (const char* kind : {"infiniband", "cxi", "bxi", "accel", "kfd"}) {
+    if (!list_directory(std::string("/sys/class/") + kind).empty()) return true;
+  }
+  const auto is_card = [](const std::string& name) {
+    return access_error("/sys/class/net/" + name + "/device", F_OK) == 0;
+  };
+  return access_error("/dev/nvidiactl", F_OK) == 0 ||
+         std::ranges::count_if(list_directory("/sys/class/net"), is_card) > 1;
+}
+
+Result<Topology> discover() {
+  const bool with_devices = has_devices_to_choose_from();
+  // Ranks do not inherit this process's environment. The plugins only find devices, and load slowly.
+  if (!with_devices) setenv("HWLOC_PLUGINS_PATH", "", 0);
+  RANKRUN_ASSIGN(const Hwloc hwloc, load_hwloc());
+  Topology topology;
+  char* xml = nullptr;
+  int size = 0;
+  if (hwloc.init(&topology.handle) != 0 ||
+      (with_devices && hwloc.set_io_filter(topology.handle, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) != 0) ||
+      hwloc.load(topology.handle) != 0 || hwloc.export_xml(topology.handle, &xml, &size, 0) != 0) {
+    return fail("hwloc cannot describe this host");
+  }
+  topology.xml = xml;
+  hwloc.free_xml(topology.handle, xml);
+  return topology;
+}
+
+}  // namespace
+
+const Result<Topology>& host_topology() {
+  static const Result<Topology> topology = discover();
+  return topology;
+}
+
+}  // namespace rankrun::os

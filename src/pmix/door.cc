@@ -1,0 +1,97 @@
+#include "pmix/door.h"
+
+#include <unistd.h>
+
+#include <string>
+
+#include "os/tcp_table.h"
+
+// The program exports this, so libpmix calls it in place of the C library's. rankrun itself uses accept4.
+// A stranger is handed over already shut down: libpmix drops it, whereas an error can end its listener.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default")]] int accept(int listener, sockaddr* address, socklen_t* size) {
+  const int accepted = accept4(listener, address, size, SOCK_CLOEXEC);
+  if (accepted < 0) return accepted;
+  if (rankrun::os::is_from_own_user(accepted)) {
+    rankrun::os::send_without_delay(accepted);
+    return accepted;
+  }
+  close(accepted);
+  auto dead_end = rankrun::os::make_socket_pair(SOCK_STREAM);
+  return dead_end ? dead_end->first.release() : -1;
+}
+
+namespace rankrun::pmix {
+
+class Door::Relay {
+ public:
+  Relay(os::Loop& loop, os::Fd client, os::Fd server)
+      : client_(loop, std::move(client), *this, server_), server_(loop, std::move(server), *this, client_) {}
+
+  bool is_closed() const { return !client_.watch.is_open(); }
+
+ private:
+  struct Leg {
+    Leg(os::Loop& loop, os::Fd fd, Relay& relay, Leg& other)
+        : watch(
+              loop, std::move(fd), [&] { relay.pass_on(*this, other); }, [&] { relay.flush(other, *this); }) {
+    }
+
+    os::Watch watch;
+    std::string unsent;
+  };
+
+  void pass_on(Leg& from, Leg& to) {
+    const auto buffer = os::scratch_buffer();
+    const os::Transfer got = os::read_some(from.watch.fd(), buffer);
+    if (got.is_closed()) {
+      close();
+      return;
+    }
+    // Clients send a message in two writes, and wait 40 ms between them unless the first is acknowledged.
+    os::acknowledge_at_once(from.watch.fd());
+    to.unsent.append(buffer.data(), got.size);
+    flush(from, to);
+  }
+
+  void flush(Leg& from, Leg& to) {
+    const os::Transfer sent = os::write_some(to.watch.fd(), to.unsent);
+    // What the other side last wrote is still to be read, so the close is left to its end of data.
+    to.unsent.erase(0, sent.error != 0 ? to.unsent.size() : sent.size);
+    to.watch.want_write(!to.unsent.empty());
+    from.watch.want_read(to.unsent.empty());
+  }
+
+  void close() {
+    client_.watch.close();
+    server_.watch.close();
+  }
+
+  Leg client_;
+  Leg server_;
+};
+
+Door::Door(os::Loop& loop, os::Fd listener, Open open, Fail on_failure)
+    : loop_(loop),
+      open_(std::move(open)),
+      listener_(loop, std::move(listener), [this, on_failure = std::move(on_failure)] {
+        if (const auto admitted = admit(); !admitted) {
+          listener_.want_read(false);
+          on_failure(admitted.error());
+        }
+      }) {}
+
+Door::~Door() = default;
+
+Result<> Door::admit() {
+  RANKRUN_ASSIGN(os::Fd client, os::accept_from(listener_.fd()));
+  if (!client || !os::is_from_own_user(client.get())) return {};
+  os::send_without_delay(client.get());
+  RANKRUN_ASSIGN(const os::Endpoint server_port, open_());
+  RANKRUN_ASSIGN(os::Fd server, os::start_connecting(server_port));
+  relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
+  relays_.emplace_back(loop_, std::move(client), std::move(server));
+  return {};
+}
+
+}  // namespace rankrun::pmix

@@ -1,0 +1,37 @@
+// The port that a job's PMIx clients dial. It exists before libpmix is loaded, so a job that never speaks
+// PMIx pays for one socket. Each connection is relayed to libpmix's own port.
+//
+// libpmix believes the user id that a client states. So the owner of every connection is checked with the
+// kernel, both here and, by replacing accept(), at libpmix's own port.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "os/loop.h"
+#include "os/network.h"
+
+namespace rankrun::pmix {
+
+class Door {
+ public:
+  // Gives libpmix's own port, having started it if need be.
+  using Open = std::function<Result<os::Endpoint>()>;
+  using Fail = std::function<void(const Error&)>;
+
+  Door(os::Loop& loop, os::Fd listener, Open open, Fail on_failure);
+  ~Door();
+
+ private:
+  class Relay;
+
+  Result<> admit();
+
+  os::Loop& loop_;
+  Open open_;
+  os::Watch listener_;
+  std::list<Relay> relays_;
+};
+
+}  // namespace rankrun::pmix

@@ -1,0 +1,56 @@
+// An array of PMIx's key-value pairs, which owns everything that they point to. The structures are filled in
+// by hand, because libpmix's helpers differ between versions and the library is loaded late.
+#pragma once
+
+#include <pmix_common.h>
+
+#include <list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankrun::pmix {
+
+class InfoList {
+ public:
+  void add_text(std::string_view key, std::string text) {
+    add(key, PMIX_STRING).data.string = texts_.emplace_back(std::move(text)).data();
+  }
+  void add_flag(std::string_view key, bool flag) { add(key, PMIX_BOOL).data.flag = flag; }
+  void add_uint16(std::string_view key, size_t number) {
+    add(key, PMIX_UINT16).data.uint16 = static_cast<uint16_t>(number);
+  }
+  void add_uint32(std::string_view key, size_t number) {
+    add(key, PMIX_UINT32).data.uint32 = static_cast<uint32_t>(number);
+  }
+  void add_rank(std::string_view key, pmix_rank_t rank) { add(key, PMIX_PROC_RANK).data.rank = rank; }
+  void add_list(std::string_view key, InfoList list) {
+    InfoList& kept = lists_.emplace_back(std::move(list));
+    kept.as_array_ = {PMIX_INFO, kept.size(), kept.data()};
+    add(key, PMIX_DATA_ARRAY).data.darray = &kept.as_array_;
+  }
+  pmix_value_t& add(std::string_view key, pmix_data_type_t type) {
+    pmix_info_t& info = infos_.emplace_back();
+    key.copy(info.key, PMIX_MAX_KEYLEN);
+    info.value.type = type;
+    return info.value;
+  }
+
+  pmix_info_t* data() { return infos_.data(); }
+  size_t size() const { return infos_.size(); }
+
+ private:
+  std::vector<pmix_info_t> infos_;
+  std::list<std::string> texts_;
+  std::list<InfoList> lists_;
+  pmix_data_array_t as_array_{};
+};
+
+inline pmix_proc_t make_proc(std::string_view name_space, pmix_rank_t rank) {
+  pmix_proc_t proc{};
+  name_space.copy(proc.nspace, PMIX_MAX_NSLEN);
+  proc.rank = rank;
+  return proc;
+}
+
+}  // namespace rankrun::pmix

@@ -1,0 +1,147 @@
+#include "pmix/library.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/text.h"
+#include "os/host.h"
+#include "os/shared_library.h"
+#include "os/topology.h"
+
+namespace rankrun::pmix {
+namespace {
+
+// libpmix reads its settings from the environment. Ranks do not inherit this process's.
+void prepare_environment() {
+  const Environment inherited = os::own_environment();
+  for (const std::string& entry : inherited.entries()) {
+    const std::string name(Environment::name_of(entry));
+    if (name.starts_with("PMIX_") && !name.starts_with("PMIX_MCA_")) unsetenv(name.c_str());
+  }
+  // The stores in shared memory cost milliseconds and files, and clients of other versions cannot read them.
+  setenv("PMIX_MCA_gds", "hash", 1);
+  setenv("PMIX_MCA_psec", "native", 1);
+}
+
+}  // namespace
+
+Result<Library*> Library::start(os::Loop& loop, HostId host, const std::string& host_name,
+                                const std::string& directory) {
+  static auto* const library = new Library(loop);
+  static const Result<> started =
+      library->load().and_then([&] { return library->initialize(host, host_name, directory); });
+  RANKRUN_TRY(started);
+  return library;
+}
+
+Result<> Library::load() {
+  prepare_environment();
+  const char* chosen = getenv("RANKRUN_PMIX_LIBRARY");
+  auto library = os::SharedLibrary::load(
+      chosen != nullptr ? std::vector<std::string>{chosen}
+                        : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
+  if (!library) {
+    return fail(
+        format("the program needs PMIx, and libpmix cannot be loaded: {}", library.error().message),
+        "Install OpenPMIx 4 or later (libpmix2 on Debian), or name the library in RANKRUN_PMIX_LIBRARY.");
+  }
+  library->find("PMIx_server_init", init_);
+  library->find("PMIx_server_register_nspace", register_nspace_);
+  library->find("PMIx_server_deregister_nspace", deregister_nspace_);
+  library->find("PMIx_server_register_client", register_client_);
+  library->find("PMIx_server_setup_fork", setup_fork_);
+  library->find("PMIx_server_dmodex_request", dmodex_request_);
+  library->find("PMIx_Error_string", error_string_);
+  return library->check();
+}
+
+Result<> Library::check(pmix_status_t status, std::string_view attempt) const {
+  if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return {};
+  return fail(format("libpmix cannot {}: {}", attempt, error_string_(status)));
+}
+
+Result<> Library::initialize(HostId host, const std::string& host_name, const std::string& directory) {
+  InfoList info;
+  info.add_text(PMIX_SERVER_NSPACE, std::string(kServerName));
+  info.add_rank(PMIX_SERVER_RANK, host);
+  info.add_text(PMIX_HOSTNAME, host_name);
+  info.add_flag(PMIX_HOSTNAME_KEEP_FQDN, true);
+  info.add_text(PMIX_SERVER_TMPDIR, directory);
+  info.add_text(PMIX_SYSTEM_TMPDIR, directory);
+  // Given none, libpmix would discover the topology again, devices included.
+  static std::string source = "hwloc";
+  static pmix_topology_t topology{source.data(), nullptr};
+  if (const auto& discovered = os::host_topology()) {
+    topology.topology = discovered->handle;
+    info.add(PMIX_TOPOLOGY2, PMIX_TOPO).data.topo = &topology;
+  }
+  return check(init_(upcalls_for(*this), info.data(), info.size()), "start");
+}
+
+Result<> Library::add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
+                          Requests& requests) {
+  jobs_[name_space] = &requests;
+  const pmix_proc_t job = make_proc(name_space, PMIX_RANK_WILDCARD);
+  RANKRUN_TRY(check(register_nspace_(job.nspace, static_cast<int>(local_ranks.size()), info.data(),
+                                     info.size(), nullptr, nullptr),
+                    "register the job"));
+  for (const Rank rank : local_ranks.ids()) {
+    const pmix_proc_t proc = make_proc(name_space, rank);
+    RANKRUN_TRY(
+        check(register_client_(&proc, geteuid(), getegid(), nullptr, nullptr, nullptr), "register a rank"));
+  }
+  return port_.port() != 0 ? Result<>() : find_port(name_space, local_ranks.first());
+}
+
+// libpmix tells its port only as part of a client's environment.
+Result<> Library::find_port(const std::string& name_space, Rank rank) {
+  const pmix_proc_t proc = make_proc(name_space, rank);
+  char** entries = nullptr;
+  RANKRUN_TRY(check(setup_fork_(&proc, &entries), "describe its port"));
+  for (char** entry = entries; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (text.starts_with("PMIX_SERVER_URI")) port_ = os::Endpoint::from_text(base_name(text)).value_or(port_);
+    std::free(*entry);
+  }
+  std::free(static_cast<void*>(entries));
+  if (port_.port() == 0) return fail("libpmix is not listening on a TCP port");
+  return {};
+}
+
+void Library::remove_job(const std::string& name_space) {
+  jobs_.erase(name_space);
+  // With a callback, so that it does not block.
+  deregister_nspace_(make_proc(name_space, 0).nspace, [](pmix_status_t, void*) {}, nullptr);
+}
+
+void Library::read_committed(const std::string& name_space, Rank rank, Completion done) {
+  struct Pending {
+    Library& library;
+    std::string name_space;
+    Completion done;
+  };
+  const auto answer = [](pmix_status_t status, char* data, size_t size, void* context) {
+    const std::unique_ptr<Pending> pending(static_cast<Pending*>(context));
+    pending->library.post(pending->name_space.c_str(),
+                          [finish = std::move(pending->done), status,
+                           bytes = data == nullptr ? std::string() : std::string(data, size)](Requests* job) {
+                            if (job != nullptr) finish(status, bytes);
+                          });
+  };
+  const pmix_proc_t proc = make_proc(name_space, rank);
+  auto* pending = new Pending{*this, name_space, std::move(done)};
+  if (const pmix_status_t status = dmodex_request_(&proc, answer, pending); status != PMIX_SUCCESS) {
+    answer(status, nullptr, 0, pending);
+  }
+}
+
+void Library::post(const char* name_space, std::function<void(Requests*)> task) {
+  loop_.post([this, name = std::string(name_space), task = std::move(task)] {
+    const auto job = jobs_.find(name);
+    task(job == jobs_.end() ? nullptr : job->second);
+  });
+}
+
+}  // namespace rankrun::pmix

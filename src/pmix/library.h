@@ -1,0 +1,76 @@
+// libpmix as a server. A process can hold only one, so it is started once and serves all the agent's jobs.
+// Its calls into rankrun arrive on its own thread; each is copied and posted to the loop.
+#pragma once
+
+#include <pmix.h>
+#include <pmix_server.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/id_set.h"
+#include "os/loop.h"
+#include "os/network.h"
+#include "pmix/info_list.h"
+
+namespace rankrun::pmix {
+
+inline constexpr std::string_view kServerName = "rankrun-server";
+
+// To be called once, with a PMIx status and the data.
+using Completion = std::function<void(int status, std::string data)>;
+
+// What libpmix asks about one job.
+class Requests {
+ public:
+  virtual ~Requests() = default;
+  virtual void connected(Rank rank) = 0;
+  virtual void finalized(Rank rank) = 0;
+  virtual void aborted(Rank rank, int code, const std::string& message) = 0;
+  // No `ranks` means all.
+  virtual void fence(const IdSet& ranks, std::string data, Completion done) = 0;
+  virtual void fetch(Rank rank, Completion done) = 0;
+};
+
+class Library {
+ public:
+  // Only the first call's arguments count.
+  static Result<Library*> start(os::Loop& loop, HostId host, const std::string& host_name,
+                                const std::string& directory);
+
+  const os::Endpoint& port() const { return port_; }
+  Result<> add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
+                   Requests& requests);
+  void remove_job(const std::string& name_space);
+  // What a rank on this host has committed, once it has. `done` runs on the loop, if the job is still known.
+  void read_committed(const std::string& name_space, Rank rank, Completion done);
+
+  // From libpmix's thread: runs `task` on the loop with the job's handler, which is null if it is not known.
+  void post(const char* name_space, std::function<void(Requests*)> task);
+
+ private:
+  explicit Library(os::Loop& loop) : loop_(loop) {}
+  Result<> load();
+  Result<> initialize(HostId host, const std::string& host_name, const std::string& directory);
+  Result<> find_port(const std::string& name_space, Rank rank);
+  Result<> check(pmix_status_t status, std::string_view attempt) const;
+
+  os::Loop& loop_;
+  os::Endpoint port_;
+  std::map<std::string, Requests*> jobs_;
+
+  decltype(PMIx_server_init)* init_ = nullptr;
+  decltype(PMIx_server_register_nspace)* register_nspace_ = nullptr;
+  decltype(PMIx_server_deregister_nspace)* deregister_nspace_ = nullptr;
+  decltype(PMIx_server_register_client)* register_client_ = nullptr;
+  decltype(PMIx_server_setup_fork)* setup_fork_ = nullptr;
+  decltype(PMIx_server_dmodex_request)* dmodex_request_ = nullptr;
+  decltype(PMIx_Error_string)* error_string_ = nullptr;
+};
+
+// The functions that libpmix calls, which all end in `library`.post().
+pmix_server_module_t* upcalls_for(Library& library);
+
+}  // namespace rankrun::pmix

@@ -1,0 +1,129 @@
+#include "pmix/service.h"
+
+#include <deque>
+#include <map>
+
+#include "pmix/door.h"
+#include "pmix/job_info.h"
+#include "pmix/library.h"
+
+namespace rankrun::pmix {
+namespace {
+
+class LazyService final : public Service, private Requests {
+ public:
+  LazyService(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, Listener& listener)
+      : loop_(loop), spec_(spec), host_(host), listener_(listener), name_space_("rankrun-" + spec.id) {
+    // Where loopback is down, as in some containers, programs that do not need PMIx still run.
+    auto socket = os::listen_on(*os::Endpoint::from_address("127.0.0.1"));
+    port_ = socket ? os::Endpoint::local_end_of(socket->get())->port() : 0;
+    if (!socket) return;
+    door_ = std::make_unique<Door>(
+        loop, std::move(*socket),
+        [this] { return registered().map([](Library* library) { return library->port(); }); },
+        [this](const Error& error) { listener_.pmix_failed(error); });
+  }
+
+  ~LazyService() override {
+    if (library_ != nullptr) library_->remove_job(name_space_);
+  }
+
+  void add_variables(Environment& environment, Rank rank) const override {
+    const std::string uri = format("{}.{};tcp4://127.0.0.1:{}", kServerName, host_.id, port_);
+    for (const char* version : {"41", "4", "3", "2", "21"})
+      environment.set(format("PMIX_SERVER_URI{}", version), uri);
+    environment.set("PMIX_NAMESPACE", name_space_);
+    environment.set("PMIX_RANK", std::to_string(rank));
+    environment.set("PMIX_HOSTNAME", host_.name);
+    environment.set("PMIX_GDS_MODULE", "hash");
+    environment.set("PMIX_SECURITY_MODE", "native");
+  }
+
+  void complete_fence(const IdSet& ranks, const std::string& data) override {
+    const auto waiting = fences_.find(ranks);
+    if (waiting == fences_.end()) return;
+    waiting->second.front().done(PMIX_SUCCESS, data);
+    waiting->second.pop_front();
+    if (waiting->second.empty()) {
+      fences_.erase(waiting);
+    } else {
+      listener_.pmix_fence(ranks, std::move(waiting->second.front().data));
+    }
+  }
+
+  void complete_fetch(uint64_t ticket, int status, const std::string& data) override {
+    if (const auto waiting = fetches_.extract(ticket)) waiting.mapped()(status, data);
+  }
+
+  void read_committed(Rank rank, Completion done) override {
+    if (const auto library = registered()) {
+      (*library)->read_committed(name_space_, rank, std::move(done));
+    } else {
+      listener_.pmix_failed(library.error());
+    }
+  }
+
+ private:
+  struct WaitingFence {
+    std::string data;
+    Completion done;
+  };
+
+  Result<Library*> registered() {
+    if (library_ != nullptr) return library_;
+    RANKRUN_ASSIGN(const std::string directory, listener_.pmix_directory());
+    RANKRUN_ASSIGN(library_, Library::start(loop_, host_.id, host_.name, directory));
+    RANKRUN_ASSIGN(InfoList info, describe_job(spec_, host_, directory));
+    RANKRUN_TRY(library_->add_job(name_space_, spec_.layout.ranks_on(host_.id), std::move(info), *this));
+    return library_;
+  }
+
+  void connected(Rank rank) override { listener_.pmix_joined(rank); }
+  void finalized(Rank rank) override { listener_.pmix_finalized(rank); }
+  void aborted(Rank rank, int code, const std::string& message) override {
+    listener_.pmix_aborted(rank, code, message);
+  }
+
+  void fence(const IdSet& named, std::string data, Completion done) override {
+    const IdSet everyone = IdSet::between(0, spec_.layout.size());
+    const IdSet ranks = named.empty() ? everyone : named;
+    if (ranks.common(everyone) != ranks) {
+      done(PMIX_ERR_BAD_PARAM, {});
+      return;
+    }
+    // The tree tells fences apart by their ranks, so those with the same ranks go one at a time.
+    auto& queue = fences_[ranks];
+    queue.push_back({std::move(data), std::move(done)});
+    if (queue.size() == 1) listener_.pmix_fence(ranks, std::move(queue.front().data));
+  }
+
+  void fetch(Rank rank, Completion done) override {
+    if (rank >= spec_.layout.size()) {
+      done(PMIX_ERR_NOT_FOUND, {});
+      return;
+    }
+    fetches_[++last_ticket_] = std::move(done);
+    listener_.pmix_fetch(rank, last_ticket_);
+  }
+
+  os::Loop& loop_;
+  const plan::JobSpec& spec_;
+  const plan::HostFacts& host_;
+  Listener& listener_;
+  std::string name_space_;
+  uint16_t port_ = 0;
+  std::unique_ptr<Door> door_;
+  Library* library_ = nullptr;
+  std::map<IdSet, std::deque<WaitingFence>> fences_;
+  std::map<uint64_t, Completion> fetches_;
+  uint64_t last_ticket_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Service> Service::create(os::Loop& loop, const plan::JobSpec& spec,
+                                         const plan::HostFacts& host, Listener& listener) {
+  return std::make_unique<LazyService>(loop, spec, host, listener);
+}
+
+}  // namespace rankrun::pmix

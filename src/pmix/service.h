@@ -1,0 +1,42 @@
+// PMIx for one job on one host. Nothing is loaded or registered until a rank, or another host, first asks.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/shared.h"
+#include "os/loop.h"
+#include "plan/rank_environment.h"
+
+namespace rankrun::pmix {
+
+class Service {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void pmix_joined(Rank rank) = 0;
+    virtual void pmix_finalized(Rank rank) = 0;
+    virtual void pmix_aborted(Rank rank, int code, const std::string& message) = 0;
+    // Answered by complete_fence and complete_fetch.
+    virtual void pmix_fence(const IdSet& ranks, std::string data) = 0;
+    virtual void pmix_fetch(Rank rank, uint64_t ticket) = 0;
+    virtual void pmix_failed(const Error& error) = 0;
+    // A directory of the job's own, which is removed with it.
+    virtual Result<std::string> pmix_directory() = 0;
+  };
+
+  static std::unique_ptr<Service> create(os::Loop& loop, const plan::JobSpec& spec,
+                                         const plan::HostFacts& host, Listener& listener);
+  virtual ~Service() = default;
+
+  // What leads a rank's PMIx client here.
+  virtual void add_variables(Environment& environment, Rank rank) const = 0;
+  virtual void complete_fence(const IdSet& ranks, const std::string& data) = 0;
+  virtual void complete_fetch(uint64_t ticket, int status, const std::string& data) = 0;
+  // For another host: what a rank here has committed.
+  virtual void read_committed(Rank rank, std::function<void(int status, std::string data)> done) = 0;
+};
+
+}  // namespace rankrun::pmix

@@ -1,0 +1,104 @@
+// The functions that libpmix calls, on its own thread. Their arguments last only for the call.
+#include <cstdlib>
+#include <cstring>
+#include <span>
+
+#include "pmix/library.h"
+
+namespace rankrun::pmix {
+namespace {
+
+Library* served_library = nullptr;  // libpmix gives its callbacks no context
+
+Completion completion_of(pmix_modex_cbfunc_t callback, void* context) {
+  return [=](int status, std::string data) {
+    auto* kept = new std::string(std::move(data));
+    callback(
+        status, kept->empty() ? nullptr : kept->data(), kept->size(), context,
+        [](void* held) { delete static_cast<std::string*>(held); }, kept);
+  };
+}
+
+pmix_status_t on_connected(const pmix_proc_t* proc, void*, pmix_op_cbfunc_t, void*) {
+  served_library->post(proc->nspace, [rank = proc->rank](Requests* job) {
+    if (job != nullptr) job->connected(rank);
+  });
+  return PMIX_OPERATION_SUCCEEDED;
+}
+
+pmix_status_t on_finalized(const pmix_proc_t* proc, void*, pmix_op_cbfunc_t, void*) {
+  served_library->post(proc->nspace, [rank = proc->rank](Requests* job) {
+    if (job != nullptr) job->finalized(rank);
+  });
+  return PMIX_OPERATION_SUCCEEDED;
+}
+
+pmix_status_t on_abort(const pmix_proc_t* proc, void*, int code, const char* message, pmix_proc_t*, size_t,
+                       pmix_op_cbfunc_t done, void* context) {
+  served_library->post(proc->nspace, [=, rank = proc->rank,
+                                      text = std::string(message == nullptr ? "" : message)](Requests* job) {
+    if (job != nullptr) job->aborted(rank, code, text);
+    if (done != nullptr) done(PMIX_SUCCESS, context);
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t, char* data,
+                       size_t size, pmix_modex_cbfunc_t callback, void* context) {
+  IdSet ranks;
+  bool all = false;
+  for (const pmix_proc_t& proc : std::span(procs, count)) {
+    if (std::strcmp(proc.nspace, procs->nspace) != 0) return PMIX_ERR_NOT_SUPPORTED;
+    all |= proc.rank == PMIX_RANK_WILDCARD;
+    if (!all) ranks.add(proc.rank);
+  }
+  served_library->post(procs->nspace,
+                       [ranks = all ? IdSet() : ranks, done = completion_of(callback, context),
+                        bytes = data == nullptr ? std::string() : std::string(data, size)](Requests* job) {
+                         if (job != nullptr) {
+                           job->fence(ranks, bytes, done);
+                         } else {
+                           done(PMIX_ERR_NOT_FOUND, {});
+                         }
+                       });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_direct_modex(const pmix_proc_t* proc, const pmix_info_t*, size_t,
+                              pmix_modex_cbfunc_t callback, void* context) {
+  served_library->post(proc->nspace,
+                       [rank = proc->rank, done = completion_of(callback, context)](Requests* job) {
+                         if (job != nullptr) {
+                           job->fetch(rank, done);
+                         } else {
+                           done(PMIX_ERR_NOT_FOUND, {});
+                         }
+                       });
+  return PMIX_SUCCESS;
+}
+
+// libpmix serves requests to remove files at exit by itself, but only if this function exists.
+pmix_status_t on_job_control(const pmix_proc_t*, const pmix_proc_t*, size_t, const pmix_info_t*, size_t,
+                             pmix_info_cbfunc_t, void*) {
+  return PMIX_ERR_NOT_SUPPORTED;
+}
+
+}  // namespace
+
+pmix_server_module_t* upcalls_for(Library& library) {
+  // Padded, because a newer libpmix copies a longer table.
+  static struct {
+    pmix_server_module_t known;
+    void* later[32];
+  } table{};
+  served_library = &library;
+  table.known.client_connected = on_connected;
+  table.known.client_finalized = on_finalized;
+  table.known.abort = on_abort;
+  table.known.fence_nb = on_fence;
+  table.known.direct_modex = on_direct_modex;
+  table.known.job_control = on_job_control;
+  return &table.known;
+}
+
+}  // namespace rankrun::pmix

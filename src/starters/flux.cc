@@ -1,0 +1,75 @@
+// Flux: an allocation is an instance with a broker on each node, and "flux exec" runs a command under one.
+#include "base/host_list.h"
+#include "starters/support.h"
+
+namespace rankrun::starters {
+namespace {
+
+Fitness assess_flux(const Situation& situation) { return if_set(situation, {"FLUX_URI"}); }
+
+// Element i is the host of broker i.
+Result<std::vector<std::string>> broker_hosts(const Situation& situation, const std::string& flux) {
+  auto hosts =
+      output_of(situation, {flux, "hostlist", "-e", "instance"}).and_then([](const std::string& list) {
+        return expand_host_list(list);
+      });
+  if (hosts && hosts->empty()) hosts = fail("flux hostlist lists no host");
+  return hosts.map_error([](const Error& error) { return located("FLUX_URI", error); });
+}
+
+// The ids in "rank[0-1]" or "core3".
+std::optional<IdSet> ids_after(std::string_view kind, std::string_view text) {
+  if (!text.starts_with(kind)) return std::nullopt;
+  text.remove_prefix(kind.size());
+  return IdSet::from_text(text.starts_with('[') ? text.substr(1, text.find(']') - 1)
+                                                : text.substr(0, text.find(',')));
+}
+
+// From "rank[0-1]/core[0-3],gpu0 rank2/core0".
+Result<std::vector<uint32_t>> cores_by_broker(std::string_view resources, size_t broker_count) {
+  std::vector<uint32_t> cores(broker_count);
+  for (const std::string_view item : words(resources)) {
+    const auto brokers = ids_after("rank", item.substr(0, item.find('/')));
+    const auto ids = ids_after("core", item.substr(item.find('/') + 1));
+    if (!brokers || !ids || brokers->ranges().back().end > broker_count) {
+      return fail(format("FLUX_URI: {} from flux resource list does not fit the instance's {}",
+                         in_quotes(item), counted(broker_count, "broker")));
+    }
+    for (const uint32_t broker : brokers->ids()) cores[broker] += static_cast<uint32_t>(ids->size());
+  }
+  return cores;
+}
+
+Result<Allocation> read_flux(const Situation& situation) {
+  RANKRUN_ASSIGN(const std::string flux, find_command(situation, "flux"));
+  RANKRUN_ASSIGN(const auto hosts, broker_hosts(situation, flux));
+  // An instance without a scheduler cannot list its cores; each broker is then one slot.
+  const auto resources = output_of(situation, {flux, "resource", "list", "-s", "all", "-no", "{rlist}"});
+  RANKRUN_ASSIGN(const auto cores, resources && resources->starts_with("rank")
+                                       ? cores_by_broker(*resources, hosts.size())
+                                       : std::vector<uint32_t>(hosts.size(), 1));
+  plan::HostTable table;
+  for (size_t broker = 0; broker < hosts.size(); ++broker) {
+    if (cores[broker] == 0) continue;
+    if (const auto added = table.add({.name = hosts[broker], .slots = cores[broker]}); !added)
+      return fail(located("FLUX_URI", added.error()));
+  }
+  return Allocation{table.hosts()};
+}
+
+Result<Start> prepare_flux(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
+  RANKRUN_ASSIGN(const std::string flux, find_command(situation, "flux"));
+  RANKRUN_ASSIGN(const auto hosts, broker_hosts(situation, flux));
+  Start start = start_by_arguments(situation, {flux, "exec", "-n", "-r"}, {"FLUX_URI"});
+  start.method.name = "flux exec";
+  for (size_t broker = 0; broker < hosts.size(); ++broker)
+    start.handles.try_emplace(hosts[broker], std::to_string(broker));
+  return start;
+}
+
+}  // namespace
+
+// Above the others, because a Flux instance often runs inside their jobs.
+const Starter kFlux{"flux", 70, assess_flux, read_flux, prepare_flux};
+
+}  // namespace rankrun::starters

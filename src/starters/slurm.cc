@@ -1,0 +1,234 @@
+// Slurm: one step of srun starts an agent on every node, this one included, so that the step's accounting,
+// limits and prologs apply to all ranks alike.
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/host_list.h"
+#include "starters/support.h"
+
+namespace rankrun::starters {
+namespace {
+
+// srun reads these as options, and they describe the user's job, not the agents' step.
+constexpr auto kSrunOptionVariables = std::to_array<std::string_view>({
+    "SRUN_*",
+    "SLURM_NTASKS*",
+    "SLURM_NPROCS*",
+    "SLURM_NNODES*",
+    "SLURM_JOB_NUM_NODES*",
+    "SLURM_CPUS_PER_*",
+    "SLURM_TRES_*",
+    "SLURM_CPU_BIND*",
+    "SLURM_MEM_BIND*",
+    "SLURM_MEM_PER_*",
+    "SLURM_GPUS",
+    "SLURM_GPUS_PER_*",
+    "SLURM_GPU_BIND",
+    "SLURM_GRES*",
+    "SLURM_DISTRIBUTION*",
+    "SLURM_DIST_PLANESIZE",
+    "SLURM_HOSTFILE",
+    "SLURM_ARBITRARY_NODELIST",
+    "SLURM_EXACT",
+    "SLURM_EXCLUSIVE",
+    "SLURM_OVERLAP",
+    "SLURM_OVERCOMMIT",
+    "SLURM_WHOLE",
+    "SLURM_HINT",
+    "SLURM_THREADS",
+    "SLURM_THREADS_PER_CORE",
+    "SLURM_LABELIO",
+    "SLURM_UNBUFFEREDIO",
+    "SLURM_STD*MODE",
+    "SLURM_OPEN_MODE",
+    "SLURM_WAIT",
+    "SLURM_KILL_BAD_EXIT",
+    "SLURM_NO_KILL",
+    "SLURM_MPI_TYPE",
+    "SLURM_EXPORT_ENV",
+    "SLURM_REMOTE_CWD",
+    "SLURM_WORKING_DIR",
+    "SLURM_BCAST*",
+    "SLURM_SEND_LIBS",
+    "SLURM_COMPRESS",
+    "SLURM_IMMEDIATE",
+    "SLURM_TIMELIMIT",
+    "SLURM_SIGNAL",
+    "SLURM_CONSTRAINT",
+    "SLURM_DEBUG",
+    "SLURM_EXTERNAL_LAUNCHER",
+    "SLURM_JOB_NAME",
+});
+
+// "2(x3),1" is 2, 2, 2, 1.
+Result<std::vector<uint32_t>> parse_repeated_counts(std::string_view text) {
+  std::vector<uint32_t> counts;
+  for (const std::string_view item : split(trim(text), ',')) {
+    const size_t open = item.find("(x");
+    RANKRUN_ASSIGN(const uint32_t count, parse_slots(item.ends_with(')') ? item.substr(0, open) : item));
+    RANKRUN_ASSIGN(const uint32_t repeats, open == std::string_view::npos
+                                               ? 1
+                                               : parse_slots(item.substr(open + 2, item.size() - open - 3)));
+    if (counts.size() + repeats > kMaxHosts) return fail(format("it counts more than {} nodes", kMaxHosts));
+    counts.insert(counts.end(), repeats, count);
+  }
+  return counts;
+}
+
+// The variables of one part of a heterogeneous job, or of a whole plain one.
+class Component {
+ public:
+  Component(const Situation& situation, std::string suffix)
+      : situation_(situation), suffix_(std::move(suffix)) {}
+
+  Result<std::vector<std::string>> nodes() const {
+    const std::string name =
+        named(has("SLURM_JOB_NODELIST") || !has("SLURM_NODELIST") ? "SLURM_JOB_NODELIST" : "SLURM_NODELIST");
+    const auto list = variable(situation_, name);
+    if (!list)
+      return fail(format("{} is not set, so the job's nodes are unknown", name),
+                  "Outside a job, use --starter ssh or --starter local.");
+    auto names = expand_host_list(*list);
+    if (!names) return fail(located(name, names.error()));
+    if (names->empty()) return fail(name + " lists no node");
+    if (const auto checked = allocation_of_slots(*names); !checked)
+      return fail(located(name, checked.error()));
+    RANKRUN_ASSIGN(const auto stated, number("SLURM_JOB_NUM_NODES"));
+    if (stated && *stated != names->size() && !is_in_step())
+      return mismatch("SLURM_JOB_NUM_NODES", *stated, names->size());
+    return names;
+  }
+
+  Result<std::vector<uint32_t>> slots(size_t node_count) const {
+    // Inside a step, the task counts are the step's.
+    const bool by_tasks = has("SLURM_TASKS_PER_NODE") && !(is_in_step() && has("SLURM_JOB_CPUS_PER_NODE"));
+    const std::string_view source = by_tasks ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
+    if (!has(source)) return std::vector<uint32_t>(node_count, 1);
+    auto counts = parse_repeated_counts(*variable(situation_, named(source)));
+    if (!counts) return fail(located(named(source), counts.error()));
+    if (counts->size() != node_count) return mismatch(source, counts->size(), node_count);
+    RANKRUN_ASSIGN(const auto cpus_per_task, number("SLURM_CPUS_PER_TASK"));
+    for (uint32_t& count : *counts)
+      count = by_tasks ? count : std::max(count / cpus_per_task.value_or(1), 1U);
+    return counts;
+  }
+
+  Result<std::optional<uint32_t>> number(std::string_view name) const {
+    if (!has(name)) return std::nullopt;
+    return parse_slots(*variable(situation_, named(name))).map_error([&](const Error& error) {
+      return located(named(name), error);
+    });
+  }
+
+  bool is_in_step() const { return variable(situation_, "SLURM_STEP_NODELIST").has_value(); }
+
+ private:
+  std::string named(std::string_view name) const { return std::string(name) + suffix_; }
+  bool has(std::string_view name) const { return variable(situation_, named(name)).has_value(); }
+  tl::unexpected<Error> mismatch(std::string_view name, size_t stated, size_t listed) const {
+    return fail(format("{} describes {}, but {} lists {}", named(name), counted(stated, "node"),
+                       named("SLURM_JOB_NODELIST"), listed));
+  }
+
+  const Situation& situation_;
+  std::string suffix_;
+};
+
+Result<std::vector<Component>> components_of(const Situation& situation) {
+  constexpr uint32_t kMostComponents = 128;  // Slurm's own limit
+  const Component whole(situation, "");
+  RANKRUN_ASSIGN(const auto count, whole.number("SLURM_HET_SIZE"));
+  if (!count || !variable(situation, "SLURM_JOB_NODELIST_HET_GROUP_0")) return std::vector{whole};
+  if (*count > kMostComponents)
+    return fail(format("SLURM_HET_SIZE: a job has at most {} components", kMostComponents));
+  std::vector<Component> components;
+  components.reserve(*count);
+  for (uint32_t i = 0; i < *count; ++i) components.emplace_back(situation, format("_HET_GROUP_{}", i));
+  return components;
+}
+
+Fitness assess_slurm(const Situation& situation) {
+  return if_set(situation, {variable(situation, "SLURM_JOBID") && !variable(situation, "SLURM_JOB_ID")
+                                ? "SLURM_JOBID"
+                                : "SLURM_JOB_ID"});
+}
+
+Result<Allocation> read_slurm(const Situation& situation) {
+  plan::HostTable table;
+  uint64_t total = 0;
+  RANKRUN_ASSIGN(const auto components, components_of(situation));
+  for (const Component& component : components) {
+    RANKRUN_ASSIGN(const auto nodes, component.nodes());
+    RANKRUN_ASSIGN(const auto slots, component.slots(nodes.size()));
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      RANKRUN_TRY(table.add({.name = nodes[i], .slots = slots[i]}));
+      total += slots[i];
+    }
+  }
+  Allocation allocation{table.hosts()};
+  if (components.size() == 1 && !components[0].is_in_step()) {
+    RANKRUN_ASSIGN(allocation.rank_count, components[0].number("SLURM_NTASKS"));
+    if (allocation.rank_count > total) {
+      return fail(format("SLURM_NTASKS is {}, but SLURM_TASKS_PER_NODE adds up to {}", *allocation.rank_count,
+                         total));
+    }
+  }
+  return allocation;
+}
+
+// The flags that let the step run beside others and see all that the job holds on each node.
+Result<std::vector<std::string>> sharing_flags(const Situation& situation, const std::string& srun) {
+  RANKRUN_ASSIGN(const std::string answer, output_of(situation, {srun, "--version"}));
+  const auto fields = words(answer);  // "slurm 22.05.8", "slurm-wlm 21.08.5"
+  const auto parts = split(fields.size() > 1 ? fields[1] : "", '.');
+  const auto year = parse_integer<int>(parts[0]);
+  const auto month = parts.size() > 1 ? parse_integer<int>(parts[1]) : std::nullopt;
+  if (!year || !month)
+    return fail(format("{} --version printed {}, which is not a version", srun, in_quotes(trim(answer))));
+  const std::pair version(*year, *month);
+  if (version >= std::pair(23, 11)) return std::vector<std::string>{"--external-launcher"};
+  if (version >= std::pair(22, 5)) return std::vector<std::string>{"--overlap"};
+  if (version >= std::pair(20, 11)) return std::vector<std::string>{"--overlap", "--mem=0"};
+  return std::vector<std::string>{"--mem=0"};
+}
+
+Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::Host>& hosts) {
+  Start start{
+      .method = {.name = "srun",
+                 .carriage = plan::Carriage::kInputOnly,
+                 .shell_parses = false,
+                 .name_variable = "SLURMD_NODENAME",
+                 .advice = "The nodes need rankrun at the same path, and a TCP connection to this host."},
+      .environment = situation.environment,
+      .node_variables = {.follows_changes = true,
+                         .withheld = {kSrunOptionVariables.begin(), kSrunOptionVariables.end()}}};
+  start.environment.unset_if([](std::string_view name) { return matches_any(kSrunOptionVariables, name); });
+
+  RANKRUN_ASSIGN(const std::string srun, find_command(situation, "srun"));
+  RANKRUN_ASSIGN(const auto sharing, sharing_flags(situation, srun));
+  RANKRUN_ASSIGN(const auto components, components_of(situation));
+  std::set<std::string> unstarted;
+  for (const plan::Host& host : hosts) unstarted.insert(host.name);
+  std::vector<std::string>& command = start.method.command;
+  for (size_t group = 0; group < components.size(); ++group) {
+    RANKRUN_ASSIGN(auto nodes, components[group].nodes());
+    std::erase_if(nodes, [&](const std::string& node) { return unstarted.erase(node) == 0; });
+    if (nodes.empty()) continue;
+    command.push_back(command.empty() ? srun : ":");
+    if (components.size() > 1) command.push_back(format("--het-group={}", group));
+    command.insert(command.end(), sharing.begin(), sharing.end());
+    // No kill on a bad exit: the agents end the job themselves, and clean up.
+    command.insert(command.end(), {format("--nodes={}", nodes.size()), format("--ntasks={}", nodes.size()),
+                                   "--ntasks-per-node=1", "--nodelist=" + fold_host_list(nodes), "--mpi=none",
+                                   "--cpu-bind=none", "--export=ALL", "--input=all", "--chdir=/",
+                                   "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun"});
+  }
+  return start;
+}
+
+}  // namespace
+
+const Starter kSlurm{"slurm", 60, assess_slurm, read_slurm, prepare_slurm, true};
+
+}  // namespace rankrun::starters

@@ -1,0 +1,131 @@
+#include "starters/support.h"
+
+#include <unistd.h>
+
+#include "base/shell_words.h"
+#include "os/files.h"
+#include "os/network.h"
+#include "os/spawn.h"
+
+namespace rankrun::starters {
+
+Fitness if_set(const Situation& situation, std::initializer_list<std::string_view> variables) {
+  for (const std::string_view name : variables) {
+    if (!variable(situation, name)) return {false, format("{} is not set", name)};
+  }
+  return {true, format("{} {} set", join(variables, " and "), variables.size() == 1 ? "is" : "are")};
+}
+
+std::optional<std::string> variable(const Situation& situation, std::string_view name) {
+  const auto value = situation.environment.get(name);
+  if (!value || trim(*value).empty()) return std::nullopt;
+  return std::string(*value);
+}
+
+Result<uint32_t> parse_slots(std::string_view text) {
+  const auto slots = parse_integer<uint32_t>(trim(text));
+  if (!slots || *slots == 0 || *slots > plan::kMaxRanks)
+    return fail(format("{} is not a count from 1 to {}", in_quotes(text), plan::kMaxRanks));
+  return *slots;
+}
+
+Result<> read_lines_of(const Situation& situation, std::string_view name,
+                       const std::function<Result<>(const std::vector<std::string_view>&)>& read_line) {
+  const auto path = variable(situation, name);
+  if (!path)
+    return fail(format("{} is not set, so the job's hosts are unknown", name),
+                "Outside a job, use --starter ssh or --starter local.");
+  const auto contents = os::read_file(*path, plan::kMaxHostFileSize);
+  if (!contents) return fail(located(name, contents.error()));
+  const auto lines = text_lines(*contents);
+  if (!lines) return fail(located(format("{}: {}", name, printable(*path)), lines.error()));
+  for (size_t i = 0; i < lines->size(); ++i) {
+    const auto fields = words((*lines)[i].substr(0, (*lines)[i].find('#')));
+    if (fields.empty()) continue;
+    if (auto read = read_line(fields); !read)
+      return fail(located(format("{}: {}:{}", name, printable(*path), i + 1), read.error()));
+  }
+  return {};
+}
+
+Result<Allocation> read_slot_file(const Situation& situation, std::string_view name) {
+  plan::HostTable table;
+  Allocation allocation;
+  RANKRUN_TRY(read_lines_of(situation, name, [&](const std::vector<std::string_view>& fields) -> Result<> {
+    if (fields.size() > 1) return fail(format("{} is more than one host name", in_quotes(join(fields, " "))));
+    return table.add({.name = allocation.rank_order.emplace_back(fields[0])});
+  }));
+  if (table.hosts().empty())
+    return fail(format("{}: {} lists no host", name, in_quotes(*variable(situation, name))));
+  allocation.hosts = table.hosts();
+  return allocation;
+}
+
+Result<Allocation> allocation_of_slots(std::vector<std::string> slots) {
+  plan::HostTable table;
+  for (const std::string& host : slots) {
+    RANKRUN_TRY(table.add({.name = host}));
+  }
+  return Allocation{table.hosts(), std::move(slots)};
+}
+
+Result<std::string> find_command(const Situation& situation, std::string_view name,
+                                 const std::vector<std::optional<std::string>>& directories) {
+  std::vector<std::string> searched;
+  for (const auto& directory : directories) {
+    if (directory) searched.push_back(*directory);
+  }
+  const std::string path(situation.environment.get("PATH").value_or("/usr/bin:/bin"));
+  for (const std::string_view directory : split(path, ':')) searched.emplace_back(directory);
+  const auto self = os::file_status("/proc/self/exe");
+  for (const std::string& directory : searched) {
+    std::string candidate =
+        os::resolve_path(os::resolve_path(os::current_directory().value_or("."), directory), name);
+    // rankrun itself may be on PATH under a scheduler's command's name.
+    if (os::access_error(candidate, X_OK) == 0 && !os::is_same_file(os::file_status(candidate), self))
+      return candidate;
+  }
+  return fail(format("the scheduler's command {} was not found in PATH", name),
+              "Add its directory to PATH, or use --starter ssh.");
+}
+
+Result<std::string> output_of(const Situation& situation, const std::vector<std::string>& command) {
+  constexpr Duration kPatience = std::chrono::seconds(20);
+  RANKRUN_ASSIGN(os::Captured captured, os::run_and_capture({command[0], command, situation.environment},
+                                                            kPatience, plan::kMaxHostFileSize));
+  if (captured.wait_status == 0) return std::move(captured.output);
+  return fail(format("{} {}", command_text(command),
+                     captured.timed_out ? "gave no answer within " + seconds_text(kPatience)
+                                        : os::wait_status_text(captured.wait_status)),
+              printable(trim(captured.errors), 500));
+}
+
+Start start_by_arguments(const Situation& situation, std::vector<std::string> command,
+                         std::vector<std::string> node_variables) {
+  Start start{.method = {.name = std::string(base_name(command[0])),
+                         .command = std::move(command),
+                         .carriage = plan::Carriage::kNothing,
+                         .shell_parses = false},
+              .environment = situation.environment,
+              .node_variables = {.patterns = std::move(node_variables)}};
+  for (const char* name : {"TMPDIR", "CUDA_VISIBLE_DEVICES*", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+                           "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}) {
+    start.node_variables.patterns.emplace_back(name);
+  }
+  for (const auto& directory : {os::current_directory(situation.environment.get("PWD")).value_or(""),
+                                variable(situation, "HOME").value_or("")}) {
+    if (directory.starts_with('/')) start.method.ticket_directories.push_back(directory);
+  }
+  start.method.advice =
+      "The hosts need rankrun at the same path, this directory or your home shared, and TCP between them.\n"
+      "The reason may be only in the scheduler's log or the job's error file.";
+  return start;
+}
+
+bool is_same_host(std::string_view a, std::string_view b) {
+  if (a.size() > b.size()) std::swap(a, b);
+  const bool b_adds_domain = b.size() > a.size() && b[a.size()] == '.' && !os::Endpoint::from_address(b);
+  return lowercase(a) == lowercase(b_adds_domain ? b.substr(0, a.size()) : b);
+}
+
+}  // namespace rankrun::starters
