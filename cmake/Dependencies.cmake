@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(cereal REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # rankrun_link_library(NAME MODULE ARCHIVE...): target dep::NAME, static where an archive exists.
 function(rankrun_link_library name module)

@@ -83,7 +83,8 @@ class KeeperProcess {
 
   Result<> start(Rank rank) {
     const plan::Streams& streams = plan_.streams;
-    RANKRUN_ASSIGN(os::Command command, plan_.command_for(rank));
+    RANKRUN_ASSIGN(os::Command command, plan_.commands.command_for(rank));
+    plan_.add_wire_up_variables(command.environment, rank);
     RANKRUN_ASSIGN(const auto pmi, os::make_socket_pair(SOCK_STREAM));
     RANKRUN_ASSIGN(const os::Pipe output, make_output(streams.output_terminal));
     std::vector<int> agent_ends{pmi.first.get(), output.read.get()};
@@ -111,6 +112,7 @@ class KeeperProcess {
 
     RANKRUN_ASSIGN(const pid_t pid, os::spawn(command));
     running_[pid] = rank;
+    plan_.commands.confirm(rank, pid, command.standard[2]);
     tell({KeeperEvent::Kind::kStarted, rank, pid}, {}, agent_ends);
     return {};
   }

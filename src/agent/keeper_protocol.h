@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "os/spawn.h"
+#include "agent/rank_commands.h"
 #include "plan/job_spec.h"
 
 namespace rankrun::agent {
@@ -16,7 +16,8 @@ namespace rankrun::agent {
 // The keeper is forked, so it simply inherits this.
 struct KeeperPlan {
   std::vector<Rank> ranks;
-  std::function<Result<os::Command>(Rank)> command_for;
+  const RankCommands& commands;
+  std::function<void(Environment&, Rank)> add_wire_up_variables;
   plan::Streams streams;
   std::string directory;  // removed at the end, if it has been made
   bool keep_strays = false;

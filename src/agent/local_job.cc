@@ -21,8 +21,8 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobS
       output_(loop, logic_),
       input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)) {}
 
-Result<> LocalJob::prepare(std::vector<Error>& warnings) {
-  RANKRUN_ASSIGN(commands_, RankCommands::prepare(*spec_, host_, warnings));
+Result<> LocalJob::prepare(wire::Findings& findings) {
+  RANKRUN_ASSIGN(commands_, RankCommands::prepare(*spec_, host_, findings));
   return {};
 }
 
@@ -31,15 +31,13 @@ void LocalJob::start() {
   const std::string directory =
       os::resolve_path(commands_->temporary_root(), "rankrun-" + to_hex(os::random_bytes(8)));
   wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, directory);
-  const auto command_for = [this](Rank rank) {
-    auto command = commands_->command_for(rank);
-    if (command) wire_up_->add_variables(command->environment, rank);
-    return command;
+  const auto add_variables = [this](Environment& environment, Rank rank) {
+    wire_up_->add_variables(environment, rank);
   };
-  auto keeper = Keeper::start(
-      loop_, signals_,
-      {spec_->layout.ranks_on(host_.id).ids(), command_for, spec_->streams, directory, spec_->keep_strays},
-      *this);
+  auto keeper = Keeper::start(loop_, signals_,
+                              {spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
+                               spec_->streams, directory, spec_->keep_strays},
+                              *this);
   if (!keeper) {
     logic_.failed(std::nullopt, keeper.error());
     keeper_finished();

@@ -22,7 +22,7 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   job::HostJob& logic() { return logic_; }
 
  private:
-  Result<> prepare(std::vector<Error>& warnings) override;
+  Result<> prepare(wire::Findings& findings) override;
   void start() override;
   void signal(int number) override;
   void freeze(int pid) override;

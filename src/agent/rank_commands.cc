@@ -44,10 +44,11 @@ std::vector<os::LimitSetting> grant_limits(const std::vector<plan::SoftLimit>& w
 }  // namespace
 
 Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
-                                           std::vector<Error>& warnings) {
+                                           wire::Findings& findings) {
   RankCommands commands(spec, host);
+  RANKRUN_ASSIGN(commands.binding_, HostBinding::prepare(spec, host, findings.binding));
   RANKRUN_TRY(reserve_descriptors(commands.ranks_.size()));
-  const auto limits = grant_limits(spec.inherited.limits, warnings);
+  const auto limits = grant_limits(spec.inherited.limits, findings.warnings);
   for (const Rank rank : commands.ranks_.ids()) {
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
@@ -69,13 +70,23 @@ Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan
   return commands;
 }
 
+plan::RankPlace RankCommands::place_of(Rank rank) const {
+  return {rank, ranks_.position(rank), static_cast<uint32_t>(ranks_.size()),
+          spec_->layout.hosts().position(host_->id)};
+}
+
 Result<os::Command> RankCommands::command_for(Rank rank) const {
   os::Command command = programs_.at(spec_->program_of(rank));
-  plan::add_identity(command.environment, *spec_,
-                     {rank, ranks_.position(rank), static_cast<uint32_t>(ranks_.size()),
-                      spec_->layout.hosts().position(host_->id)});
-  if (const size_t slot = ranks_.position(rank); slot < host_->slot_cpus.size())
-    command.cpus = host_->slot_cpus[slot];
+  const plan::RankPlace place = place_of(rank);
+  for (const plan::VariableEdit& edit : binding_.variables(place)) {
+    if (edit.value) {
+      command.environment.set(edit.name, *edit.value);
+    } else {
+      command.environment.unset(edit.name);
+    }
+  }
+  plan::add_identity(command.environment, *spec_, place);
+  binding_.bind(command, place);
   return command;
 }
 

@@ -4,17 +4,18 @@
 #include <map>
 #include <vector>
 
-#include "os/spawn.h"
-#include "plan/rank_environment.h"
+#include "agent/host_binding.h"
+#include "wire/messages.h"
 
 namespace rankrun::agent {
 
 class RankCommands {
  public:
   static Result<RankCommands> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
-                                      std::vector<Error>& warnings);
+                                      wire::Findings& findings);
 
   Result<os::Command> command_for(Rank rank) const;
+  void confirm(Rank rank, int pid, int error_fd) const { binding_.confirm(place_of(rank), pid, error_fd); }
   // Where the job's temporary directory can be made.
   std::string temporary_root() const;
 
@@ -22,9 +23,12 @@ class RankCommands {
   RankCommands(const plan::JobSpec& spec, const plan::HostFacts& host)
       : spec_(&spec), host_(&host), ranks_(spec.layout.ranks_on(host.id)) {}
 
+  plan::RankPlace place_of(Rank rank) const;
+
   const plan::JobSpec* spec_;
   const plan::HostFacts* host_;
   IdSet ranks_;
+  HostBinding binding_;
   std::map<uint32_t, os::Command> programs_;  // those that have ranks here
 };
 

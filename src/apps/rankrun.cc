@@ -3,7 +3,6 @@
 
 #include "agent/agent_command.h"
 #include "agent/remote_agent.h"
-#include "base/version.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
 #include "os/host.h"
@@ -28,19 +27,12 @@ Result<> launch(const cli::Request& request, const Environment& caller) {
   frontend::Launch(*loop, *signals, request, std::move(*plan)).run();
 }
 
-Result<> run(const std::vector<std::string>& arguments) {
+Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
   if (!arguments.empty() && arguments[0] == agent::kAgentFlag)
     agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
   const Environment caller = os::own_environment();
-  RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line(arguments, caller));
-  switch (request.action) {
-    case cli::Request::Action::kHelp:
-      return print(cli::help_text());
-    case cli::Request::Action::kVersion:
-      return print(format("rankrun {}\n", version()));
-    case cli::Request::Action::kLaunch:
-      break;
-  }
+  RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line(invoked_as, arguments, caller));
+  if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));
   return launch(request, caller);
 }
 
@@ -49,7 +41,7 @@ Result<> run(const std::vector<std::string>& arguments) {
 
 int main(int argc, char** argv) {
   rankrun::os::fill_standard_descriptors();
-  const auto outcome = rankrun::run({argv + std::min(argc, 1), argv + argc});
+  const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(outcome.error()));
   return outcome.error().status;

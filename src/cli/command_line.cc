@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include "base/version.h"
 #include "cli/options.h"
 
 namespace rankrun::cli {
@@ -48,35 +49,9 @@ Result<> parse_option(Parsing& parsing, const std::vector<std::string>& argument
   }
 
   const Option* option = find_option(name);
-  if (option == nullptr) return unknown_option(name);
-  if (option->value.empty() && value) return fail(format("{} takes no value", name), std::string(kSeeHelp));
-  if (!option->value.empty() && !value) {
-    if (next == arguments.size()) return fail(format("{} needs a value: {} {}", name, name, option->value));
+  if (option != nullptr && !option->value.empty() && !value && next < arguments.size())
     value = arguments[next++];
-  }
-  auto applied = option->apply(parsing, value.value_or(""));
-  if (!applied) return fail(format("{} {}", name, applied.error().message), applied.error().advice);
-  return {};
-}
-
-}  // namespace
-
-Result<Request> parse_command_line(const std::vector<std::string>& arguments, const Environment& caller) {
-  Request request;
-  Parsing parsing{request, caller};
-  size_t next = 0;
-  while (next < arguments.size() && arguments[next].starts_with('-')) {
-    if (arguments[next] == "--") {
-      ++next;
-      break;
-    }
-    RANKRUN_TRY(parse_option(parsing, arguments, next));
-    if (request.action != Request::Action::kLaunch) return request;
-  }
-  if (next == arguments.size())
-    return fail("no program is named", "Try: rankrun -n 4 ./program. See rankrun --help.");
-  request.program.arguments.assign(arguments.begin() + static_cast<ptrdiff_t>(next), arguments.end());
-  return request;
+  return apply_option(parsing.request, parsing.caller, name, value);
 }
 
 std::string help_text() {
@@ -98,6 +73,44 @@ std::string help_text() {
   return text +
          "\nThe exit status is that of the first rank to fail or abort (128+S for signal S),\n"
          "or 124 time limit, 125 rankrun failed, 126 not executable, 127 not found.\n";
+}
+
+}  // namespace
+
+Result<> apply_option(Request& request, const Environment& caller, std::string_view name,
+                      std::optional<std::string_view> value) {
+  const Option* option = find_option(name);
+  if (option == nullptr) return unknown_option(name);
+  if (option->value.empty() && value) return fail(format("{} takes no value", name), std::string(kSeeHelp));
+  if (!option->value.empty() && !value)
+    return fail(format("{} needs a value: {} {}", name, name, option->value));
+  Parsing parsing{request, caller};
+  auto applied = option->apply(parsing, value.value_or(""));
+  if (!applied) return fail(format("{} {}", name, applied.error().message), applied.error().advice);
+  return {};
+}
+
+Result<Request> parse_command_line(std::string_view /*invoked_as*/, const std::vector<std::string>& arguments,
+                                   const Environment& caller, Request defaults) {
+  Request request = std::move(defaults);
+  Parsing parsing{request, caller};
+  size_t next = 0;
+  while (next < arguments.size() && arguments[next].starts_with('-')) {
+    if (arguments[next] == "--") {
+      ++next;
+      break;
+    }
+    RANKRUN_TRY(parse_option(parsing, arguments, next));
+    if (request.action != Request::Action::kLaunch) return request;
+  }
+  if (next == arguments.size())
+    return fail("no program is named", "Try: rankrun -n 4 ./program. See rankrun --help.");
+  request.program.arguments.assign(arguments.begin() + static_cast<ptrdiff_t>(next), arguments.end());
+  return request;
+}
+
+std::string information_text(const Request& request) {
+  return request.action == Request::Action::kVersion ? format("rankrun {}\n", version()) : help_text();
 }
 
 }  // namespace rankrun::cli

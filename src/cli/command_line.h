@@ -7,9 +7,16 @@
 
 namespace rankrun::cli {
 
-// `arguments` are those after rankrun's own name. Options end at the program's name, or at "--".
-Result<Request> parse_command_line(const std::vector<std::string>& arguments, const Environment& caller);
+// `invoked_as` is argv[0], and `arguments` follow it. Options end at the program's name, or at "--".
+// `defaults` is the request before any option is applied.
+Result<Request> parse_command_line(std::string_view invoked_as, const std::vector<std::string>& arguments,
+                                   const Environment& caller, Request defaults = {});
 
-std::string help_text();
+// Applies one of rankrun's own options, such as "--grace", as if it came last on the command line.
+Result<> apply_option(Request& request, const Environment& caller, std::string_view name,
+                      std::optional<std::string_view> value);
+
+// What --help and --version print.
+std::string information_text(const Request& request);
 
 }  // namespace rankrun::cli

@@ -64,7 +64,7 @@ constexpr auto kRankOptions = std::to_array<Option>({
 
 constexpr auto kStreamOptions = std::to_array<Option>({
     {"--label", "", "start each line with 'RANK: '",
-     [](Parsing& p, Text) { return turn_on(p.request.label); }},
+     [](Parsing& p, Text) { return store(p.request.label, text_value("%r: ")); }},
     {"--output", "PATTERN", "stdout to files: %r rank, %h host, %j job",
      [](Parsing& p, Text v) { return store(p.request.output_pattern, pattern_value(v)); }},
     {"--error", "PATTERN", "stderr to files",
@@ -115,10 +115,12 @@ constexpr auto kGeneralOptions = std::to_array<Option>({
 }  // namespace
 
 std::span<const OptionGroup> native_options() {
-  static constexpr auto kGroups = std::to_array<OptionGroup>({
+  static const auto kGroups = std::to_array<OptionGroup>({
       {"Ranks", kRankOptions},
       {"Input and output", kStreamOptions},
       {"Ending", kEndingOptions},
+      {"Policy and transports", policy_options()},
+      {"Finding out why", diagnosis_options()},
       {"Reaching hosts", kAgentOptions},
       {"General", kGeneralOptions},
   });

@@ -30,5 +30,8 @@ struct OptionGroup {
 };
 
 std::span<const OptionGroup> native_options();
+// Two of its groups.
+std::span<const Option> policy_options();
+std::span<const Option> diagnosis_options();
 
 }  // namespace rankrun::cli

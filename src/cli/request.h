@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/text.h"
+#include "cli/diagnosis_request.h"
+#include "cli/policy_request.h"
 #include "plan/job_spec.h"
 #include "plan/tree_settings.h"
 
@@ -42,7 +44,9 @@ struct Request {
   InputChoice input;
   std::string output_pattern;
   std::string error_pattern;
-  bool label = false;
+  std::string label;  // a pattern for the start of each line
+  bool errors_to_output = false;
+  bool append_to_files = false;
   bool line_buffered = false;
 
   std::optional<Duration> timeout;
@@ -54,6 +58,10 @@ struct Request {
   std::vector<std::string> ssh_command;
   plan::TreeSettings tree;  // all but the start method, which the starter gives
   bool verbose = false;
+  bool dry_run = false;
+
+  PolicyRequest policy;
+  DiagnosisRequest diagnosis;
 };
 
 }  // namespace rankrun::cli

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "frontend/dry_run.h"
+#include "frontend/explanation.h"
 #include "job/exit_rule.h"
 #include "os/limits.h"
 
@@ -25,7 +27,7 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
       request_(request),
       plan_(std::move(plan)),
       outputs_(
-          loop, request, *plan_.spec, [this] { advance(); },
+          loop, request, *plan_.spec, plan_.names, [this] { advance(); },
           [this](const Error& error) { on_failure(error); }),
       input_(
           loop, [this](wire::Input input) { send({kJob, std::move(input)}); },
@@ -66,7 +68,7 @@ void Launch::send(wire::Envelope envelope) {
 
 Result<> Launch::before_start() {
   log("every host is ready; starting the ranks");
-  RANKRUN_TRY(outputs_.open_files(plan_.names));
+  RANKRUN_TRY(outputs_.open_files());
   const plan::JobSpec& spec = *plan_.spec;
   if (spec.streams.input_inherited || spec.streams.input_ranks.empty()) return {};
   return input_.start(spec.layout.hosts_of(spec.streams.input_ranks));
@@ -78,6 +80,10 @@ void Launch::receive(wire::Envelope envelope) {
     outputs_.add(std::move(*output));
     give_credit();
     return;
+  }
+  if (const auto* prepared = std::get_if<wire::Prepared>(&envelope.message);
+      prepared != nullptr && plan_.spec->only_inspect) {
+    findings_[prepared->host] = prepared->findings;
   }
   if (const auto* taken = std::get_if<wire::InputTaken>(&envelope.message)) {
     input_.receive(*taken);
@@ -185,6 +191,10 @@ void Launch::wind_up() {
   winding_up_ = true;
   timer_.stop();
   outputs_.finish();
+  if (plan_.spec->only_inspect && status() == 0) {
+    if (request_.dry_run) outputs_.print(dry_run_text(request_, plan_, findings_));
+    if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
+  }
   say(supervisor_.verdict());
   log(format("the job has ended with status {}", status()));
   send({wire::kTree, wire::Shutdown{}});

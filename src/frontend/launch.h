@@ -48,6 +48,7 @@ class Launch final : private job::Console {
   agent::Agent agent_;
   job::TreeStart tree_start_;
   job::Supervisor supervisor_;
+  std::map<HostId, wire::Findings> findings_;
   job::Debt debt_;
   os::Timer timer_;
   os::Timer reader_timer_;

@@ -75,6 +75,8 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
                      .keep_going = request.keep_going,
                      .keep_strays = request.keep_strays};
   spec.host_names = launch.names.fold(spec.layout.hosts());
+  spec.policy = request.policy.input;
+  spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.universe_size = spec.layout.size();
   RANKRUN_ASSIGN(spec.programs.emplace_back(), describe_program(request.program, spec.layout.size(), caller));
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));

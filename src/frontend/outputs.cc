@@ -27,8 +27,13 @@ void describe_outputs(const cli::Request& request, plan::Streams& streams) {
   const bool on_terminal = request.output_pattern.empty() && os::is_terminal(STDOUT_FILENO);
   streams.output_terminal = on_terminal || request.line_buffered;
   streams.error_terminal = on_terminal && request.error_pattern.empty() && os::is_terminal(STDERR_FILENO);
-  streams.merged = request.output_pattern == request.error_pattern &&
-                   (!request.output_pattern.empty() || standard_streams_are_one());
+  const auto tells_streams_apart = [](const std::string& pattern) {
+    return plan::expand_pattern(pattern, {}) != plan::expand_pattern(pattern, {.is_error_stream = true});
+  };
+  const bool same_place = request.output_pattern == request.error_pattern &&
+                          !tells_streams_apart(request.output_pattern) &&
+                          (!request.output_pattern.empty() || standard_streams_are_one());
+  streams.merged = request.errors_to_output || (same_place && !tells_streams_apart(request.label));
   const os::TerminalSize size = on_terminal ? os::terminal_size(STDOUT_FILENO) : os::TerminalSize{};
   streams.terminal_rows = size.rows;
   streams.terminal_columns = size.columns;
@@ -39,25 +44,33 @@ Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, job::
         writer.write(destination, std::move(bytes));
       }) {}
 
-Outputs::Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec, os::Task on_progress,
-                 Failure on_failure)
+Outputs::Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec,
+                 const job::HostNames& names, os::Task on_progress, Failure on_failure)
     : request_(request),
       spec_(spec),
+      names_(names),
       on_failure_(std::move(on_failure)),
       main_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
       error_writer_(loop, std::move(on_progress), std::bind_front(&Outputs::on_write_error, this)),
       ticker_(loop, [this] { tick(); }) {
-  const bool one_rank = spec.layout.size() == 1;
+  const bool one_rank = spec.layout.size() == 1 && (spec.streams.merged || !standard_streams_are_one());
   standard_[0] = &add_sink({"standard output", STDOUT_FILENO}, main_writer_, one_rank);
   standard_[1] = standard_streams_are_one()
                      ? standard_[0]
                      : &add_sink({"standard error", STDERR_FILENO}, error_writer_, one_rank);
 }
 
+Result<std::string> Outputs::expand(const std::string& pattern, job::Source source) const {
+  const HostId host = spec_.layout.host_of(source.rank);
+  return plan::expand_pattern(pattern, {source.rank, spec_.layout.hosts().position(host), names_[host],
+                                        spec_.id, source.stream == wire::Stream::kError});
+}
+
 Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer, bool sole_source) {
   job::LineMerger::Options options{.sole_source = sole_source};
   if (destination.fd >= 0 && os::is_terminal(destination.fd)) options.patience = kTerminalPatience;
-  if (request_.label) options.label = [](job::Source source) { return format("{}: ", source.rank); };
+  if (!request_.label.empty())
+    options.label = [this](job::Source source) { return expand(request_.label, source).value_or(""); };
   return sinks_.emplace_back(std::move(destination), writer, std::move(options));
 }
 
@@ -69,7 +82,8 @@ Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<
   }
   os::make_parent_directories(path);
   // Without O_NONBLOCK, a FIFO that nobody reads would hang the launch.
-  RANKRUN_ASSIGN(os::Fd file, os::open_file(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_NONBLOCK));
+  RANKRUN_ASSIGN(os::Fd file, os::open_file(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK |
+                                                      (request_.append_to_files ? 0 : O_TRUNC)));
   const auto status = os::file_status(file.get());
   if (sinks_.size() > kMostOpenFiles && S_ISREG(status->st_mode)) file.close();
   Sink& sink = add_sink({path, file.get()}, main_writer_, false);
@@ -77,7 +91,7 @@ Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<
   return known[{status->st_dev, status->st_ino}] = &sink;
 }
 
-Result<> Outputs::open_files(const job::HostNames& names) {
+Result<> Outputs::open_files() {
   if (request_.output_pattern.empty() && request_.error_pattern.empty()) return {};
   std::map<FileId, Sink*> known;
   for (Sink* sink : standard_) {
@@ -89,10 +103,7 @@ Result<> Outputs::open_files(const job::HostNames& names) {
     std::string last_path;
     Sink* sink = nullptr;
     for (Rank rank = 0; !pattern.empty() && rank < spec_.layout.size(); ++rank) {
-      const HostId host = spec_.layout.host_of(rank);
-      RANKRUN_ASSIGN(
-          const std::string path,
-          plan::expand_pattern(pattern, {rank, spec_.layout.hosts().position(host), names[host], spec_.id}));
+      RANKRUN_ASSIGN(const std::string path, expand(pattern, {rank, static_cast<wire::Stream>(stream)}));
       if (std::exchange(last_path, path) != path) {
         RANKRUN_ASSIGN(sink, sink_for_file(path, known));
       }

@@ -25,13 +25,15 @@ class Outputs {
   using Failure = std::function<void(const Error&)>;
 
   // `on_progress` follows a false answer from has_room() or is_written(), when asking again may do.
-  Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec, os::Task on_progress,
-          Failure on_failure);
+  Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec, const job::HostNames& names,
+          os::Task on_progress, Failure on_failure);
 
   // Makes or empties the files.
-  Result<> open_files(const job::HostNames& names);
+  Result<> open_files();
 
   void add(wire::Output output);
+  // rankrun's own text, on stdout and on stderr.
+  void print(std::string text) { standard_[0]->merger.interject(std::move(text)); }
   void say(const Error& note);
   // On a terminal, a line that rewrites itself; elsewhere, one line for each wait.
   void show_waiting(const std::string& text);
@@ -54,6 +56,7 @@ class Outputs {
   };
   using FileId = std::pair<uint64_t, uint64_t>;
 
+  Result<std::string> expand(const std::string& pattern, job::Source source) const;
   Sink& add_sink(Destination destination, BackgroundWriter& writer, bool sole_source);
   Result<Sink*> sink_for_file(const std::string& path, std::map<FileId, Sink*>& known);
   void on_write_error(const Destination& destination, int error_number);
@@ -61,6 +64,7 @@ class Outputs {
 
   const cli::Request& request_;
   const plan::JobSpec& spec_;
+  const job::HostNames& names_;
   Failure on_failure_;
   BackgroundWriter main_writer_;
   BackgroundWriter error_writer_;  // apart, so that messages pass a stdout that is blocked

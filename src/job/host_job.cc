@@ -40,7 +40,7 @@ void HostJob::receive(const wire::Message& message) {
 
 void HostJob::prepare() {
   wire::Prepared prepared{host_};
-  if (auto checked = ranks_.prepare(prepared.warnings); !checked)
+  if (auto checked = ranks_.prepare(prepared.findings); !checked)
     prepared.problem = std::move(checked.error());
   report(std::move(prepared));
 }

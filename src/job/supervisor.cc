@@ -67,14 +67,14 @@ void Supervisor::say_folded(const std::map<Error, IdSet>& reports, std::string_v
 void Supervisor::on_prepared(const wire::Prepared& prepared) {
   unprepared_.remove(prepared.host);
   if (prepared.problem) problems_[*prepared.problem].add(prepared.host);
-  for (const Error& warning : prepared.warnings) warnings_[warning].add(prepared.host);
+  for (const Error& warning : prepared.findings.warnings) warnings_[warning].add(prepared.host);
   if (!unprepared_.empty()) return;
-  if (!problems_.empty()) {
+  notice_.end();
+  if (problems_.empty()) say_folded(warnings_, "warning: ");
+  if (!problems_.empty() || spec_->only_inspect) {
     finish();
     return;
   }
-  notice_.end();
-  say_folded(warnings_, "warning: ");
   if (auto ready = console_.before_start(); !ready) {
     cause_ = std::move(ready.error());
     finish();

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "plan/binding_request.h"
 #include "plan/layout.h"
+#include "plan/policy_input.h"
 
 namespace rankrun::plan {
 
@@ -80,11 +82,14 @@ struct JobSpec {
   std::string starter;
   std::string scheduler;  // whose allocation this is; empty outside one
   NodeVariables node_variables;
+  PolicyInput policy;
+  BindingRequest binding;
   Streams streams;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
   uint32_t universe_size = 0;
   bool keep_going = false;
   bool keep_strays = false;
+  bool only_inspect = false;  // no rank will start: --explain, --dry-run
 
   // The index of the program that `rank` runs.
   uint32_t program_of(Rank rank) const {
@@ -94,8 +99,8 @@ struct JobSpec {
   }
 
   void serialize(auto& archive) {
-    archive(id, programs, layout, host_names, inherited, starter, scheduler, node_variables, streams,
-            fabric_key, universe_size, keep_going, keep_strays);
+    archive(id, programs, layout, host_names, inherited, starter, scheduler, node_variables, policy, binding,
+            streams, fabric_key, universe_size, keep_going, keep_strays, only_inspect);
   }
 };
 

@@ -15,6 +15,7 @@ struct PatternValues {
   uint32_t node = 0;
   std::string_view host;
   std::string_view job;
+  bool is_error_stream = false;
 };
 
 Result<std::string> expand_pattern(std::string_view pattern, const PatternValues& values);

@@ -85,12 +85,20 @@ struct Prepare {
   void serialize(auto& archive) { archive(spec); }
 };
 
+// What a host learns while it prepares, beyond whether it can run the job.
+struct Findings {
+  std::vector<Error> warnings;
+  plan::PolicyFindings policy;
+  plan::BindingFindings binding;
+  void serialize(auto& archive) { archive(warnings, policy, binding); }
+};
+
 // Up. The texts do not name the host, so that equal ones from many hosts can be shown once.
 struct Prepared {
   HostId host = 0;
   std::optional<Error> problem;
-  std::vector<Error> warnings;
-  void serialize(auto& archive) { archive(host, problem, warnings); }
+  Findings findings;
+  void serialize(auto& archive) { archive(host, problem, findings); }
 };
 
 // Down.

@@ -1,12 +1,12 @@
-"""Every benchmark, with its goal. To add one, add a row."""
+"""Launches on one host and over ssh."""
 
 from collections.abc import Callable
 
 from programs import MPI_BUILDS, program
 
-from .gauges import Gauge, abort_over_launch, idle_cpu_percent, peak_megabytes
-from .launchers import ALL_PEERS, BARE, HYDRA_4, HYDRA_5, HYDRAS, MPIRUN_4, Shape
-from .race import Output, Race
+from ..gauges import Gauge, abort_over_launch, idle_cpu_percent, peak_megabytes
+from ..launchers import ALL_PEERS, BARE, HYDRA_4, HYDRA_5, HYDRAS, MPIRUN_4, Shape
+from ..race import Output, Race
 
 LINES_IN_100_MB = 1_250_000
 # Lines that are whole come in four kinds, one for each rank.

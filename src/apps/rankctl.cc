@@ -1,0 +1,12 @@
+// Looks at jobs, policies and hosts.
+#include <unistd.h>
+
+#include "ctl/commands.h"
+#include "os/fd.h"
+
+int main(int argc, char** argv) {
+  const auto status = rankrun::ctl::run_policy({argv + std::min(argc, 2), argv + argc});
+  if (status) return *status;
+  rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));
+  return status.error().status;
+}

@@ -1,0 +1,80 @@
+#include "base/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+
+namespace rankrun {
+namespace {
+
+using Library = nlohmann::ordered_json;
+
+Library to_library(const Json& json) {
+  if (const auto* items = json.as<Json::Array>()) {
+    Library array = Library::array();
+    for (const Json& item : *items) array.push_back(to_library(item));
+    return array;
+  }
+  if (const auto* members = json.as<Json::Object>()) {
+    Library::object_t object;
+    // Appended, since the library's own insertion searches every earlier member.
+    for (const auto& [name, member] : *members) object.emplace_back(name, to_library(member));
+    return object;
+  }
+  if (const auto* text = json.as<std::string>()) return *text;
+  if (const auto* whole = json.as<int64_t>()) return *whole;
+  if (const auto* number = json.as<double>()) return *number;
+  if (const auto* flag = json.as<bool>()) return *flag;
+  return nullptr;
+}
+
+Json from_library(const nlohmann::json& value) {
+  if (value.is_array()) {
+    Json::Array items;
+    for (const auto& item : value) items.push_back(from_library(item));
+    return items;
+  }
+  if (value.is_object()) {
+    Json::Object members;
+    for (auto member = value.begin(); member != value.end(); ++member)
+      members.emplace_back(member.key(), from_library(*member));
+    return members;
+  }
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number_integer()) return value.get<int64_t>();
+  if (value.is_number()) return value.get<double>();
+  if (value.is_boolean()) return value.get<bool>();
+  return {};
+}
+
+}  // namespace
+
+Result<Json> Json::parse(std::string_view text) {
+  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
+    if (static_cast<size_t>(depth) > kMaxJsonDepth)
+      throw std::length_error(format("it nests more than {} deep", kMaxJsonDepth));
+    return true;
+  };
+  try {
+    return from_library(nlohmann::json::parse(text, limit_depth));
+  } catch (const std::exception& exception) {
+    const std::string_view reason = exception.what();  // after the library's "[json.exception...] "
+    return fail("not valid JSON: " + printable(trim(reason.substr(reason.find(']') + 1))));
+  }
+}
+
+std::string Json::text() const {
+  return to_library(*this).dump(2, ' ', false, Library::error_handler_t::replace) + "\n";
+}
+
+const Json& Json::operator[](std::string_view name) const {
+  static const Json missing;
+  if (const auto* members = as<Object>()) {
+    for (const auto& [key, member] : *members) {
+      if (key == name) return member;
+    }
+  }
+  return missing;
+}
+
+}  // namespace rankrun

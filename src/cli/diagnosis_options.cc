@@ -1,0 +1,7 @@
+#include "cli/options.h"
+
+namespace rankrun::cli {
+
+std::span<const Option> diagnosis_options() { return {}; }
+
+}  // namespace rankrun::cli

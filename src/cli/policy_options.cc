@@ -1,0 +1,7 @@
+#include "cli/options.h"
+
+namespace rankrun::cli {
+
+std::span<const Option> policy_options() { return {}; }
+
+}  // namespace rankrun::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "frontend/launch_plan.h"
+
+namespace rankrun::frontend {
+
+// What --explain prints, from what each host found.
+std::string explanation_text(const cli::Request& request, const LaunchPlan& launch,
+                             const std::map<HostId, wire::Findings>& findings);
+
+}  // namespace rankrun::frontend
