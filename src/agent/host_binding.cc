@@ -9,6 +9,8 @@ Result<HostBinding> HostBinding::prepare(const plan::JobSpec& /*spec*/, const pl
   return binding;
 }
 
+void HostBinding::agree(const plan::BindingAgreement& /*agreement*/) {}
+
 std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& /*place*/) const { return {}; }
 
 void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const {

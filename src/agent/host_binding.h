@@ -13,6 +13,8 @@ class HostBinding {
   static Result<HostBinding> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
                                      plan::BindingFindings& findings);
 
+  void agree(const plan::BindingAgreement& agreement);
+
   // The variables that follow from a rank's place. The policy and --env come after them.
   std::vector<plan::VariableEdit> variables(const plan::RankPlace& place) const;
   void bind(os::Command& command, const plan::RankPlace& place) const;

@@ -26,7 +26,8 @@ Result<> LocalJob::prepare(wire::Findings& findings) {
   return {};
 }
 
-void LocalJob::start() {
+void LocalJob::start(const wire::Start& order) {
+  commands_->agree(order.agreement);
   // The name cannot be guessed, so no other user can take it first.
   const std::string directory =
       os::resolve_path(commands_->temporary_root(), "rankrun-" + to_hex(os::random_bytes(8)));

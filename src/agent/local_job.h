@@ -23,7 +23,7 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
 
  private:
   Result<> prepare(wire::Findings& findings) override;
-  void start() override;
+  void start(const wire::Start& order) override;
   void signal(int number) override;
   void freeze(int pid) override;
   void end(bool kill) override;

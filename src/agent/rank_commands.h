@@ -14,6 +14,7 @@ class RankCommands {
   static Result<RankCommands> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
                                       wire::Findings& findings);
 
+  void agree(const plan::BindingAgreement& agreement) { binding_.agree(agreement); }
   Result<os::Command> command_for(Rank rank) const;
   void confirm(Rank rank, int pid, int error_fd) const { binding_.confirm(place_of(rank), pid, error_fd); }
   // Where the job's temporary directory can be made.

@@ -17,9 +17,9 @@ void HostJob::receive(const wire::Message& message) {
     ranks_.resume_output();
   } else if (std::holds_alternative<wire::Prepare>(message)) {
     prepare();
-  } else if (std::holds_alternative<wire::Start>(message)) {
+  } else if (const auto* start = std::get_if<wire::Start>(&message)) {
     started_ = true;
-    ranks_.start();
+    ranks_.start(*start);
   } else if (const auto* signal = std::get_if<wire::Signal>(&message)) {
     if (started_) ranks_.signal(signal->number);
   } else if (const auto* order = std::get_if<wire::End>(&message)) {

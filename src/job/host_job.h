@@ -18,7 +18,7 @@ class Ranks {
   virtual ~Ranks() = default;
   // Checks all that can be known before a rank starts.
   virtual Result<> prepare(wire::Findings& findings) = 0;
-  virtual void start() = 0;
+  virtual void start(const wire::Start& order) = 0;
   virtual void signal(int number) = 0;
   // Stops a rank without closing its connections, which its peers would report as their own failure.
   virtual void freeze(int pid) = 0;

@@ -66,6 +66,7 @@ void Supervisor::say_folded(const std::map<Error, IdSet>& reports, std::string_v
 
 void Supervisor::on_prepared(const wire::Prepared& prepared) {
   unprepared_.remove(prepared.host);
+  if (prepared.host == spec_->layout.host_of(0)) start_order_.agreement = prepared.findings.binding.agreement;
   if (prepared.problem) problems_[*prepared.problem].add(prepared.host);
   for (const Error& warning : prepared.findings.warnings) warnings_[warning].add(prepared.host);
   if (!unprepared_.empty()) return;
@@ -83,7 +84,7 @@ void Supervisor::on_prepared(const wire::Prepared& prepared) {
   phase_ = Phase::kRunning;
   phase_ends_at_.reset();
   started_ = true;
-  send(wire::Start{});
+  send(start_order_);
 }
 
 void Supervisor::on_failure(const wire::Failure& failure, Instant now) {

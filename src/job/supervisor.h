@@ -64,6 +64,7 @@ class Supervisor {
   Phase phase_ = Phase::kPreparing;
   bool started_ = false;
   bool hurried_ = false;
+  wire::Start start_order_;
   IdSet unprepared_;
   IdSet alive_;
   IdSet undrained_;

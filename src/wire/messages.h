@@ -103,7 +103,8 @@ struct Prepared {
 
 // Down.
 struct Start {
-  void serialize(auto& /*archive*/) {}
+  plan::BindingAgreement agreement;
+  void serialize(auto& archive) { archive(agreement); }
 };
 
 // Down. SIGSTOP and SIGCONT go to every process of the job, others to the ranks alone.
