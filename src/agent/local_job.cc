@@ -18,7 +18,9 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobS
       host_(std::move(host)),
       on_ended_(std::move(on_ended)),
       logic_(spec, host_.id, *this, std::move(report)),
-      output_(loop, logic_),
+      watch_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),
+      singleton_watch_(loop, *spec_, logic_),
+      output_(loop, logic_, watch_),
       input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)) {}
 
 Result<> LocalJob::prepare(wire::Findings& findings) {
@@ -27,11 +29,12 @@ Result<> LocalJob::prepare(wire::Findings& findings) {
 }
 
 void LocalJob::start(const wire::Start& order) {
+  watch_.begin();
   commands_->agree(order.agreement);
   // The name cannot be guessed, so no other user can take it first.
   const std::string directory =
       os::resolve_path(commands_->temporary_root(), "rankrun-" + to_hex(os::random_bytes(8)));
-  wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, directory);
+  wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, watch_, directory);
   const auto add_variables = [this](Environment& environment, Rank rank) {
     wire_up_->add_variables(environment, rank);
   };
@@ -46,6 +49,11 @@ void LocalJob::start(const wire::Start& order) {
   }
   keeper_ = std::move(*keeper);
   earlier_memory_kills_ = os::out_of_memory_kills();
+  if (!host_.is_remote) return;
+  control_port_ = ControlPort::open(loop_, spec_->id, [this](wire::Query query) {
+    query.from = host_.id;
+    logic_.report(std::move(query));
+  });
 }
 
 void LocalJob::signal(int number) {
@@ -55,17 +63,42 @@ void LocalJob::signal(int number) {
 // Not through the keeper, which may be busy starting ranks.
 void LocalJob::freeze(int pid) { kill(-pid, SIGSTOP); }
 
+bool LocalJob::is_dying(int pid) {
+  const auto process = os::process_status(pid);
+  return !process || process->is_exiting;
+}
+
 void LocalJob::end(bool kill) {
   killing_ |= kill;
   keeper_->order({kill ? KeeperOrder::Kind::kKill : KeeperOrder::Kind::kTerminate});
 }
 
 void LocalJob::wire_up(const wire::Message& message) {
-  if (wire_up_) wire_up_->receive(message);
+  if (const auto* survey = std::get_if<wire::Survey>(&message)) {
+    watch_.survey(*survey);
+  } else if (const auto* answer = std::get_if<wire::Answer>(&message)) {
+    if (control_port_) control_port_->answer(*answer);
+  } else if (const auto* signal = std::get_if<wire::Signal>(&message)) {
+    signal_chosen(*signal);
+  } else if (wire_up_) {
+    wire_up_->receive(message);
+  }
+}
+
+void LocalJob::signal_chosen(const wire::Signal& signal) const {
+  // These cannot be caught, so a wrapper script could not pass them on.
+  const bool to_group = signal.number == SIGKILL || signal.number == SIGSTOP || signal.number == SIGCONT;
+  for (const Rank rank : spec_->layout.ranks_on(host_.id).common(signal.ranks).ids()) {
+    const wire::RankView view = logic_.view_of(rank);
+    if (view.pid != 0 && view.stage != wire::RankStage::kExited)
+      kill(to_group ? -view.pid : view.pid, signal.number);
+  }
 }
 
 void LocalJob::rank_started(Rank rank, int pid, Keeper::RankStreams streams) {
   logic_.started(rank, pid);
+  watch_.started(rank);
+  singleton_watch_.rank_started(rank, pid);
   wire_up_->connect(rank, std::move(streams.pmi));
   output_.add(rank, wire::Stream::kOutput, std::move(streams.output));
   output_.add(rank, wire::Stream::kError, std::move(streams.errors));
@@ -91,13 +124,16 @@ void LocalJob::rank_exited(const KeeperEvent& exit) {
   wire_up_->disconnect(exit.rank);
   input_.remove(exit.rank);
   const bool signaled = WIFSIGNALED(exit.status);
-  logic_.exited(exit.rank,
-                {signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status), evidence_for(exit)});
+  const job::RankExit outcome{signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status),
+                              evidence_for(exit)};
+  watch_.exited(exit.rank, outcome, Duration(0), static_cast<uint64_t>(exit.peak_memory_kib));
+  logic_.exited(exit.rank, outcome);
 }
 
 void LocalJob::keeper_finished() {
   input_.remove_all();
-  logic_.all_ended();
+  logic_.all_ended({.ranks = spec_->keeps_records ? watch_.views() : std::vector<wire::RankView>(),
+                    .singleton_finding = singleton_watch_.finding()});
   output_.drain();
   on_ended_();
 }

@@ -4,10 +4,12 @@
 #include <memory>
 #include <optional>
 
+#include "agent/control_port.h"
 #include "agent/keeper.h"
 #include "agent/rank_commands.h"
 #include "agent/rank_input.h"
 #include "agent/rank_output.h"
+#include "agent/singleton_watch.h"
 #include "agent/wire_up.h"
 #include "job/host_job.h"
 
@@ -26,6 +28,7 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   void start(const wire::Start& order) override;
   void signal(int number) override;
   void freeze(int pid) override;
+  bool is_dying(int pid) override;
   void end(bool kill) override;
   void resume_output() override { output_.resume(); }
   void feed_input(const Shared<std::string>& bytes) override { input_.feed(bytes); }
@@ -36,6 +39,7 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   void keeper_failed(std::optional<Rank> rank, const Error& error) override { logic_.failed(rank, error); }
   void keeper_finished() override;
 
+  void signal_chosen(const wire::Signal& signal) const;
   std::string evidence_for(const KeeperEvent& exit) const;
 
   os::Loop& loop_;
@@ -44,6 +48,9 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   plan::HostFacts host_;
   os::Task on_ended_;
   job::HostJob logic_;
+  RankWatch watch_;
+  SingletonWatch singleton_watch_;
+  std::unique_ptr<ControlPort> control_port_;
   RankOutput output_;
   RankInput input_;
   std::optional<RankCommands> commands_;

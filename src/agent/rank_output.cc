@@ -34,6 +34,7 @@ void RankOutput::read(Source& source) {
   const auto buffer = os::scratch_buffer();
   const os::Transfer got = os::read_some(source.watch.fd(), buffer);
   if (got.size > 0) {
+    watch_.wrote(source.rank);
     source.is_mid_line = buffer[got.size - 1] != '\n';
     job_.output({source.rank, source.stream, std::string(buffer.data(), got.size)});
   }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <list>
 
+#include "agent/rank_watch.h"
 #include "job/host_job.h"
 #include "os/loop.h"
 
@@ -11,7 +12,7 @@ namespace rankrun::agent {
 
 class RankOutput {
  public:
-  RankOutput(os::Loop& loop, job::HostJob& job) : loop_(loop), job_(job) {}
+  RankOutput(os::Loop& loop, job::HostJob& job, RankWatch& watch) : loop_(loop), job_(job), watch_(watch) {}
 
   void add(Rank rank, wire::Stream stream, os::Fd fd);
   void resume();
@@ -37,6 +38,7 @@ class RankOutput {
 
   os::Loop& loop_;
   job::HostJob& job_;
+  RankWatch& watch_;
   std::list<Source> sources_;
   std::deque<Source*> waiting_;
   size_t enlarged_count_ = 0;

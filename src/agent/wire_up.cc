@@ -12,11 +12,12 @@ constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-               std::string directory)
+               RankWatch& watch, std::string directory)
     : loop_(loop),
       spec_(spec),
       host_(host.id),
       job_(job),
+      watch_(watch),
       directory_(std::move(directory)),
       pmi_(spec, host.id, *this),
       sockets_(loop,
@@ -40,6 +41,7 @@ void WireUp::disconnect(Rank rank) {
 void WireUp::receive(const wire::Message& message) {
   if (const auto* fence = std::get_if<wire::Fence>(&message)) {
     if (fence->protocol == wire::Protocol::kPmi) {
+      for (const Rank rank : spec_.layout.ranks_on(host_).ids()) job_.set_waiting(rank, false);
       pmi_.complete_fence(*fence->data);
     } else {
       pmix_->complete_fence(fence->ranks, *fence->data);
@@ -52,6 +54,16 @@ void WireUp::receive(const wire::Message& message) {
   } else if (const auto* answer = std::get_if<wire::ModexReply>(&message)) {
     pmix_->complete_fetch(answer->ticket, answer->status, answer->data);
   }
+}
+
+void WireUp::joined(Rank rank) {
+  job_.joined(rank, pmi_.protocol_of(rank));
+  watch_.joined(rank);
+}
+
+void WireUp::entered_fence(Rank rank) {
+  job_.set_waiting(rank, true);
+  job_.entered_fence(rank);
 }
 
 void WireUp::aborted(Rank rank, std::optional<int> code, std::string_view message) {
@@ -72,7 +84,9 @@ std::optional<std::string> WireUp::topology_file() {
 }
 
 void WireUp::pmix_joined(Rank rank) {
-  job_.joined(rank);
+  job_.joined(rank, "PMIx");
+  job_.needs_peers(rank);
+  watch_.joined(rank);
   // libpmix keeps to itself who is in a fence, but every MPI library enters one as it starts.
   job_.entered_fence(rank);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "agent/pmi_sockets.h"
+#include "agent/rank_watch.h"
 #include "job/host_job.h"
 #include "pmi/server.h"
 #include "pmix/service.h"
@@ -15,7 +16,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
  public:
   // `directory` is made if a library needs it.
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-         std::string directory);
+         RankWatch& watch, std::string directory);
   ~WireUp() override;
 
   void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
@@ -26,14 +27,16 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
 
  private:
   void reply(Rank rank, std::string_view bytes) override { sockets_.send(rank, bytes); }
-  void joined(Rank rank) override { job_.joined(rank); }
-  void entered_fence(Rank rank) override { job_.entered_fence(rank); }
+  void joined(Rank rank) override;
+  void asked_for_layout(Rank rank) override { job_.needs_peers(rank); }
+  void entered_fence(Rank rank) override;
   void finalized(Rank rank) override { job_.finalized(rank); }
   void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
   void fence_filled(std::string data) override;
   std::optional<std::string> topology_file() override;
 
   void pmix_joined(Rank rank) override;
+  void pmix_waits(Rank rank, bool is_in_fence) override { job_.set_waiting(rank, is_in_fence); }
   void pmix_finalized(Rank rank) override { job_.finalized(rank); }
   void pmix_aborted(Rank rank, int code, const std::string& message) override {
     job_.aborted(rank, code, message);
@@ -47,6 +50,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   const plan::JobSpec& spec_;
   HostId host_;
   job::HostJob& job_;
+  RankWatch& watch_;
   std::string directory_;
   bool directory_made_ = false;
   pmi::Server pmi_;

@@ -5,7 +5,7 @@
 #include "os/fd.h"
 
 int main(int argc, char** argv) {
-  const auto status = rankrun::ctl::run_policy({argv + std::min(argc, 2), argv + argc});
+  const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));
   return status.error().status;

@@ -1,10 +1,14 @@
 #include "frontend/launch.h"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "frontend/dry_run.h"
 #include "frontend/explanation.h"
+#include "frontend/report_file.h"
 #include "job/exit_rule.h"
+#include "os/clock.h"
 #include "os/limits.h"
 
 namespace rankrun::frontend {
@@ -20,12 +24,20 @@ agent::TreeSetup with_log(agent::TreeSetup setup, std::function<void(const std::
   return setup;
 }
 
+LaunchPlan with_records(LaunchPlan plan, const cli::Request& request) {
+  if (!request.verbose && request.diagnosis.report_file.empty()) return plan;
+  plan::JobSpec spec = *plan.spec;
+  spec.keeps_records = true;
+  plan.spec = Shared(std::move(spec));
+  return plan;
+}
+
 }  // namespace
 
 Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan)
     : loop_(loop),
       request_(request),
-      plan_(std::move(plan)),
+      plan_(with_records(std::move(plan), request)),
       outputs_(
           loop, request, *plan_.spec, plan_.names, [this] { advance(); },
           [this](const Error& error) { on_failure(error); }),
@@ -45,6 +57,10 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
           launched_at_),
       supervisor_(kJob, plan_.spec, plan_.names, {request.tree.start_timeout, request.grace, request.timeout},
                   *this),
+      diagnosis_(
+          loop, request, plan_.spec, plan_.names, supervisor_, outputs_,
+          {[this](wire::Message message) { send({kJob, std::move(message)}); }, [this] { advance(); }}),
+      milestones_{.planned = os::uptime()},
       timer_(loop, [this] { on_time(); }),
       reader_timer_(loop, [this] { check_reader(); }) {
   signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
@@ -66,7 +82,23 @@ void Launch::send(wire::Envelope envelope) {
   loop_.defer([this, envelope = std::move(envelope)]() mutable { agent_.from_parent(std::move(envelope)); });
 }
 
+void Launch::say(const Error& note) {
+  if (!job_begun_ && !start_cause_ && tree_start_.result().value_or(0) != 0)
+    start_cause_ = job::Cause{note, "start"};
+  outputs_.say(note);
+}
+
+bool Launch::examine() {
+  diagnosis_.examine_condemned_job();
+  return true;
+}
+
 Result<> Launch::before_start() {
+  if (!request_.diagnosis.report_file.empty()) {
+    RANKRUN_TRY(check_report_path(request_.diagnosis.report_file));
+  }
+  milestones_.ready = os::uptime();
+  diagnosis_.job_started();
   log("every host is ready; starting the ranks");
   RANKRUN_TRY(outputs_.open_files());
   const plan::JobSpec& spec = *plan_.spec;
@@ -77,10 +109,12 @@ Result<> Launch::before_start() {
 void Launch::receive(wire::Envelope envelope) {
   if (auto* output = std::get_if<wire::Output>(&envelope.message)) {
     debt_.add(job::cost_of(*output));
+    diagnosis_.note_activity();
     outputs_.add(std::move(*output));
     give_credit();
     return;
   }
+  if (diagnosis_.receive(envelope.message)) return;
   if (const auto* prepared = std::get_if<wire::Prepared>(&envelope.message);
       prepared != nullptr && plan_.spec->only_inspect) {
     findings_[prepared->host] = prepared->findings;
@@ -104,7 +138,7 @@ void Launch::on_signal(os::CaughtSignal caught) {
   if (os::is_ending_signal(caught.number)) {
     interrupted_at_terminal_ |= caught.number == SIGINT && caught.from_terminal;
     if (winding_up_ && hurried_ && caught.number == SIGINT) reader_given_up_ = true;
-    if (winding_up_ && !outputs_.is_written()) late_status_ = kStatusSignalBase + caught.number;
+    if (winding_up_ && !outputs_.is_written()) late_cause_ = job::explain_interruption(caught.number);
     hurried_ = true;
     tree_start_.cancel(job::explain_interruption(caught.number));
     if (job_begun_) supervisor_.interrupt(caught.number, os::now());
@@ -113,6 +147,7 @@ void Launch::on_signal(os::CaughtSignal caught) {
     // Two turns later: the order passes to the agent, and from there to the local job.
     loop_.defer([this] { loop_.defer(os::stop_self); });
   } else {
+    if (caught.number == SIGCONT) diagnosis_.note_activity();
     supervisor_.forward_signal(caught.number);
   }
   advance();
@@ -123,7 +158,7 @@ void Launch::on_failure(const Error& error) {
     supervisor_.fail(error, os::now());
   } else {
     say(error);
-    if (!late_status_) late_status_ = error.status;
+    if (!late_cause_) late_cause_ = job::Cause{error};
   }
   advance();
 }
@@ -159,8 +194,10 @@ void Launch::check_reader() {
 
 // Takes whatever step the last event has made possible.
 void Launch::advance() {
-  if (!job_begun_ && tree_start_.result() == 0) {
+  if (!job_begun_ && supervisor_.is_over()) tree_start_.cancel(supervisor_.verdict());  // by rankctl kill
+  if (!job_begun_ && !supervisor_.is_over() && tree_start_.result() == 0) {
     job_begun_ = true;
+    milestones_.agents_up = os::uptime();
     log("every agent is up");
     supervisor_.begin(launched_at_, os::now());
   }
@@ -195,18 +232,33 @@ void Launch::wind_up() {
     if (request_.dry_run) outputs_.print(dry_run_text(request_, plan_, findings_));
     if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
   }
-  say(supervisor_.verdict());
+  milestones_.ended = os::uptime();
+  if (const auto warning = diagnosis_.singleton_warning()) say(*warning);
+  if (job_begun_) say(supervisor_.verdict());
+  if (request_.verbose) log("phases: " + job::phases_text(record()));
   log(format("the job has ended with status {}", status()));
   send({wire::kTree, wire::Shutdown{}});
+}
+
+job::JobRecord Launch::record() const {
+  std::optional<job::Cause> cause = job_begun_ ? supervisor_.first_cause() : start_cause_;
+  if (late_cause_ && (!cause || cause->status == 0)) cause = late_cause_;
+  const int64_t began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000;
+  return {diagnosis_.final_view(), plan_.spec->starter, began_at_ms, milestones_, status(), cause};
 }
 
 int Launch::status() const {
   const int first =
       job_begun_ ? supervisor_.verdict().status : tree_start_.result().value_or(kStatusOwnFailure);
-  return first != 0 ? first : late_status_.value_or(0);
+  return first != 0 || !late_cause_ ? first : late_cause_->status;
 }
 
 void Launch::exit() {
+  if (const std::string& path = request_.diagnosis.report_file; !path.empty()) {
+    const auto written = write_report(path, record());
+    if (!written && check_report_path(path)) os::write_all(STDERR_FILENO, render(written.error()));
+    if (!written && !late_cause_) late_cause_ = job::Cause{written.error()};
+  }
   // Only a command that dies of Ctrl-C makes the shell leave the loop or script that it is in.
   if (interrupted_at_terminal_ && status() == kStatusSignalBase + SIGINT) os::die_of(SIGINT);
   os::exit_now(status());

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "agent/agent.h"
+#include "frontend/diagnosis.h"
 #include "frontend/input_forwarder.h"
 #include "frontend/launch_plan.h"
 #include "frontend/outputs.h"
@@ -23,7 +24,8 @@ class Launch final : private job::Console {
  private:
   void send(wire::Envelope envelope) override;
   Result<> before_start() override;
-  void say(const Error& note) override { outputs_.say(note); }
+  bool examine() override;
+  void say(const Error& note) override;
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
 
   void receive(wire::Envelope envelope);
@@ -36,6 +38,7 @@ class Launch final : private job::Console {
   void advance();
   void give_credit();
   void wind_up();
+  job::JobRecord record() const;
   int status() const;
   [[noreturn]] void exit();
 
@@ -48,6 +51,8 @@ class Launch final : private job::Console {
   agent::Agent agent_;
   job::TreeStart tree_start_;
   job::Supervisor supervisor_;
+  Diagnosis diagnosis_;
+  job::Milestones milestones_;
   std::map<HostId, wire::Findings> findings_;
   job::Debt debt_;
   os::Timer timer_;
@@ -60,7 +65,8 @@ class Launch final : private job::Console {
   bool reader_given_up_ = false;
   bool interrupted_at_terminal_ = false;
   uint64_t last_progress_ = 0;
-  std::optional<int> late_status_;
+  std::optional<job::Cause> start_cause_;  // if the agents did not all start
+  std::optional<job::Cause> late_cause_;   // after the job had ended
 };
 
 }  // namespace rankrun::frontend

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "os/clock.h"
 #include "os/files.h"
 #include "os/terminal.h"
 #include "plan/output_pattern.h"
@@ -69,10 +70,21 @@ Result<std::string> Outputs::expand(const std::string& pattern, job::Source sour
 Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer, bool sole_source) {
   job::LineMerger::Options options{.sole_source = sole_source};
   if (destination.fd >= 0 && os::is_terminal(destination.fd)) options.patience = kTerminalPatience;
-  if (!request_.label.empty())
-    options.label = [this](job::Source source) { return expand(request_.label, source).value_or(""); };
-  return sinks_.emplace_back(std::move(destination), writer, std::move(options));
+  if (!request_.label.empty() || request_.diagnosis.timestamp) {
+    options.label = [this](job::Source source) {
+      return time_prefix() + expand(request_.label, source).value_or("");
+    };
+  }
+  Sink& sink = sinks_.emplace_back(std::move(destination), writer, std::move(options));
+  if (request_.diagnosis.fold) {
+    sink.folder.emplace([this, &sink](const IdSet& ranks, std::string_view line) {
+      sink.merger.interject(format("{}{}: {}", time_prefix(), ranks.text(), line));
+    });
+  }
+  return sink;
 }
+
+std::string Outputs::time_prefix() const { return request_.diagnosis.timestamp ? os::timestamp() + " " : ""; }
 
 // Two names for one file share a sink, and so do /dev/stdout and the like.
 Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<FileId, Sink*>& known) {
@@ -92,6 +104,10 @@ Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<
 }
 
 Result<> Outputs::open_files() {
+  if (const auto& only = request_.diagnosis.only; only && only->ranges().back().end > spec_.layout.size()) {
+    return fail(format("--only names rank {}, and the job has {}", only->ranges().back().end - 1,
+                       counted(spec_.layout.size(), "rank")));
+  }
   if (request_.output_pattern.empty() && request_.error_pattern.empty()) return {};
   std::map<FileId, Sink*> known;
   for (Sink* sink : standard_) {
@@ -116,17 +132,26 @@ Result<> Outputs::open_files() {
 void Outputs::add(wire::Output output) {
   const auto stream = static_cast<size_t>(output.stream);
   Sink* sink = by_rank_.at(stream).empty() ? standard_.at(stream) : by_rank_.at(stream).at(output.rank);
-  if (sink == standard_[1] || sink == standard_[0]) show_waiting("");
-  sink->merger.add({output.rank, output.stream}, std::move(output.bytes));
+  if (sink == standard_[1] || sink == standard_[0]) {
+    if (request_.diagnosis.only && !request_.diagnosis.only->contains(output.rank)) return;
+    if (is_waiting_shown_ && os::is_terminal(STDERR_FILENO)) show_waiting("");
+  }
+  if (sink->folder) {
+    sink->folder->add({output.rank, output.stream}, output.bytes);
+  } else {
+    sink->merger.add({output.rank, output.stream}, std::move(output.bytes));
+  }
   unsettled_.insert(sink);
   if (!ticker_.is_running()) ticker_.start(job::kMergerTick);
 }
 
 void Outputs::tick() {
   if (has_room()) {
-    for (Sink* sink : unsettled_) sink->merger.tick();
+    for (Sink* sink : unsettled_) sink->folder ? sink->folder->tick() : sink->merger.tick();
   }
-  std::erase_if(unsettled_, [](const Sink* sink) { return !sink->merger.needs_ticks(); });
+  std::erase_if(unsettled_, [](const Sink* sink) {
+    return !(sink->folder ? sink->folder->needs_ticks() : sink->merger.needs_ticks());
+  });
   if (!unsettled_.empty()) ticker_.start(job::kMergerTick);
 }
 
@@ -156,7 +181,7 @@ bool Outputs::has_room() {
 }
 
 void Outputs::finish() {
-  for (Sink& sink : sinks_) sink.merger.finish();
+  for (Sink& sink : sinks_) sink.folder ? sink.folder->finish() : sink.merger.finish();
 }
 
 bool Outputs::is_written() { return main_writer_.is_down_to(0) && error_writer_.is_down_to(0); }

@@ -13,7 +13,7 @@
 #include "cli/request.h"
 #include "frontend/background_writer.h"
 #include "job/host_names.h"
-#include "job/line_merger.h"
+#include "job/line_folder.h"
 
 namespace rankrun::frontend {
 
@@ -52,11 +52,13 @@ class Outputs {
 
     Destination destination;
     job::LineMerger merger;
+    std::optional<job::LineFolder> folder;  // with --fold it takes the ranks' lines, in the merger's place
     os::Fd file;
   };
   using FileId = std::pair<uint64_t, uint64_t>;
 
   Result<std::string> expand(const std::string& pattern, job::Source source) const;
+  std::string time_prefix() const;
   Sink& add_sink(Destination destination, BackgroundWriter& writer, bool sole_source);
   Result<Sink*> sink_for_file(const std::string& path, std::map<FileId, Sink*>& known);
   void on_write_error(const Destination& destination, int error_number);

@@ -15,6 +15,8 @@ class Console {
   virtual void send(wire::Envelope envelope) = 0;
   // Every host is ready. This is the moment for what a refused launch must not do, such as emptying files.
   virtual Result<> before_start() = 0;
+  // The job is condemned for being stuck. If this returns true, its end waits for Supervisor::carry_out.
+  virtual bool examine() { return false; }
   virtual void say(const Error& note) = 0;
   // Repeated every second during a long wait. An empty text ends the wait.
   virtual void waiting(const std::string& text) = 0;

@@ -1,5 +1,7 @@
 #include "job/exit_rule.h"
 
+#include <array>
+
 #include "base/signal_names.h"
 #include "base/text.h"
 
@@ -22,7 +24,9 @@ int status_of_abort(int code) {
   return code != 0 && (code & kLowByte) == 0 ? kLowByte : code & kLowByte;
 }
 
-Error explain_failure(const wire::Failure& failure, const HostNames& names) {
+namespace {
+
+Error text_of(const wire::Failure& failure, const HostNames& names) {
   using enum wire::Failure::Kind;
   const std::string who =
       failure.rank ? rank_text(*failure.rank, names[failure.host], failure.pid) : names[failure.host];
@@ -47,31 +51,44 @@ Error explain_failure(const wire::Failure& failure, const HostNames& names) {
   return {format("{}: {}", who, failure.detail), "", failure.code};
 }
 
-Error explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
-                        const HostNames& names) {
-  return {format("{} exited {}, and {} is waiting for it",
-                 rank_text(departed.rank, names[departed_host], departed.pid),
-                 departed.joined ? "before a barrier of the launcher" : "before init",
-                 rank_text(waiter.rank.value_or(0), names[waiter.host], waiter.pid)),
-          "If one rank calls MPI_Init, every rank must.", kStatusLeftEarly};
+}  // namespace
+
+Cause explain_failure(const wire::Failure& failure, const HostNames& names) {
+  constexpr auto kKinds =
+      std::to_array<std::string_view>({"exit", "signal", "abort", "unfinalized", "left_early", "error"});
+  return {text_of(failure, names), kKinds.at(static_cast<size_t>(failure.kind)), failure.rank, failure.host};
 }
 
-Error explain_loss(const wire::HostLost& lost, const HostNames& names) {
+Cause explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
+                        const HostNames& names) {
+  return {{format("{} exited {}, and {} is waiting for it",
+                  rank_text(departed.rank, names[departed_host], departed.pid),
+                  departed.joined ? "before a barrier of the launcher" : "before init",
+                  rank_text(waiter.rank.value_or(0), names[waiter.host], waiter.pid)),
+           "If one rank calls MPI_Init, every rank must.", kStatusLeftEarly},
+          "left_early",
+          departed.rank,
+          departed_host};
+}
+
+Cause explain_loss(const wire::HostLost& lost, const HostNames& names) {
   Error error{format("lost host {}: {}", names[lost.host], lost.reason)};
   if (!lost.behind.empty()) {
     error.advice = format("The ranks on {} were reached through it, and end too.", names.fold(lost.behind));
   }
-  return error;
+  return {error, "lost_host", std::nullopt, lost.host};
 }
 
-Error explain_interruption(int signal_number) {
-  return {format("the job was ended by {}", signal_text(signal_number)), "",
-          kStatusSignalBase + signal_number};
+Cause explain_interruption(int signal_number) {
+  return {
+      {format("the job was ended by {}", signal_text(signal_number)), "", kStatusSignalBase + signal_number},
+      "interrupted"};
 }
 
-Error explain_timeout(Duration limit) {
-  return {format("the job ran past its time limit of {} (--timeout)", seconds_text(limit)), "",
-          kStatusTimeout};
+Cause explain_timeout(Duration limit) {
+  return {
+      {format("the job ran past its time limit of {} (--timeout)", seconds_text(limit)), "", kStatusTimeout},
+      "timeout"};
 }
 
 }  // namespace rankrun::job

@@ -7,17 +7,24 @@
 
 namespace rankrun::job {
 
+// Why a job ended: the text and status, and the same for programs to read.
+struct Cause : Error {
+  std::string_view kind = "error";
+  std::optional<Rank> rank;
+  std::optional<HostId> host;
+};
+
 bool ends_job(wire::Failure::Kind kind, bool keep_going);
 
 // The low byte, as for exit(), except that a failure never turns into success.
 int status_of_abort(int code);
 
 // Each gives the text for the user and the job's status.
-Error explain_failure(const wire::Failure& failure, const HostNames& names);
-Error explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
+Cause explain_failure(const wire::Failure& failure, const HostNames& names);
+Cause explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
                         const HostNames& names);
-Error explain_loss(const wire::HostLost& lost, const HostNames& names);
-Error explain_interruption(int signal_number);
-Error explain_timeout(Duration limit);
+Cause explain_loss(const wire::HostLost& lost, const HostNames& names);
+Cause explain_interruption(int signal_number);
+Cause explain_timeout(Duration limit);
 
 }  // namespace rankrun::job

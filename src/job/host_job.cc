@@ -20,8 +20,11 @@ void HostJob::receive(const wire::Message& message) {
   } else if (const auto* start = std::get_if<wire::Start>(&message)) {
     started_ = true;
     ranks_.start(*start);
-  } else if (const auto* signal = std::get_if<wire::Signal>(&message)) {
+  } else if (const auto* signal = std::get_if<wire::Signal>(&message);
+             signal != nullptr && signal->ranks.empty()) {
     if (started_) ranks_.signal(signal->number);
+  } else if (std::holds_alternative<wire::Inquest>(message)) {
+    hold_inquest();
   } else if (const auto* order = std::get_if<wire::End>(&message)) {
     end(order->kill);
   } else if (std::holds_alternative<wire::Release>(message)) {
@@ -50,17 +53,61 @@ void HostJob::end(bool kill) {
   if (started_ && !ended_) ranks_.end(kill);
 }
 
+void HostJob::hold_inquest() {
+  for (const auto& [rank, state] : states_) {
+    if (!doomed_ && state.stage == Stage::kJoined && !state.exited && !state.aborted &&
+        ranks_.is_dying(state.pid))
+      dying_.add(rank);
+  }
+  doomed_ = true;
+  if (dying_.empty()) report(wire::InquestDone{host_});
+}
+
 void HostJob::report(wire::Message message) {
   if (!released_) report_(std::move(message));
 }
 
 void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int code, std::string detail) {
-  if (doomed_) return;
-  doomed_ = ends_job(kind, spec_->keep_going);
-  report(wire::Failure{kind, host_, rank, rank ? states_.at(*rank).pid : 0, code, std::move(detail)});
+  if (doomed_ && !(rank && dying_.contains(*rank))) return;
+  if (kind == FailureKind::kAborted) {
+    // A death may still turn out to have come before it.
+    if (std::exchange(abort_reported_, true)) return;
+  } else {
+    doomed_ |= ends_job(kind, spec_->keep_going);
+  }
+  const RankState state = rank ? states_.at(*rank) : RankState{};
+  report(wire::Failure{kind, host_, rank, state.pid, code, std::move(detail),
+                       state.stage == Stage::kJoined && !state.abort_message});
 }
 
-void HostJob::joined(Rank rank) { states_.at(rank).stage = Stage::kJoined; }
+void HostJob::joined(Rank rank, std::string_view protocol) {
+  RankState& state = states_.at(rank);
+  state.stage = Stage::kJoined;
+  state.protocol = protocol;
+  if (!std::exchange(any_joined_, true)) report(wire::Joined{});
+}
+
+void HostJob::needs_peers(Rank rank) {
+  states_.at(rank).needs_peers = true;
+  check_stranded(rank);
+}
+
+void HostJob::set_waiting(Rank rank, bool is_in_fence) {
+  const auto state = states_.find(rank);
+  if (state == states_.end()) return;
+  state->second.passed_fence |= std::exchange(state->second.in_fence, is_in_fence) && !is_in_fence;
+}
+
+wire::RankView HostJob::view_of(Rank rank) const {
+  using wire::RankStage;
+  const RankState& state = states_.at(rank);
+  const RankStage stage = state.exited                       ? RankStage::kExited
+                          : state.stage == Stage::kFinalized ? RankStage::kFinalized
+                          : state.in_fence                   ? RankStage::kInFence
+                          : state.stage == Stage::kJoined    ? RankStage::kRunning
+                                                             : RankStage::kBeforeInit;
+  return {rank, host_, state.pid, stage, state.passed_fence, state.needs_peers, std::string(state.protocol)};
+}
 
 void HostJob::entered_fence(Rank rank) {
   ++states_.at(rank).fences;
@@ -69,14 +116,15 @@ void HostJob::entered_fence(Rank rank) {
 
 void HostJob::check_stranded(Rank rank) {
   const RankState& state = states_.at(rank);
-  if (earliest_departure_ && state.fences > earliest_departure_->fences && !state.exited &&
-      state.stage != Stage::kFinalized) {
+  if (!earliest_departure_ || state.exited || state.stage == Stage::kFinalized) return;
+  if (state.fences > earliest_departure_->fences || (state.needs_peers && !earliest_departure_->joined)) {
     report_failure(FailureKind::kStranded, rank, 0, {});
   }
 }
 
 void HostJob::aborted(Rank rank, std::optional<int> code, std::string_view message) {
   RankState& state = states_.at(rank);
+  state.aborted = true;
   if (!code) {
     state.abort_message = message;
     return;
@@ -95,9 +143,16 @@ void HostJob::abort_overdue() {
 void HostJob::exited(Rank rank, const RankExit& exit) {
   RankState& state = states_.at(rank);
   state.exited = true;
-  if (state.abort_message) {
-    aborted(rank, exit.signaled ? 1 : exit.code, *state.abort_message);
-  } else if (exit.signaled || exit.code != 0) {
+  if (state.abort_message) aborted(rank, exit.signaled ? 1 : exit.code, *state.abort_message);
+  if (!state.aborted) report_exit(rank, exit);
+  if (!dying_.contains(rank)) return;
+  dying_.remove(rank);
+  if (dying_.empty()) report(wire::InquestDone{host_});
+}
+
+void HostJob::report_exit(Rank rank, const RankExit& exit) {
+  const RankState& state = states_.at(rank);
+  if (exit.signaled || exit.code != 0) {
     report_failure(exit.signaled ? FailureKind::kSignaled : FailureKind::kExited, rank, exit.code,
                    exit.evidence);
   } else if (state.stage == Stage::kJoined && spec_->layout.size() > 1) {
@@ -111,9 +166,10 @@ void HostJob::failed(std::optional<Rank> rank, const Error& error) {
                  error.advice.empty() ? error.message : error.message + "\n" + error.advice);
 }
 
-void HostJob::all_ended() {
+void HostJob::all_ended(wire::Ended ended) {
   ended_ = true;
-  report(wire::Ended{host_});
+  ended.host = host_;
+  report(std::move(ended));
 }
 
 void HostJob::output(wire::Output output) {

@@ -22,11 +22,13 @@ class Ranks {
   virtual void signal(int number) = 0;
   // Stops a rank without closing its connections, which its peers would report as their own failure.
   virtual void freeze(int pid) = 0;
+  // Whether a rank has begun to exit, so that exited() will follow unprompted.
+  virtual bool is_dying(int /*pid*/) { return false; }
   virtual void end(bool kill) = 0;
   virtual void resume_output() = 0;
   // Answered by HostJob::input_taken.
   virtual void feed_input(const Shared<std::string>& bytes) = 0;
-  // A completed fence, or direct modex.
+  // What this logic has no part in: a completed fence, direct modex, a survey, a signal for chosen ranks.
   virtual void wire_up(const wire::Message& message) = 0;
 };
 
@@ -47,8 +49,13 @@ class HostJob {
   bool is_over() const { return released_ && (!started_ || ended_); }
 
   void started(Rank rank, int pid) { states_.at(rank).pid = pid; }
-  void joined(Rank rank);
+  void joined(Rank rank, std::string_view protocol = "PMI-1");
+  // It has shown itself to be an MPI library, which waits for every rank as it starts, with or without a
+  // fence.
+  void needs_peers(Rank rank);
   void entered_fence(Rank rank);
+  // For rankctl's view alone.
+  void set_waiting(Rank rank, bool is_in_fence);
   void finalized(Rank rank) { states_.at(rank).stage = Stage::kFinalized; }
   // Without a code, the rank's own exit status is taken, or 1 after abort_overdue().
   void aborted(Rank rank, std::optional<int> code, std::string_view message);
@@ -56,7 +63,10 @@ class HostJob {
   void exited(Rank rank, const RankExit& exit);
   // rankrun's own failure, or a rank's breach of protocol.
   void failed(std::optional<Rank> rank, const Error& error);
-  void all_ended();
+  void all_ended(wire::Ended ended = {});
+
+  bool has_joined() const { return any_joined_; }
+  wire::RankView view_of(Rank rank) const;
 
   bool wants_output() const { return released_ || allowance_.is_open(); }
   void output(wire::Output output);
@@ -70,12 +80,19 @@ class HostJob {
     int pid = 0;
     Stage stage = Stage::kOutside;
     uint32_t fences = 0;
+    std::string_view protocol;
+    bool needs_peers = false;
+    bool in_fence = false;
+    bool passed_fence = false;
     bool exited = false;
+    bool aborted = false;
     std::optional<std::string> abort_message;  // while its code is awaited
   };
 
   void prepare();
   void end(bool kill);
+  void hold_inquest();
+  void report_exit(Rank rank, const RankExit& exit);
   void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
   void check_stranded(Rank rank);
 
@@ -87,6 +104,9 @@ class HostJob {
   Allowance allowance_;
   std::optional<wire::Departed> earliest_departure_;
   bool started_ = false;
+  bool any_joined_ = false;
+  IdSet dying_;  // at the inquest
+  bool abort_reported_ = false;
   bool doomed_ = false;  // the job is ending, so nothing that a rank does now is a cause
   bool ended_ = false;
   bool released_ = false;

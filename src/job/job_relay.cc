@@ -32,7 +32,7 @@ bool JobRelay::route(wire::Message& message) {
       message);
   if (!destination) return false;
   const IdSet below = links_to(IdSet::of(*destination));
-  send(below.empty() ? kParentLink : below.first(), std::move(message));
+  if (!below.empty() || !is_root_) send(below.empty() ? kParentLink : below.first(), std::move(message));
   return true;
 }
 
@@ -55,6 +55,8 @@ void JobRelay::from_below(LinkId link, wire::Message message) {
     pass_output_up();
   } else if (const auto* fence = std::get_if<wire::Fence>(&message)) {
     gather(link, *fence);
+  } else if (std::holds_alternative<wire::Joined>(message)) {
+    if (!std::exchange(any_joined_, true)) send(kParentLink, std::move(message));
   } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
     // Every rank departs in the end. Only an earlier fence is news.
     if (earliest_departure_ && *earliest_departure_ <= departed->fences) return;

@@ -47,6 +47,7 @@ class JobRelay {
   std::map<std::pair<wire::Protocol, IdSet>, Gathering> gatherings_;
   std::deque<std::pair<LinkId, wire::Message>> waiting_output_;
   Allowance allowance_;
+  bool any_joined_ = false;
   std::optional<uint32_t> earliest_departure_;
 };
 

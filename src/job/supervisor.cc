@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "job/exit_rule.h"
-
 namespace rankrun::job {
 namespace {
 
 // How long a hurried end waits for hosts after SIGKILL. One that is slower cleans up on its own.
 constexpr Duration kTimeToDie = std::chrono::seconds(5);
+constexpr Duration kTimeForInquest = std::chrono::seconds(1);
 constexpr size_t kMostFailuresShown = 10;
 
 }  // namespace
@@ -27,6 +26,7 @@ Supervisor::Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostN
       undrained_(unprepared_) {}
 
 void Supervisor::begin(Instant launched_at, Instant now) {
+  begun_ = true;
   if (deadlines_.timeout) time_limit_ = launched_at + *deadlines_.timeout;
   phase_ends_at_ = now + deadlines_.start_timeout;
   notice_.begin(now);
@@ -42,6 +42,9 @@ void Supervisor::receive(const wire::Message& message, Instant now) {
   } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
     earliest_departure_ = *departed;
     if (phase_ == Phase::kRunning) send(*departed);
+  } else if (const auto* answer = std::get_if<wire::InquestDone>(&message)) {
+    unheard_.remove(answer->host);
+    if (unheard_.empty() && phase_ == Phase::kInquiring) end(*cause_, true, now);
   } else if (const auto* ended = std::get_if<wire::Ended>(&message)) {
     alive_.remove(ended->host);
   } else if (const auto* drained = std::get_if<wire::Drained>(&message)) {
@@ -77,7 +80,7 @@ void Supervisor::on_prepared(const wire::Prepared& prepared) {
     return;
   }
   if (auto ready = console_.before_start(); !ready) {
-    cause_ = std::move(ready.error());
+    last_words_ = cause_.emplace(Cause{ready.error()});
     finish();
     return;
   }
@@ -88,18 +91,34 @@ void Supervisor::on_prepared(const wire::Prepared& prepared) {
 }
 
 void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
+  using enum wire::Failure::Kind;
+  if (phase_ == Phase::kInquiring && failure.had_peers &&
+      (failure.kind == kExited || failure.kind == kSignaled || failure.kind == kUnfinalized)) {
+    // The rank that aborted is frozen with its connections open, so it cannot have caused this.
+    last_words_ = cause_.emplace(explain_failure(failure, names_));
+    end(*cause_, true, now);
+  }
   if (phase_ > Phase::kRunning) return;
-  const bool stranded = failure.kind == wire::Failure::Kind::kStranded && earliest_departure_;
-  const Error cause = stranded ? explain_stranding(failure, *earliest_departure_,
+  const bool stranded = failure.kind == kStranded && earliest_departure_;
+  const Cause cause = stranded ? explain_stranding(failure, *earliest_departure_,
                                                    spec_->layout.host_of(earliest_departure_->rank), names_)
                                : explain_failure(failure, names_);
+  // Libraries never abort with 0 over a lost connection.
+  if (failure.kind == kAborted && failure.code != 0 && failure.had_peers && !cause_) {
+    last_words_ = cause_.emplace(cause);
+    phase_ = Phase::kInquiring;
+    phase_ends_at_ = now + kTimeForInquest;
+    unheard_ = alive_;
+    send(wire::Inquest{});
+    return;
+  }
   if (ends_job(failure.kind, spec_->keep_going)) {
-    end(cause, failure.kind == wire::Failure::Kind::kAborted, now);
+    end(cause, failure.kind == kAborted, now);
     return;
   }
   failed_ranks_.add(failure.rank.value_or(0));
   if (failed_ranks_.size() <= kMostFailuresShown) console_.say(cause);
-  if (!cause_) cause_ = Error{"", "", cause.status};
+  if (!cause_) cause_ = cause;
 }
 
 void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
@@ -108,7 +127,7 @@ void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
   if (!gone.overlaps(undrained_)) return;
   alive_.remove(gone);
   undrained_.remove(gone);
-  const Error cause = explain_loss(lost, names_);
+  const Cause cause = explain_loss(lost, names_);
   if (phase_ > Phase::kRunning) {
     console_.say(cause);
   } else {
@@ -116,12 +135,9 @@ void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
   }
 }
 
-void Supervisor::end(const Error& cause, bool kill, Instant now) {
-  if (!cause_) {
-    cause_ = cause;
-  } else if (phase_ <= Phase::kRunning) {
-    cause_ = Error{cause.message, cause.advice, cause_->status};  // a rank has failed under --keep-going
-  }
+void Supervisor::end(const Cause& cause, bool kill, Instant now) {
+  if (!cause_) cause_ = cause;
+  if (phase_ <= Phase::kRunning) last_words_ = cause;
   if (phase_ == Phase::kPreparing) {
     finish();
   } else if (kill && phase_ < Phase::kKilling) {
@@ -129,7 +145,7 @@ void Supervisor::end(const Error& cause, bool kill, Instant now) {
     phase_ends_at_.reset();
     send(wire::End{true});
     if (!alive_.empty()) notice_.begin(now);
-  } else if (phase_ == Phase::kRunning) {
+  } else if (phase_ <= Phase::kExamining) {
     phase_ = Phase::kTerminating;
     phase_ends_at_ = now + deadlines_.grace;
     send(wire::End{false});
@@ -147,17 +163,37 @@ void Supervisor::interrupt(int signal_number, Instant now) {
   }
 }
 
+void Supervisor::cancel(const Cause& cause, Instant now) {
+  hurried_ = true;
+  end(cause, false, now);
+}
+
+void Supervisor::condemn(const Cause& cause, Instant now) {
+  if (phase_ != Phase::kRunning || !console_.examine()) {
+    cancel(cause, now);
+    return;
+  }
+  hurried_ = true;
+  if (!cause_) cause_ = cause;
+  last_words_ = cause;
+  phase_ = Phase::kExamining;
+}
+
+void Supervisor::carry_out(Instant now) {
+  if (phase_ == Phase::kExamining) end(*cause_, false, now);
+}
+
 void Supervisor::forward_signal(int signal_number) {
   if (started_ && !is_over()) send(wire::Signal{signal_number});
 }
 
 void Supervisor::fail(const Error& error, Instant now) {
   if (cause_ && cause_->status == 0 && error.status == kStatusOwnFailure) {
-    cause_ = error;
+    last_words_ = cause_.emplace(Cause{error});
   } else if (cause_ && phase_ > Phase::kRunning && !error.message.empty()) {
     console_.say(error);
   }
-  end(error, false, now);
+  end({error, error.status == kStatusBrokenPipe ? "broken_pipe" : "error"}, false, now);
 }
 
 std::optional<Instant> Supervisor::deadline() const {
@@ -168,19 +204,18 @@ void Supervisor::on_time(Instant now) {
   if (is_over()) return;
   if (has_passed(time_limit_, now)) {
     time_limit_.reset();
-    hurried_ = true;
-    end(explain_timeout(*deadlines_.timeout), false, now);
+    condemn(explain_timeout(*deadlines_.timeout), now);
   } else if (!has_passed(phase_ends_at_, now)) {
     if (!has_passed(notice_.deadline(), now)) return;
     notice_.show(now, phase_ == Phase::kPreparing
                           ? names_.fold(unprepared_) + " to check the program and directory"
                           : "the job's processes to end on " + names_.fold(alive_));
   } else if (phase_ == Phase::kPreparing) {
-    end({format("{} did not finish checking the program and directory within {} (--start-timeout)",
-                names_.fold(unprepared_), seconds_text(deadlines_.start_timeout)),
-         "A file system may be hanging there."},
+    end({{format("{} did not finish checking the program and directory within {} (--start-timeout)",
+                 names_.fold(unprepared_), seconds_text(deadlines_.start_timeout)),
+          "A file system may be hanging there."}},
         true, now);
-  } else if (phase_ == Phase::kTerminating) {
+  } else if (phase_ < Phase::kKilling) {
     end(*cause_, true, now);
   } else {
     abandon_hosts();
@@ -202,7 +237,7 @@ void Supervisor::finish() {
   if (!cause_ && !problems_.empty()) {
     const auto first =
         std::ranges::min_element(problems_, {}, [](const auto& entry) { return entry.second.first(); });
-    cause_ = Error{"", "", first->first.status};
+    cause_ = Cause{first->first, "error", std::nullopt, first->second.first()};
   }
   if (failed_ranks_.size() > kMostFailuresShown) {
     console_.say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
@@ -213,7 +248,8 @@ void Supervisor::finish() {
 
 Error Supervisor::verdict() const {
   // An abort with 0 is how OpenSHMEM programs end well, so it is not remarked on.
-  return cause_ && cause_->status != 0 ? *cause_ : Error{"", "", 0};
+  return cause_ && cause_->status != 0 ? Error{last_words_.message, last_words_.advice, cause_->status}
+                                       : Error{"", "", 0};
 }
 
 }  // namespace rankrun::job

@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "job/host_names.h"
+#include "job/exit_rule.h"
 #include "job/wait_notice.h"
 
 namespace rankrun::job {
@@ -32,6 +32,17 @@ class Supervisor {
   // The front end cannot go on. Lost output also overrules a success.
   void fail(const Error& error, Instant now);
 
+  // Like a signal, from someone who is not at the terminal.
+  void cancel(const Cause& cause, Instant now);
+  // Fixes the cause now, and ends the job once it has been looked at.
+  void condemn(const Cause& cause, Instant now);
+  void carry_out(Instant now);
+
+  bool has_begun() const { return begun_; }
+  bool is_running() const { return phase_ == Phase::kRunning && !alive_.empty(); }
+  std::string_view state_name() const {
+    return phase_ == Phase::kPreparing ? "starting" : phase_ <= Phase::kExamining ? "running" : "ending";
+  }
   bool has_processes() const { return started_ && !is_over() && !alive_.empty(); }
   // Someone has asked for an end, so a reader that takes nothing must not hold it up.
   bool is_hurried() const { return hurried_; }
@@ -41,15 +52,16 @@ class Supervisor {
   void abandon_output() { finish(); }
   // The status, and the text to show after the ranks' last output, which may be empty.
   Error verdict() const;
+  const std::optional<Cause>& first_cause() const { return cause_; }
 
  private:
-  enum class Phase : uint8_t { kPreparing, kRunning, kTerminating, kKilling, kOver };
+  enum class Phase : uint8_t { kPreparing, kRunning, kExamining, kInquiring, kTerminating, kKilling, kOver };
 
   void send(wire::Message message) { console_.send({key_, std::move(message)}); }
   void on_prepared(const wire::Prepared& prepared);
   void on_failure(const wire::Failure& failure, Instant now);
   void on_loss(const wire::HostLost& lost, Instant now);
-  void end(const Error& cause, bool kill, Instant now);
+  void end(const Cause& cause, bool kill, Instant now);
   void abandon_hosts();
   void say_folded(const std::map<Error, IdSet>& reports, std::string_view lead);
   void finish();
@@ -62,16 +74,19 @@ class Supervisor {
   WaitNotice notice_;
 
   Phase phase_ = Phase::kPreparing;
+  bool begun_ = false;
   bool started_ = false;
   bool hurried_ = false;
   wire::Start start_order_;
   IdSet unprepared_;
   IdSet alive_;
+  IdSet unheard_;  // at the inquest
   IdSet undrained_;
   std::map<Error, IdSet> problems_;
   std::map<Error, IdSet> warnings_;
   std::optional<wire::Departed> earliest_departure_;
-  std::optional<Error> cause_;
+  std::optional<Cause> cause_;
+  Error last_words_;  // about the cause, or about what ended a job that had kept going
   IdSet failed_ranks_;
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;

@@ -41,13 +41,37 @@ std::string read_part(const std::string& path, uint64_t offset, size_t size) {
   return part;
 }
 
-Result<> write_private_file(const std::string& path, std::string_view contents) {
-  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+namespace {
+
+Result<> write_new_file(const std::string& path, std::string_view contents, mode_t mode) {
+  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (const int error = errno; !file) return system_failure("create " + in_quotes(path), error);
   int error = write_all(file.get(), contents);
   if (error == 0 && close(file.release()) != 0) error = errno;
   if (error == 0) return {};
   unlink(path.c_str());
+  return system_failure("write " + in_quotes(path), error);
+}
+
+}  // namespace
+
+Result<> write_private_file(const std::string& path, std::string_view contents) {
+  return write_new_file(path, contents, 0600);
+}
+
+Result<> replace_file(const std::string& path, std::string_view contents) {
+  if (const auto status = file_status(path);
+      status && (!S_ISREG(status->st_mode) || path.starts_with("/dev/std"))) {
+    RANKRUN_ASSIGN(const Fd file, open_file(path, O_WRONLY | O_APPEND | O_NONBLOCK));
+    const int error = write_all(file.get(), contents);
+    return error == 0 ? Result<>() : system_failure("write " + in_quotes(path), error);
+  }
+  const std::string target = real_path(path).value_or(path);
+  const std::string draft = format("{}.{}.part", target, getpid());
+  RANKRUN_TRY(write_new_file(draft, contents, 0666));
+  if (rename(draft.c_str(), target.c_str()) == 0) return {};
+  const int error = errno;
+  unlink(draft.c_str());
   return system_failure("write " + in_quotes(path), error);
 }
 

@@ -20,6 +20,9 @@ std::string read_part(const std::string& path, uint64_t offset, size_t size);
 // Makes a new file that only its owner can read.
 Result<> write_private_file(const std::string& path, std::string_view contents);
 
+// Readers see the old contents or the new, never a part. A device or a pipe is simply written to.
+Result<> replace_file(const std::string& path, std::string_view contents);
+
 // Without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
 std::optional<struct stat> file_status(const std::string& path);

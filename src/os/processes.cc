@@ -35,16 +35,31 @@ std::map<pid_t, std::vector<pid_t>> children_by_parent() {
   std::map<pid_t, std::vector<pid_t>> children;
   for (const std::string& name : list_directory("/proc")) {
     const auto pid = parse_integer<pid_t>(name);
-    if (!pid) continue;
-    // "pid (name) state parent ...", where the name may hold anything.
-    const std::string status = read_system_file(format("/proc/{}/stat", *pid));
-    const auto fields = words(std::string_view(status).substr(status.rfind(')') + 1));
-    if (fields.size() > 1) children[parse_integer<pid_t>(fields[1]).value_or(0)].push_back(*pid);
+    if (const auto status = pid ? process_status(*pid) : std::nullopt)
+      children[status->parent].push_back(*pid);
   }
   return children;
 }
 
 }  // namespace
+
+std::optional<ProcessStatus> process_status(pid_t pid) {
+  constexpr uint64_t kExitingFlag = 0x4;  // the kernel's PF_EXITING
+  // "pid (name) state parent ...", where the name may hold anything. proc(5) numbers the fields from 1.
+  const std::string text = read_system_file(format("/proc/{}/stat", pid));
+  const size_t name_start = text.find('(') + 1;
+  const size_t name_end = text.rfind(')');
+  const auto fields = words(std::string_view(text).substr(name_end + 1));
+  if (name_end == std::string::npos || fields.size() < 22) return std::nullopt;
+  const auto field = [&](size_t number) { return parse_integer<uint64_t>(fields[number - 3]).value_or(0); };
+  const uint64_t ticks = field(14) + field(15) + field(16) + field(17);
+  return ProcessStatus{text.substr(name_start, name_end - name_start),
+                       fields[0][0],
+                       static_cast<pid_t>(field(4)),
+                       (field(9) & kExitingFlag) != 0,
+                       Duration(ticks * 1000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK))),
+                       field(24) * static_cast<uint64_t>(getpagesize()) >> 10};
+}
 
 std::vector<pid_t> children_of(pid_t parent) {
   return kernel_lists_children() ? listed_children(parent) : children_by_parent()[parent];

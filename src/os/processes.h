@@ -4,11 +4,25 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 namespace rankrun::os {
 
+struct ProcessStatus {
+  std::string name;
+  char state = '?';  // as ps shows it
+  pid_t parent = 0;
+  bool is_exiting = false;
+  Duration cpu_time{};  // with that of the children it has waited for
+  uint64_t resident_kib = 0;
+};
+
+std::optional<ProcessStatus> process_status(pid_t pid);
 std::vector<pid_t> children_of(pid_t parent);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t ancestor);

@@ -37,6 +37,8 @@ class Signals {
   std::map<pid_t, std::function<void(int)>> children_;
 };
 
+// "USR1", "sigusr1" or "10".
+std::optional<int> parse_signal(std::string_view text);
 // INT, TERM, HUP and QUIT.
 bool is_ending_signal(int number);
 // Returns when the process is continued.

@@ -75,6 +75,7 @@ struct NodeVariables {
 
 struct JobSpec {
   std::string id;
+  std::string parent_id;          // of the job that spawned it, if one did
   std::vector<Program> programs;  // each takes the next `rank_count` ranks
   Layout layout;
   std::string host_names;  // of layout.hosts(), folded
@@ -89,7 +90,8 @@ struct JobSpec {
   uint32_t universe_size = 0;
   bool keep_going = false;
   bool keep_strays = false;
-  bool only_inspect = false;  // no rank will start: --explain, --dry-run
+  bool keeps_records = false;  // hosts report each rank's times and memory at the end
+  bool only_inspect = false;   // no rank will start: --explain, --dry-run
 
   // The index of the program that `rank` runs.
   uint32_t program_of(Rank rank) const {
@@ -99,8 +101,9 @@ struct JobSpec {
   }
 
   void serialize(auto& archive) {
-    archive(id, programs, layout, host_names, inherited, starter, scheduler, node_variables, policy, binding,
-            streams, fabric_key, universe_size, keep_going, keep_strays, only_inspect);
+    archive(id, parent_id, programs, layout, host_names, inherited, starter, scheduler, node_variables,
+            policy, binding, streams, fabric_key, universe_size, keep_going, keep_strays, keeps_records,
+            only_inspect);
   }
 };
 

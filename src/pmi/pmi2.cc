@@ -38,7 +38,7 @@ Result<> Server::serve_pmi2(Client& client, const Request& request) {
   const auto reply = [&](Fields fields) { listener_.reply(client.rank, pmi2_response(request, fields)); };
   if (command == "kvs-get" || command == "info-getjobattr") {
     RANKRUN_ASSIGN(const auto key, request.require("key"));
-    reply_pmi2_value(client, request, get(key));
+    reply_pmi2_value(client, request, get(client, key));
   } else if (command == "kvs-put") {
     RANKRUN_TRY(put(client, request));
     reply({{"rc", "0"}});

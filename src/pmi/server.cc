@@ -43,7 +43,8 @@ Result<> Server::put(Client& client, const Request& request) {
   return {};
 }
 
-std::optional<std::string_view> Server::get(std::string_view key) {
+std::optional<std::string_view> Server::get(const Client& client, std::string_view key) {
+  if (key == "PMI_process_mapping") listener_.asked_for_layout(client.rank);
   if (key == "PMI_hwloc_xmlfile" && !store_.get(key)) {
     const auto path = listener_.topology_file();
     // PMI-1 has no way to write a space that all clients read.

@@ -26,6 +26,8 @@ class Server {
     virtual ~Listener() = default;
     virtual void reply(Rank rank, std::string_view bytes) = 0;
     virtual void joined(Rank rank) = 0;
+    // It has asked for the job's layout, as every MPI library does.
+    virtual void asked_for_layout(Rank /*rank*/) {}
     virtual void entered_fence(Rank rank) = 0;
     virtual void finalized(Rank rank) = 0;
     // Slurm's libpmi2 sends no code, and exits with it.
@@ -38,6 +40,7 @@ class Server {
 
   Server(const plan::JobSpec& spec, HostId host, Listener& listener);
 
+  std::string_view protocol_of(Rank rank) const { return clients_.at(rank).speaks_pmi2 ? "PMI-2" : "PMI-1"; }
   // An error is fatal to the job.
   Result<> receive(Rank rank, std::string_view bytes);
   // `data` is what every host gave to fence_filled, in any order.
@@ -61,7 +64,7 @@ class Server {
 
   static Result<> charge(Client& client, std::string_view key, std::string_view value);
   Result<> put(Client& client, const Request& request);
-  std::optional<std::string_view> get(std::string_view key);
+  std::optional<std::string_view> get(const Client& client, std::string_view key);
   Result<> enter_fence(Client& client, std::string reply);
   Result<> abort(const Client& client, const Request& request);
 

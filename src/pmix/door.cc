@@ -25,10 +25,13 @@ namespace rankrun::pmix {
 
 class Door::Relay {
  public:
-  Relay(os::Loop& loop, os::Fd client, os::Fd server)
-      : client_(loop, std::move(client), *this, server_), server_(loop, std::move(server), *this, client_) {}
+  Relay(os::Loop& loop, os::Fd client, os::Fd server, FenceSpy spy)
+      : spy_(std::move(spy)),
+        client_(loop, std::move(client), *this, server_),
+        server_(loop, std::move(server), *this, client_),
+        linger_(loop, [this] { server_.watch.close(); }) {}
 
-  bool is_closed() const { return !client_.watch.is_open(); }
+  bool is_closed() const { return !server_.watch.is_open(); }
 
  private:
   struct Leg {
@@ -50,6 +53,11 @@ class Door::Relay {
     }
     // Clients send a message in two writes, and wait 40 ms between them unless the first is acknowledged.
     os::acknowledge_at_once(from.watch.fd());
+    if (&from == &client_) {
+      spy_.from_client({buffer.data(), got.size});
+    } else {
+      spy_.from_server({buffer.data(), got.size});
+    }
     to.unsent.append(buffer.data(), got.size);
     flush(from, to);
   }
@@ -63,16 +71,24 @@ class Door::Relay {
   }
 
   void close() {
+    // Told that a client has gone, libpmix fails its peers' fences, and they could exit before the rank
+    // that really failed has been reaped. So it is told late.
+    constexpr Duration kLinger = std::chrono::seconds(1);
     client_.watch.close();
-    server_.watch.close();
+    server_.watch.want_read(false);
+    server_.watch.want_write(false);
+    linger_.start(kLinger);
   }
 
+  FenceSpy spy_;
   Leg client_;
   Leg server_;
+  os::Timer linger_;
 };
 
-Door::Door(os::Loop& loop, os::Fd listener, Open open, Fail on_failure)
+Door::Door(os::Loop& loop, os::Fd listener, FenceSpy spy, Open open, Fail on_failure)
     : loop_(loop),
+      spy_(std::move(spy)),
       open_(std::move(open)),
       listener_(loop, std::move(listener), [this, on_failure = std::move(on_failure)] {
         if (const auto admitted = admit(); !admitted) {
@@ -90,7 +106,7 @@ Result<> Door::admit() {
   RANKRUN_ASSIGN(const os::Endpoint server_port, open_());
   RANKRUN_ASSIGN(os::Fd server, os::start_connecting(server_port));
   relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
-  relays_.emplace_back(loop_, std::move(client), std::move(server));
+  relays_.emplace_back(loop_, std::move(client), std::move(server), spy_);
   return {};
 }
 

@@ -11,6 +11,7 @@
 
 #include "os/loop.h"
 #include "os/network.h"
+#include "pmix/fence_spy.h"
 
 namespace rankrun::pmix {
 
@@ -20,7 +21,7 @@ class Door {
   using Open = std::function<Result<os::Endpoint>()>;
   using Fail = std::function<void(const Error&)>;
 
-  Door(os::Loop& loop, os::Fd listener, Open open, Fail on_failure);
+  Door(os::Loop& loop, os::Fd listener, FenceSpy spy, Open open, Fail on_failure);
   ~Door();
 
  private:
@@ -29,6 +30,7 @@ class Door {
   Result<> admit();
 
   os::Loop& loop_;
+  FenceSpy spy_;  // each connection gets a copy
   Open open_;
   os::Watch listener_;
   std::list<Relay> relays_;

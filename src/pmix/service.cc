@@ -20,6 +20,8 @@ class LazyService final : public Service, private Requests {
     if (!socket) return;
     door_ = std::make_unique<Door>(
         loop, std::move(*socket),
+        FenceSpy(name_space_,
+                 [this](Rank rank, bool is_in_fence) { listener_.pmix_waits(rank, is_in_fence); }),
         [this] { return registered().map([](Library* library) { return library->port(); }); },
         [this](const Error& error) { listener_.pmix_failed(error); });
   }

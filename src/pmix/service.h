@@ -17,6 +17,7 @@ class Service {
    public:
     virtual ~Listener() = default;
     virtual void pmix_joined(Rank rank) = 0;
+    virtual void pmix_waits(Rank rank, bool is_in_fence) = 0;
     virtual void pmix_finalized(Rank rank) = 0;
     virtual void pmix_aborted(Rank rank, int code, const std::string& message) = 0;
     // Answered by complete_fence and complete_fetch.

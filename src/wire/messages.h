@@ -13,6 +13,7 @@
 #include "base/shared.h"
 #include "plan/job_spec.h"
 #include "plan/tree_settings.h"
+#include "wire/diagnosis.h"
 
 namespace rankrun::wire {
 
@@ -110,7 +111,8 @@ struct Start {
 // Down. SIGSTOP and SIGCONT go to every process of the job, others to the ranks alone.
 struct Signal {
   int number = 0;
-  void serialize(auto& archive) { archive(number); }
+  IdSet ranks;  // none: all
+  void serialize(auto& archive) { archive(number, ranks); }
 };
 
 // Up: something that may decide the job's status.
@@ -129,7 +131,8 @@ struct Failure {
   int pid = 0;
   int code = 0;
   std::string detail;
-  void serialize(auto& archive) { archive(kind, host, rank, pid, code, detail); }
+  bool had_peers = false;  // it was between init and finalize; for an abort, it is also frozen
+  void serialize(auto& archive) { archive(kind, host, rank, pid, code, detail, had_peers); }
 };
 
 // Up and then down: a rank has exited after entering `fences` fences, so no later one can complete.
@@ -141,6 +144,18 @@ struct Departed {
   void serialize(auto& archive) { archive(rank, pid, fences, joined); }
 };
 
+// Down, after an abort. A rank that dies closes its connections before its parent learns of it, so a peer's
+// abort over the lost connection can arrive first. Each host reports the ranks that were already dying.
+struct Inquest {
+  void serialize(auto& /*archive*/) {}
+};
+
+// Up, after any such reports.
+struct InquestDone {
+  HostId host = 0;
+  void serialize(auto& archive) { archive(host); }
+};
+
 // Down.
 struct End {
   bool kill = false;  // otherwise SIGTERM
@@ -150,7 +165,9 @@ struct End {
 // Up: no process of the job is left on the host.
 struct Ended {
   HostId host = 0;
-  void serialize(auto& archive) { archive(host); }
+  std::vector<RankView> ranks;    // if the job keeps records
+  std::string singleton_finding;  // see agent/singleton_watch.h
+  void serialize(auto& archive) { archive(host, ranks, singleton_finding); }
 };
 
 // Up, behind the host's last output.
@@ -225,8 +242,9 @@ struct InputTaken {
 };
 
 using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown,
-                             Prepare, Prepared, Start, Signal, Failure, Departed, End, Ended, Drained,
-                             Release, Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken>;
+                             Prepare, Prepared, Start, Signal, Failure, Departed, Inquest, InquestDone, End,
+                             Ended, Drained, Release, Fence, ModexRequest, ModexReply, Output, Credit, Input,
+                             InputTaken, Survey, Surveyed, Joined, Query, Answer>;
 
 struct Envelope {
   JobKey job = kTree;

@@ -1,0 +1,89 @@
+#include "agent/singleton_watch.h"
+
+#include <unistd.h>
+
+#include "agent/rank_processes.h"
+#include "os/elf.h"
+#include "os/files.h"
+
+namespace rankrun::agent {
+namespace {
+
+constexpr Duration kLongestPause = std::chrono::seconds(5);
+constexpr size_t kMostArgumentsTried = 16;
+constexpr std::string_view kNoKnownReason =
+    "Either the library was built for another launcher, without PMI or PMIx, or a wrapper hid the PMI_* and "
+    "PMIX_* variables from it.";
+
+std::string reason_in(const Environment& environment) {
+  std::vector<std::string_view> missing;
+  for (const std::string_view name : {"PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK",
+                                      "PMIX_SERVER_URI4", "OMPI_MCA_schizo"}) {
+    if (!environment.has(name)) missing.push_back(name);
+  }
+  if (!missing.empty())
+    return format("It started without {}, which a wrapper script, --unset or a policy must have removed.",
+                  join(missing, ", "));
+  for (const std::string_view name :
+       {"OMPI_MCA_schizo", "OMPI_MCA_ess", "OMPI_MCA_pmix", "I_MPI_PMI_LIBRARY"}) {
+    const auto value = environment.get(name);
+    if (value && value != "ompi")
+      return format("{}={} turns the library away from rankrun: unset it.", name, printable(*value));
+  }
+  return std::string(kNoKnownReason);
+}
+
+Environment environment_of(pid_t pid) {
+  const std::string block = os::read_system_file(format("/proc/{}/environ", pid));
+  const auto entries = split(block, '\0');
+  return Environment({entries.begin(), entries.end()});
+}
+
+}  // namespace
+
+SingletonWatch::SingletonWatch(os::Loop& loop, const plan::JobSpec& spec, const job::HostJob& job)
+    : spec_(spec), job_(job), timer_(loop, [this] { look(); }) {}
+
+void SingletonWatch::rank_started(Rank rank, int pid) {
+  if (rank != 0 || spec_.layout.size() == 1) return;
+  pid_ = pid;
+  timer_.start(pause_);
+}
+
+// Ever more rarely, and only at first: an agent must stay idle while ranks compute.
+void SingletonWatch::look() {
+  if (job_.has_joined() || job_.view_of(0).stage == wire::RankStage::kExited) return;
+  const pid_t pid = working_process(pid_);
+  if (const auto library = mapped_mpi_library(pid)) {
+    const Environment environment = environment_of(pid);
+    finding_ =
+        format("It links {}. {}", *library,
+               environment.entries().size() > 1 || os::access_error(format("/proc/{}/exe", pid), F_OK) == 0
+                   ? reason_in(environment)
+                   : kNoKnownReason);
+  } else if ((pause_ += pause_ / 2) < kLongestPause) {
+    timer_.start(pause_);
+  }
+}
+
+std::string SingletonWatch::finding() const {
+  if (pid_ == 0 || job_.has_joined()) return {};
+  if (!finding_.empty()) return finding_;
+  // It was too quick to be seen. The program may stand behind a wrapper such as env.
+  const plan::Program& program = spec_.programs.front();
+  for (size_t i = 0; i < std::min(program.arguments.size(), kMostArgumentsTried); ++i) {
+    const std::string& word = program.arguments[i];
+    const auto path = word.find('/') != std::string::npos ? os::resolve_path(program.directory, word)
+                      : i == 0
+                          ? os::search_path(word, spec_.inherited.environment.get("PATH"), program.directory)
+                          : std::nullopt;
+    const auto status = path ? os::file_status(*path) : std::nullopt;
+    if (!status || !S_ISREG(status->st_mode) || (i > 0 && base_name(program.arguments[0]) != "env")) continue;
+    for (const std::string& library : os::elf_needed(*path)) {
+      if (is_mpi_library(library)) return format("It links {}. {}", library, kNoKnownReason);
+    }
+  }
+  return {};
+}
+
+}  // namespace rankrun::agent

@@ -1,0 +1,100 @@
+#include "ctl/job_client.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "agent/control_port.h"
+#include "os/host.h"
+#include "os/local_socket.h"
+#include "wire/channel.h"
+
+namespace rankrun::ctl {
+namespace {
+
+std::vector<JobAddress> all_jobs() {
+  std::vector<JobAddress> jobs;
+  for (const std::string& name : os::local_listeners(agent::kControlPrefix)) {
+    const auto parts = split(std::string_view(name).substr(agent::kControlPrefix.size()), '.');
+    if (const auto owner = parse_integer<uid_t>(parts[0]); owner && parts.size() == 2)
+      jobs.push_back({*owner, printable(parts[1])});
+  }
+  std::ranges::sort(jobs, {}, &JobAddress::id);
+  return jobs;
+}
+
+bool is_reachable(const JobAddress& job) { return geteuid() == 0 || job.owner == geteuid(); }
+
+Duration patience_for(wire::Query::Kind kind) {
+  using enum wire::Query::Kind;
+  return std::chrono::seconds(kind == kStacks ? 45 : kind == kSummary ? 3 : 10);
+}
+
+Result<wire::JobView> converse(const JobAddress& job, const wire::Query& query) {
+  const auto socket = os::connect_locally(agent::control_name(job.owner, job.id));
+  if (!socket) return fail("it has ended");
+  // Anyone can take any name, so the name alone proves nothing.
+  if (os::peer_user(socket->get()) != job.owner) return fail("another user is posing as it");
+  os::write_all(socket->get(), agent::control_bytes(query));
+  shutdown(socket->get(), SHUT_WR);
+
+  std::string bytes;
+  for (os::Transfer got{.would_block = true}; !got.is_closed() && bytes.size() <= wire::kMaxFrame;) {
+    pollfd watched{socket->get(), POLLIN, 0};
+    if (poll(&watched, 1, static_cast<int>(patience_for(query.kind).count())) == 0) {
+      return fail("it does not answer", "Its rankrun may be suspended; continue it with fg or kill -CONT.");
+    }
+    got = os::read_some(socket->get(), os::scratch_buffer());
+    bytes.append(os::scratch_buffer().data(), got.size);
+  }
+  RANKRUN_ASSIGN(wire::Message message, agent::parse_control_bytes(bytes));
+  auto* answer = std::get_if<wire::Answer>(&message);
+  if (answer == nullptr) return fail("its answer cannot be read");
+  if (answer->error) return fail(*answer->error);
+  return std::move(answer->job);
+}
+
+}  // namespace
+
+std::vector<JobAddress> reachable_jobs() {
+  std::vector<JobAddress> jobs = all_jobs();
+  std::erase_if(jobs, std::not_fn(is_reachable));
+  return jobs;
+}
+
+Result<JobAddress> find_job(const std::optional<std::string>& id) {
+  std::vector<JobAddress> jobs = id ? all_jobs() : reachable_jobs();
+  const auto keep_if_any = [&](auto is_better) {
+    if (std::ranges::any_of(jobs, is_better)) std::erase_if(jobs, std::not_fn(is_better));
+  };
+  if (id) std::erase_if(jobs, [&](const JobAddress& job) { return !job.id.starts_with(*id); });
+  keep_if_any([&](const JobAddress& job) { return job.id == id; });
+  keep_if_any([](const JobAddress& job) { return job.owner == geteuid(); });
+  keep_if_any(
+      [](const JobAddress& job) { return job.id.find('-') == std::string::npos; });  // not a spawned one
+  if (jobs.empty()) {
+    return fail(format("there is no job {} on {}", id ? in_quotes(*id) : "of yours", os::host_name()),
+                "Run rankctl where rankrun was started, or where the job has ranks.");
+  }
+  if (jobs.size() > 1) {
+    std::vector<std::string> ids;
+    ids.reserve(jobs.size());
+    for (const JobAddress& job : jobs) ids.push_back(job.id);
+    return fail(format("there are {} jobs here: {}", jobs.size(), printable(join(ids, ", "))),
+                "Name one; rankctl ps describes them.");
+  }
+  if (!is_reachable(jobs[0])) return fail(format("job {} belongs to another user", jobs[0].id));
+  return jobs[0];
+}
+
+bool is_present(const JobAddress& job) {
+  return os::connect_locally(agent::control_name(job.owner, job.id)).has_value();
+}
+
+Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query) {
+  return converse(job, query).map_error([&](const Error& error) { return located("job " + job.id, error); });
+}
+
+}  // namespace rankrun::ctl

@@ -1,0 +1,115 @@
+// ps, status, stacks, signal and kill.
+#include <unistd.h>
+
+#include "ctl/job_client.h"
+#include "ctl/words.h"
+#include "job/stack_tree.h"
+#include "job/status_view.h"
+#include "os/loop.h"
+#include "os/signals.h"
+#include "os/terminal.h"
+
+namespace rankrun::ctl {
+namespace {
+
+using QueryKind = wire::Query::Kind;
+
+struct Target {
+  JobAddress job;
+  wire::Query query;
+};
+
+Result<Target> target_of(const Words& given, const Arguments& operands, QueryKind kind) {
+  if (operands.size() > 1)
+    return fail(format("{} is one argument too many", in_quotes(operands[1])), "Choose ranks with --ranks.");
+  Target target{.query = {.kind = kind}};
+  if (const auto text = given.value("--ranks")) {
+    const auto ranks = IdSet::from_text(*text);
+    if (!ranks) return fail(format("--ranks needs ranks, as in 0,4-7, not {}", in_quotes(*text)));
+    target.query.ranks = *ranks;
+  }
+  RANKRUN_ASSIGN(target.job, find_job(operands.empty() ? std::nullopt : std::optional(operands[0])));
+  return target;
+}
+
+Result<int> confirm(const Words& given, const Target& target, const wire::JobView& job) {
+  const IdSet ranks = target.query.ranks.empty() ? IdSet::between(0, job.size) : target.query.ranks;
+  return show(given.has("--json") ? Json(Json::Object{{"job", job.id}, {"ranks", ranks.text()}}).text() : "");
+}
+
+}  // namespace
+
+Result<int> run_ps(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json"));
+  if (!given.operands().empty()) return fail("rankctl ps takes no job", "For one job, use rankctl status.");
+  constexpr std::string_view kRow = "{:<10} {:>6} {:>8} {:<9} {:>6} {:>9}  {:<16} {}\n";
+  std::string table = format(kRow, "JOB", "UID", "PID", "STATE", "RANKS", "TIME", "HOSTS", "COMMAND");
+  Json::Array list;
+  for (const JobAddress& address : reachable_jobs()) {
+    const auto answer = ask(address, {});
+    if (!answer && !is_present(address)) continue;
+    const wire::JobView job = answer.value_or(wire::JobView{.id = address.id, .state = "no answer"});
+    table += format(kRow, job.id, address.owner, job.pid, job.state, job.size, job::clock_text(job.elapsed),
+                    job::names_in(job).fold(job.hosts), printable(job.command));
+    Json::Object entry = job::summary_json(job);
+    entry.emplace_back("uid", address.owner);
+    list.emplace_back(std::move(entry));
+  }
+  return show(given.has("--json") ? Json(Json::Object{{"jobs", std::move(list)}}).text() : table);
+}
+
+Result<int> run_status(const Arguments& arguments) {
+  constexpr size_t kUsualRows = 32;
+  constexpr std::string_view kClearScreen = "\x1b[H\x1b[2J";
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --all --watch --ranks="));
+  RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStatus));
+  const bool redraws = given.has("--watch") && !given.has("--json") && os::is_terminal(STDOUT_FILENO);
+  for (bool first = true; first || given.has("--watch"); first = false) {
+    if (!first) sleep(1);
+    const auto job = ask(target.job, target.query);
+    if (!job) return !first && !is_present(target.job) ? Result<int>(0) : fail(job.error());
+    const std::string text = given.has("--json")
+                                 ? job::status_json(*job).text()
+                                 : job::status_text(*job, given.has("--all") ? job->size : kUsualRows);
+    RANKRUN_TRY(show(std::string(redraws ? kClearScreen : first ? "" : "\n") + text));
+  }
+  return 0;
+}
+
+Result<int> run_stacks(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --full --ranks="));
+  RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStacks));
+  RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
+  return show(given.has("--json") ? job::stacks_json(job, given.has("--full")).text()
+                                  : job::stacks_text(job, given.has("--full")));
+}
+
+Result<int> run_signal(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --ranks="));
+  Arguments operands = given.operands();
+  if (operands.empty()) return fail("rankctl signal needs a signal", "Try: rankctl signal USR1");
+  if (operands.size() == 2 && !os::parse_signal(operands[0]))
+    std::swap(operands[0], operands[1]);  // the job may come first
+  const auto number = os::parse_signal(operands[0]);
+  if (!number)
+    return fail(format("{} is not a signal", in_quotes(given.operands()[0])),
+                "Give a name such as USR1, or a number.");
+  RANKRUN_ASSIGN(Target target, target_of(given, {operands.begin() + 1, operands.end()}, QueryKind::kSignal));
+  target.query.signal_number = *number;
+  RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
+  return confirm(given, target, job);
+}
+
+Result<int> run_kill(const Arguments& arguments) {
+  constexpr Duration kLongestWait = std::chrono::seconds(15);
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --ranks="));
+  RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kKill));
+  RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
+  // So that the next command of a script finds the job gone, unless it has a long grace time.
+  for (const Instant deadline = os::now() + kLongestWait;
+       target.query.ranks.empty() && is_present(target.job) && os::now() < deadline;)
+    usleep(20'000);
+  return confirm(given, target, job);
+}
+
+}  // namespace rankrun::ctl

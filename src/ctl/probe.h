@@ -1,0 +1,43 @@
+// What one rank gets from its launcher, as rankctl diff compares it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/id_set.h"
+#include "base/json.h"
+
+namespace rankrun::ctl {
+
+inline constexpr int kProbeVersion = 1;
+inline constexpr size_t kMaxProbeSize = size_t{256} << 20;
+
+struct RankProbe {
+  Rank rank = 0;
+  std::map<std::string, std::string> facts;      // "umask", "limit memlock"
+  std::map<std::string, std::string> variables;  // secrets are already masked
+};
+
+struct Probe {
+  std::string launcher;
+  std::vector<RankProbe> ranks;
+};
+
+// Run as a rank. It talks to the launcher's PMI and PMIx servers, if there are any.
+RankProbe probe_this_process();
+
+Json rank_probe_json(const RankProbe& rank);
+Result<RankProbe> rank_probe_from(const Json& json);
+Json probe_json(const Probe& probe);
+Result<Probe> probe_from(const Json& json);
+
+// Launchers cut and mix their ranks' lines, so a record travels as short numbered lines with checksums.
+std::vector<std::string> record_lines(std::string_view sender, std::string_view record);
+// The records among a launcher's output. Fails if a part of one is missing.
+Result<std::vector<std::string>> records_in(std::string_view output);
+
+// Enough to tell two values apart, and too little to find either.
+std::string short_digest(std::string_view bytes);
+
+}  // namespace rankrun::ctl

@@ -1,0 +1,125 @@
+// diff and probe.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/secrets.h"
+#include "base/shell_words.h"
+#include "ctl/probe_difference.h"
+#include "ctl/words.h"
+#include "os/files.h"
+#include "os/host.h"
+#include "os/spawn.h"
+
+namespace rankrun::ctl {
+namespace {
+
+constexpr std::string_view kAsRank = "--as-rank";
+constexpr Duration kLaunchPatience = std::chrono::minutes(5);  // srun may have to queue
+
+// Twice, and slowly, since a launcher that mixes lines mostly does so in bursts.
+Result<int> speak_as_rank() {
+  const auto lines = record_lines(to_hex(os::random_bytes(6)), rank_probe_json(probe_this_process()).text());
+  for (int round = 0; round < 2; ++round) {
+    for (const std::string& line : lines) {
+      RANKRUN_TRY(show(line));
+      usleep(1000);
+    }
+  }
+  _exit(0);  // libpmix's threads may still be running
+}
+
+std::string without_secrets(std::vector<std::string> command) {
+  for (std::string& word : command) {
+    const size_t equals = word.find('=');
+    const auto hides = [&](size_t at) { return looks_secret(word.substr(0, at), word.substr(at + 1)); };
+    if (equals != std::string::npos && (hides(equals) || hides(word.rfind('='))))
+      word = word.substr(0, equals) + "=(secret)";
+  }
+  return command_text(command);
+}
+
+Result<std::string> output_under(std::vector<std::string> launcher) {
+  os::Command command{.environment = os::own_environment()};
+  for (; !launcher.empty() && launcher[0].find('=') != std::string::npos &&
+         launcher[0].find('/') > launcher[0].find('=');
+       launcher.erase(launcher.begin())) {
+    command.environment.set(Environment::name_of(launcher[0]), launcher[0].substr(launcher[0].find('=') + 1));
+  }
+  if (launcher.empty()) return fail("no launcher is named");
+  const auto path = launcher[0].find('/') != std::string::npos
+                        ? launcher[0]
+                        : os::search_path(launcher[0], command.environment.get("PATH"));
+  if (!path) return fail(format("{} is neither a command in PATH nor a saved probe", in_quotes(launcher[0])));
+  command.path = *path;
+  command.arguments = std::move(launcher);
+  RANKRUN_ASSIGN(command.arguments.emplace_back(), os::own_executable());
+  command.arguments.insert(command.arguments.end(), {"probe", std::string(kAsRank)});
+  RANKRUN_ASSIGN(os::Captured captured,
+                 os::run_and_capture(std::move(command), kLaunchPatience, kMaxProbeSize));
+  if (captured.wait_status == 0) return std::move(captured.output);
+  constexpr size_t kErrorsShown = 1500;
+  return fail(captured.timed_out ? "it did not finish within " + seconds_text(kLaunchPatience)
+                                 : "it " + os::wait_status_text(captured.wait_status),
+              std::string(trim(captured.errors).substr(0, kErrorsShown)));
+}
+
+Result<Probe> run_under(const std::vector<std::string>& launcher) {
+  RANKRUN_ASSIGN(const std::string output, output_under(launcher));
+  RANKRUN_ASSIGN(const auto records, records_in(output));
+  if (records.empty())
+    return fail("no rank answered",
+                "The launcher must run the command that is added to it, and pass on its output.");
+  Probe probe{without_secrets(launcher)};
+  for (const std::string& record : records) {
+    RANKRUN_ASSIGN(probe.ranks.emplace_back(), Json::parse(record).and_then(rank_probe_from));
+  }
+  std::ranges::sort(probe.ranks, [](const RankProbe& a, const RankProbe& b) {
+    return std::tie(a.rank, a.facts) < std::tie(b.rank, b.facts);
+  });
+  return probe;
+}
+
+Result<Probe> obtain_probe(const std::string& source) {
+  const auto status = os::file_status(source);
+  const bool is_saved = source.ends_with(".json")
+                            ? words(source).size() == 1 || status
+                            : status && !S_ISDIR(status->st_mode) && (status->st_mode & S_IXUSR) == 0;
+  RANKRUN_ASSIGN(const auto launcher, is_saved ? Arguments{source} : split_command(source));
+  auto probe = is_saved ? os::read_file(source, kMaxProbeSize).and_then(Json::parse).and_then(probe_from)
+                        : run_under(launcher);
+  // The status is ours, even where the launcher was not found.
+  if (!probe)
+    return fail(format("{}: {}", without_secrets(launcher), probe.error().message), probe.error().advice);
+  return probe;
+}
+
+}  // namespace
+
+Result<int> run_probe(const Arguments& arguments) {
+  if (arguments.size() == 1 && arguments[0] == kAsRank) return speak_as_rank();
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --output="));
+  if (given.operands().size() != 1)
+    return fail("rankctl probe needs one launcher, in quotes",
+                "Try: rankctl probe 'srun -n2' --output srun.json");
+  RANKRUN_ASSIGN(const Probe probe, obtain_probe(given.operands()[0]));
+  const std::string text = probe_json(probe).text();
+  if (!given.has("--output")) return show(text);
+  RANKRUN_TRY(os::replace_file(*given.value("--output"), text));
+  return 0;
+}
+
+Result<int> run_diff(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --all"));
+  if (given.operands().size() != 2)
+    return fail("rankctl diff needs two launchers or saved probes",
+                "Try: rankctl diff 'srun -n2' 'mpirun -n 2'");
+  RANKRUN_ASSIGN(const Probe first, obtain_probe(given.operands()[0]));
+  RANKRUN_ASSIGN(const Probe second, obtain_probe(given.operands()[1]));
+  const auto differences = compare_probes(first, second, given.has("--all"));
+  return show(given.has("--json") ? differences_json(first, second, differences).text()
+                                  : differences_text(first, second, differences),
+              differences.empty() ? 0 : 1);
+}
+
+}  // namespace rankrun::ctl

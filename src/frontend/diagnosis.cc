@@ -1,0 +1,196 @@
+#include "frontend/diagnosis.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/shell_words.h"
+#include "job/stack_tree.h"
+#include "job/status_view.h"
+#include "os/host.h"
+
+namespace rankrun::frontend {
+namespace {
+
+constexpr Duration kLongStart = std::chrono::seconds(10);
+constexpr Duration kTimeToAnswer = std::chrono::seconds(5);
+constexpr Duration kTimeForAskedStacks = std::chrono::seconds(30);
+constexpr Duration kTimeForOwnStacks = std::chrono::seconds(3);
+constexpr size_t kRowsShown = 8;
+
+}  // namespace
+
+Diagnosis::Diagnosis(os::Loop& loop, const cli::Request& request, Shared<plan::JobSpec> spec,
+                     const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs, Hooks hooks)
+    : loop_(loop),
+      request_(request),
+      spec_(std::move(spec)),
+      names_(names),
+      supervisor_(supervisor),
+      outputs_(outputs),
+      hooks_(std::move(hooks)),
+      start_timer_(loop, [this] { check_start(); }),
+      silence_timer_(loop, [this] { check_silence(); }) {
+  port_ = agent::ControlPort::open(loop, spec_->id, [this](const wire::Query& query) {
+    serve(query, [this](const wire::Answer& answer) { port_->answer(answer); });
+  });
+}
+
+void Diagnosis::job_started() {
+  note_activity();
+  if (request_.diagnosis.silence_limit) silence_timer_.start(*request_.diagnosis.silence_limit);
+}
+
+bool Diagnosis::receive(wire::Message& message) {
+  if (auto* ended = std::get_if<wire::Ended>(&message)) {
+    for (wire::RankView& rank : ended->ranks) final_ranks_[rank.rank] = std::move(rank);
+    if (!ended->singleton_finding.empty()) singleton_finding_ = ended->singleton_finding;
+    return false;
+  }
+  if (std::holds_alternative<wire::Joined>(message)) {
+    if (!std::exchange(any_joined_, true)) start_timer_.start(kLongStart);
+  } else if (const auto* query = std::get_if<wire::Query>(&message)) {
+    serve(*query, [this](wire::Answer answer) { hooks_.send(std::move(answer)); });
+  } else if (auto* part = std::get_if<wire::Surveyed>(&message)) {
+    const auto open = surveys_.find(part->ticket);
+    if (open == surveys_.end()) return true;
+    wire::JobView& view = open->second.view;
+    std::ranges::move(part->ranks, std::back_inserter(view.ranks));
+    view.unanswered.remove(part->host);
+    if (view.unanswered.empty()) close_survey(part->ticket);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+wire::JobView Diagnosis::summary() const {
+  std::vector<std::string> commands;
+  for (const plan::Program& program : spec_->programs) commands.push_back(command_text(program.arguments));
+  return {.id = spec_->id,
+          .parent = spec_->parent_id,
+          .command = join(commands, " : "),
+          .launch_host = os::host_name(),
+          .pid = getpid(),
+          .state = std::string(supervisor_.state_name()),
+          .size = spec_->layout.size(),
+          .elapsed = os::now() - launched_at_,
+          .host_names = names_.fold(IdSet::between(0, static_cast<HostId>(names_.size()))),
+          .hosts = spec_->layout.hosts()};
+}
+
+void Diagnosis::survey(wire::Survey request, Done done) {
+  request.ticket = ++last_ticket_;
+  OpenSurvey& open = surveys_[request.ticket];
+  open = {summary(), std::move(done),
+          std::make_unique<os::Timer>(loop_, [this, ticket = request.ticket] { close_survey(ticket); })};
+  open.view.unanswered = spec_->layout.hosts();
+  const bool is_reachable = supervisor_.has_begun() && !supervisor_.is_over();
+  open.deadline->start(is_reachable ? kTimeToAnswer + request.stack_time.value_or(Duration(0)) : Duration(0));
+  if (is_reachable) hooks_.send(request);
+}
+
+void Diagnosis::close_survey(uint64_t ticket) {
+  auto entry = surveys_.extract(ticket);
+  OpenSurvey& open = entry.mapped();
+  open.deadline->stop();
+  loop_.dispose(std::move(open.deadline));
+  std::ranges::sort(open.view.ranks, {}, &wire::RankView::rank);
+  open.done(std::move(open.view));
+}
+
+void Diagnosis::serve(const wire::Query& query, const std::function<void(wire::Answer)>& reply) {
+  using enum wire::Query::Kind;
+  const auto answer = [reply, query](wire::JobView view) {
+    if (!query.ranks.empty())
+      std::erase_if(view.ranks, [&](const wire::RankView& rank) { return !query.ranks.contains(rank.rank); });
+    reply({query.from, query.ticket, std::nullopt, std::move(view)});
+  };
+  if (const auto acted = act_on(query); !acted) {
+    reply({query.from, query.ticket, acted.error()});
+  } else if (query.kind == kStatus) {
+    survey({.with_usage = true}, answer);
+  } else if (query.kind == kStacks) {
+    survey({.stack_time = kTimeForAskedStacks}, answer);
+  } else {
+    answer(summary());
+    hooks_.supervisor_changed();
+  }
+}
+
+Result<> Diagnosis::act_on(const wire::Query& query) {
+  using enum wire::Query::Kind;
+  IdSet unknown = query.ranks;
+  unknown.remove(IdSet::between(0, spec_->layout.size()));
+  if (!unknown.empty())
+    return fail(
+        format("it has {}, and so no rank {}", counted(spec_->layout.size(), "rank"), unknown.text()));
+  if (query.kind == kKill && query.ranks.empty()) {
+    supervisor_.cancel({{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, "killed"},
+                       os::now());
+  } else if (query.kind == kKill || query.kind == kSignal) {
+    if (!supervisor_.has_processes()) return fail("its ranks are not running");
+    hooks_.send(wire::Signal{query.kind == kKill ? SIGKILL : query.signal_number, query.ranks});
+  }
+  return {};
+}
+
+void Diagnosis::check_start() {
+  if (!supervisor_.is_running()) return;
+  survey({}, [this](const wire::JobView& view) {
+    if (const auto text = job::stalled_start_text(view); text && supervisor_.is_running())
+      outputs_.say({*text});
+  });
+}
+
+void Diagnosis::show(const std::string& heading, const wire::JobView& view) {
+  const std::string text = job::status_text(view, kRowsShown) + "stacks:\n" + job::stacks_text(view, false);
+  outputs_.say({heading, std::string(trim(text))});
+}
+
+void Diagnosis::check_silence() {
+  if (!supervisor_.is_running()) return;
+  const Duration limit = *request_.diagnosis.silence_limit;
+  if (!outputs_.has_room()) note_activity();  // ranks that wait for the reader are not silent
+  const Duration left = last_activity_ + limit - os::now();
+  silence_timer_.start(left > Duration(0) ? left : limit);
+  if (left > Duration(0)) return;
+
+  const std::string text = format("no rank has written for {} (--silence-limit)", seconds_text(limit));
+  if (!request_.diagnosis.silence_only_warns) {
+    supervisor_.condemn({{text, "", kStatusTimeout}, "silence"}, os::now());
+    hooks_.supervisor_changed();
+  } else if (std::exchange(warned_of_silence_since_, last_activity_) != last_activity_) {
+    survey({.with_usage = true, .stack_time = kTimeForOwnStacks},
+           [this, text](const wire::JobView& view) { show("warning: " + text, view); });
+  }
+}
+
+void Diagnosis::examine_condemned_job() {
+  survey({.with_usage = true, .stack_time = kTimeForOwnStacks}, [this](const wire::JobView& view) {
+    if (!supervisor_.is_over()) show("the job's state before it is ended:", view);
+    supervisor_.carry_out(os::now());
+    hooks_.supervisor_changed();
+  });
+}
+
+wire::JobView Diagnosis::final_view() const {
+  wire::JobView view = summary();
+  for (Rank rank = 0; rank < spec_->layout.size(); ++rank) {
+    const auto known = final_ranks_.find(rank);
+    view.ranks.push_back(known != final_ranks_.end() ? known->second
+                                                     : wire::RankView{rank, spec_->layout.host_of(rank)});
+  }
+  return view;
+}
+
+std::optional<Error> Diagnosis::singleton_warning() const {
+  if (any_joined_ || singleton_finding_.empty()) return std::nullopt;
+  return Error{format("warning: no rank of this MPI program contacted rankrun: if it called MPI_Init, it ran "
+                      "as {} separate one-rank jobs",
+                      spec_->layout.size()),
+               singleton_finding_};
+}
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,35 @@
+#include "frontend/report_file.h"
+
+#include <unistd.h>
+
+#include "os/clock.h"
+#include "os/fd.h"
+#include "os/files.h"
+
+namespace rankrun::frontend {
+
+Result<> check_report_path(const std::string& path) {
+  const auto status = os::file_status(path);
+  if (status && S_ISDIR(status->st_mode)) return fail(format("--report: {} is a directory", in_quotes(path)));
+  if (status && !S_ISREG(status->st_mode)) return {};
+  const std::string directory = path.substr(0, path.size() - base_name(path).size()) + ".";
+  if (const int error = os::access_error(directory, W_OK | X_OK); error != 0) {
+    return fail(located("--report", os::system_failure("write " + in_quotes(path), error).value()));
+  }
+  return {};
+}
+
+Result<> write_report(const std::string& path, const job::JobRecord& record) {
+  return os::replace_file(path, job::report_json(record).text()).map_error([](const Error& error) {
+    return located("--report", error);
+  });
+}
+
+void report_refusal(const std::string& path, const Error& error) {
+  // The refusal itself is what the user must see.
+  if (!path.empty())
+    std::ignore = write_report(
+        path, {.began_at_ms = os::wall_clock_ms(), .exit_status = error.status, .cause = job::Cause{error}});
+}
+
+}  // namespace rankrun::frontend

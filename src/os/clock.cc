@@ -1,0 +1,29 @@
+#include "os/clock.h"
+
+#include <ctime>
+
+#include "base/format.h"
+
+namespace rankrun::os {
+
+int64_t wall_clock_ms() {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(
+             std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
+
+std::string timestamp() {
+  const int64_t milliseconds = wall_clock_ms();
+  const time_t seconds = milliseconds / 1000;
+  tm local{};
+  localtime_r(&seconds, &local);
+  return format("{}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}", local.tm_year + 1900, local.tm_mon + 1,
+                local.tm_mday, local.tm_hour, local.tm_min, local.tm_sec, milliseconds % 1000);
+}
+
+std::chrono::microseconds uptime() {
+  static const auto began = std::chrono::steady_clock::now();
+  return std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - began);
+}
+
+}  // namespace rankrun::os

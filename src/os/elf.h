@@ -1,0 +1,23 @@
+// What a 64-bit ELF program needs in order to start.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+
+namespace rankrun::os {
+
+// The dynamic loader that it names.
+std::optional<std::string> elf_loader(const std::string& path);
+// The libraries that it names itself.
+std::vector<std::string> elf_needed(const std::string& path);
+
+// Every library that the loader would load for it, by name, with its path, which is empty if it is not found.
+// It costs as much as starting the program. Nothing is listed where the loader cannot be asked.
+std::map<std::string, std::string> resolve_libraries(const std::string& path, const Environment& environment,
+                                                     const std::string& directory);
+
+}  // namespace rankrun::os

@@ -1,0 +1,21 @@
+// Unix sockets in the abstract namespace, which leave no file behind. Anyone on the host can connect to one,
+// so each side asks the kernel who the other is.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/fd.h"
+
+namespace rankrun::os {
+
+Result<Fd> listen_locally(std::string_view name);
+Result<Fd> connect_locally(std::string_view name);
+std::optional<uid_t> peer_user(int socket);
+// The names that start with `prefix` and are being listened on.
+std::vector<std::string> local_listeners(std::string_view prefix);
+
+}  // namespace rankrun::os

@@ -1,0 +1,60 @@
+#include "os/tracing.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <system_error>
+#include <thread>
+
+#include "os/files.h"
+#include "os/loop.h"
+
+namespace rankrun::os {
+namespace {
+
+constexpr Duration kTimeToStop = std::chrono::seconds(1);
+
+Error explain_refusal(pid_t pid, int error_number) {
+  if (error_number == ESRCH) return {"it has exited"};
+  const std::string status = read_system_file(format("/proc/{}/status", pid));
+  if (status.find("TracerPid:\t0\n") == std::string::npos) return {"a debugger or tracer is attached to it"};
+  const std::string scope(trim(read_system_file("/proc/sys/kernel/yama/ptrace_scope")));
+  if (scope == "3" || (scope == "2" && geteuid() != 0))
+    return {format("the host forbids tracing (kernel.yama.ptrace_scope is {})", scope)};
+  return {format("it may not be traced ({}): it is setuid or not dumpable, or a container forbids ptrace",
+                 error_text(error_number))};
+}
+
+Result<> trace(pid_t pid, const std::function<void()>& inspect) {
+  if (ptrace(PTRACE_SEIZE, pid, nullptr, nullptr) != 0) return fail(explain_refusal(pid, errno));
+  ptrace(PTRACE_INTERRUPT, pid, nullptr, nullptr);
+  int status = 0;
+  for (const Instant deadline = now() + kTimeToStop; waitpid(pid, &status, __WALL | WNOHANG) == 0;
+       usleep(200)) {
+    if (now() < deadline) continue;
+    return fail(format("it is stuck inside the kernel, in {}; a file system or device may be hanging",
+                       printable(read_system_file(format("/proc/{}/wchan", pid)))));
+  }
+  if (!WIFSTOPPED(status)) return fail("it has exited");
+  inspect();
+  // It may have stopped for a signal of its own, which it must still get.
+  const uintptr_t own_signal = status >> 16 == PTRACE_EVENT_STOP ? 0 : WSTOPSIG(status);
+  ptrace(PTRACE_DETACH, pid, nullptr, own_signal);
+  return {};
+}
+
+}  // namespace
+
+Result<> while_stopped(pid_t pid, const std::function<void()>& inspect) {
+  // A process that has not stopped can be let go only by the end of the thread that traces it.
+  Result<> outcome;
+  try {
+    std::thread([&] { outcome = trace(pid, inspect); }).join();
+  } catch (const std::system_error& error) {
+    return system_failure("start a thread", error.code().value());
+  }
+  return outcome;
+}
+
+}  // namespace rankrun::os

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+
+#include "base/error.h"
+
+namespace rankrun::os {
+
+// Stops a process's main thread with ptrace, calls `inspect` as its tracer, and lets it go on as it was.
+// An error says why the process cannot be traced.
+Result<> while_stopped(pid_t pid, const std::function<void()>& inspect);
+
+}  // namespace rankrun::os

@@ -1,0 +1,119 @@
+// The messages that look into a running job: for rankctl, --silence-limit, --timeout and --report.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/id_set.h"
+#include "base/text.h"
+
+namespace rankrun::wire {
+
+using Microseconds = std::chrono::microseconds;
+
+struct Frame {
+  std::string function;  // or "libc.so.6+0x1234"
+  std::string file;      // empty without debug information
+  int line = 0;
+
+  auto operator<=>(const Frame&) const = default;
+  void serialize(auto& archive) { archive(function, file, line); }
+};
+
+enum class RankStage : uint8_t { kBeforeInit, kInFence, kRunning, kFinalized, kExited };
+
+struct RankView {
+  Rank rank = 0;
+  HostId host = 0;
+  int pid = 0;  // 0: never started
+  RankStage stage = RankStage::kBeforeInit;
+  bool passed_fence = false;
+  bool needs_peers = false;  // it is an MPI library, which waits for every rank as it starts
+  std::string protocol;
+
+  // Since its host was told to start.
+  std::optional<Microseconds> started_at, joined_at, ended_at;
+  std::optional<Duration> silent_for;  // none if it has never written
+
+  // With its descendants.
+  Duration cpu_time{};
+  uint32_t cpu_percent = 0;
+  uint64_t memory_kib = 0;  // now; or, once it has exited, the peak of its largest process
+
+  bool signaled = false;
+  int code = 0;
+
+  std::vector<Frame> stack;  // outermost first
+  std::string stack_problem;
+
+  void serialize(auto& archive) {
+    archive(rank, host, pid, stage, passed_fence, needs_peers, protocol, started_at, joined_at, ended_at,
+            silent_for, cpu_time, cpu_percent, memory_kib, signaled, code, stack, stack_problem);
+  }
+};
+
+// Down.
+struct Survey {
+  uint64_t ticket = 0;
+  bool with_usage = false;
+  std::optional<Duration> stack_time;  // take stacks, for at most this long
+  void serialize(auto& archive) { archive(ticket, with_usage, stack_time); }
+};
+
+// Up.
+struct Surveyed {
+  HostId host = 0;
+  uint64_t ticket = 0;
+  std::vector<RankView> ranks;
+  void serialize(auto& archive) { archive(host, ticket, ranks); }
+};
+
+// Up, once: some rank has begun its init.
+struct Joined {
+  void serialize(auto& /*archive*/) {}
+};
+
+// From rankctl to the front end, directly or up from the agent on rankctl's host.
+struct Query {
+  enum class Kind : uint8_t { kSummary, kStatus, kStacks, kSignal, kKill };
+  Kind kind = Kind::kSummary;
+  IdSet ranks;  // none: the whole job
+  int signal_number = 0;
+  HostId from = 0;
+  uint64_t ticket = 0;
+  void serialize(auto& archive) { archive(kind, ranks, signal_number, from, ticket); }
+};
+
+struct JobView {
+  std::string id;
+  std::string parent;  // the job that spawned it, if one did
+  std::string command;
+  std::string launch_host;
+  int pid = 0;  // of the front end
+  std::string state;
+  uint32_t size = 0;
+  Duration elapsed{};
+  std::string host_names;  // of the whole tree, folded
+  IdSet hosts;
+  IdSet unanswered;
+  std::vector<RankView> ranks;
+  void serialize(auto& archive) {
+    archive(id, parent, command, launch_host, pid, state, size, elapsed, host_names, hosts, unanswered,
+            ranks);
+  }
+};
+
+// The way back.
+struct Answer {
+  HostId to = 0;
+  uint64_t ticket = 0;
+  std::optional<Error> error;
+  JobView job;
+  void serialize(auto& archive) { archive(to, ticket, error, job); }
+};
+
+}  // namespace rankrun::wire
