@@ -41,7 +41,8 @@ Json from_library(const nlohmann::json& value) {
     return members;
   }
   if (value.is_string()) return value.get<std::string>();
-  if (value.is_number_integer()) return value.get<int64_t>();
+  const bool is_too_large = value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX;
+  if (value.is_number_integer() && !is_too_large) return value.get<int64_t>();
   if (value.is_number()) return value.get<double>();
   if (value.is_boolean()) return value.get<bool>();
   return {};

@@ -21,6 +21,10 @@ Result<std::vector<std::string>> split_command(std::string_view command) {
   bool in_word = false;
   char open_quote = 0;
   for (size_t i = 0; i < command.size(); ++i) {
+    if (open_quote != '\'' && command.substr(i, 2) == "\\\n") {
+      ++i;
+      continue;
+    }
     const char c = command[i];
     if (open_quote == 0 && (c == ' ' || c == '\t' || c == '\n' || c == '\r')) {
       in_word = false;

@@ -28,9 +28,12 @@ Result<bool> GreetingReader::receive(std::string_view bytes) {
   if (const size_t end = tail_.find('\n', mark); end != std::string::npos) {
     const std::string theirs(
         trim(tail_.substr(mark + kGreetingMark.size(), end - mark - kGreetingMark.size())));
-    tail_.erase(mark);
-    if (theirs != version()) return version_mismatch(theirs, version());
-    return true;
+    // A login script may mention an agent too, but not with a version after it.
+    if (words(theirs).size() == 1 && theirs[0] >= '0' && theirs[0] <= '9') {
+      tail_.erase(mark);
+      if (theirs != version()) return version_mismatch(theirs, version());
+      return true;
+    }
   }
   if (total_ > kMaxLoginNoise) {
     return fail(format("more than {} MiB was printed there, and no agent answered", kMaxLoginNoise >> 20),

@@ -1,0 +1,74 @@
+// A real TreeNode on fake links. It stands for agent::Agent and agent::Children, and follows their order.
+#pragma once
+
+#include "simulation/fake_ranks.h"
+
+namespace rankrun::simulation {
+
+class FakeAgent;
+using Agents = std::vector<std::unique_ptr<FakeAgent>>;  // by host; null until it is started
+
+class FakeAgent final : private job::Links {
+ public:
+  struct FrontEnd {
+    std::function<void(wire::Envelope)> receive;
+    Task finished;
+  };
+
+  // Only the root has a `front_end`.
+  FakeAgent(World& world, Agents& agents, std::optional<HostId> host, IdSet below, FrontEnd front_end);
+
+  void start();
+  void from_parent(wire::Envelope envelope);
+  std::vector<wire::StartFailed> stalled() const;
+
+  const Process& process() const { return process_; }
+  // Its links carry nothing more, and nobody is told.
+  void cut() { is_cut_ = true; }
+  // Its links close.
+  void die();
+
+ private:
+  // One direction of a link. It keeps the order of what is sent.
+  struct Pipe {
+    FakeAgent* peer = nullptr;
+    Instant last_arrival{};
+  };
+  struct Child {
+    IdSet hosts;
+    Pipe pipe;
+  };
+
+  void send(job::LinkId link, wire::Envelope envelope) override;
+  void start_child(const IdSet& hosts) override;
+  void drop_child(job::LinkId link) override;
+
+  void link_child(HostId id);
+  void transmit(Pipe& pipe, Task arrival);
+  void count(const Pipe& pipe, const wire::Envelope& envelope);
+  void close_parent();
+  void parent_gone();
+  void from_below(job::LinkId link, wire::Envelope envelope);
+  void to_local_job(const wire::Envelope& envelope);
+  void tick();
+  void review();
+  void defer(Task task) { world_.after(Duration(0), process_, std::move(task)); }
+
+  World& world_;
+  Agents& agents_;
+  std::optional<HostId> host_;
+  FrontEnd front_end_;
+  Process process_;
+  job::TreeNode node_;
+  Pipe parent_;
+  std::map<HostId, Child> children_;
+  std::unique_ptr<FakeRanks> job_;
+  Timer ticker_;
+  Timer shutdown_timer_;
+  size_t most_children_ = 0;
+  int64_t queued_output_ = 0;
+  bool is_cut_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace rankrun::simulation

@@ -1,0 +1,154 @@
+#include "simulation/fake_ranks.h"
+
+#include <csignal>
+
+namespace rankrun::simulation {
+
+using Fate = RankRecord::Fate;
+
+FakeRanks::FakeRanks(World& world, const Process& agent, const Shared<plan::JobSpec>& spec, HostId host,
+                     job::HostJob::Report report, Task on_ended)
+    : world_(world),
+      agent_(agent),
+      spec_(spec),
+      host_(host),
+      on_ended_(std::move(on_ended)),
+      logic_(make_host_job(spec, host, *this, std::move(report))) {}
+
+const Script& FakeRanks::script_of(const FakeRank& rank) const {
+  return world_.scenario.scripts[rank.rank % world_.scenario.scripts.size()];
+}
+
+Result<> FakeRanks::prepare(wire::Findings& /*findings*/) {
+  world_.outcome.hosts[host_].prepared_at = world_.now();
+  if (world_.scenario.hosts[host_].lacks_program) return fail("./app is missing", "", kStatusNotFound);
+  return {};
+}
+
+void FakeRanks::start(const wire::Start& /*order*/) {
+  for (const Rank rank : spec_->layout.ranks_on(host_).ids()) ranks_.push_back({rank});
+  alive_ = ranks_.size();
+  for (FakeRank& rank : ranks_) {
+    record_of(rank).started_at = world_.now();
+    logic_.started(rank.rank, static_cast<int>(rank.rank) + 1000);
+    wake(rank, Duration(0));
+    if (const auto delay = script_of(rank).crashes_after)
+      world_.after(*delay, agent_, [this, &rank] { die(rank, Fate::kCrashed, {true, SIGSEGV}); });
+  }
+}
+
+void FakeRanks::wake(FakeRank& rank, Duration delay) {
+  rank.state = State::kRunning;
+  world_.after(delay, agent_, [this, &rank] {
+    while (rank.state == State::kRunning) {
+      const Step step = script_of(rank).steps.at(rank.next_step++);
+      take_step(rank, step);
+      if (step.kind == Step::Kind::kSleep) break;
+    }
+  });
+}
+
+void FakeRanks::take_step(FakeRank& rank, Step step) {
+  switch (step.kind) {
+    case Step::Kind::kSleep:
+      return wake(rank, Duration(step.amount));
+    case Step::Kind::kWrite:
+      return write(rank, step.amount);
+    case Step::Kind::kInit:
+      record_of(rank).is_between_init_and_finalize = true;
+      return logic_.joined(rank.rank);
+    case Step::Kind::kFence:
+      return enter_fence(rank);
+    case Step::Kind::kFinalize:
+      record_of(rank).is_between_init_and_finalize = false;
+      return logic_.finalized(rank.rank);
+    case Step::Kind::kAbort:
+      rank.state = State::kFrozen;
+      seal_fate(rank, Fate::kAborted, step.amount);
+      return logic_.aborted(rank.rank, step.amount, "");
+    case Step::Kind::kExit:
+      return die(rank, Fate::kExited, {false, step.amount});
+    case Step::Kind::kHang:
+      rank.state = State::kFrozen;
+  }
+}
+
+void FakeRanks::write(FakeRank& rank, size_t size) {
+  std::string piece(size, static_cast<char>(rank.next_step));
+  record_of(rank).written.add(piece);
+  rank.in_pipe += size;
+  unread_.emplace_back(&rank, std::move(piece));
+  resume_output();
+  if (rank.in_pipe >= kLargestWrite) rank.state = State::kBlockedOnPipe;
+}
+
+void FakeRanks::resume_output() {
+  while (!unread_.empty() && logic_.wants_output()) {
+    auto [rank, piece] = std::move(unread_.front());
+    unread_.pop_front();
+    rank->in_pipe -= piece.size();
+    logic_.output({rank->rank, wire::Stream::kOutput, std::move(piece)});
+    if (rank->state == State::kBlockedOnPipe) wake(*rank, Duration(0));
+  }
+  if (unread_.empty() && std::exchange(is_draining_, false)) logic_.all_drained();
+}
+
+void FakeRanks::enter_fence(FakeRank& rank) {
+  rank.state = State::kInFence;
+  record_of(rank).fences_entered_at.push_back(world_.now());
+  logic_.entered_fence(rank.rank);
+  if (++in_fence_ < ranks_.size()) return;
+  logic_.report(wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_->layout.size()),
+                            Shared(std::string(ranks_.size() * kFenceBytesPerRank, 'k'))});
+}
+
+void FakeRanks::wire_up(const wire::Message& message) {
+  const size_t size = std::get<wire::Fence>(message).data->size();
+  if (std::exchange(in_fence_, 0) != ranks_.size() || size != spec_->layout.size() * kFenceBytesPerRank)
+    ++world_.outcome.wrong_fences;
+  for (FakeRank& rank : ranks_) {
+    if (rank.state == State::kInFence) wake(rank, Duration(0));
+  }
+}
+
+void FakeRanks::signal(int number) {
+  for (const FakeRank& rank : ranks_) {
+    if (rank.state != State::kDead && number == SIGUSR1) ++record_of(rank).warnings;
+  }
+}
+
+void FakeRanks::end(bool kill) {
+  is_ending_ = true;
+  for (FakeRank& rank : ranks_) {
+    if (!kill && script_of(rank).ignores_term) continue;
+    world_.after(world_.dice.up_to(Duration(kill ? 2 : 50)), agent_, [this, &rank, kill] {
+      die(rank, Fate::kEndedByLauncher, {true, kill ? SIGKILL : SIGTERM});
+    });
+  }
+}
+
+void FakeRanks::seal_fate(FakeRank& rank, Fate fate, int code) {
+  RankRecord& record = record_of(rank);
+  if (record.fate != Fate::kNone) return;
+  record.fate = is_ending_ ? Fate::kEndedByLauncher : fate;
+  record.code = code;
+  record.ended_at = world_.now();
+  record.end_order = ++world_.ranks_ended;
+}
+
+void FakeRanks::die(FakeRank& rank, Fate fate, const job::RankExit& exit) {
+  if (std::exchange(rank.state, State::kDead) == State::kDead) return;
+  seal_fate(rank, fate, exit.code);
+  logic_.exited(rank.rank, exit);
+  if (--alive_ > 0) return;
+  logic_.all_ended();
+  is_draining_ = true;
+  resume_output();
+  on_ended_();
+}
+
+void FakeRanks::orphan() {
+  for (FakeRank& rank : ranks_) seal_fate(rank, Fate::kEndedByLauncher, SIGKILL);
+}
+
+}  // namespace rankrun::simulation

@@ -1,0 +1,61 @@
+// One host's ranks, which follow their scripts. It stands for agent::LocalJob.
+#pragma once
+
+#include <deque>
+
+#include "simulation/parts.h"
+#include "simulation/world.h"
+
+namespace rankrun::simulation {
+
+class FakeRanks final : private job::Ranks {
+ public:
+  FakeRanks(World& world, const Process& agent, const Shared<plan::JobSpec>& spec, HostId host,
+            job::HostJob::Report report, Task on_ended);
+
+  job::HostJob& logic() { return logic_; }
+  // What the keeper does when its agent dies.
+  void orphan();
+
+ private:
+  enum class State : uint8_t { kRunning, kInFence, kBlockedOnPipe, kFrozen, kDead };
+  struct FakeRank {
+    Rank rank = 0;
+    State state = State::kRunning;
+    size_t next_step = 0;
+    size_t in_pipe = 0;
+  };
+
+  Result<> prepare(wire::Findings& findings) override;
+  void start(const wire::Start& order) override;
+  void signal(int number) override;
+  void freeze(int /*pid*/) override {}  // a rank that aborts goes no further in its script
+  void end(bool kill) override;
+  void resume_output() override;
+  void feed_input(const Shared<std::string>& /*bytes*/) override {}
+  void wire_up(const wire::Message& message) override;
+
+  const Script& script_of(const FakeRank& rank) const;
+  RankRecord& record_of(const FakeRank& rank) { return world_.outcome.ranks[rank.rank]; }
+  void wake(FakeRank& rank, Duration delay);
+  void take_step(FakeRank& rank, Step step);
+  void write(FakeRank& rank, size_t size);
+  void enter_fence(FakeRank& rank);
+  void seal_fate(FakeRank& rank, RankRecord::Fate fate, int code);
+  void die(FakeRank& rank, RankRecord::Fate fate, const job::RankExit& exit);
+
+  World& world_;
+  const Process& agent_;
+  Shared<plan::JobSpec> spec_;
+  HostId host_;
+  Task on_ended_;
+  job::HostJob logic_;
+  std::vector<FakeRank> ranks_;
+  std::deque<std::pair<FakeRank*, std::string>> unread_;
+  size_t alive_ = 0;
+  size_t in_fence_ = 0;
+  bool is_ending_ = false;
+  bool is_draining_ = false;
+};
+
+}  // namespace rankrun::simulation

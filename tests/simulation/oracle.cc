@@ -1,0 +1,214 @@
+// Judges a run by docs/exit-status.md and docs/input-output.md, from what really happened on each host.
+//
+// News takes time to travel, so "first" has a margin: a cause may decide unless another one must have reached
+// the front end before it happened.
+#include <algorithm>
+#include <csignal>
+#include <set>
+
+#include "simulation/scenario.h"
+
+namespace rankrun::simulation {
+namespace {
+
+constexpr Instant kNever = Instant::max();
+// A window of credit, and the one message by which a sender may overdraw it.
+constexpr int64_t kMostQueuedPerLink = (256 << 10) + kLargestWrite + 256;
+constexpr size_t kMostReaderBacklog = (1 << 20) + kMostQueuedPerLink;
+
+class Oracle {
+ public:
+  Oracle(const Scenario& scenario, const Outcome& outcome)
+      : scenario_(scenario),
+        outcome_(outcome),
+        trip_(scenario.most_delay * std::ssize(scenario.hosts) + Duration(1)) {}
+
+  std::vector<std::string> judge() {
+    expect(outcome_.agents_left == 0, "an agent or the front end never ended");
+    expect(outcome_.wrong_fences == 0, "a fence completed without every rank");
+    expect(outcome_.most_queued_per_link <= kMostQueuedPerLink, "an agent queued output beyond its credit");
+    expect(outcome_.most_reader_backlog <= kMostReaderBacklog, "the front end ran ahead of its reader");
+    if (outcome_.status) {
+      judge_status();
+      judge_ranks();
+    }
+    return std::move(broken_);
+  }
+
+ private:
+  using Fate = RankRecord::Fate;
+  struct Cause {
+    int status = 0;
+    Instant at{};
+    Instant known_by = kNever;
+  };
+
+  void expect(bool kept, std::string promise) {
+    if (!kept) broken_.push_back(std::move(promise));
+  }
+
+  // When the path from `host` to the front end broke.
+  Instant severed_at(std::optional<HostId> host) const {
+    Instant at = kNever;
+    for (; host; host = outcome_.hosts[*host].parent)
+      at = std::min(at, outcome_.hosts[*host].lost_at.value_or(kNever));
+    return at;
+  }
+
+  bool is_unfinished_at(Instant at, std::optional<HostId> host = {}) const {
+    return std::ranges::any_of(outcome_.ranks, [&](const RankRecord& rank) {
+      const bool was_orphaned = host && rank.fate == Fate::kEndedByLauncher;
+      return rank.host == host.value_or(rank.host) &&
+             (rank.ended_at > at || (rank.ended_at == at && was_orphaned)) && severed_at(rank.host) >= at;
+    });
+  }
+
+  // News that is lost with its path decides nothing.
+  void add_news(int status, Instant at, Instant known_by, Instant severed) {
+    if (at <= severed) causes_.push_back({status, at, known_by < severed ? known_by : kNever});
+  }
+
+  std::optional<int> status_of(const RankRecord& rank) const {
+    if (rank.fate == Fate::kCrashed) return 128 + rank.code;
+    if (rank.fate == Fate::kAborted) return rank.code != 0 && rank.code % 256 == 0 ? 255 : rank.code & 255;
+    if (rank.fate != Fate::kExited) return std::nullopt;
+    if (rank.code != 0) return rank.code;
+    return rank.is_between_init_and_finalize && outcome_.ranks.size() > 1 ? std::optional(1) : std::nullopt;
+  }
+
+  void add_rank_causes() {
+    // One host sees its own ranks in their true order.
+    std::vector<const RankRecord*> first_failure(outcome_.hosts.size());
+    for (const RankRecord& rank : outcome_.ranks) {
+      const RankRecord*& first = first_failure[rank.host];
+      if (status_of(rank) && (first == nullptr || rank.end_order < first->end_order)) first = &rank;
+      if (rank.fate == Fate::kExited && !status_of(rank)) add_strandings(rank);
+    }
+    for (const RankRecord* rank : first_failure) {
+      if (rank != nullptr)
+        add_news(*status_of(*rank), rank->ended_at, rank->ended_at + trip_, severed_at(rank->host));
+    }
+  }
+
+  void add_strandings(const RankRecord& leaver) {
+    const size_t missed = leaver.fences_entered_at.size();
+    if (missed == most_fences_) return;
+    for (const RankRecord& waiter : outcome_.ranks) {
+      if (waiter.fences_entered_at.size() <= missed) continue;
+      const Instant at = std::max(leaver.ended_at, waiter.fences_entered_at[missed]);
+      const Instant severed = std::min(severed_at(leaver.host), severed_at(waiter.host));
+      causes_.push_back({1, at, at + trip_ * 4 < severed ? at + trip_ * 4 : kNever});
+    }
+  }
+
+  void add_host_causes() {
+    const Duration silence = scenario_.lost_timeout + trip_ * 2;
+    for (HostId id = 0; id < outcome_.hosts.size(); ++id) {
+      const HostRecord& host = outcome_.hosts[id];
+      if (scenario_.hosts[id].reach >= Reach::kRefusesAll)
+        causes_.push_back({125, Instant(0), scenario_.start_timeout});
+      if (scenario_.hosts[id].lacks_program && host.prepared_at)
+        add_news(127, *host.prepared_at, *host.prepared_at + silence, severed_at(id));
+      if (!host.lost_at) continue;
+      const Instant noticed_by = *host.lost_at + (host.was_cut ? silence : trip_);
+      add_news(125, *host.lost_at, is_unfinished_at(*host.lost_at, id) ? noticed_by : kNever,
+               severed_at(host.parent));
+    }
+  }
+
+  void add_front_end_causes() {
+    const auto add = [this](int status, Instant at) {
+      if (at <= outcome_.exited_at) causes_.push_back({status, at, is_unfinished_at(at) ? at : kNever});
+    };
+    if (scenario_.timeout) add(124, *scenario_.timeout);
+    for (const Accident& accident : scenario_.accidents) {
+      if (accident.kind == Accident::Kind::kSignal && accident.subject != SIGUSR1) {
+        add(128 + accident.subject, accident.at);
+        spoilers_.insert(128 + accident.subject);
+      } else if (accident.kind == Accident::Kind::kClosePipe) {
+        causes_.push_back({141, accident.at});  // found only by the next write
+        spoilers_.insert(141);
+      }
+    }
+  }
+
+  void judge_status() {
+    for (const RankRecord& rank : outcome_.ranks)
+      most_fences_ = std::max(most_fences_, rank.fences_entered_at.size());
+    add_rank_causes();
+    add_host_causes();
+    add_front_end_causes();
+    Instant decided_by = kNever;
+    for (const Cause& cause : causes_) decided_by = std::min(decided_by, cause.known_by);
+    std::set<int> allowed;
+    for (const Cause& cause : causes_) {
+      if (cause.at <= decided_by) allowed.insert(cause.status);
+    }
+    const auto ended_well = [this](const RankRecord& rank) {
+      return rank.fate == Fate::kExited && !status_of(rank);
+    };
+    if (decided_by == kNever && std::ranges::all_of(outcome_.ranks, ended_well)) allowed.insert(0);
+    if (allowed.contains(0)) allowed.merge(spoilers_);
+
+    std::string listed;
+    for (const int status : allowed) listed += format(" {}", status);
+    expect(allowed.contains(*outcome_.status),
+           format("the status is {}, not one of{}", *outcome_.status, listed));
+    expect(*outcome_.status == 0 || *outcome_.status == 141 || !outcome_.said.empty() || was_signalled(),
+           "it failed without a word");
+  }
+
+  size_t signals_sent(int number, Instant from = {}, Instant to = kNever) const {
+    return std::ranges::count_if(scenario_.accidents, [&](const Accident& accident) {
+      return accident.kind == Accident::Kind::kSignal && accident.subject == number && accident.at >= from &&
+             accident.at <= to;
+    });
+  }
+
+  bool was_signalled() const {
+    return signals_sent(SIGINT) + signals_sent(SIGTERM) + signals_sent(SIGHUP) > 0;
+  }
+
+  void judge_ranks() {
+    // Only someone's demand for an end may cost output, and then the user is told.
+    const bool gave_up = (was_signalled() || scenario_.timeout) && has_said("is dropped");
+    const bool is_refused = std::ranges::any_of(scenario_.hosts, [](const HostPlan& host) {
+      return host.lacks_program || host.reach >= Reach::kRefusesAll;
+    });
+    for (Rank id = 0; id < outcome_.ranks.size(); ++id) {
+      const RankRecord& rank = outcome_.ranks[id];
+      if (!rank.started_at) continue;
+      expect(!is_refused, "a rank started although a host could not run the job");
+      const bool is_reported_lost =
+          severed_at(rank.host) != kNever &&
+          (outcome_.status != 0 || has_said("lost host") || has_said("unconfirmed"));
+      if (rank.written != rank.delivered && !gave_up && !is_reported_lost) {
+        broken_.push_back(
+            format("rank {} wrote {} bytes, and {} arrived", id, rank.written.bytes, rank.delivered.bytes));
+      }
+      const auto warnings = static_cast<size_t>(rank.warnings);
+      expect(warnings <= signals_sent(SIGUSR1) &&
+                 warnings >= signals_sent(SIGUSR1, *rank.started_at + Duration(1),
+                                          std::min(rank.ended_at, severed_at(rank.host)) - trip_),
+             "SIGUSR1 did not reach a rank exactly once");
+    }
+  }
+
+  bool has_said(std::string_view text) const { return outcome_.said.find(text) != std::string::npos; }
+
+  const Scenario& scenario_;
+  const Outcome& outcome_;
+  Duration trip_;  // the longest way between a host and the front end
+  size_t most_fences_ = 0;
+  std::vector<Cause> causes_;
+  std::set<int> spoilers_;  // statuses that replace a success whose output they cut short
+  std::vector<std::string> broken_;
+};
+
+}  // namespace
+
+std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome) {
+  return Oracle(scenario, outcome).judge();
+}
+
+}  // namespace rankrun::simulation

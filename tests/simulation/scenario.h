@@ -1,0 +1,136 @@
+// What a simulated launch is given, and what is observed of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/id_set.h"
+#include "base/text.h"
+
+namespace rankrun::simulation {
+
+struct Step {
+  enum class Kind : uint8_t { kSleep, kWrite, kInit, kFence, kFinalize, kAbort, kExit, kHang };
+  Kind kind = Kind::kExit;
+  int amount = 0;  // milliseconds, bytes or a code
+};
+
+struct Script {
+  std::vector<Step> steps;                  // the last is kAbort, kExit or kHang
+  std::optional<Duration> crashes_after{};  // of SIGSEGV, wherever it then is
+  bool ignores_term = false;
+};
+
+enum class Reach : uint8_t { kAnswers, kRefusesAgents, kStallsAgents, kRefusesAll, kStallsAll };
+
+struct HostPlan {
+  uint32_t ranks = 1;
+  Reach reach = Reach::kAnswers;
+  bool lacks_program = false;
+};
+
+struct Accident {
+  enum class Kind : uint8_t { kCutHost, kKillAgent, kKillFrontEnd, kSignal, kClosePipe };
+  Kind kind = Kind::kSignal;
+  Instant at{};
+  int subject = 0;  // a host or a signal
+};
+
+struct Scenario {
+  uint64_t seed = 0;
+  std::vector<HostPlan> hosts;
+  std::vector<Script> scripts;  // dealt to the ranks in turn
+  std::vector<Accident> accidents;
+  bool front_end_is_host = false;  // host 0
+  bool keep_going = false;
+  uint32_t fanout = 16;
+  Duration most_delay{1};  // of a message on a link
+  Duration grace = std::chrono::seconds(3);
+  Duration start_timeout = std::chrono::seconds(60);
+  Duration lost_timeout = std::chrono::seconds(120);
+  std::optional<Duration> timeout;
+  Instant reader_starts_at{};
+  size_t reader_bytes_per_turn = size_t{1} << 30;
+  bool counts_bytes = false;
+};
+
+inline constexpr size_t kFenceBytesPerRank = 16;
+inline constexpr int kLargestWrite = 64 << 10;
+
+// A stream of output, reduced to what shows a lost, repeated or reordered piece.
+struct Digest {
+  uint64_t bytes = 0;
+  uint64_t hash = 0;
+
+  void add(const std::string& piece) {
+    bytes += piece.size();
+    hash = hash * 1'000'003 + piece.size() * 256 + static_cast<unsigned char>(piece.front());
+  }
+  bool operator==(const Digest&) const = default;
+};
+
+struct RankRecord {
+  enum class Fate : uint8_t { kNone, kExited, kCrashed, kAborted, kEndedByLauncher };
+  HostId host = 0;
+  Fate fate = Fate::kNone;
+  bool is_between_init_and_finalize = false;
+  int code = 0;
+  int warnings = 0;  // SIGUSR1s received
+  std::optional<Instant> started_at;
+  Instant ended_at = Instant::max();
+  uint64_t end_order = 0;
+  std::vector<Instant> fences_entered_at;
+  Digest written;
+  Digest delivered;
+};
+
+struct HostRecord {
+  std::optional<HostId> parent;  // none: the front end
+  std::optional<Instant> lost_at;
+  bool was_cut = false;
+  std::optional<Instant> prepared_at;
+};
+
+struct Traffic {
+  uint64_t messages = 0;
+  uint64_t bytes = 0;  // only with Scenario::counts_bytes
+
+  bool operator==(const Traffic&) const = default;
+};
+
+struct Outcome {
+  std::optional<int> status;  // none: the front end was killed, or never finished
+  Instant exited_at = Instant::max();
+  std::string said;
+  std::vector<RankRecord> ranks;
+  std::vector<HostRecord> hosts;
+  size_t agents_left = 0;
+  size_t wrong_fences = 0;  // completed without every rank's data
+
+  Traffic traffic;  // on every link between hosts
+  Traffic fence_traffic;
+  Traffic front_end_traffic;
+  size_t plan_bytes = 0;  // the largest Prepare
+  size_t most_links = 0;  // of any agent or the front end, its parent's included
+  int64_t most_queued_per_link = 0;
+  size_t most_reader_backlog = 0;
+  size_t front_end_heap_before_ranks = 0;
+  size_t front_end_heap = 0;
+};
+
+// The same scenario always gives the same outcome.
+Outcome run(const Scenario& scenario);
+
+// A few hosts and ranks, and some of everything that can go wrong.
+Scenario random_scenario(uint64_t seed);
+
+// Each promise that the run broke. It reads only the records, and shares no code with src/job.
+std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome);
+
+inline constexpr uint32_t kCostRanksPerHost = 100;
+// Every rank joins, passes one fence, finalizes and exits.
+Scenario cost_scenario(uint32_t hosts);
+
+}  // namespace rankrun::simulation

@@ -1,0 +1,110 @@
+#include <csignal>
+
+#include "simulation/world.h"
+
+namespace rankrun::simulation {
+namespace {
+
+// What the ranks of one job have in common.
+struct Program {
+  int fences = 0;  // 0: it uses no MPI
+  int pace = 0;    // the longest sleep
+  bool is_loud = false;
+  int odds_of_failure = 0;
+  bool may_hang = false;
+};
+
+void add_work(Script& script, const Program& program, Dice& dice) {
+  for (int pieces = dice.between(0, program.is_loud ? 5 : 2); pieces > 0; --pieces)
+    script.steps.push_back({Step::Kind::kWrite, dice.between(1, program.is_loud ? kLargestWrite : 80)});
+  script.steps.push_back({Step::Kind::kSleep, dice.between(0, program.pace)});
+}
+
+Script random_script(const Program& program, Dice& dice) {
+  using enum Step::Kind;
+  Script script{.ignores_term = dice.one_in(6)};
+  add_work(script, program, dice);
+  if (program.fences > 0) script.steps.push_back({kInit});
+  for (int fence = 0; fence < program.fences; ++fence) {
+    script.steps.push_back({kFence});
+    add_work(script, program, dice);
+  }
+  if (program.fences > 0) script.steps.push_back({kFinalize});
+  add_work(script, program, dice);
+  if (dice.one_in(program.odds_of_failure)) {
+    script.steps.resize(dice.between(0, std::ssize(script.steps)));
+    if (dice.one_in(4)) script.crashes_after = dice.up_to(Duration(program.pace * 3));
+    if (program.fences > 0 && dice.one_in(6)) script.steps.push_back({kFinalize});
+    script.steps.push_back(dice.pick<Step>({{kExit, 0},
+                                            {kExit, dice.between(2, 100)},
+                                            {kAbort, dice.pick({0, 0, 256, -1, 300})},
+                                            {kAbort, dice.between(2, 100)},
+                                            {program.may_hang ? kHang : kExit}}));
+  }
+  script.steps.push_back({kExit, 0});
+  return script;
+}
+
+void add_hosts(Scenario& scenario, Dice& dice) {
+  const bool is_hard_to_reach = dice.one_in(5);
+  scenario.hosts.resize(dice.between(1, 10));
+  for (HostPlan& host : scenario.hosts) {
+    host.ranks = dice.between(1, 3);
+    host.lacks_program = dice.one_in(200);
+    if (is_hard_to_reach && dice.one_in(2))
+      host.reach = dice.one_in(10) ? dice.pick({Reach::kRefusesAll, Reach::kStallsAll})
+                                   : dice.pick({Reach::kRefusesAgents, Reach::kStallsAgents});
+  }
+  if (scenario.front_end_is_host) scenario.hosts[0].reach = Reach::kAnswers;
+}
+
+void add_accidents(Scenario& scenario, Duration span, Dice& dice) {
+  using enum Accident::Kind;
+  for (int count = dice.pick({0, 0, 0, 1, 1, 2, 4}); count > 0; --count) {
+    const auto kind =
+        dice.one_in(8) ? dice.pick({kKillFrontEnd, kClosePipe}) : dice.pick({kCutHost, kKillAgent, kSignal});
+    const int subject = kind == kSignal ? dice.pick({SIGINT, SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR1})
+                                        : dice.between(0, std::ssize(scenario.hosts) - 1);
+    scenario.accidents.push_back({kind, dice.up_to(span), subject});
+  }
+}
+
+}  // namespace
+
+Scenario random_scenario(uint64_t seed) {
+  using std::chrono::seconds;
+  Dice dice(~seed);
+  Scenario scenario{.seed = seed,
+                    .front_end_is_host = dice.one_in(2),
+                    .keep_going = dice.one_in(4),
+                    .fanout = dice.pick({1U, 2U, 2U, 3U, 16U}),
+                    .most_delay = Duration(dice.pick({0, 1, 5, 30})),
+                    .grace = Duration(dice.pick({0, 200, 3000})),
+                    .start_timeout = seconds(15),
+                    .lost_timeout = seconds(dice.pick({2, 8, 30}))};
+  const Program program{.fences = dice.pick({0, 0, 1, 2, 3}),
+                        .pace = dice.pick({0, 20, 400, 2000}),
+                        .is_loud = dice.one_in(5),
+                        .odds_of_failure = dice.pick({2, 10, 30, 10'000}),
+                        .may_hang = dice.one_in(5)};
+  const Duration span = Duration(300 + program.pace * (program.fences + 2)) + scenario.most_delay * 20;
+  if (program.may_hang) scenario.timeout = Duration(1) + dice.up_to(span * 2);
+  if (program.is_loud) scenario.reader_bytes_per_turn = dice.pick({16 << 10, 256 << 10, 1 << 30});
+  if (dice.one_in(6)) scenario.reader_starts_at = dice.up_to(seconds(40));
+  add_hosts(scenario, dice);
+  for (const HostPlan& host : scenario.hosts) {
+    for (uint32_t rank = 0; rank < host.ranks; ++rank)
+      scenario.scripts.push_back(random_script(program, dice));
+  }
+  add_accidents(scenario, span, dice);
+  return scenario;
+}
+
+Scenario cost_scenario(uint32_t hosts) {
+  using enum Step::Kind;
+  return {.hosts = std::vector<HostPlan>(hosts, {.ranks = kCostRanksPerHost}),
+          .scripts = {{.steps = {{kInit}, {kFence}, {kFinalize}, {kExit, 0}}}},
+          .counts_bytes = true};
+}
+
+}  // namespace rankrun::simulation

@@ -1,0 +1,95 @@
+// The exit rule, credit, and what is said while agents start.
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "job/exit_rule.h"
+#include "simulation/parts.h"
+
+namespace rankrun::job {
+namespace {
+
+using Kind = wire::Failure::Kind;
+using testing::HasSubstr;
+
+TEST(ExitRule, AnAbortNeverTurnsIntoSuccess) {
+  for (const auto& [code, status] : {std::pair{0, 0}, {7, 7}, {256, 255}, {-256, 255}, {257, 1}, {-1, 255}})
+    EXPECT_EQ(status_of_abort(code), status);
+}
+
+TEST(ExitRule, KeepGoingForgivesOnlyARanksOwnEnd) {
+  for (const Kind kind : {Kind::kExited, Kind::kSignaled, Kind::kUnfinalized})
+    EXPECT_TRUE(ends_job(kind, false) && !ends_job(kind, true));
+  for (const Kind kind : {Kind::kAborted, Kind::kStranded, Kind::kOwn}) EXPECT_TRUE(ends_job(kind, true));
+}
+
+TEST(ExitRule, AFailureNamesRankHostPidAndCause) {
+  const Error error = explain_failure(
+      {.kind = Kind::kSignaled, .host = 1, .rank = 5, .pid = 42, .code = SIGSEGV}, simulation::make_names(2));
+  EXPECT_THAT(error.message, testing::AllOf(HasSubstr("rank 5 on n1 (pid 42)"), HasSubstr("SEGV")));
+  EXPECT_EQ(error.status, 139);
+}
+
+TEST(Credit, AClosedAllowanceIsAlwaysReopened) {
+  Allowance allowance;
+  Debt debt;
+  debt.add(1000);
+  allowance.spend(1000);
+  EXPECT_FALSE(debt.take_if_due());
+  debt.add(kOutputWindow);
+  allowance.spend(kOutputWindow);
+  EXPECT_FALSE(allowance.is_open());
+  allowance.add(debt.take_if_due().value());
+  EXPECT_TRUE(allowance.is_open() && !debt.take_if_due());
+}
+
+class TreeStartTest : public testing::Test, public Console {
+ public:
+  void send(wire::Envelope /*envelope*/) override {}
+  Result<> before_start() override { return {}; }
+  void say(const Error& note) override { said += render(note); }
+  void waiting(const std::string& text) override { notice = text; }
+
+  void refuse(HostId host, const std::string& words) {
+    start.receive(wire::StartFailed{IdSet::of(host), {"ssh failed"}, format("ssh n{}", host), words},
+                  Instant(0));
+  }
+
+  std::string said;
+  std::string notice;
+  std::vector<wire::StartFailed> stalled;
+  HostNames names = simulation::make_names(4);
+  TreeStart start = simulation::make_tree_start({}, names, *this, [this] { return stalled; });
+};
+
+TEST_F(TreeStartTest, AQuickStartSaysNothing) {
+  for (HostId host = 0; host < 4; ++host) {
+    EXPECT_FALSE(start.result());
+    start.receive(wire::HostUp{host}, Instant(1));
+  }
+  EXPECT_EQ(start.result(), 0);
+  EXPECT_EQ(said + notice, "");
+}
+
+TEST_F(TreeStartTest, LikeFailuresShareOneMessage) {
+  refuse(2, "n2 (10.0.0.2): refused");
+  refuse(1, "n1 (10.0.0.1): refused");
+  refuse(3, "Permission denied");
+  start.on_time(start.deadline().value());
+  EXPECT_EQ(start.result(), kStatusOwnFailure);
+  for (const char* part : {"cannot start on n[1-2]: ssh failed", "command: ssh n1", "cannot start on n3",
+                           "no answer had come from n0"})
+    EXPECT_THAT(said, HasSubstr(part));
+}
+
+TEST_F(TreeStartTest, AStallNamesTheHostThatBlocksTheOthers) {
+  start.receive(wire::HostUp{0}, Instant(1));
+  stalled = {{IdSet::between(1, 4), {"ssh started no agent"}}};
+  start.on_time(start.deadline().value());
+  EXPECT_EQ(notice, "waiting for rankrun to start on n1 (3 s)");
+  while (const auto deadline = start.deadline()) start.on_time(*deadline);
+  EXPECT_EQ(said, "rankrun: cannot start on n1: ssh started no agent within 60 s (--start-timeout)\n");
+}
+
+}  // namespace
+}  // namespace rankrun::job
