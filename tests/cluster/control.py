@@ -13,7 +13,7 @@ from programs import BUILD, CHECKOUT, DEPS, Unavailable, require_command
 from .processes import Process, end_processes, find_processes
 
 SCRIPT = Path(__file__).resolve().with_name("cluster")
-SLURM_DAEMONS = {"munged", "slurmctld", "slurmd", "slurmscriptd"}
+SCHEDULER_DAEMONS = {"munged", "slurmctld", "slurmd", "slurmscriptd", "sge_qmaster", "sge_execd"}
 SLURM_FILES = ("extra.conf", "plugstack.conf", "job_submit.lua", "mpi.conf")
 PRIVATE_FOLDERS = ("/tmp", "/dev/shm")
 
@@ -42,7 +42,8 @@ class Cluster:
         self.folder = Path(tempfile.mkdtemp(prefix="testbed-", dir="/tmp"))
         self.folder.chmod(0o755)
         self.environment = {"CLUSTER_DIR": str(self.folder),
-                            "SLURM_CONF": f"{self.folder}/slurm/slurm.conf"}
+                            "SLURM_CONF": f"{self.folder}/slurm/slurm.conf", "SGE_ROOT": f"{self.folder}/sge"}
+        self._slurm_files: dict[str, str] | None = None
         self._changes = ExitStack()
 
     def __enter__(self) -> "Cluster":
@@ -90,6 +91,18 @@ class Cluster:
         for name, text in (files or {}).items():
             (self.folder / "slurm" / name).write_text(text)
         self._script("slurm")
+        self._slurm_files = dict(files or {})
+
+    def ensure_slurm(self, files: Mapping[str, str] | None = None) -> None:
+        """As `start_slurm`, but keeps a Slurm that has these files and whose nodes are all idle."""
+        if self._slurm_files != dict(files or {}) or self.run("head", "sinfo -h -o %T") != "idle\n":
+            self.start_slurm(files)
+
+    def ensure_grid_engine(self) -> None:
+        """Starts Grid Engine, unless it is running. It outlasts `reset`."""
+        for command in ("qsub", "sge_execd", "sge_qmaster"):
+            require_command(command)
+        self._script("sge")
 
     # --- Looking ---------------------------------------------------------------------------------
 
@@ -102,7 +115,7 @@ class Cluster:
 
     def _everything_but_daemons(self) -> list[Process]:
         def is_daemon(process: Process) -> bool:
-            return process.pid in self._own_pids or process.name in SLURM_DAEMONS
+            return process.pid in self._own_pids or process.name in SCHEDULER_DAEMONS
 
         found = find_processes(lambda pid: self._host_by_network.get(os.readlink(f"/proc/{pid}/ns/net")))
         return [process for process in found if not is_daemon(process)]

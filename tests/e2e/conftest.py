@@ -5,6 +5,8 @@
     head      a shell on the cluster's launch host, for commands that name their own hosts
     cluster   the hosts behind `head`: head and n1 to n4
     slurm     `head`, with Slurm running on the cluster
+    shared_slurm   the same, but Slurm is not restarted, and its TaskProlog runs the test's $TASK_PROLOG
+    grid_engine    `head`, with Grid Engine running on the cluster
 
 A test that passes is then checked for having left nothing behind on any host.
 """
@@ -89,3 +91,20 @@ def head(request, cluster):
 def slurm(cluster, head):
     cluster.start_slurm()
     return head
+
+
+@pytest.fixture
+def shared_slurm(cluster, head):
+    prolog = cluster.folder / "slurm" / "task-prolog"
+    prolog.write_text('#!/bin/sh\n[ -z "$TASK_PROLOG" ] || exec "$TASK_PROLOG"\n')
+    prolog.chmod(0o755)
+    cluster.ensure_slurm({"extra.conf": f"TaskProlog={prolog}\n"})
+    yield head
+    cluster.run("head", "scancel --quiet --user=root")
+
+
+@pytest.fixture
+def grid_engine(cluster, head):
+    cluster.ensure_grid_engine()
+    yield head
+    cluster.run("head", "qdel -u root >/dev/null || true")
