@@ -16,9 +16,12 @@ inline constexpr std::string_view kAgentFlag = "--agent";
 inline constexpr std::string_view kNameFromFlag = "--name-from";
 inline constexpr std::string_view kTicketFlag = "--ticket";
 
-// `target` is ignored by a collective starter, and `ticket_files` by those that can carry input.
+// `ticket_files` are ignored by the starters that can carry input.
 Result<std::vector<std::string>> agent_command(const plan::TreeSettings& settings,
                                                const plan::AgentTarget& target,
                                                const std::vector<std::string>& ticket_files);
+
+// For a starter's command that has ended, although its agent never answered.
+Error early_exit_error(const plan::TreeSettings& settings, int wait_status);
 
 }  // namespace rankrun::agent

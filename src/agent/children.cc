@@ -1,7 +1,5 @@
 #include "agent/children.h"
 
-#include <sys/wait.h>
-
 #include <algorithm>
 
 #include "agent/agent_command.h"
@@ -26,7 +24,8 @@ Children::Children(os::Loop& loop, os::Signals& signals, TreeSetup setup, job::T
       signals_(signals),
       setup_(std::move(setup)),
       node_(node),
-      on_change_(std::move(on_change)) {
+      on_change_(std::move(on_change)),
+      collective_(loop, signals, setup_.settings, [this] { tell([this] { on_collective_news(); }); }) {
   for (const plan::AgentTarget& target : setup_.below) {
     targets_[target.id] = &target;
     ids_[target.name] = target.id;
@@ -63,36 +62,35 @@ Result<> Children::try_start(HostId id, Child& child) {
   if (method.carriage == plan::Carriage::kNothing) {
     RANKRUN_TRY(write_ticket_files());
   }
-  RANKRUN_ASSIGN(child.starter, run_starter(*targets_.at(id), child.command,
-                                            {[this, id] { on_greeted(id); },
-                                             [this, id](const Error& error) { not_started(id, error); },
-                                             [this, id] { on_starter_exit(id); }}));
+  RANKRUN_ASSIGN(const auto command, agent_command(setup_.settings, *targets_.at(id), ticket_files_));
+  if (setup_.log) setup_.log("running " + command_text(command));
+  RANKRUN_ASSIGN(child.starter,
+                 StarterProcess::start(loop_, signals_, command, setup_.starter_environment,
+                                       {[this, id] { on_greeted(id); },
+                                        [this, id](const Error& error) { not_started(id, error); },
+                                        [this, id] { on_starter_exit(id); }}));
   return {};
-}
-
-Result<std::unique_ptr<StarterProcess>> Children::run_starter(const plan::AgentTarget& target,
-                                                              std::string& shown,
-                                                              StarterProcess::Events events) {
-  RANKRUN_ASSIGN(const auto command, agent_command(setup_.settings, target, ticket_files_));
-  shown = command_text(command);
-  if (setup_.log) setup_.log("running " + shown);
-  return StarterProcess::start(loop_, signals_, command, setup_.starter_environment, std::move(events));
 }
 
 Result<> Children::start_collectively(HostId id) {
   if (!setup_.is_root) {
     tell([this, id, addresses = reception_->addresses()] { node_.pass_up(wire::Redirect{id, addresses}); });
-  } else if (auto waiting = parked_.extract(id)) {
-    on_arrival(targets_.at(id)->name, std::move(waiting.mapped()));
-  } else if (!collective_) {
-    RANKRUN_ASSIGN(collective_, run_starter({}, collective_command_,
-                                            {[] {}, [](const Error&) {}, [this] { on_collective_exit(); }}));
-    collective_->write(wire::ticket_line({setup_.key, "", reception_->addresses()}));
-    collective_->end_input();
-  } else if (collective_->wait_status()) {
-    return fail(exit_error(*collective_));
+    return {};
+  }
+  const std::string ticket = shared_ticket();
+  for (const HostId host : children_.at(id).hosts.ids()) {
+    RANKRUN_TRY(collective_.run_for(*targets_.at(host), setup_.starter_environment, ticket, setup_.log));
+  }
+  if (auto waiting = collective_.claim(id)) {
+    on_arrival(targets_.at(id)->name, std::move(waiting));
+  } else if (auto failure = collective_.failure_of(*targets_.at(id))) {
+    return fail(std::move(*failure));
   }
   return {};
+}
+
+std::string Children::shared_ticket() const {
+  return wire::ticket_line({setup_.key, "", reception_->addresses()});
 }
 
 Result<> Children::open_reception() {
@@ -111,7 +109,7 @@ Result<> Children::write_ticket_files() {
   Result<> written = fail("there is no directory for the agents' ticket");
   for (const std::string& directory : setup_.settings.method.ticket_directories) {
     const std::string path = os::resolve_path(directory, ".rankrun-ticket-" + to_hex(os::random_bytes(8)));
-    written = os::write_private_file(path, wire::ticket_line({setup_.key, "", reception_->addresses()}));
+    written = os::write_private_file(path, shared_ticket());
     if (written) ticket_files_.push_back(path);
   }
   return ticket_files_.empty() ? written : Result<>();
@@ -120,7 +118,7 @@ Result<> Children::write_ticket_files() {
 void Children::stop_receiving() {
   loop_.dispose(std::move(reception_));
   for (const std::string& path : std::exchange(ticket_files_, {})) os::remove_tree(path);
-  for (auto& [id, link] : std::exchange(parked_, {})) discard(loop_, std::move(link));
+  collective_.dismiss_parked();
 }
 
 // ---- Linking ----
@@ -159,24 +157,11 @@ void Children::on_arrival(const std::string& name, std::unique_ptr<Link> link) {
     child->second.link = std::move(link);
     child->second.link->redirect(events_for(child->first));
     welcome(child->first);
-  } else if (collective_ && known != ids_.end() && child == children_.end() &&
-             !parked_.contains(known->second)) {
-    const HostId id = known->second;
-    link->redirect(
-        {[](const wire::Envelope&) {},
-         [this, id](const std::string&) { discard(loop_, std::move(parked_.extract(id).mapped())); }});
-    parked_[id] = std::move(link);
-    if (const auto early = redirects_.extract(id)) redirect(early.mapped());
+  } else if (setup_.is_root && setup_.settings.method.is_collective() && known != ids_.end() &&
+             child == children_.end()) {
+    collective_.park(known->second, std::move(link));
   } else {
     discard(loop_, std::move(link));
-  }
-}
-
-void Children::redirect(const wire::Redirect& redirect) {
-  if (const auto waiting = parked_.find(redirect.host); waiting != parked_.end()) {
-    waiting->second->send({wire::kTree, redirect});
-  } else {
-    redirects_[redirect.host] = redirect;
   }
 }
 
@@ -200,24 +185,16 @@ void Children::send(HostId child, const wire::Envelope& envelope) {
 
 // ---- Failing and ending ----
 
-Error Children::exit_error(const StarterProcess& starter) const {
-  const plan::StartMethod& method = setup_.settings.method;
-  const int status = *starter.wait_status();
-  const bool agent_missing = WIFEXITED(status) && (WEXITSTATUS(status) == kStatusNotFound ||
-                                                   WEXITSTATUS(status) == kStatusNotExecutable);
-  return {format("{} {} before the agent was up", method.name, os::wait_status_text(status)),
-          agent_missing ? format("Install rankrun there as {}, or name its path with --agent-path.",
-                                 setup_.settings.agent_path)
-                        : method.advice};
-}
-
 wire::StartFailed Children::failure_of(Child& child, Error error) {
-  StarterProcess* starter = collective_ ? collective_.get() : child.starter.get();
-  return {child.hosts, std::move(error), child.command + collective_command_,
+  const plan::AgentTarget& target = *targets_.at(child.hosts.first());
+  StarterProcess* starter = child.starter ? child.starter.get() : collective_.process_of(target);
+  const auto command = agent_command(setup_.settings, target, ticket_files_);
+  return {child.hosts, std::move(error), command ? command_text(*command) : "",
           starter != nullptr ? starter->said() : ""};
 }
 
 void Children::not_started(HostId id, const Error& error) {
+  if (std::exchange(children_.at(id).has_failed, true)) return;
   tell([this, failure = failure_of(children_.at(id), error)] { node_.child_not_started(failure); });
 }
 
@@ -229,23 +206,23 @@ void Children::on_starter_exit(HostId id) {
   if (child.link_ended) {
     on_timer(id);
   } else if (!child.is_linked && !may_follow) {
-    not_started(id, exit_error(*child.starter));
+    not_started(id, early_exit_error(setup_.settings, *child.starter->wait_status()));
   }
 }
 
-void Children::on_collective_exit() {
+void Children::on_collective_news() {
   for (auto& [id, child] : children_) {
-    if (!child.is_linked) not_started(id, exit_error(*collective_));
+    if (child.is_linked) continue;
+    if (const auto failure = collective_.failure_of(*targets_.at(id))) not_started(id, *failure);
   }
-  tell([] {});
 }
 
 void Children::on_timer(HostId id) {
   Child& child = children_.at(id);
   const bool has_exited = child.starter && child.starter->wait_status();
   if (!child.is_linked) {
-    not_started(
-        id, has_exited ? exit_error(*child.starter) : Error{child.link_ended.value_or("it did not answer")});
+    not_started(id, has_exited ? early_exit_error(setup_.settings, *child.starter->wait_status())
+                               : Error{child.link_ended.value_or("it did not answer")});
     return;
   }
   std::string reason = format("its agent has gone ({})", child.link_ended.value_or(""));
@@ -277,9 +254,5 @@ std::vector<wire::StartFailed> Children::stalled() {
   }
   return attempts;
 }
-
-bool Children::has_processes() const { return collective_ && !collective_->wait_status(); }
-
-void Children::kill_processes() { loop_.dispose(std::move(collective_)); }
 
 }  // namespace rankrun::agent

@@ -3,10 +3,10 @@
 
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
+#include "agent/collective_start.h"
 #include "agent/link.h"
 #include "agent/reception.h"
 #include "agent/starter_process.h"
@@ -33,22 +33,22 @@ class Children {
   void send(HostId child, const wire::Envelope& envelope);
   void drop(HostId child);
   // At the root of a collective start: sends a waiting agent on to its parent.
-  void redirect(const wire::Redirect& redirect);
+  void redirect(const wire::Redirect& redirect) { collective_.redirect(redirect); }
   // No more agents are expected: the port closes, and the ticket file goes.
   void stop_receiving();
 
   std::vector<wire::StartFailed> stalled();
-  bool has_processes() const;
-  void kill_processes();
+  bool has_processes() const { return collective_.has_processes(); }
+  void kill_processes() { collective_.kill_processes(); }
 
  private:
   struct Child {
     IdSet hosts;
-    std::string command;
     std::unique_ptr<StarterProcess> starter;
     std::unique_ptr<Link> link;
     bool is_linked = false;                 // it has said hello
     std::optional<std::string> link_ended;  // why; its starter gets a moment to say more
+    bool has_failed = false;
     std::unique_ptr<os::Timer> timer;
   };
 
@@ -56,19 +56,17 @@ class Children {
   Result<> start_collectively(HostId id);
   Result<> open_reception();
   Result<> write_ticket_files();
-  Result<std::unique_ptr<StarterProcess>> run_starter(const plan::AgentTarget& target, std::string& shown,
-                                                      StarterProcess::Events events);
+  std::string shared_ticket() const;
   Link::Events events_for(HostId id);
 
   void on_greeted(HostId id);
   void on_arrival(const std::string& name, std::unique_ptr<Link> link);
   void welcome(HostId id);
   void on_starter_exit(HostId id);
-  void on_collective_exit();
+  void on_collective_news();
   void on_timer(HostId id);
   void not_started(HostId id, const Error& error);
   wire::StartFailed failure_of(Child& child, Error error);
-  Error exit_error(const StarterProcess& starter) const;
   void tell(std::function<void()> news);
 
   os::Loop& loop_;
@@ -81,11 +79,7 @@ class Children {
   std::map<HostId, Child> children_;
   std::unique_ptr<Reception> reception_;
   std::vector<std::string> ticket_files_;
-
-  std::unique_ptr<StarterProcess> collective_;
-  std::string collective_command_;
-  std::map<HostId, std::unique_ptr<Link>> parked_;  // have dialled the root, and wait to learn their parent
-  std::map<HostId, wire::Redirect> redirects_;      // for those that have not dialled yet
+  CollectiveStart collective_;  // idle except at the root
 };
 
 }  // namespace rankrun::agent

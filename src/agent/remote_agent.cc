@@ -9,6 +9,7 @@
 #include "agent/agent.h"
 #include "agent/agent_command.h"
 #include "agent/dialer.h"
+#include "agent/signal_sorter.h"
 #include "base/signal_names.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -17,8 +18,6 @@
 
 namespace rankrun::agent {
 namespace {
-
-constexpr Duration kWarningPause{100};
 
 // The starter passes stderr on to the user, where it can.
 [[noreturn]] void give_up(const Error& error) {
@@ -76,7 +75,7 @@ class RemoteAgent {
         signals_(signals),
         ticket_(std::move(ticket)),
         environment_(os::own_environment()),
-        warning_timer_(loop, [this] { pass_on_warnings(); }) {
+        grace_timer_(loop, [this] { agent_->parent_gone(); }) {
     signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught.number); });
   }
 
@@ -135,8 +134,15 @@ class RemoteAgent {
     loop_.dispose(std::move(dialer_));
     starter_watch_.reset();
     parent_is_front_end_ = welcome.from_front_end;
-    parent_->redirect({[this](wire::Envelope envelope) { from_parent(std::move(envelope)); },
-                       [this](const std::string&) { agent_->parent_gone(); },
+    own_host_ = welcome.self.id;
+    grace_ = welcome.settings.grace;
+    sorter_ = std::make_unique<SignalSorter>(
+        loop_, welcome.settings.method, parent_is_front_end_,
+        SignalSorter::Events{[this](int number) { agent_->signal_jobs(number); },
+                             [this](int number) { end_by_signal(number); },
+                             [this](wire::Envelope envelope) { from_parent(std::move(envelope)); }});
+    parent_->redirect({[this](wire::Envelope envelope) { sorter_->from_parent(std::move(envelope)); },
+                       [this](const std::string&) { on_parent_closed(); },
                        [this] { agent_->heard_from_parent(); }});
 
     plan::HostFacts host{welcome.self.id,        welcome.self.name, true,
@@ -146,7 +152,7 @@ class RemoteAgent {
         loop_, signals_,
         TreeSetup{std::move(welcome.settings), ticket_.key, std::move(welcome.below), false, environment_},
         std::move(host),
-        Agent::Parent{[this](const wire::Envelope& envelope) { parent_->send(envelope); },
+        Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
                       [this] { on_silence(); }, [] { os::exit_now(0); }});
     agent_->start();
   }
@@ -154,7 +160,27 @@ class RemoteAgent {
   void from_parent(wire::Envelope envelope) {
     if (const auto* signal = std::get_if<wire::Signal>(&envelope.message))
       suspended_ = signal->number == SIGSTOP;
+    if (std::holds_alternative<wire::Start>(envelope.message)) has_ranks_ = true;
     agent_->from_parent(std::move(envelope));
+  }
+
+  void to_parent(const wire::Envelope& envelope) {
+    if (const auto* ended = std::get_if<wire::Ended>(&envelope.message);
+        ended != nullptr && ended->host == own_host_) {
+      has_ranks_ = false;
+      if (grace_timer_.is_running()) grace_timer_.start(Duration(0));
+    }
+    parent_->send(envelope);
+  }
+
+  // When a job is cancelled, its script dies at once, and the scheduler may then kill the front end.
+  void on_parent_closed() {
+    sorter_->release_orders();
+    if (has_ranks_ && sorter_->is_in_grace()) {
+      grace_timer_.start(grace_);
+    } else {
+      agent_->parent_gone();
+    }
   }
 
   // The connection that carries the link: our own, or sshd's.
@@ -179,37 +205,35 @@ class RemoteAgent {
   }
 
   void on_signal(int number) {
-    if (number == SIGUSR1 || number == SIGUSR2 || number == SIGURG) {
-      // A scheduler's warning. The pause lets it reach the keeper first, if it is being sent to every
-      // process.
-      warnings_.push_back(number);
-      warning_timer_.start(kWarningPause);
+    if (sorter_) {
+      sorter_->caught(number);
+    } else if (os::is_ending_signal(number)) {
+      end_by_signal(number);
     }
-    if (!os::is_ending_signal(number)) return;
+  }
+
+  void end_by_signal(int number) {
     const Error error{"the agent was sent " + signal_text(number), "", kStatusSignalBase + number};
     if (!agent_) give_up(error);
     // With a job, the front end ends it everywhere, in good order.
     if (!agent_->fail_jobs(error)) agent_->parent_gone();
   }
 
-  void pass_on_warnings() {
-    for (const int number : std::exchange(warnings_, {})) {
-      if (agent_) agent_->signal_jobs(number);
-    }
-  }
-
   os::Loop& loop_;
   os::Signals& signals_;
   wire::Ticket ticket_;
   Environment environment_;
-  os::Timer warning_timer_;
-  std::vector<int> warnings_;
+  os::Timer grace_timer_;
+  std::unique_ptr<SignalSorter> sorter_;
   std::unique_ptr<os::Watch> starter_watch_;
   std::unique_ptr<Link> unproven_;
   std::unique_ptr<Dialer> dialer_;
   std::map<Link*, std::unique_ptr<Link>> candidates_;
   std::unique_ptr<Link> parent_;
   std::unique_ptr<Agent> agent_;
+  HostId own_host_ = 0;
+  Duration grace_{};
+  bool has_ranks_ = false;
   bool parent_is_front_end_ = false;
   bool suspended_ = false;
 };

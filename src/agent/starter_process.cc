@@ -87,7 +87,18 @@ bool StarterProcess::read_errors() {
   if (got.is_closed()) errors_.close();
   error_tail_.append(buffer.data(), got.size);
   if (error_tail_.size() > kErrorTailSize) error_tail_.erase(0, error_tail_.size() - kErrorTailSize);
+  if (events_.complained) report_lines({buffer.data(), got.size});
   return got.size > 0;
+}
+
+void StarterProcess::report_lines(std::string_view bytes) {
+  for (const char c : bytes) {
+    if (c == '\n') {
+      events_.complained(std::exchange(unfinished_line_, {}));
+    } else if (unfinished_line_.size() < kErrorTailSize) {
+      unfinished_line_ += c;
+    }
+  }
 }
 
 std::string StarterProcess::said() {

@@ -19,6 +19,7 @@ class StarterProcess {
     os::Task greeted;                            // an agent of our version has spoken on its stdout
     std::function<void(const Error&)> misspoke;  // something else has
     os::Task exited;
+    std::function<void(std::string_view)> complained;  // a line on its stderr; may be empty
   };
 
   static Result<std::unique_ptr<StarterProcess>> start(os::Loop& loop, os::Signals& signals,
@@ -42,6 +43,7 @@ class StarterProcess {
  private:
   bool read_output();
   bool read_errors();
+  void report_lines(std::string_view bytes);
 
   os::Signals& signals_;
   pid_t pid_;
@@ -51,6 +53,7 @@ class StarterProcess {
   wire::GreetingReader greeting_;
   bool greeted_ = false;
   std::string error_tail_;
+  std::string unfinished_line_;
   std::optional<int> wait_status_;
 };
 

@@ -29,8 +29,11 @@ void describe_job_as_slurm_step(Environment& environment, const JobSpec& spec, H
   set(join(counts, ","), {"SLURM_TASKS_PER_NODE", "SLURM_STEP_TASKS_PER_NODE"});
   set(spec.host_names, {"SLURM_STEP_NODELIST"});
   set(here.listed(), {"SLURM_GTIDS"});
-  if (counts.size() == 1 && environment.has("SLURM_NTASKS_PER_NODE"))
-    set(std::to_string(here.size()), {"SLURM_NTASKS_PER_NODE"});
+  if (counts.size() > 1) environment.unset("SLURM_NTASKS_PER_NODE");
+  if (environment.has("SLURM_NTASKS_PER_NODE")) set(std::to_string(here.size()), {"SLURM_NTASKS_PER_NODE"});
+  // Programs look for rank 0 on the first of these, and each component's agents know only their own nodes.
+  if (environment.has("SLURM_HET_SIZE")) set(spec.host_names, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  environment.unset("SLURM_TASK_PID");  // the agent's, or the script's
 }
 
 void describe_rank_as_slurm_task(Environment& environment, const RankPlace& place) {

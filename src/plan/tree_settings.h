@@ -34,12 +34,15 @@ struct StartMethod {
   // Set where one run starts every agent and names no host: the variable that tells each agent its host.
   std::string name_variable;
   std::vector<std::string> after_host;
+  // A collective command is run once for each of these, with its words. A host's handle is its run's index.
+  std::vector<std::vector<std::string>> runs;
   std::vector<std::string> ticket_directories;  // for Carriage::kNothing; one must be shared by all hosts
   std::string advice;                           // for when it fails
 
   bool is_collective() const { return !name_variable.empty(); }
   void serialize(auto& archive) {
-    archive(name, command, carriage, shell_parses, name_variable, after_host, ticket_directories, advice);
+    archive(name, command, carriage, shell_parses, name_variable, after_host, runs, ticket_directories,
+            advice);
   }
 };
 
@@ -49,6 +52,7 @@ struct TreeSettings {
   uint32_t fanout = 16;
   Duration start_timeout = std::chrono::seconds(60);
   Duration lost_timeout = std::chrono::seconds(120);
+  Duration grace = std::chrono::seconds(3);  // for an agent that outlives the front end in a cancelled job
   std::string interface;
   PortRange ports;
 
@@ -57,7 +61,7 @@ struct TreeSettings {
   }
 
   void serialize(auto& archive) {
-    archive(method, agent_path, fanout, start_timeout, lost_timeout, interface, ports);
+    archive(method, agent_path, fanout, start_timeout, lost_timeout, grace, interface, ports);
   }
 };
 

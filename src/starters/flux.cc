@@ -9,11 +9,10 @@ Fitness assess_flux(const Situation& situation) { return if_set(situation, {"FLU
 
 // Element i is the host of broker i.
 Result<std::vector<std::string>> broker_hosts(const Situation& situation, const std::string& flux) {
-  auto hosts =
-      output_of(situation, {flux, "hostlist", "-e", "instance"}).and_then([](const std::string& list) {
-        return expand_host_list(list);
-      });
-  if (hosts && hosts->empty()) hosts = fail("flux hostlist lists no host");
+  auto hosts = output_of(situation, {flux, "getattr", "hostlist"}).and_then([](const std::string& list) {
+    return expand_host_list(list);
+  });
+  if (hosts && hosts->empty()) hosts = fail("the instance's hostlist attribute is empty");
   return hosts.map_error([](const Error& error) { return located("FLUX_URI", error); });
 }
 
@@ -31,7 +30,7 @@ Result<std::vector<uint32_t>> cores_by_broker(std::string_view resources, size_t
   for (const std::string_view item : words(resources)) {
     const auto brokers = ids_after("rank", item.substr(0, item.find('/')));
     const auto ids = ids_after("core", item.substr(item.find('/') + 1));
-    if (!brokers || !ids || brokers->ranges().back().end > broker_count) {
+    if (!brokers || brokers->empty() || !ids || brokers->ranges().back().end > broker_count) {
       return fail(format("FLUX_URI: {} from flux resource list does not fit the instance's {}",
                          in_quotes(item), counted(broker_count, "broker")));
     }
@@ -44,7 +43,7 @@ Result<Allocation> read_flux(const Situation& situation) {
   RANKRUN_ASSIGN(const std::string flux, find_command(situation, "flux"));
   RANKRUN_ASSIGN(const auto hosts, broker_hosts(situation, flux));
   // An instance without a scheduler cannot list its cores; each broker is then one slot.
-  const auto resources = output_of(situation, {flux, "resource", "list", "-s", "all", "-no", "{rlist}"});
+  const auto resources = output_of(situation, {flux, "resource", "list", "-s", "up", "-no", "{rlist}"});
   RANKRUN_ASSIGN(const auto cores, resources && resources->starts_with("rank")
                                        ? cores_by_broker(*resources, hosts.size())
                                        : std::vector<uint32_t>(hosts.size(), 1));

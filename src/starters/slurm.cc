@@ -193,6 +193,15 @@ Result<std::vector<std::string>> sharing_flags(const Situation& situation, const
   return std::vector<std::string>{"--mem=0"};
 }
 
+// Before 23.11, Slurm cannot read a range with text after it, such as "n[1-2]-ib".
+std::string node_list(const std::vector<std::string>& nodes) {
+  const std::string folded = fold_host_list(nodes);
+  const auto has_suffix = [](std::string_view item) {
+    return item.find('[') != std::string_view::npos && !item.ends_with(']');
+  };
+  return std::ranges::any_of(split_host_list(folded), has_suffix) ? join(nodes, ",") : folded;
+}
+
 Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::Host>& hosts) {
   Start start{
       .method = {.name = "srun",
@@ -204,6 +213,8 @@ Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::
       .node_variables = {.follows_changes = true,
                          .withheld = {kSrunOptionVariables.begin(), kSrunOptionVariables.end()}}};
   start.environment.unset_if([](std::string_view name) { return matches_any(kSrunOptionVariables, name); });
+  // Each component has an id of its own, and ranks agree on ports and file names by the job's.
+  start.node_variables.withheld.insert(start.node_variables.withheld.end(), {"SLURM_JOB_ID", "SLURM_JOBID"});
 
   RANKRUN_ASSIGN(const std::string srun, find_command(situation, "srun"));
   RANKRUN_ASSIGN(const auto sharing, sharing_flags(situation, srun));
@@ -211,18 +222,23 @@ Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::
   std::set<std::string> unstarted;
   for (const plan::Host& host : hosts) unstarted.insert(host.name);
   std::vector<std::string>& command = start.method.command;
+  command.push_back(srun);
+  command.insert(command.end(), sharing.begin(), sharing.end());
+  // No kill on a bad exit: the agents end the job themselves, and clean up.
+  command.insert(command.end(),
+                 {"--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--export=ALL", "--input=all",
+                  "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun"});
+  // A step for each component, because a step that spans several gives its stdin to only one of them.
   for (size_t group = 0; group < components.size(); ++group) {
     RANKRUN_ASSIGN(auto nodes, components[group].nodes());
     std::erase_if(nodes, [&](const std::string& node) { return unstarted.erase(node) == 0; });
     if (nodes.empty()) continue;
-    command.push_back(command.empty() ? srun : ":");
-    if (components.size() > 1) command.push_back(format("--het-group={}", group));
-    command.insert(command.end(), sharing.begin(), sharing.end());
-    // No kill on a bad exit: the agents end the job themselves, and clean up.
-    command.insert(command.end(), {format("--nodes={}", nodes.size()), format("--ntasks={}", nodes.size()),
-                                   "--ntasks-per-node=1", "--nodelist=" + fold_host_list(nodes), "--mpi=none",
-                                   "--cpu-bind=none", "--export=ALL", "--input=all", "--chdir=/",
-                                   "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun"});
+    const std::string handle = std::to_string(start.method.runs.size());
+    for (const std::string& node : nodes) start.handles[node] = handle;
+    std::vector<std::string>& run = start.method.runs.emplace_back();
+    run = {format("--nodes={}", nodes.size()), format("--ntasks={}", nodes.size()),
+           "--nodelist=" + node_list(nodes)};
+    if (components.size() > 1) run.push_back(format("--het-group={}", group));
   }
   return start;
 }
