@@ -63,3 +63,4 @@ HYDRAS = (HYDRA_4, HYDRA_5, _hydra("MVAPICH Hydra", "mvapich"), _hydra("Intel Hy
 MPIRUN_4 = _mpirun("mpirun 4", "openmpi4")
 MPIRUN_5 = _mpirun("mpirun 5", "openmpi5")
 ALL_PEERS = (*HYDRAS, MPIRUN_4, MPIRUN_5)
+SRUN = Launcher("srun", lambda: "/usr/bin/srun", lambda shape: ["-n", str(shape.ranks)])

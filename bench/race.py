@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Protocol
 
 from cluster import Cluster, Process, wait_until
 from cluster.processes import end_processes
@@ -57,6 +58,11 @@ class Entrant:
         return f"{self.launcher.name:14}" + "  ".join(parts)
 
 
+class Stopwatch(Protocol):
+    def measure(self, request: Request) -> Timing:
+        ...
+
+
 class HostStopwatch:
     """stopwatch.py, running on the cluster's launch host."""
 
@@ -102,13 +108,22 @@ class Race:
     def hosts(self) -> int:
         return self.shape.remote_hosts
 
+    def stopwatch(self, cluster: Cluster) -> contextlib.AbstractContextManager[Stopwatch]:
+        return contextlib.closing(HostStopwatch(cluster))
+
+    def command(self, launcher: Launcher, job: list[str]) -> list[str]:
+        return launcher.command(self.shape, job)
+
+    def is_rival(self, launcher: Launcher) -> bool:
+        return launcher is not BARE
+
     def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
         job = self.job()
         entrants = [Entrant(launcher) for launcher in (OURS, *self.peers) if launcher.is_installed()]
-        with contextlib.closing(HostStopwatch(cluster)) as watch:
+        with self.stopwatch(cluster) as watch:
             def attempt(entrant: Entrant, output: Output, counts: bool) -> None:
                 environment = {**BASE_ENVIRONMENT, **entrant.launcher.environment, **self.environment}
-                timing = watch.measure(Request(entrant.launcher.command(self.shape, job), environment,
+                timing = watch.measure(Request(self.command(entrant.launcher, job), environment,
                                                self.limit_seconds, output.reader))
                 if problem := output.problem(timing):
                     entrant.problems.append(problem)
@@ -131,7 +146,7 @@ class Race:
         if ours.problems:
             return Outcome("rankrun failed", passed=False, details=details)
         figure = f"{ours.median * 1e3:.1f} ms"
-        finishers = [entrant for entrant in others if entrant.seconds and entrant.launcher is not BARE]
+        finishers = [entrant for entrant in others if entrant.seconds and self.is_rival(entrant.launcher)]
         if not finishers:
             return Outcome(f"{figure}, and no peer to compare with", details=details)
         fastest = min(finishers, key=lambda entrant: entrant.median)
