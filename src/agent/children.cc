@@ -212,8 +212,14 @@ void Children::on_starter_exit(HostId id) {
 
 void Children::on_collective_news() {
   for (auto& [id, child] : children_) {
-    if (child.is_linked) continue;
-    if (const auto failure = collective_.failure_of(*targets_.at(id))) not_started(id, *failure);
+    const plan::AgentTarget& target = *targets_.at(id);
+    if (child.is_linked || !collective_.failure_of(target)) continue;
+    const StarterProcess* process = collective_.process_of(target);
+    if (process == nullptr || process->wait_status()) {
+      on_timer(id);
+    } else if (!child.timer->is_running()) {
+      child.timer->start(kTimeForLastWords);  // srun may announce a task's end before what the task said
+    }
   }
 }
 
@@ -221,8 +227,9 @@ void Children::on_timer(HostId id) {
   Child& child = children_.at(id);
   const bool has_exited = child.starter && child.starter->wait_status();
   if (!child.is_linked) {
+    const Error silence{child.link_ended.value_or("it did not answer")};
     not_started(id, has_exited ? early_exit_error(setup_.settings, *child.starter->wait_status())
-                               : Error{child.link_ended.value_or("it did not answer")});
+                               : collective_.failure_of(*targets_.at(id)).value_or(silence));
     return;
   }
   std::string reason = format("its agent has gone ({})", child.link_ended.value_or(""));

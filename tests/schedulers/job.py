@@ -37,7 +37,8 @@ class StandInJob:
         if self._scheduler == "lsf":
             counts = "".join(f"{name} {count} " for name, count in self._slots.items())
             return own | {"LSB_JOBID": "7", "LSF_BINDIR": str(self._commands), "LSF_PM_TASKID": str(index),
-                          "LSB_MCPU_HOSTS": counts, "LSB_DJOB_HOSTFILE": slot_file, "LSB_DJOB_RANKFILE": slot_file}
+                          "LSB_MCPU_HOSTS": counts, "LSB_DJOB_HOSTFILE": slot_file,
+                          "LSB_DJOB_RANKFILE": slot_file}
         own |= {"PBS_JOBID": "7.head", "PBS_ENVIRONMENT": "PBS_BATCH", "PBS_NODEFILE": slot_file,
                 "PBS_NODENUM": str(index)}
         if self._scheduler == "torque":
