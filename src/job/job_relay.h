@@ -20,7 +20,6 @@ class JobRelay {
 
   void from_above(wire::Message message);
   void from_below(LinkId link, wire::Message message);
-  void link_lost(LinkId link) { branches_.erase(link); }
 
  private:
   struct Branch {

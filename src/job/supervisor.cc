@@ -224,6 +224,9 @@ void Supervisor::on_time(Instant now) {
 
 void Supervisor::abandon_hosts() {
   finish();
+  undrained_.remove(alive_);
+  if (!undrained_.empty())
+    console_.say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
   if (alive_.empty()) return;
   console_.say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
                 "An agent that loses its link ends its ranks by itself."});

@@ -85,7 +85,6 @@ void TreeNode::child_gone(LinkId link, const std::string& reason) {
   if (!child) return;
   links_.drop_child(link);
   if (shutting_down_) return;
-  for (auto& [key, job] : jobs_) job.link_lost(link);
   child.mapped().hosts.remove(link);
   pass_up(wire::HostLost{link, std::move(child.mapped().hosts), reason});
 }
