@@ -1,5 +1,7 @@
 #include "agent/agent.h"
 
+#include <algorithm>
+
 namespace rankrun::agent {
 namespace {
 
@@ -24,12 +26,25 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, TreeSetup setup, std::optiona
       parent_(std::move(parent)),
       is_root_(setup.is_root),
       node_(place_of(setup, host_), *this),
-      children_(loop, signals, std::move(setup), node_, [this] { review(); }),
       ticker_(loop, [this] { tick(); }),
       shutdown_timer_(loop, [this] {
-        children_.kill_processes();
+        for (Children& batch : batches_) batch.kill_processes();
         parent_gone();
-      }) {}
+      }) {
+  batches_.emplace_back(loop, signals, std::move(setup), node_, [this] { review(); });
+}
+
+Children& Agent::batch_of(HostId host) {
+  return *std::ranges::find_if(batches_, [&](const Children& batch) { return batch.covers(host); });
+}
+
+void Agent::extend(TreeSetup setup, std::optional<plan::HostFacts> host) {
+  const job::TreePlace added = place_of(setup, host);
+  if (host) host_ = std::move(host);
+  batches_.emplace_back(loop_, signals_, std::move(setup), node_, [this] { review(); });
+  node_.grow(added.own_host, added.below);
+  if (!ticker_.is_running()) ticker_.start(node_.tick_interval());
+}
 
 void Agent::start() {
   node_.start();
@@ -37,8 +52,12 @@ void Agent::start() {
 }
 
 void Agent::from_parent(wire::Envelope envelope) {
-  // A job comes only to a finished tree.
-  if (std::holds_alternative<wire::Prepare>(envelope.message)) children_.stop_receiving();
+  // A job comes only once its agents are up, but the next spawn's may already be starting.
+  if (std::holds_alternative<wire::Prepare>(envelope.message)) {
+    for (Children& batch : batches_) {
+      if (batch.stalled().empty()) batch.stop_receiving();
+    }
+  }
   node_.receive(job::kParentLink, std::move(envelope));
   if (node_.is_shutting_down()) loop_.defer([this] { review(); });
 }
@@ -61,10 +80,10 @@ void Agent::send(job::LinkId link, wire::Envelope envelope) {
   if (link == job::kLocalLink) {
     loop_.defer([this, envelope = std::move(envelope)] { to_local_job(envelope); });
   } else if (link != job::kParentLink) {
-    children_.send(link, envelope);
+    batch_of(link).send(link, envelope);
   } else if (const auto* redirect = std::get_if<wire::Redirect>(&envelope.message);
              redirect != nullptr && is_root_) {
-    children_.redirect(*redirect);
+    batch_of(redirect->host).redirect(*redirect);
   } else {
     parent_.send(std::move(envelope));
   }
@@ -96,8 +115,8 @@ void Agent::tick() {
 void Agent::review() {
   std::erase_if(jobs_, [](const auto& entry) { return entry.second->logic().is_over(); });
   if (!node_.is_shutting_down()) return;
-  children_.stop_receiving();
-  if (node_.has_children() || children_.has_processes()) {
+  for (Children& batch : batches_) batch.stop_receiving();
+  if (node_.has_children() || std::ranges::any_of(batches_, &Children::has_processes)) {
     if (!shutdown_timer_.is_running()) shutdown_timer_.start(kTimeToShutDown);
   } else if (jobs_.empty() && !std::exchange(finished_, true)) {
     loop_.defer(parent_.finished);  // after the destructors that are waiting their turn

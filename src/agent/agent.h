@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -33,12 +34,16 @@ class Agent final : private job::Links {
 
   void signal_jobs(int number);
 
-  Children& children() { return children_; }
+  // At the root: starts agents on more hosts, or takes on this one, for a spawn.
+  void extend(TreeSetup setup, std::optional<plan::HostFacts> host);
+  std::vector<wire::StartFailed> stalled() { return batches_.back().stalled(); }
 
  private:
   void send(job::LinkId link, wire::Envelope envelope) override;
-  void start_child(const IdSet& hosts) override { children_.start(hosts); }
-  void drop_child(job::LinkId link) override { children_.drop(link); }
+  void start_child(const IdSet& hosts) override { batch_of(hosts.first()).start(hosts); }
+  void drop_child(job::LinkId link) override { batch_of(link).drop(link); }
+
+  Children& batch_of(HostId host);
 
   void to_local_job(const wire::Envelope& envelope);
   void tick();
@@ -50,7 +55,7 @@ class Agent final : private job::Links {
   Parent parent_;
   bool is_root_;
   job::TreeNode node_;
-  Children children_;
+  std::list<Children> batches_;  // one for each time that agents were started
   std::map<wire::JobKey, std::unique_ptr<LocalJob>> jobs_;
   os::Timer ticker_;
   os::Timer shutdown_timer_;

@@ -29,6 +29,7 @@ class Children {
   Children(os::Loop& loop, os::Signals& signals, TreeSetup setup, job::TreeNode& node, os::Task on_change);
   ~Children();
 
+  bool covers(HostId host) const { return targets_.contains(host); }
   void start(const IdSet& hosts);
   void send(HostId child, const wire::Envelope& envelope);
   void drop(HostId child);

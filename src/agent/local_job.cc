@@ -10,12 +10,25 @@
 
 namespace rankrun::agent {
 
+namespace {
+
+// In a pool, a job may use only the CPUs of its slots.
+plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
+  if (spec.shares.empty()) return host;
+  host.slot_cpus = plan::cpus_of_shares(spec.shares, host.id, host.cpus);
+  host.cpus = {};
+  for (const IdSet& cpus : host.slot_cpus) host.cpus.add(cpus);
+  return host;
+}
+
+}  // namespace
+
 LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobSpec>& spec,
                    plan::HostFacts host, job::HostJob::Report report, os::Task on_ended)
     : loop_(loop),
       signals_(signals),
       spec_(spec),
-      host_(std::move(host)),
+      host_(within_shares(std::move(host), *spec)),
       on_ended_(std::move(on_ended)),
       logic_(spec, host_.id, *this, std::move(report)),
       watch_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),

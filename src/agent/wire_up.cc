@@ -51,9 +51,37 @@ void WireUp::receive(const wire::Message& message) {
                           [this, to = request->from, ticket = request->ticket](int status, std::string data) {
                             job_.report(wire::ModexReply{to, ticket, status, std::move(data)});
                           });
+  } else if (const auto* result = std::get_if<plan::Return>(&message)) {
+    finish_call(*result);
   } else if (const auto* answer = std::get_if<wire::ModexReply>(&message)) {
     pmix_->complete_fetch(answer->ticket, answer->status, answer->data);
   }
+}
+
+void WireUp::call(plan::Call call, plan::OnReturn done) {
+  constexpr size_t kMostOpenCalls = 65536;
+  if (calls_.size() >= kMostOpenCalls) {
+    job_.failed(std::nullopt,
+                {format("the ranks have more than the limit of {} PMI requests unanswered", kMostOpenCalls)});
+    return;
+  }
+  call.from = host_;
+  call.ticket = ++last_ticket_;
+  OpenCall& open = calls_[call.ticket] = {std::move(done)};
+  if (call.patience) {
+    open.deadline = std::make_unique<os::Timer>(loop_, [this, ticket = call.ticket] {
+      finish_call({.ticket = ticket, .failure = "the time ran out"});
+    });
+    open.deadline->start(*call.patience);
+  }
+  job_.report(std::move(call));
+}
+
+void WireUp::finish_call(const plan::Return& result) {
+  auto open = calls_.extract(result.ticket);
+  if (!open) return;
+  loop_.dispose(std::move(open.mapped().deadline));
+  open.mapped().done(result);
 }
 
 void WireUp::joined(Rank rank) {
@@ -78,7 +106,7 @@ void WireUp::fence_filled(std::string data) {
 
 std::optional<std::string> WireUp::topology_file() {
   const auto& topology = os::host_topology();
-  const std::string path = directory_ + "/topology.xml";
+  std::string path = directory_ + "/topology.xml";
   if (!topology || !pmix_directory() || !os::write_private_file(path, topology->xml)) return std::nullopt;
   return path;
 }

@@ -26,10 +26,19 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void receive(const wire::Message& message);
 
  private:
+  struct OpenCall {
+    plan::OnReturn done;
+    std::unique_ptr<os::Timer> deadline;
+  };
+
+  void finish_call(const plan::Return& result);
+
   void reply(Rank rank, std::string_view bytes) override { sockets_.send(rank, bytes); }
   void joined(Rank rank) override;
   void asked_for_layout(Rank rank) override { job_.needs_peers(rank); }
   void entered_fence(Rank rank) override;
+  void waits(Rank rank, bool is_in_barrier) override { job_.set_waiting(rank, is_in_barrier); }
+  void call(plan::Call call, plan::OnReturn done) override;
   void finalized(Rank rank) override { job_.finalized(rank); }
   void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
   void fence_filled(std::string data) override;
@@ -43,6 +52,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   }
   void pmix_fence(const IdSet& ranks, std::string data) override;
   void pmix_fetch(Rank rank, uint64_t ticket) override;
+  void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
   void pmix_failed(const Error& error) override { job_.failed(std::nullopt, error); }
   Result<std::string> pmix_directory() override;
 
@@ -57,6 +67,8 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   PmiSockets sockets_;
   std::unique_ptr<pmix::Service> pmix_;
   os::Timer abort_timer_;
+  std::map<uint64_t, OpenCall> calls_;
+  uint64_t last_ticket_ = 0;
 };
 
 }  // namespace rankrun::agent

@@ -5,6 +5,8 @@
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
+#include "frontend/own_tree.h"
+#include "frontend/pool_client.h"
 #include "os/host.h"
 
 namespace rankrun {
@@ -15,16 +17,23 @@ Result<> print(std::string_view text) {
   return error == 0 ? Result<>() : os::system_failure("write to standard output", error);
 }
 
-Result<> launch(const cli::Request& request, const Environment& caller) {
+Result<> launch(cli::Request request, const Environment& caller) {
+  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  std::unique_ptr<frontend::PoolClient> pool;
+  if (const auto name = caller.get(frontend::kPoolVariable); name && !name->empty()) {
+    RANKRUN_ASSIGN(pool, frontend::PoolClient::connect(*loop, *name));
+    RANKRUN_TRY(pool->confine(request));
+  }
   std::vector<std::string> notes;
   auto plan = frontend::make_launch_plan(request, caller, notes);
-  if (request.verbose) {
-    for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
-  }
   if (!plan) return fail(plan.error());
-  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
-  frontend::Launch(*loop, *signals, request, std::move(*plan)).run();
+  if (pool) {
+    RANKRUN_TRY(pool->adopt(plan->names));
+    frontend::Launch(*loop, *signals, request, std::move(*plan), *pool).run();
+  }
+  frontend::OwnTree tree(*loop, *signals, request, *plan);
+  frontend::Launch(*loop, *signals, request, std::move(*plan), tree).run();
 }
 
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {

@@ -30,6 +30,8 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
     {"probe", "LAUNCHER [--output FILE]", "save what ranks get under a launcher, for diff", run_probe},
     {"doctor", "[--hosts LIST] [--hostfile FILE] [--json] [PROGRAM]",
      "check what a launch needs on every host", run_doctor},
+    {"pool", "[--hosts LIST] [--hostfile FILE] [--ppn SLOTS] -- COMMAND...",
+     "keep agents up for every rankrun that COMMAND runs", run_pool},
     {"policy", "check ...", "test a policy before deploying it", run_policy, true},
 });
 

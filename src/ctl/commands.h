@@ -21,6 +21,7 @@ Result<int> run_kill(const Arguments& arguments);
 Result<int> run_diff(const Arguments& arguments);
 Result<int> run_probe(const Arguments& arguments);
 Result<int> run_doctor(const Arguments& arguments);
+Result<int> run_pool(const Arguments& arguments);
 Result<int> run_policy(const Arguments& arguments);
 
 }  // namespace rankrun::ctl

@@ -65,19 +65,30 @@ bool Diagnosis::receive(wire::Message& message) {
   return true;
 }
 
-wire::JobView Diagnosis::summary() const {
+wire::JobView view_before_start(const plan::JobSpec& spec, const job::HostNames& names, Duration elapsed) {
   std::vector<std::string> commands;
-  for (const plan::Program& program : spec_->programs) commands.push_back(command_text(program.arguments));
-  return {.id = spec_->id,
-          .parent = spec_->parent_id,
+  commands.reserve(spec.programs.size());
+  for (const plan::Program& program : spec.programs) commands.push_back(command_text(program.arguments));
+  return {.id = spec.id,
+          .parent = spec.parent_id,
           .command = join(commands, " : "),
           .launch_host = os::host_name(),
           .pid = getpid(),
-          .state = std::string(supervisor_.state_name()),
-          .size = spec_->layout.size(),
-          .elapsed = os::now() - launched_at_,
-          .host_names = names_.fold(IdSet::between(0, static_cast<HostId>(names_.size()))),
-          .hosts = spec_->layout.hosts()};
+          .state = "starting",
+          .size = spec.layout.size(),
+          .elapsed = elapsed,
+          .host_names = names.fold(IdSet::between(0, static_cast<HostId>(names.size()))),
+          .hosts = spec.layout.hosts()};
+}
+
+job::Cause killed_by_rankctl() {
+  return {{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, "killed"};
+}
+
+wire::JobView Diagnosis::summary() const {
+  wire::JobView view = view_before_start(*spec_, names_, os::now() - launched_at_);
+  view.state = supervisor_.state_name();
+  return view;
 }
 
 void Diagnosis::survey(wire::Survey request, Done done) {
@@ -86,7 +97,7 @@ void Diagnosis::survey(wire::Survey request, Done done) {
   open = {summary(), std::move(done),
           std::make_unique<os::Timer>(loop_, [this, ticket = request.ticket] { close_survey(ticket); })};
   open.view.unanswered = spec_->layout.hosts();
-  const bool is_reachable = supervisor_.has_begun() && !supervisor_.is_over();
+  const bool is_reachable = !supervisor_.is_over();
   open.deadline->start(is_reachable ? kTimeToAnswer + request.stack_time.value_or(Duration(0)) : Duration(0));
   if (is_reachable) hooks_.send(request);
 }
@@ -127,8 +138,7 @@ Result<> Diagnosis::act_on(const wire::Query& query) {
     return fail(
         format("it has {}, and so no rank {}", counted(spec_->layout.size(), "rank"), unknown.text()));
   if (query.kind == kKill && query.ranks.empty()) {
-    supervisor_.cancel({{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, "killed"},
-                       os::now());
+    supervisor_.cancel(killed_by_rankctl(), os::now());
   } else if (query.kind == kKill || query.kind == kSignal) {
     if (!supervisor_.has_processes()) return fail("its ranks are not running");
     hooks_.send(wire::Signal{query.kind == kKill ? SIGKILL : query.signal_number, query.ranks});

@@ -13,6 +13,10 @@
 
 namespace rankrun::frontend {
 
+// All that can be said of a job without asking its hosts.
+wire::JobView view_before_start(const plan::JobSpec& spec, const job::HostNames& names, Duration elapsed);
+job::Cause killed_by_rankctl();
+
 class Diagnosis {
  public:
   struct Hooks {
@@ -33,6 +37,7 @@ class Diagnosis {
 
   // What the hosts reported as they ended.
   wire::JobView final_view() const;
+  bool has_any_joined() const { return any_joined_; }
   // If an MPI program ran without ever making contact.
   std::optional<Error> singleton_warning() const;
 

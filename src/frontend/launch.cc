@@ -6,91 +6,79 @@
 
 #include "frontend/dry_run.h"
 #include "frontend/explanation.h"
+#include "frontend/pool_client.h"
 #include "frontend/report_file.h"
-#include "job/exit_rule.h"
 #include "os/clock.h"
 #include "os/limits.h"
 
 namespace rankrun::frontend {
 namespace {
 
-constexpr wire::JobKey kJob = 1;
 constexpr Duration kLeastReaderPatience = std::chrono::seconds(1);
 // For the last message, to a stderr that may be as stuck as stdout.
 constexpr Duration kTimeForLastMessage{100};
 
-agent::TreeSetup with_log(agent::TreeSetup setup, std::function<void(const std::string&)> log) {
-  setup.log = std::move(log);
-  return setup;
-}
-
-LaunchPlan with_records(LaunchPlan plan, const cli::Request& request) {
-  if (!request.verbose && request.diagnosis.report_file.empty()) return plan;
-  plan::JobSpec spec = *plan.spec;
-  spec.keeps_records = true;
-  plan.spec = Shared(std::move(spec));
-  return plan;
-}
-
 }  // namespace
 
-Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan)
+Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree)
     : loop_(loop),
       request_(request),
-      plan_(with_records(std::move(plan), request)),
+      plan_(std::move(plan)),
+      tree_(tree),
       outputs_(
-          loop, request, *plan_.spec, plan_.names, [this] { advance(); },
+          loop, request, tree.names(), [this] { advance(); },
           [this](const Error& error) { on_failure(error); }),
       input_(
-          loop, [this](wire::Input input) { send({kJob, std::move(input)}); },
+          loop, [this](wire::Input input) { family_.first().send(std::move(input)); },
           [this](const Error& error) { on_failure(error); }),
-      agent_(loop, signals, with_log(std::move(plan_.tree), [this](const std::string& text) { log(text); }),
-             plan_.own_host,
-             {.send = [this](wire::Envelope envelope) { receive(std::move(envelope)); },
-              .finished =
-                  [this] {
-                    tree_down_ = true;
-                    advance();
-                  }}),
-      tree_start_(
-          plan_.names, request.tree.start_timeout, *this, [this] { return agent_.children().stalled(); },
-          launched_at_),
-      supervisor_(kJob, plan_.spec, plan_.names, {request.tree.start_timeout, request.grace, request.timeout},
-                  *this),
-      diagnosis_(
-          loop, request, plan_.spec, plan_.names, supervisor_, outputs_,
-          {[this](wire::Message message) { send({kJob, std::move(message)}); }, [this] { advance(); }}),
+      family_(loop, request, tree, outputs_, launched_at_, [this] { advance(); }),
       milestones_{.planned = os::uptime()},
-      timer_(loop, [this] { on_time(); }),
+      time_limit_(loop, [this] { tree_.cancel(job::explain_timeout(*request_.timeout)); }),
       reader_timer_(loop, [this] { check_reader(); }) {
   signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
 }
 
 void Launch::run() {
   os::use_all_open_files();
-  agent_.start();
-  advance();
+  if (request_.timeout) time_limit_.start(*request_.timeout);
+  if (!plan_.tree.below.empty() || !plan_.own_host || plan_.spec->inherited.environment.has(kPoolVariable)) {
+    early_port_ = agent::ControlPort::open(loop_, plan_.spec->id, [this](const wire::Query& query) {
+      early_port_->answer({.ticket = query.ticket,
+                           .job = view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_)});
+      if (query.kind == wire::Query::Kind::kKill) tree_.cancel(killed_by_rankctl());
+    });
+  }
+  const auto on_down = [this] {
+    tree_down_ = true;
+    advance();
+  };
+  tree_.place_first(kFirstJob, plan_.spec,
+                    {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
+                     [this](const Error& note) { outputs_.say(note); },
+                     [this](const std::string& text) { outputs_.show_waiting(text); },
+                     [this](const std::string& text) { log(text); }, on_down},
+                    [this](const auto& placed) { on_placed(placed); });
   loop_.run();
   exit();
 }
 
 void Launch::log(const std::string& text) {
-  if (request_.verbose) say({format("[{} ms] {}", (os::now() - launched_at_).count(), text)});
+  if (request_.verbose) outputs_.say({format("[{} ms] {}", (os::now() - launched_at_).count(), text)});
 }
 
-void Launch::send(wire::Envelope envelope) {
-  loop_.defer([this, envelope = std::move(envelope)]() mutable { agent_.from_parent(std::move(envelope)); });
-}
-
-void Launch::say(const Error& note) {
-  if (!job_begun_ && !start_cause_ && tree_start_.result().value_or(0) != 0)
-    start_cause_ = job::Cause{note, "start"};
-  outputs_.say(note);
-}
-
-bool Launch::examine() {
-  diagnosis_.examine_condemned_job();
-  return true;
+void Launch::on_placed(const tl::expected<Shared<plan::JobSpec>, job::Cause>& placed) {
+  time_limit_.stop();
+  early_port_.reset();
+  if (placed) {
+    plan_.spec = *placed;
+    plan_.names = tree_.names();
+    milestones_.agents_up = os::uptime();
+    log("every agent is up");
+    family_.begin(*placed, [this] { return before_start(); });
+  } else {
+    start_cause_ = placed.error();
+    advance();
+  }
 }
 
 Result<> Launch::before_start() {
@@ -98,80 +86,52 @@ Result<> Launch::before_start() {
     RANKRUN_TRY(check_report_path(request_.diagnosis.report_file));
   }
   milestones_.ready = os::uptime();
-  diagnosis_.job_started();
   log("every host is ready; starting the ranks");
-  RANKRUN_TRY(outputs_.open_files());
   const plan::JobSpec& spec = *plan_.spec;
   if (spec.streams.input_inherited || spec.streams.input_ranks.empty()) return {};
   return input_.start(spec.layout.hosts_of(spec.streams.input_ranks));
 }
 
 void Launch::receive(wire::Envelope envelope) {
-  if (auto* output = std::get_if<wire::Output>(&envelope.message)) {
-    debt_.add(job::cost_of(*output));
-    diagnosis_.note_activity();
-    outputs_.add(std::move(*output));
-    give_credit();
-    return;
-  }
-  if (diagnosis_.receive(envelope.message)) return;
   if (const auto* prepared = std::get_if<wire::Prepared>(&envelope.message);
       prepared != nullptr && plan_.spec->only_inspect) {
     findings_[prepared->host] = prepared->findings;
   }
   if (const auto* taken = std::get_if<wire::InputTaken>(&envelope.message)) {
     input_.receive(*taken);
-  } else if (job_begun_) {
-    supervisor_.receive(envelope.message, os::now());
   } else {
-    tree_start_.receive(envelope.message, os::now());
+    family_.receive(std::move(envelope));
   }
-  loop_.defer([this] { advance(); });
-}
-
-void Launch::give_credit() {
-  if (!outputs_.has_room()) return;
-  if (const auto credit = debt_.take_if_due()) send({kJob, *credit});
 }
 
 void Launch::on_signal(os::CaughtSignal caught) {
-  if (os::is_ending_signal(caught.number)) {
-    interrupted_at_terminal_ |= caught.number == SIGINT && caught.from_terminal;
-    if (winding_up_ && hurried_ && caught.number == SIGINT) reader_given_up_ = true;
-    if (winding_up_ && !outputs_.is_written()) late_cause_ = job::explain_interruption(caught.number);
+  const int number = caught.number;
+  if (os::is_ending_signal(number)) {
+    interrupted_at_terminal_ |= number == SIGINT && caught.from_terminal;
+    if (winding_up_ && hurried_ && number == SIGINT) reader_given_up_ = true;
+    if (winding_up_ && !outputs_.is_written()) late_cause_ = job::explain_interruption(number);
     hurried_ = true;
-    tree_start_.cancel(job::explain_interruption(caught.number));
-    if (job_begun_) supervisor_.interrupt(caught.number, os::now());
-  } else if (caught.number == SIGTSTP) {
-    supervisor_.forward_signal(SIGSTOP);
-    // Two turns later: the order passes to the agent, and from there to the local job.
-    loop_.defer([this] { loop_.defer(os::stop_self); });
+    tree_.cancel(job::explain_interruption(number));
+    family_.for_each([&](RunningJob& job) { job.supervisor().interrupt(number, os::now()); });
   } else {
-    if (caught.number == SIGCONT) diagnosis_.note_activity();
-    supervisor_.forward_signal(caught.number);
+    family_.for_each([&](RunningJob& job) {
+      if (number == SIGCONT) job.diagnosis().note_activity();
+      job.supervisor().forward_signal(number == SIGTSTP ? SIGSTOP : number);
+    });
+    // Two turns later: the order passes to the agent, and from there to the local job.
+    if (number == SIGTSTP) loop_.defer([this] { loop_.defer(os::stop_self); });
   }
   advance();
 }
 
 void Launch::on_failure(const Error& error) {
-  if (job_begun_ && !supervisor_.is_over()) {
-    supervisor_.fail(error, os::now());
-  } else {
-    say(error);
-    if (!late_cause_) late_cause_ = job::Cause{error};
-  }
-  advance();
-}
-
-void Launch::on_time() {
-  const Instant now = os::now();
-  if (job_begun_) {
-    supervisor_.on_time(now);
-  } else if (request_.timeout && now >= launched_at_ + *request_.timeout) {
-    tree_start_.cancel(job::explain_timeout(*request_.timeout));
-  } else {
-    tree_start_.on_time(now);
-  }
+  bool is_taken = false;
+  family_.for_each([&](RunningJob& job) {
+    if (!job.supervisor().is_over() && !std::exchange(is_taken, true))
+      job.supervisor().fail(error, os::now());
+  });
+  if (!is_taken) outputs_.say(error);
+  if (!is_taken && !late_cause_) late_cause_ = job::Cause{error};
   advance();
 }
 
@@ -184,38 +144,24 @@ void Launch::check_reader() {
   }
   const bool is_stuck =
       std::exchange(last_progress_, outputs_.progress()) == outputs_.progress() && !outputs_.is_written();
-  if (is_stuck && !supervisor_.has_processes()) {
+  if (is_stuck && !family_.any(&job::Supervisor::has_processes)) {
     reader_given_up_ = true;
-    supervisor_.abandon_output();
-    say({"the reader of the output takes nothing, so the rest of it is dropped"});
+    family_.for_each([](RunningJob& job) { job.supervisor().abandon_output(); });
+    outputs_.say({"the reader of the output takes nothing, so the rest of it is dropped"});
   }
   advance();
 }
 
 // Takes whatever step the last event has made possible.
 void Launch::advance() {
-  if (!job_begun_ && supervisor_.is_over()) tree_start_.cancel(supervisor_.verdict());  // by rankctl kill
-  if (!job_begun_ && !supervisor_.is_over() && tree_start_.result() == 0) {
-    job_begun_ = true;
-    milestones_.agents_up = os::uptime();
-    log("every agent is up");
-    supervisor_.begin(launched_at_, os::now());
-  }
-  give_credit();
-  if (!winding_up_ && (job_begun_ ? supervisor_.is_over() : tree_start_.result().has_value())) wind_up();
+  family_.advance();
+  if (!winding_up_ && (start_cause_ || family_.is_over())) wind_up();
 
-  hurried_ |= supervisor_.is_hurried();
+  hurried_ |= family_.any(&job::Supervisor::is_hurried);
   if (hurried_ && !reader_timer_.is_running()) {
     last_progress_ = outputs_.progress();
     reader_timer_.start(reader_given_up_ ? kTimeForLastMessage
                                          : std::max(request_.grace, kLeastReaderPatience));
-  }
-  if (job_begun_) {
-    timer_.start_at(supervisor_.deadline());
-  } else if (!winding_up_) {
-    timer_.start_at(job::earlier(tree_start_.deadline(), request_.timeout
-                                                             ? std::optional(launched_at_ + *request_.timeout)
-                                                             : std::nullopt));
   }
 
   if (!tree_down_ || !outputs_.is_written()) return;
@@ -226,31 +172,40 @@ void Launch::advance() {
 
 void Launch::wind_up() {
   winding_up_ = true;
-  timer_.stop();
   outputs_.finish();
   if (plan_.spec->only_inspect && status() == 0) {
     if (request_.dry_run) outputs_.print(dry_run_text(request_, plan_, findings_));
     if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
   }
   milestones_.ended = os::uptime();
-  if (const auto warning = diagnosis_.singleton_warning()) say(*warning);
-  if (job_begun_) say(supervisor_.verdict());
+  if (const auto warning =
+          family_.has_begun() ? family_.first().diagnosis().singleton_warning() : std::nullopt)
+    outputs_.say(*warning);
+  outputs_.say(family_.verdict());
   if (request_.verbose) log("phases: " + job::phases_text(record()));
   log(format("the job has ended with status {}", status()));
-  send({wire::kTree, wire::Shutdown{}});
+  tree_.shut_down();
 }
 
-job::JobRecord Launch::record() const {
-  std::optional<job::Cause> cause = job_begun_ ? supervisor_.first_cause() : start_cause_;
-  if (late_cause_ && (!cause || cause->status == 0)) cause = late_cause_;
-  const int64_t began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000;
-  return {diagnosis_.final_view(), plan_.spec->starter, began_at_ms, milestones_, status(), cause};
+std::optional<job::Cause> Launch::first_cause() const {
+  const std::optional<job::Cause> cause = start_cause_ ? start_cause_ : family_.first_cause();
+  return late_cause_ && (!cause || cause->status == 0) ? late_cause_ : cause;
 }
 
 int Launch::status() const {
-  const int first =
-      job_begun_ ? supervisor_.verdict().status : tree_start_.result().value_or(kStatusOwnFailure);
-  return first != 0 || !late_cause_ ? first : late_cause_->status;
+  const auto cause = first_cause();
+  return cause ? cause->status : 0;
+}
+
+job::JobRecord Launch::record() const {
+  const int64_t began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000;
+  return {family_.has_begun() ? family_.first().diagnosis().final_view()
+                              : view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_),
+          plan_.spec->starter,
+          began_at_ms,
+          milestones_,
+          status(),
+          first_cause()};
 }
 
 void Launch::exit() {

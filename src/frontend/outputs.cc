@@ -45,30 +45,28 @@ Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, job::
         writer.write(destination, std::move(bytes));
       }) {}
 
-Outputs::Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec,
-                 const job::HostNames& names, os::Task on_progress, Failure on_failure)
+Outputs::Outputs(os::Loop& loop, const cli::Request& request, const job::HostNames& names,
+                 os::Task on_progress, Failure on_failure)
     : request_(request),
-      spec_(spec),
       names_(names),
       on_failure_(std::move(on_failure)),
       main_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
       error_writer_(loop, std::move(on_progress), std::bind_front(&Outputs::on_write_error, this)),
       ticker_(loop, [this] { tick(); }) {
-  const bool one_rank = spec.layout.size() == 1 && (spec.streams.merged || !standard_streams_are_one());
-  standard_[0] = &add_sink({"standard output", STDOUT_FILENO}, main_writer_, one_rank);
-  standard_[1] = standard_streams_are_one()
-                     ? standard_[0]
-                     : &add_sink({"standard error", STDERR_FILENO}, error_writer_, one_rank);
+  standard_[0] = &add_sink({"standard output", STDOUT_FILENO}, main_writer_);
+  standard_[1] =
+      standard_streams_are_one() ? standard_[0] : &add_sink({"standard error", STDERR_FILENO}, error_writer_);
 }
 
 Result<std::string> Outputs::expand(const std::string& pattern, job::Source source) const {
-  const HostId host = spec_.layout.host_of(source.rank);
-  return plan::expand_pattern(pattern, {source.rank, spec_.layout.hosts().position(host), names_[host],
-                                        spec_.id, source.stream == wire::Stream::kError});
+  const auto& [first, spec] = *std::prev(jobs_.upper_bound(source.rank));
+  const HostId host = spec->layout.host_of(source.rank - first);
+  return plan::expand_pattern(pattern, {source.rank, spec->layout.hosts().position(host), names_[host],
+                                        spec->id, source.stream == wire::Stream::kError});
 }
 
-Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer, bool sole_source) {
-  job::LineMerger::Options options{.sole_source = sole_source};
+Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer) {
+  job::LineMerger::Options options;
   if (destination.fd >= 0 && os::is_terminal(destination.fd)) options.patience = kTerminalPatience;
   if (!request_.label.empty() || request_.diagnosis.timestamp) {
     options.label = [this](job::Source source) {
@@ -87,9 +85,9 @@ Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writ
 std::string Outputs::time_prefix() const { return request_.diagnosis.timestamp ? os::timestamp() + " " : ""; }
 
 // Two names for one file share a sink, and so do /dev/stdout and the like.
-Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<FileId, Sink*>& known) {
+Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path) {
   if (const auto status = os::file_status(path)) {
-    if (const auto found = known.find({status->st_dev, status->st_ino}); found != known.end())
+    if (const auto found = known_files_.find({status->st_dev, status->st_ino}); found != known_files_.end())
       return found->second;
   }
   os::make_parent_directories(path);
@@ -98,35 +96,46 @@ Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path, std::map<
                                                       (request_.append_to_files ? 0 : O_TRUNC)));
   const auto status = os::file_status(file.get());
   if (sinks_.size() > kMostOpenFiles && S_ISREG(status->st_mode)) file.close();
-  Sink& sink = add_sink({path, file.get()}, main_writer_, false);
+  Sink& sink = add_sink({path, file.get()}, main_writer_);
   sink.file = std::move(file);
-  return known[{status->st_dev, status->st_ino}] = &sink;
+  return known_files_[{status->st_dev, status->st_ino}] = &sink;
 }
 
-Result<> Outputs::open_files() {
-  if (const auto& only = request_.diagnosis.only; only && only->ranges().back().end > spec_.layout.size()) {
-    return fail(format("--only names rank {}, and the job has {}", only->ranges().back().end - 1,
-                       counted(spec_.layout.size(), "rank")));
-  }
-  if (request_.output_pattern.empty() && request_.error_pattern.empty()) return {};
-  std::map<FileId, Sink*> known;
+Result<> Outputs::open_files(wire::Stream stream, Rank first) {
+  const std::string& pattern =
+      stream == wire::Stream::kOutput ? request_.output_pattern : request_.error_pattern;
+  if (pattern.empty()) return {};
   for (Sink* sink : standard_) {
     if (const auto status = os::file_status(sink->destination.fd))
-      known[{status->st_dev, status->st_ino}] = sink;
+      known_files_[{status->st_dev, status->st_ino}] = sink;
   }
-  for (size_t stream = 0; stream < by_rank_.size(); ++stream) {
-    const std::string& pattern = stream == 0 ? request_.output_pattern : request_.error_pattern;
-    std::string last_path;
-    Sink* sink = nullptr;
-    for (Rank rank = 0; !pattern.empty() && rank < spec_.layout.size(); ++rank) {
-      RANKRUN_ASSIGN(const std::string path, expand(pattern, {rank, static_cast<wire::Stream>(stream)}));
-      if (std::exchange(last_path, path) != path) {
-        RANKRUN_ASSIGN(sink, sink_for_file(path, known));
-      }
-      by_rank_[stream].push_back(sink);
+  std::vector<Sink*>& sinks = by_rank_.at(static_cast<size_t>(stream));
+  sinks.resize(source_count_);
+  std::string last_path;
+  Sink* sink = nullptr;
+  for (Rank rank = first; rank < source_count_; ++rank) {
+    RANKRUN_ASSIGN(const std::string path, expand(pattern, {rank, stream}));
+    if (std::exchange(last_path, path) != path) {
+      RANKRUN_ASSIGN(sink, sink_for_file(path));
     }
+    sinks[rank] = sink;
   }
   return {};
+}
+
+Result<Rank> Outputs::add_job(const Shared<plan::JobSpec>& spec) {
+  const Rank first = std::exchange(source_count_, source_count_ + spec->layout.size());
+  jobs_.emplace(first, spec);
+  if (const auto& only = request_.diagnosis.only; only && first == 0 && only->first() >= source_count_) {
+    return fail(
+        format("--only names rank {}, and the job has {}", only->first(), counted(source_count_, "rank")));
+  }
+  for (Sink* sink : standard_)
+    sink->merger.set_sole_source(source_count_ == 1 &&
+                                 (spec->streams.merged || standard_[0] != standard_[1]));
+  RANKRUN_TRY(open_files(wire::Stream::kOutput, first));
+  RANKRUN_TRY(open_files(wire::Stream::kError, first));
+  return first;
 }
 
 void Outputs::add(wire::Output output) {

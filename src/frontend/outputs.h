@@ -25,11 +25,12 @@ class Outputs {
   using Failure = std::function<void(const Error&)>;
 
   // `on_progress` follows a false answer from has_room() or is_written(), when asking again may do.
-  Outputs(os::Loop& loop, const cli::Request& request, const plan::JobSpec& spec, const job::HostNames& names,
-          os::Task on_progress, Failure on_failure);
+  Outputs(os::Loop& loop, const cli::Request& request, const job::HostNames& names, os::Task on_progress,
+          Failure on_failure);
 
-  // Makes or empties the files.
-  Result<> open_files();
+  // Makes or empties its files. A spawned job's ranks are numbered on from the job before it, in labels, in
+  // file names and for add(); this gives the first number.
+  Result<Rank> add_job(const Shared<plan::JobSpec>& spec);
 
   void add(wire::Output output);
   // rankrun's own text, on stdout and on stderr.
@@ -59,13 +60,15 @@ class Outputs {
 
   Result<std::string> expand(const std::string& pattern, job::Source source) const;
   std::string time_prefix() const;
-  Sink& add_sink(Destination destination, BackgroundWriter& writer, bool sole_source);
-  Result<Sink*> sink_for_file(const std::string& path, std::map<FileId, Sink*>& known);
+  Sink& add_sink(Destination destination, BackgroundWriter& writer);
+  Result<Sink*> sink_for_file(const std::string& path);
+  Result<> open_files(wire::Stream stream, Rank first);
   void on_write_error(const Destination& destination, int error_number);
   void tick();
 
   const cli::Request& request_;
-  const plan::JobSpec& spec_;
+  std::map<Rank, Shared<plan::JobSpec>> jobs_;  // by first number
+  Rank source_count_ = 0;
   const job::HostNames& names_;
   Failure on_failure_;
   BackgroundWriter main_writer_;
@@ -73,6 +76,7 @@ class Outputs {
   std::deque<Sink> sinks_;
   std::array<Sink*, 2> standard_{};              // by stream
   std::array<std::vector<Sink*>, 2> by_rank_{};  // by stream; empty without a pattern
+  std::map<FileId, Sink*> known_files_;
   std::set<Sink*> unsettled_;
   os::Timer ticker_;
   bool is_waiting_shown_ = false;

@@ -13,6 +13,7 @@ class HostNames {
  public:
   explicit HostNames(std::vector<std::string> names) : names_(std::move(names)) {}
 
+  void add(std::string name) { names_.push_back(std::move(name)); }
   size_t size() const { return names_.size(); }
   const std::string& operator[](HostId host) const { return names_.at(host); }
 

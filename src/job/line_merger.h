@@ -39,6 +39,7 @@ class LineMerger {
 
   LineMerger(Options options, Write write) : options_(std::move(options)), write_(std::move(write)) {}
 
+  void set_sole_source(bool is_sole) { options_.sole_source = is_sole; }
   // No bytes means that the source has ended.
   void add(Source source, std::string bytes);
   // A whole line of rankrun's own, which waits for nothing.

@@ -26,7 +26,6 @@ Supervisor::Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostN
       undrained_(unprepared_) {}
 
 void Supervisor::begin(Instant launched_at, Instant now) {
-  begun_ = true;
   if (deadlines_.timeout) time_limit_ = launched_at + *deadlines_.timeout;
   phase_ends_at_ = now + deadlines_.start_timeout;
   notice_.begin(now);
@@ -136,6 +135,7 @@ void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
 }
 
 void Supervisor::end(const Cause& cause, bool kill, Instant now) {
+  is_ending_ = true;
   if (!cause_) cause_ = cause;
   if (phase_ <= Phase::kRunning) last_words_ = cause;
   if (phase_ == Phase::kPreparing) {
@@ -154,6 +154,7 @@ void Supervisor::end(const Cause& cause, bool kill, Instant now) {
 }
 
 void Supervisor::interrupt(int signal_number, Instant now) {
+  if (is_over()) return;
   // Only Ctrl-C escalates: programs such as timeout send their one SIGTERM twice.
   const bool insists = std::exchange(hurried_, true) && signal_number == SIGINT;
   if (insists && notice_.deadline() && phase_ == Phase::kKilling) {
@@ -166,6 +167,10 @@ void Supervisor::interrupt(int signal_number, Instant now) {
 void Supervisor::cancel(const Cause& cause, Instant now) {
   hurried_ = true;
   end(cause, false, now);
+}
+
+void Supervisor::join_ending(const Cause& cause, bool kill, Instant now) {
+  if (!is_over() && phase_ != Phase::kExamining) end(cause, kill, now);
 }
 
 void Supervisor::condemn(const Cause& cause, Instant now) {

@@ -38,7 +38,12 @@ class Supervisor {
   void condemn(const Cause& cause, Instant now);
   void carry_out(Instant now);
 
-  bool has_begun() const { return begun_; }
+  // Another job of the same launch is ending, for a cause that it will tell.
+  void join_ending(const Cause& cause, bool kill, Instant now);
+
+  bool has_started() const { return started_; }
+  // For some cause, rather than because its ranks are done.
+  bool is_ending() const { return is_ending_; }
   bool is_running() const { return phase_ == Phase::kRunning && !alive_.empty(); }
   std::string_view state_name() const {
     return phase_ == Phase::kPreparing ? "starting" : phase_ <= Phase::kExamining ? "running" : "ending";
@@ -74,8 +79,8 @@ class Supervisor {
   WaitNotice notice_;
 
   Phase phase_ = Phase::kPreparing;
-  bool begun_ = false;
   bool started_ = false;
+  bool is_ending_ = false;
   bool hurried_ = false;
   wire::Start start_order_;
   IdSet unprepared_;

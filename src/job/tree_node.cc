@@ -2,9 +2,17 @@
 
 namespace rankrun::job {
 
-void TreeNode::start() {
-  if (place_.own_host) pass_up(wire::HostUp{*place_.own_host});
-  for (const IdSet& hosts : place_.below.divide(place_.fanout)) start_child(hosts);
+TreeNode::TreeNode(TreePlace place, Links& links)
+    : place_(std::move(place)), links_(links), exchange_([this](wire::JobKey key, wire::Message message) {
+        if (const auto job = jobs_.find(key); job != jobs_.end()) job->second.from_above(std::move(message));
+      }) {}
+
+void TreeNode::grow(std::optional<HostId> own_host, const IdSet& below) {
+  if (own_host) {
+    place_.own_host = own_host;
+    pass_up(wire::HostUp{*own_host});
+  }
+  for (const IdSet& hosts : below.divide(place_.fanout)) start_child(hosts);
 }
 
 void TreeNode::start_child(const IdSet& hosts) {
@@ -40,17 +48,21 @@ void TreeNode::from_parent(wire::Envelope envelope) {
     for (const auto& [link, child] : children_) reach[link] = child.hosts;
     if (place_.own_host) reach[kLocalLink] = IdSet::of(*place_.own_host);
     jobs_.try_emplace(envelope.job, envelope.job, prepare->spec, reach, place_.is_root, links_);
+    if (place_.is_root) exchange_.add_job(envelope.job, prepare->spec);
   }
   const auto job = jobs_.find(envelope.job);
   if (job == jobs_.end()) return;
   const bool is_last = std::holds_alternative<wire::Release>(envelope.message);
   job->second.from_above(std::move(envelope.message));
-  if (is_last) jobs_.erase(job);
+  if (!is_last) return;
+  jobs_.erase(job);
+  exchange_.remove_job(envelope.job);
 }
 
 void TreeNode::from_child(LinkId link, wire::Envelope envelope) {
   if (envelope.job != wire::kTree) {
-    if (const auto job = jobs_.find(envelope.job); job != jobs_.end()) {
+    const auto job = jobs_.find(envelope.job);
+    if (job != jobs_.end() && !(place_.is_root && exchange_.receive(envelope.job, envelope.message))) {
       job->second.from_below(link, std::move(envelope.message));
     }
     return;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "job/exchange.h"
 #include "job/job_relay.h"
 #include "job/links.h"
 
@@ -25,9 +26,11 @@ struct TreePlace {
 
 class TreeNode {
  public:
-  TreeNode(TreePlace place, Links& links) : place_(std::move(place)), links_(links) {}
+  TreeNode(TreePlace place, Links& links);
 
-  void start();
+  void start() { grow(place_.own_host, place_.below); }
+  // At the root: takes on more hosts, for a spawn.
+  void grow(std::optional<HostId> own_host, const IdSet& below);
   void receive(LinkId link, wire::Envelope envelope);
   // Any bytes count, so that a long message is not taken for silence.
   void heard_from(LinkId link);
@@ -65,6 +68,7 @@ class TreeNode {
   Links& links_;
   std::map<LinkId, Child> children_;
   std::map<wire::JobKey, JobRelay> jobs_;
+  Exchange exchange_;  // idle except at the root
   int parent_silence_ = 0;
   bool shutting_down_ = false;
 };

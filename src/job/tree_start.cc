@@ -21,14 +21,15 @@ std::string gist_of(const wire::StartFailed& failure, const std::string& host) {
 
 }  // namespace
 
-TreeStart::TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now)
+TreeStart::TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now,
+                     std::optional<IdSet> hosts)
     : names_(names),
       timeout_(timeout),
       console_(console),
       stalled_(std::move(stalled)),
       notice_(console),
       give_up_at_(now + timeout),
-      awaited_(IdSet::between(0, static_cast<HostId>(names.size()))) {
+      awaited_(hosts ? std::move(*hosts) : IdSet::between(0, static_cast<HostId>(names.size()))) {
   notice_.begin(now);
 }
 

@@ -17,7 +17,8 @@ class TreeStart {
   // The front end's own attempts that have neither succeeded nor failed.
   using Stalled = std::function<std::vector<wire::StartFailed>()>;
 
-  TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now);
+  TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now,
+            std::optional<IdSet> hosts = {});  // none: all of `names`
 
   void receive(const wire::Message& message, Instant now);
   void on_time(Instant now);

@@ -10,6 +10,7 @@
 #include "plan/binding_request.h"
 #include "plan/layout.h"
 #include "plan/policy_input.h"
+#include "plan/slot_claim.h"
 
 namespace rankrun::plan {
 
@@ -85,6 +86,8 @@ struct JobSpec {
   NodeVariables node_variables;
   PolicyInput policy;
   BindingRequest binding;
+  std::vector<SlotShare> shares;          // in a pool: its slots, which decide its CPUs
+  std::vector<VariableEdit> preset_keys;  // what a spawned job finds in its PMI key-value space
   Streams streams;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
   uint32_t universe_size = 0;
@@ -102,8 +105,8 @@ struct JobSpec {
 
   void serialize(auto& archive) {
     archive(id, parent_id, programs, layout, host_names, inherited, starter, scheduler, node_variables,
-            policy, binding, streams, fabric_key, universe_size, keep_going, keep_strays, keeps_records,
-            only_inspect);
+            policy, binding, shares, preset_keys, streams, fabric_key, universe_size, keep_going, keep_strays,
+            keeps_records, only_inspect);
   }
 };
 

@@ -12,7 +12,9 @@ Result<> Server::serve_pmi1_init(Client& client, const Request& request) {
   client.speaks_pmi2 = wanted == "2";
   listener_.joined(client.rank);
   listener_.reply(client.rank, format("cmd=response_to_init pmi_version={} pmi_subversion={} rc=0\n", wanted,
-                                      client.speaks_pmi2 ? 0 : 1));
+                                      client.speaks_pmi2                      ? 0
+                                      : request.find("pmi_subversion") == "2" ? 2
+                                                                              : 1));
   return {};
 }
 
@@ -28,7 +30,7 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
     RANKRUN_TRY(put(client, request));
     reply = "cmd=put_result rc=0 msg=success\n";
   } else if (command == "barrier_in") {
-    return enter_fence(client, "cmd=barrier_out rc=0\n");
+    return serve_barrier(client, request);
   } else if (command == "init") {
     return serve_pmi1_init(client, request);
   } else if (command == "abort") {
@@ -45,11 +47,9 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
     listener_.finalized(client.rank);
     reply = "cmd=finalize_ack rc=0\n";
   } else if (command == "spawn") {
-    if (request.find("spawnssofar") != request.find("totspawns"))
-      return {};  // one answer, after the last block
-    reply = "cmd=spawn_result rc=-1 msg=not_supported\n";
+    return serve_spawn(client, request);
   } else if (command == "publish_name" || command == "unpublish_name" || command == "lookup_name") {
-    reply = format("cmd={}_result rc=-1 msg=not_supported\n", command.substr(0, command.find('_')));
+    return serve_name(client, request);
   } else {
     return fail(format("it sent the unknown PMI-1 command {}", in_quotes(command)));
   }

@@ -6,8 +6,9 @@
 namespace rankrun::pmi {
 
 Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
-    : spec_(spec), listener_(listener) {
-  for (const Rank rank : spec.layout.ranks_on(host).ids()) clients_[rank].rank = rank;
+    : spec_(spec), listener_(listener), local_ranks_(spec.layout.ranks_on(host)) {
+  for (const Rank rank : local_ranks_.ids()) clients_[rank].rank = rank;
+  for (const plan::VariableEdit& key : spec.preset_keys) store_.put_here(key.name, key.value.value_or(""));
   // Without the key, libraries exchange host names instead; with a value too long, they overflow.
   if (const std::string mapping = spec.layout.process_mapping(); mapping.size() < kAdvertisedValueSize) {
     store_.put_here("PMI_process_mapping", mapping);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "plan/job_spec.h"
+#include "plan/calls.h"
 #include "pmi/request.h"
 #include "pmi/store.h"
 
@@ -29,6 +29,9 @@ class Server {
     // It has asked for the job's layout, as every MPI library does.
     virtual void asked_for_layout(Rank /*rank*/) {}
     virtual void entered_fence(Rank rank) = 0;
+    // In a barrier of part of the job.
+    virtual void waits(Rank /*rank*/, bool /*is_in_barrier*/) {}
+    virtual void call(plan::Call call, plan::OnReturn done) = 0;
     virtual void finalized(Rank rank) = 0;
     // Slurm's libpmi2 sends no code, and exits with it.
     virtual void aborted(Rank rank, std::optional<int> code, std::string_view message) = 0;
@@ -53,11 +56,15 @@ class Server {
     std::string unparsed;
     std::optional<std::string> fence_reply;  // while it waits in a fence
     std::optional<Request> awaited_attribute;
+    std::vector<plan::SpawnedProgram> spawned;  // the blocks so far
     size_t bytes_put = 0;
   };
 
   Result<> serve_pmi1(Client& client, const Request& request);
   Result<> serve_pmi1_init(Client& client, const Request& request);
+  Result<> serve_barrier(Client& client, const Request& request);
+  Result<> serve_name(Client& client, const Request& request);
+  Result<> serve_spawn(Client& client, const Request& request);
   Result<> serve_pmi2(Client& client, const Request& request);
   Result<> serve_pmi2_attribute(Client& client, const Request& request);
   void reply_pmi2_value(const Client& client, const Request& request, std::optional<std::string_view> value);
@@ -70,7 +77,9 @@ class Server {
 
   const plan::JobSpec& spec_;
   Listener& listener_;
+  IdSet local_ranks_;
   std::map<Rank, Client> clients_;
+  std::map<std::pair<std::string, IdSet>, IdSet> group_barriers_;  // by tag and group: who is awaited here
   Store store_;
   Store node_attributes_;
   size_t in_fence_ = 0;

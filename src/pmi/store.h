@@ -19,6 +19,7 @@ class Store {
 
   // What has been put since the last call. Such strings can be concatenated.
   std::string take_news() { return std::exchange(news_, {}); }
+  const std::string& news() const { return news_; }
   void merge(std::string_view news);
 
  private:

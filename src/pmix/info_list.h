@@ -29,6 +29,12 @@ class InfoList {
     kept.as_array_ = {PMIX_INFO, kept.size(), kept.data()};
     add(key, PMIX_DATA_ARRAY).data.darray = &kept.as_array_;
   }
+  void add_procs(std::string_view key, std::vector<pmix_proc_t> procs) {
+    InfoList& kept = lists_.emplace_back();
+    kept.procs_ = std::move(procs);
+    kept.as_array_ = {PMIX_PROC, kept.procs_.size(), kept.procs_.data()};
+    add(key, PMIX_DATA_ARRAY).data.darray = &kept.as_array_;
+  }
   pmix_value_t& add(std::string_view key, pmix_data_type_t type) {
     pmix_info_t& info = infos_.emplace_back();
     key.copy(info.key, PMIX_MAX_KEYLEN);
@@ -43,6 +49,7 @@ class InfoList {
   std::vector<pmix_info_t> infos_;
   std::list<std::string> texts_;
   std::list<InfoList> lists_;
+  std::vector<pmix_proc_t> procs_;
   pmix_data_array_t as_array_{};
 };
 

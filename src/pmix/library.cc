@@ -9,6 +9,7 @@
 #include "os/host.h"
 #include "os/shared_library.h"
 #include "os/topology.h"
+#include "pmix/names.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -33,6 +34,7 @@ Result<Library*> Library::start(os::Loop& loop, HostId host, const std::string& 
   static const Result<> started =
       library->load().and_then([&] { return library->initialize(host, host_name, directory); });
   RANKRUN_TRY(started);
+  started_ = true;
   return library;
 }
 
@@ -53,6 +55,7 @@ Result<> Library::load() {
   library->find("PMIx_server_register_client", register_client_);
   library->find("PMIx_server_setup_fork", setup_fork_);
   library->find("PMIx_server_dmodex_request", dmodex_request_);
+  library->find("PMIx_Get_version", get_version_);
   library->find("PMIx_Error_string", error_string_);
   return library->check();
 }
@@ -110,8 +113,61 @@ Result<> Library::find_port(const std::string& name_space, Rank rank) {
   return {};
 }
 
+bool Library::serves_groups() const {
+  const auto fields = words(version());  // "OpenPMIx 4.2.2rc2 (...)"
+  std::vector<int> numbers;
+  for (const std::string_view part : split(fields.size() > 1 ? fields[1] : "", '.')) {
+    numbers.push_back(parse_integer<int>(part.substr(0, part.find_first_not_of("0123456789"))).value_or(0));
+  }
+  return numbers >= std::vector{4, 2, 4};
+}
+
+Result<> Library::add_peer(const std::string& name_space, InfoList info) {
+  peers_[name_space];
+  return check(
+      register_nspace_(make_proc(name_space, 0).nspace, 0, info.data(), info.size(), nullptr, nullptr),
+      "register another job");
+}
+
+void Library::hold_peer(const std::string& name_space, Requests& holder) {
+  if (const auto peer = peers_.find(name_space); peer != peers_.end()) peer->second.insert(&holder);
+}
+
 void Library::remove_job(const std::string& name_space) {
-  jobs_.erase(name_space);
+  const auto job = jobs_.extract(name_space);
+  if (!job) return;
+  deregister(name_space);
+  for (auto peer = peers_.begin(); peer != peers_.end();) {
+    peer->second.erase(job.mapped());
+    if (peer->second.empty()) deregister(peer->first);
+    peer = peer->second.empty() ? peers_.erase(peer) : std::next(peer);
+  }
+}
+
+Requests* Library::caller_for(const std::string& job, const plan::Call& call) const {
+  if (const auto named = jobs_.find(namespace_of(job)); named != jobs_.end()) return named->second;
+  for (const plan::Member& member : call.members) {
+    if (const auto own = jobs_.find(namespace_of(member.job)); own != jobs_.end()) return own->second;
+  }
+  for (const plan::Member& member : call.members) {
+    if (const auto peer = peers_.find(namespace_of(member.job));
+        peer != peers_.end() && !peer->second.empty())
+      return *peer->second.begin();
+  }
+  return nullptr;
+}
+
+void Library::post_call(std::string job, plan::Call call, plan::OnReturn done) {
+  loop_.post([this, job = std::move(job), call = std::move(call), done = std::move(done)] {
+    if (Requests* caller = caller_for(job, call)) {
+      caller->call(call, done);
+    } else {
+      done({.failure = "the job is not known here"});
+    }
+  });
+}
+
+void Library::deregister(const std::string& name_space) {
   // With a callback, so that it does not block.
   deregister_nspace_(make_proc(name_space, 0).nspace, [](pmix_status_t, void*) {}, nullptr);
 }

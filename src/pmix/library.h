@@ -7,12 +7,14 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "base/id_set.h"
 #include "os/loop.h"
 #include "os/network.h"
+#include "plan/calls.h"
 #include "pmix/info_list.h"
 
 namespace rankrun::pmix {
@@ -32,6 +34,8 @@ class Requests {
   // No `ranks` means all.
   virtual void fence(const IdSet& ranks, std::string data, Completion done) = 0;
   virtual void fetch(Rank rank, Completion done) = 0;
+  virtual void call(plan::Call call, plan::OnReturn done) = 0;
+  virtual void lacks_groups() = 0;
 };
 
 class Library {
@@ -40,18 +44,33 @@ class Library {
   static Result<Library*> start(os::Loop& loop, HostId host, const std::string& host_name,
                                 const std::string& directory);
 
+  static bool is_started() { return started_; }
+  // An older libpmix answers a group's members in a form that Open MPI 5 cannot read.
+  bool serves_groups() const;
+  std::string_view version() const { return get_version_(); }
   const os::Endpoint& port() const { return port_; }
   Result<> add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
                    Requests& requests);
+  // Makes known a job with no rank here, for as long as one that has connected to it lasts.
+  bool knows(const std::string& name_space) const {
+    return jobs_.contains(name_space) || peers_.contains(name_space);
+  }
+  Result<> add_peer(const std::string& name_space, InfoList info);
+  void hold_peer(const std::string& name_space, Requests& holder);
   void remove_job(const std::string& name_space);
   // What a rank on this host has committed, once it has. `done` runs on the loop, if the job is still known.
   void read_committed(const std::string& name_space, Rank rank, Completion done);
 
   // From libpmix's thread: runs `task` on the loop with the job's handler, which is null if it is not known.
   void post(const char* name_space, std::function<void(Requests*)> task);
+  // The same for a call, which `job` makes; if that is empty, any job here that is among its members or knows
+  // them.
+  void post_call(std::string job, plan::Call call, plan::OnReturn done);
 
  private:
   explicit Library(os::Loop& loop) : loop_(loop) {}
+  Requests* caller_for(const std::string& job, const plan::Call& call) const;
+  void deregister(const std::string& name_space);
   Result<> load();
   Result<> initialize(HostId host, const std::string& host_name, const std::string& directory);
   Result<> find_port(const std::string& name_space, Rank rank);
@@ -60,6 +79,8 @@ class Library {
   os::Loop& loop_;
   os::Endpoint port_;
   std::map<std::string, Requests*> jobs_;
+  std::map<std::string, std::set<Requests*>> peers_;
+  static inline bool started_ = false;
 
   decltype(PMIx_server_init)* init_ = nullptr;
   decltype(PMIx_server_register_nspace)* register_nspace_ = nullptr;
@@ -67,6 +88,7 @@ class Library {
   decltype(PMIx_server_register_client)* register_client_ = nullptr;
   decltype(PMIx_server_setup_fork)* setup_fork_ = nullptr;
   decltype(PMIx_server_dmodex_request)* dmodex_request_ = nullptr;
+  decltype(PMIx_Get_version)* get_version_ = nullptr;
   decltype(PMIx_Error_string)* error_string_ = nullptr;
 };
 

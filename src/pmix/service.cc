@@ -6,6 +6,7 @@
 #include "pmix/door.h"
 #include "pmix/job_info.h"
 #include "pmix/library.h"
+#include "pmix/names.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 class LazyService final : public Service, private Requests {
  public:
   LazyService(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, Listener& listener)
-      : loop_(loop), spec_(spec), host_(host), listener_(listener), name_space_("rankrun-" + spec.id) {
+      : loop_(loop), spec_(spec), host_(host), listener_(listener), name_space_(namespace_of(spec.id)) {
     // Where loopback is down, as in some containers, programs that do not need PMIx still run.
     auto socket = os::listen_on(*os::Endpoint::from_address("127.0.0.1"));
     port_ = socket ? os::Endpoint::local_end_of(socket->get())->port() : 0;
@@ -24,6 +25,9 @@ class LazyService final : public Service, private Requests {
                  [this](Rank rank, bool is_in_fence) { listener_.pmix_waits(rank, is_in_fence); }),
         [this] { return registered().map([](Library* library) { return library->port(); }); },
         [this](const Error& error) { listener_.pmix_failed(error); });
+    // libpmix must know of all ranks here before the first of them, or of their parents, asks to connect.
+    if (spec.parent_id.empty() || !Library::is_started()) return;
+    if (const auto library = registered(); !library) listener.pmix_failed(library.error());
   }
 
   ~LazyService() override {
@@ -97,6 +101,33 @@ class LazyService final : public Service, private Requests {
     auto& queue = fences_[ranks];
     queue.push_back({std::move(data), std::move(done)});
     if (queue.size() == 1) listener_.pmix_fence(ranks, std::move(queue.front().data));
+  }
+
+  void call(plan::Call asked, plan::OnReturn done) override {
+    listener_.pmix_call(std::move(asked), [this, done = std::move(done)](const plan::Return& result) {
+      for (const plan::JobSpec& peer : result.jobs) {
+        if (const auto met = get_to_know(peer); !met) listener_.pmix_failed(met.error());
+      }
+      done(result);
+    });
+  }
+
+  Result<> get_to_know(const plan::JobSpec& peer) {
+    const std::string name_space = namespace_of(peer.id);
+    if (!library_->knows(name_space) && !peer.layout.hosts().contains(host_.id)) {
+      RANKRUN_ASSIGN(const std::string directory, listener_.pmix_directory());
+      RANKRUN_ASSIGN(InfoList info, describe_job(peer, host_, directory));
+      RANKRUN_TRY(library_->add_peer(name_space, std::move(info)));
+    }
+    library_->hold_peer(name_space, *this);
+    return {};
+  }
+
+  void lacks_groups() override {
+    listener_.pmix_failed(
+        {format("the program uses PMIx groups, as MPI Sessions do, and this host has only {}",
+                trim(split(library_->version(), '(')[0])),
+         "Install OpenPMIx 4.2.4 or later, or name such a library in RANKRUN_PMIX_LIBRARY."});
   }
 
   void fetch(Rank rank, Completion done) override {

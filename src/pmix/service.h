@@ -7,6 +7,7 @@
 
 #include "base/shared.h"
 #include "os/loop.h"
+#include "plan/calls.h"
 #include "plan/rank_environment.h"
 
 namespace rankrun::pmix {
@@ -23,6 +24,7 @@ class Service {
     // Answered by complete_fence and complete_fetch.
     virtual void pmix_fence(const IdSet& ranks, std::string data) = 0;
     virtual void pmix_fetch(Rank rank, uint64_t ticket) = 0;
+    virtual void pmix_call(plan::Call call, plan::OnReturn done) = 0;
     virtual void pmix_failed(const Error& error) = 0;
     // A directory of the job's own, which is removed with it.
     virtual Result<std::string> pmix_directory() = 0;

@@ -1,9 +1,5 @@
 // The functions that libpmix calls, on its own thread. Their arguments last only for the call.
-#include <cstdlib>
-#include <cstring>
-#include <span>
-
-#include "pmix/library.h"
+#include "pmix/dynamic_upcalls.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -43,37 +39,48 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void*, int code, const char* mes
   return PMIX_SUCCESS;
 }
 
+plan::OnReturn returning_to(Completion done) {
+  return [done = std::move(done)](const plan::Return& result) {
+    done(result.failure ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS, result.data);
+  };
+}
+
 pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t, char* data,
                        size_t size, pmix_modex_cbfunc_t callback, void* context) {
-  IdSet ranks;
-  bool all = false;
-  for (const pmix_proc_t& proc : std::span(procs, count)) {
-    if (std::strcmp(proc.nspace, procs->nspace) != 0) return PMIX_ERR_NOT_SUPPORTED;
-    all |= proc.rank == PMIX_RANK_WILDCARD;
-    if (!all) ranks.add(proc.rank);
+  std::vector<plan::Member> members = members_of({procs, count});
+  std::string bytes = data == nullptr ? std::string() : std::string(data, size);
+  Completion done = completion_of(callback, context);
+  if (members.size() > 1) {
+    served_library->post_call("",
+                              {.kind = plan::Call::Kind::kMeet,
+                               .members = std::move(members),
+                               .label = "fence",
+                               .data = std::move(bytes)},
+                              returning_to(std::move(done)));
+    return PMIX_SUCCESS;
   }
-  served_library->post(procs->nspace,
-                       [ranks = all ? IdSet() : ranks, done = completion_of(callback, context),
-                        bytes = data == nullptr ? std::string() : std::string(data, size)](Requests* job) {
-                         if (job != nullptr) {
-                           job->fence(ranks, bytes, done);
-                         } else {
-                           done(PMIX_ERR_NOT_FOUND, {});
-                         }
-                       });
+  served_library->post(procs->nspace, [ranks = members.at(0).ranks, done = std::move(done),
+                                       bytes = std::move(bytes)](Requests* job) {
+    if (job != nullptr) {
+      job->fence(ranks, bytes, done);
+    } else {
+      done(PMIX_ERR_NOT_FOUND, {});
+    }
+  });
   return PMIX_SUCCESS;
 }
 
 pmix_status_t on_direct_modex(const pmix_proc_t* proc, const pmix_info_t*, size_t,
                               pmix_modex_cbfunc_t callback, void* context) {
-  served_library->post(proc->nspace,
-                       [rank = proc->rank, done = completion_of(callback, context)](Requests* job) {
-                         if (job != nullptr) {
-                           job->fetch(rank, done);
-                         } else {
-                           done(PMIX_ERR_NOT_FOUND, {});
-                         }
-                       });
+  served_library->post(proc->nspace, [rank = proc->rank, members = members_of({proc, 1}),
+                                      done = completion_of(callback, context)](Requests* job) {
+    if (job != nullptr) {
+      job->fetch(rank, done);
+    } else {
+      served_library->post_call("", {.kind = plan::Call::Kind::kFetch, .members = members},
+                                returning_to(done));
+    }
+  });
   return PMIX_SUCCESS;
 }
 
@@ -98,6 +105,7 @@ pmix_server_module_t* upcalls_for(Library& library) {
   table.known.fence_nb = on_fence;
   table.known.direct_modex = on_direct_modex;
   table.known.job_control = on_job_control;
+  add_dynamic_upcalls(library, table.known);
   return &table.known;
 }
 

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/id_set.h"
 #include "base/shared.h"
+#include "plan/calls.h"
 #include "plan/job_spec.h"
 #include "plan/tree_settings.h"
 #include "wire/diagnosis.h"
@@ -241,10 +242,29 @@ struct InputTaken {
   void serialize(auto& archive) { archive(host, wants_more); }
 };
 
+// ---- Between a pool and a rankrun under it ----
+
+// The pool's answer to Hello.
+struct PoolOffer {
+  std::string host_names;       // folded
+  std::vector<uint32_t> slots;  // of each host; 0 if it has been lost
+  std::string starter;
+  plan::NodeVariables node_variables;
+  void serialize(auto& archive) { archive(host_names, slots, starter, node_variables); }
+};
+
+// Its answer to a plan::SlotClaim.
+struct Granted {
+  std::optional<Error> refusal;
+  std::vector<plan::SlotShare> shares;
+  void serialize(auto& archive) { archive(refusal, shares); }
+};
+
 using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown,
                              Prepare, Prepared, Start, Signal, Failure, Departed, Inquest, InquestDone, End,
                              Ended, Drained, Release, Fence, ModexRequest, ModexReply, Output, Credit, Input,
-                             InputTaken, Survey, Surveyed, Joined, Query, Answer>;
+                             InputTaken, Survey, Surveyed, Joined, Query, Answer, plan::Call, plan::Return,
+                             PoolOffer, plan::SlotClaim, Granted>;
 
 struct Envelope {
   JobKey job = kTree;

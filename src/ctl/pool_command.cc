@@ -1,0 +1,197 @@
+// pool: holds agents while a command runs, for every rankrun under that command to use.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/command_line.h"
+#include "ctl/words.h"
+#include "frontend/own_tree.h"
+#include "frontend/pool_client.h"
+#include "job/pool_desk.h"
+#include "os/files.h"
+#include "os/foreground.h"
+#include "os/host.h"
+#include "os/limits.h"
+#include "os/local_socket.h"
+#include "os/network.h"
+
+namespace rankrun::ctl {
+namespace {
+
+// Clients that are stopped by the same Ctrl-Z get this long to have their ranks stopped.
+constexpr Duration kTimeToSuspendJobs{300};
+
+void complain(const Error& error) { os::write_all(STDERR_FILENO, render(error)); }
+
+class Pool {
+ public:
+  Pool(os::Loop& loop, os::Signals& signals, const cli::Request& request, const frontend::LaunchPlan& plan,
+       std::vector<uint32_t> slots, Arguments command)
+      : loop_(loop),
+        signals_(signals),
+        request_(request),
+        spec_(plan.spec),
+        command_(std::move(command)),
+        tree_(loop, signals, request, plan),
+        desk_(std::move(slots),
+              {[this](uint64_t client, const wire::Envelope& envelope) { to_client(client, envelope); },
+               [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }}),
+        suspension_(loop, os::stop_self) {
+    signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
+  }
+
+  [[noreturn]] void run() {
+    const auto log = [this](const std::string& text) {
+      if (request_.verbose) complain({text});
+    };
+    const auto waiting = [said = false](const std::string& text) mutable {
+      if (!text.empty() && !std::exchange(said, true)) complain({text});
+    };
+    tree_.place_first(wire::kTree, spec_,
+                      {[this](wire::Envelope envelope) { from_tree(std::move(envelope)); }, complain, waiting,
+                       log, [this] { exit(); }},
+                      [this](const auto& placed) {
+                        on_agents_up(placed ? open() : fail(Error{"", "", placed.error().status}));
+                      });
+    loop_.run();
+    exit();
+  }
+
+ private:
+  void on_agents_up(const Result<>& opened) {
+    if (opened) return;
+    if (!opened.error().message.empty()) complain(opened.error());
+    close(opened.error().status);
+  }
+
+  Result<> open() {
+    const std::string name = "rankrun.pool." + to_hex(os::random_bytes(8));
+    RANKRUN_ASSIGN(os::Fd socket, os::listen_locally(name));
+    listener_ = std::make_unique<os::Watch>(loop_, std::move(socket), [this] { admit(); });
+    Environment environment = spec_->inherited.environment;
+    environment.set(frontend::kPoolVariable, name);
+    RANKRUN_ASSIGN(command_pid_, os::start_in_foreground(command_, environment));
+    os::use_all_open_files();  // only now, so that the command keeps the caller's limit
+    signals_.watch_child(command_pid_, [this](int wait_status) {
+      died_of_interrupt_ = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
+      close(WIFSIGNALED(wait_status) ? kStatusSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+    });
+    return {};
+  }
+
+  void admit() {
+    auto socket = os::accept_from(listener_->fd());
+    if (!socket) listener_->want_read(false);  // out of descriptors, until a client leaves
+    if (!socket || !*socket || os::peer_user(socket->get()) != geteuid()) return;
+    const uint64_t client = ++last_client_;
+    const auto on_message = [this, client](wire::Envelope envelope) {
+      if (std::holds_alternative<wire::Hello>(envelope.message)) {
+        to_client(client, {wire::kTree, wire::PoolOffer{spec_->host_names, desk_.slots(), spec_->starter,
+                                                        spec_->node_variables}});
+      } else {
+        desk_.from_client(client, std::move(envelope));
+      }
+    };
+    const auto on_closed = [this, client](const std::string&) {
+      agent::discard(loop_, std::move(clients_.extract(client).mapped()));
+      listener_->want_read(true);
+      desk_.client_gone(client);
+    };
+    clients_[client] =
+        std::make_unique<agent::Link>(loop_, std::move(*socket), os::Fd(), wire::Side::kParent,
+                                      frontend::pool_link_key(), agent::Link::Events{on_message, on_closed});
+  }
+
+  void to_client(uint64_t client, const wire::Envelope& envelope) {
+    if (const auto link = clients_.find(client); link != clients_.end()) link->second->send(envelope);
+  }
+
+  void from_tree(wire::Envelope envelope) {
+    if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message);
+        lost != nullptr && command_pid_ != 0) {
+      complain({"the pool has " + job::explain_loss(*lost, tree_.names()).message, "It goes on without it."});
+    }
+    desk_.from_tree(std::move(envelope));
+  }
+
+  void on_signal(os::CaughtSignal caught) {
+    if (caught.number == SIGTSTP) {
+      suspension_.start(kTimeToSuspendJobs);
+    } else if (command_pid_ == 0) {
+      if (os::is_ending_signal(caught.number)) tree_.cancel(job::explain_interruption(caught.number));
+    } else if (!caught.from_terminal && !status_) {
+      kill(command_pid_, caught.number);  // the terminal's signals reach it by themselves
+    }
+    interrupted_at_terminal_ |= caught.number == SIGINT && caught.from_terminal;
+  }
+
+  void close(int status) {
+    status_ = status;
+    if (listener_) listener_->close();
+    tree_.shut_down();
+  }
+
+  [[noreturn]] void exit() const {
+    if (died_of_interrupt_ && interrupted_at_terminal_) os::die_of(SIGINT);
+    os::exit_now(status_.value_or(kStatusOwnFailure));
+  }
+
+  os::Loop& loop_;
+  os::Signals& signals_;
+  const cli::Request& request_;
+  Shared<plan::JobSpec> spec_;
+  Arguments command_;
+  frontend::OwnTree tree_;
+  job::PoolDesk desk_;
+  os::Timer suspension_;
+  std::unique_ptr<os::Watch> listener_;
+  std::map<uint64_t, std::unique_ptr<agent::Link>> clients_;
+  uint64_t last_client_ = 0;
+  pid_t command_pid_ = 0;
+  std::optional<int> status_;
+  bool died_of_interrupt_ = false;
+  bool interrupted_at_terminal_ = false;
+};
+
+Result<cli::Request> pool_request(const Words& given, const Environment& caller) {
+  cli::Request request;
+  request.tree.fanout = kMaxHosts;  // flat, so that a lost host takes no other with it
+  for (const auto& [name, value] : given.options()) {
+    RANKRUN_TRY(cli::apply_option(request, caller, name,
+                                  name == "-v" ? std::nullopt : std::optional<std::string_view>(value)));
+  }
+  if (request.tree.agent_path.empty()) {
+    RANKRUN_ASSIGN(const std::string self, os::own_executable());
+    request.tree.agent_path = self.substr(0, self.size() - base_name(self).size()) + "rankrun";
+  }
+  return request;
+}
+
+}  // namespace
+
+Result<int> run_pool(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given,
+                 Words::parse(arguments,
+                              "-v --hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= "
+                              "--iface= --port-range= --start-timeout= --lost-timeout=",
+                              true));
+  if (given.operands().empty())
+    return fail("rankctl pool needs a command", "Try: rankctl pool --hosts n1:8,n2:8 -- make -j check");
+  os::fill_standard_descriptors();
+  const Environment caller = os::own_environment();
+  RANKRUN_ASSIGN(const cli::Request request, pool_request(given, caller));
+  RANKRUN_ASSIGN(const frontend::LaunchPlan plan,
+                 frontend::plan_for_all_slots(request, request.hosts, caller));
+  const bool is_this_machine = request.hosts.empty() && plan.spec->scheduler.empty();
+  std::vector<uint32_t> slots;
+  for (const IdSet& ranks : plan.spec->layout.ranks_by_node()) {
+    slots.push_back(request.ranks_per_host.value_or(
+        static_cast<uint32_t>(is_this_machine ? os::usable_cpus().size() : ranks.size())));
+  }
+  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
+  Pool(*loop, *signals, request, plan, std::move(slots), given.operands()).run();
+}
+
+}  // namespace rankrun::ctl

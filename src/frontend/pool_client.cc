@@ -1,0 +1,182 @@
+#include "frontend/pool_client.h"
+
+#include <unistd.h>
+
+#include <numeric>
+
+#include "base/version.h"
+#include "os/local_socket.h"
+
+namespace rankrun::frontend {
+namespace {
+
+constexpr Duration kTimeToGreet = std::chrono::seconds(60);
+
+plan::Layout moved_to(const plan::Layout& layout, const std::vector<plan::SlotShare>& shares) {
+  plan::Layout moved;
+  for (Rank first = 0, next = 0; first < layout.size(); first = next) {
+    const HostId host = layout.host_of(first);
+    while (next < layout.size() && layout.host_of(next) == host) ++next;
+    moved.append(shares.at(layout.hosts().position(host)).host, next - first);
+  }
+  return moved;
+}
+
+}  // namespace
+
+std::string pool_link_key() {
+  std::string key(version());
+  key.resize(wire::kKeySize);
+  return key;
+}
+
+Result<std::unique_ptr<PoolClient>> PoolClient::connect(os::Loop& loop, std::string_view name) {
+  const std::string advice = format("To run outside it, unset {}.", kPoolVariable);
+  auto socket = os::connect_locally(name);
+  if (!socket)
+    return fail(format("the pool that {} names has ended, or is on another host", kPoolVariable), advice);
+  if (os::peer_user(socket->get()) != geteuid())
+    return fail(format("the pool that {} names belongs to another user", kPoolVariable), advice);
+  auto client = std::make_unique<PoolClient>(loop, std::move(*socket));
+  os::Timer deadline(loop, [&] { loop.stop(); });
+  deadline.start(kTimeToGreet);
+  loop.run();
+  if (!client->offer_)
+    return fail("the pool does not answer: it is suspended, or runs another version of rankrun", advice);
+  return client;
+}
+
+PoolClient::PoolClient(os::Loop& loop, os::Fd socket)
+    : loop_(loop),
+      link_(loop, std::move(socket), os::Fd(), wire::Side::kChild, pool_link_key(),
+            {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
+             [this](const std::string&) { on_closed(); },
+             [this, greeted = false]() mutable {
+               if (!std::exchange(greeted, true)) link_.send({wire::kTree, wire::Hello{}});
+             }}) {}
+
+Result<> PoolClient::confine(cli::Request& request) {
+  freedom_ = !request.hosts.empty()   ? Freedom::kNamedHosts
+             : request.ranks_per_host ? Freedom::kAnyHosts
+                                      : Freedom::kAnySlots;
+  oversubscribes_ = std::exchange(request.oversubscribe, true);  // the pool counts the slots, not the plan
+  request.starter = "ssh";                                       // which takes any hosts, and is never run
+  if (!request.hosts.empty()) return {};
+  for (HostId host = 0; host < names_.size(); ++host) {
+    if (offer_->slots[host] == 0) continue;
+    const bool is_ipv6 = names_[host].find(':') != std::string::npos;
+    request.hosts.push_back(
+        {format("{}:{}", is_ipv6 ? "[" + names_[host] + "]" : names_[host], offer_->slots[host])});
+  }
+  if (request.hosts.empty()) return fail("the pool has lost all its hosts");
+  return {};
+}
+
+Result<> PoolClient::adopt(const job::HostNames& planned) {
+  for (HostId id = 0; id < planned.size(); ++id) {
+    const auto host = hosts_named(planned[id], names_);
+    if (!host)
+      return fail(format("{} is not in the pool, which has {}", planned[id], printable(offer_->host_names)));
+    if (offer_->slots[host->first()] == 0) return fail(format("the pool has lost {}", planned[id]));
+    planned_hosts_.push_back(host->first());
+  }
+  return {};
+}
+
+void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
+  events_ = std::move(events);
+  const plan::Layout& layout = spec->layout;
+  const uint64_t all_slots = std::accumulate(offer_->slots.begin(), offer_->slots.end(), uint64_t{0});
+  // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
+  const bool keeps_shape =
+      freedom_ != Freedom::kAnySlots || uint64_t{layout.size()} * slots_per_rank_ > all_slots;
+  plan::SlotClaim claim{.slots_per_rank = slots_per_rank_,
+                        .may_wait = true,
+                        .may_oversubscribe = oversubscribes_ && keeps_shape};
+  if (!keeps_shape) claim.wishes.push_back({layout.size()});
+  for (const HostId host : keeps_shape ? layout.hosts().ids() : std::vector<HostId>()) {
+    claim.wishes.push_back({static_cast<uint32_t>(layout.ranks_on(host).size()),
+                            freedom_ == Freedom::kAnyHosts ? IdSet() : IdSet::of(planned_hosts_.at(host)),
+                            true});
+  }
+  plan::JobSpec& pooled =
+      placing_.emplace(key, Placing{*spec, std::move(done), keeps_shape}).first->second.spec;
+  pooled.starter = offer_->starter;
+  pooled.node_variables = offer_->node_variables;
+  pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
+  pooled.streams.input_inherited = false;
+  pooled.inherited.environment.unset(
+      kPoolVariable);  // a rank that used the pool could wait for its own slots
+  events_.log("asking the pool for slots");
+  send({key, std::move(claim)});
+}
+
+void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
+                               Placed done) {
+  auto claim = claim_of_spawn(spec, hosts, names_);
+  if (!claim) {
+    refuse(std::move(done), located("cannot spawn", claim.error()));
+    return;
+  }
+  claim->may_oversubscribe = oversubscribes_;
+  placing_.emplace(key, Placing{std::move(spec), std::move(done)});
+  send({key, std::move(*claim)});
+}
+
+void PoolClient::refuse(Placed done, const Error& error) {
+  events_.say(error);
+  loop_.defer([done = std::move(done), error] { done(tl::unexpected(job::Cause{error})); });
+}
+
+void PoolClient::on_grant(wire::JobKey key, const wire::Granted& granted) {
+  auto entry = placing_.extract(key);
+  if (!entry) return;
+  auto& [spec, done, keeps_shape] = entry.mapped();
+  if (granted.refusal) {
+    refuse(std::move(done),
+           spec.parent_id.empty() ? *granted.refusal : located("cannot spawn", *granted.refusal));
+    return;
+  }
+  set_layout(spec, keeps_shape ? moved_to(spec.layout, granted.shares) : layout_of(granted.shares), names_);
+  spec.shares = granted.shares;
+  done(Shared(std::move(spec)));
+}
+
+void PoolClient::receive(wire::Envelope envelope) {
+  if (auto* offer = std::get_if<wire::PoolOffer>(&envelope.message)) {
+    names_ = job::HostNames(expand_host_list(offer->host_names).value_or(std::vector<std::string>()));
+    offer_ = std::move(*offer);
+    loop_.stop();
+  } else if (const auto* granted = std::get_if<wire::Granted>(&envelope.message)) {
+    on_grant(envelope.job, *granted);
+  } else if (events_.message) {
+    events_.message(std::move(envelope));
+  }
+}
+
+void PoolClient::on_closed() {
+  if (!events_.message) {
+    offer_.reset();
+    loop_.stop();
+    return;
+  }
+  const std::string reason = "the pool has ended";
+  cancel({{reason}});
+  events_.message(
+      {wire::kTree, wire::HostLost{0, IdSet::between(1, static_cast<HostId>(names_.size())), reason}});
+}
+
+void PoolClient::cancel(const job::Cause& cause) {
+  for (auto& [key, placing] : std::exchange(placing_, {})) {
+    events_.say({cause.message, "It was still waiting for slots in the pool."});
+    loop_.defer([done = std::move(placing.done), cause] { done(tl::unexpected(cause)); });
+  }
+}
+
+// The pool takes the link's end for the end of its jobs.
+void PoolClient::shut_down() {
+  link_.close();
+  loop_.defer(events_.down);
+}
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,91 @@
+#include "frontend/running_job.h"
+
+#include "os/files.h"
+
+namespace rankrun::frontend {
+
+RunningJob::RunningJob(os::Loop& loop, const cli::Request& request, wire::JobKey key,
+                       Shared<plan::JobSpec> spec, Tree& tree, Outputs& outputs, Hooks hooks)
+    : key_(key),
+      spec_(std::move(spec)),
+      tree_(tree),
+      outputs_(outputs),
+      hooks_(std::move(hooks)),
+      supervisor_(key, spec_, tree.names(), {request.tree.start_timeout, request.grace, request.timeout},
+                  *this),
+      diagnosis_(loop, request, spec_, tree.names(), supervisor_, outputs,
+                 {[this](wire::Message message) { send(std::move(message)); }, hooks_.changed}) {}
+
+void RunningJob::receive(wire::Message message) {
+  if (auto* output = std::get_if<wire::Output>(&message)) {
+    debt_.add(job::cost_of(*output));
+    output->rank += first_source_;
+    outputs_.add(std::move(*output));
+    give_credit();
+  } else if (!diagnosis_.receive(message)) {
+    supervisor_.receive(message, os::now());
+    hooks_.changed();
+  }
+}
+
+void RunningJob::give_credit() {
+  if (!outputs_.has_room()) return;
+  if (const auto credit = debt_.take_if_due()) send(*credit);
+}
+
+Result<> RunningJob::before_start() {
+  if (hooks_.before_start) {
+    RANKRUN_TRY(hooks_.before_start());
+  }
+  RANKRUN_ASSIGN(first_source_, outputs_.add_job(spec_));
+  diagnosis_.job_started();
+  return {};
+}
+
+bool RunningJob::examine() {
+  diagnosis_.examine_condemned_job();
+  return true;
+}
+
+void RunningJob::say(const Error& note) { outputs_.say(about_job(*spec_, note)); }
+
+Error about_job(const plan::JobSpec& spec, Error note) {
+  return spec.parent_id.empty() || note.message.empty() ? note
+                                                        : located("spawned job " + spec.id, std::move(note));
+}
+
+Result<plan::JobSpec> spawned_job(const plan::JobSpec& parent, const plan::Call& call, uint32_t number) {
+  plan::JobSpec spec = parent;
+  spec.parent_id = parent.id;
+  spec.id = format("{}-{}", parent.id.substr(0, parent.id.find('-')), number);
+  spec.streams.input_ranks = {};
+  spec.streams.input_inherited = false;
+  spec.binding = {};  // it was worked out for the parent's ranks, which still hold those CPUs
+  spec.programs.clear();
+  spec.preset_keys.clear();
+  for (const plan::NamedValue& value : call.values) spec.preset_keys.push_back({value.name, value.value});
+
+  const plan::Program& caller = parent.programs.at(parent.program_of(call.rank));
+  uint64_t total = 0;
+  for (const plan::SpawnedProgram& asked : call.programs) {
+    plan::Program& program = spec.programs.emplace_back(caller);
+    program.arguments = asked.program.arguments;
+    program.rank_count = asked.program.rank_count;
+    if (!asked.program.directory.empty())
+      program.directory = os::resolve_path(caller.directory, asked.program.directory);
+    program.edits.insert(program.edits.end(), asked.program.edits.begin(), asked.program.edits.end());
+    program.edits.push_back({"PWD", program.directory});
+    program.edits.push_back({"PMI_SPAWNED", "1"});
+    if (!asked.path.empty())
+      program.edits.push_back(
+          {"PATH",
+           format("{}:{}", asked.path, parent.inherited.environment.get("PATH").value_or("/usr/bin:/bin"))});
+    total += program.rank_count;
+    if (program.rank_count == 0 || total > plan::kMaxRanks)
+      return fail(format("a spawn needs from 1 to {} ranks", plan::kMaxRanks));
+  }
+  if (spec.programs.empty()) return fail("no program is named");
+  return spec;
+}
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,49 @@
+// The agents that a launch runs on: its own, or a pool's.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "job/exit_rule.h"
+#include "os/loop.h"
+#include "wire/messages.h"
+
+namespace rankrun::frontend {
+
+class Tree {
+ public:
+  struct Events {
+    std::function<void(wire::Envelope)> message;  // a job's, or the loss of a host
+    std::function<void(const Error&)> say;
+    std::function<void(const std::string&)> waiting;
+    std::function<void(const std::string&)> log;
+    os::Task down;
+  };
+  // The cause's text has been said already.
+  using Placed = std::function<void(tl::expected<Shared<plan::JobSpec>, job::Cause>)>;
+
+  virtual ~Tree() = default;
+
+  // They grow with spawns, but a host keeps its id.
+  virtual const job::HostNames& names() const = 0;
+  // Each gets agents and slots for a job, and gives its spec with the final layout.
+  virtual void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) = 0;
+  // `hosts` has a list, or nothing, for each program.
+  virtual void place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
+                             Placed done) = 0;
+  // Gives up whatever is being placed.
+  virtual void cancel(const job::Cause& cause) = 0;
+
+  // Never calls back before it returns.
+  virtual void send(wire::Envelope envelope) = 0;
+  virtual void shut_down() = 0;
+};
+
+Result<IdSet> hosts_named(const std::string& list, const job::HostNames& names);
+// A wish for each program of a spawn.
+Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vector<std::string>& hosts,
+                                       const job::HostNames& names);
+void set_layout(plan::JobSpec& spec, plan::Layout layout, const job::HostNames& names);
+plan::Layout layout_of(const std::vector<plan::SlotShare>& shares);
+
+}  // namespace rankrun::frontend

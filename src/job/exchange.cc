@@ -1,0 +1,163 @@
+#include "job/exchange.h"
+
+#include <algorithm>
+
+namespace rankrun::job {
+namespace {
+
+size_t size_of(const plan::NamedValue& value) {
+  constexpr size_t kEntryOverhead = 256;
+  return value.name.size() + value.value.size() + kEntryOverhead;
+}
+
+}  // namespace
+
+bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
+  using enum plan::Call::Kind;
+  if (const auto* reply = std::get_if<wire::ModexReply>(&message);
+      reply != nullptr && reply->to == kExchangeHost) {
+    if (const auto waiting = fetches_.extract(reply->ticket)) {
+      answer(waiting.mapped().caller, reply->status == 0 ? plan::Return{.data = reply->data}
+                                                         : plan::Return{.failure = "the rank has no data"});
+    }
+    return true;
+  }
+  const auto* call = std::get_if<plan::Call>(&message);
+  if (call == nullptr || call->kind == kSpawn) return false;
+  const Caller caller{key, call->from, call->ticket};
+  if (call->kind == kPublish) publish(caller, *call);
+  if (call->kind == kLookup && !look_up(caller, *call)) lookups_.emplace_back(caller, *call);
+  if (call->kind == kUnpublish) unpublish(caller, *call);
+  if (call->kind == kMeet) meet(caller, *call);
+  if (call->kind == kFetch) fetch(caller, *call);
+  return true;
+}
+
+void Exchange::answer(const Caller& caller, plan::Return result) {
+  result.to = caller.host;
+  result.ticket = caller.ticket;
+  send_(caller.key, std::move(result));
+}
+
+void Exchange::publish(const Caller& caller, const plan::Call& call) {
+  size_t size = 0;
+  for (const plan::NamedValue& value : call.values) size += size_of(value);
+  if (published_bytes_ + size > kMaxPublishedBytes) {
+    refuse(caller, format("published names exceed the limit of {} MiB", kMaxPublishedBytes >> 20));
+  } else if (std::ranges::any_of(
+                 call.values, [&](const plan::NamedValue& value) { return names_.contains(value.name); })) {
+    refuse(caller, "the name is already published");
+  } else {
+    for (const plan::NamedValue& value : call.values) {
+      if (names_.emplace(value.name, Published{value, caller.key, call.read_once}).second)
+        published_bytes_ += size_of(value);
+    }
+    answer(caller, {});
+    lookups_.remove_if([&](const auto& waiting) { return look_up(waiting.first, waiting.second); });
+  }
+}
+
+// Returns whether it has been answered.
+bool Exchange::look_up(const Caller& caller, const plan::Call& call) {
+  plan::Return result;
+  for (const plan::NamedValue& wanted : call.values) {
+    if (const auto found = names_.find(wanted.name); found != names_.end())
+      result.values.push_back(found->second.value);
+  }
+  if (call.waits && result.values.size() < call.values.size()) return false;
+  for (const plan::NamedValue& value : result.values) {
+    const auto found = names_.find(value.name);
+    if (found == names_.end() || !found->second.read_once) continue;
+    published_bytes_ -= size_of(value);
+    names_.erase(found);
+  }
+  if (result.values.empty()) result.failure = "the name is not published";
+  answer(caller, std::move(result));
+  return true;
+}
+
+size_t Exchange::forget(const std::function<bool(const Published&)>& is_unwanted) {
+  return std::erase_if(names_, [&](const auto& entry) {
+    if (!is_unwanted(entry.second)) return false;
+    published_bytes_ -= size_of(entry.second.value);
+    return true;
+  });
+}
+
+void Exchange::unpublish(const Caller& caller, const plan::Call& call) {
+  const size_t count = forget([&](const Published& entry) {
+    if (entry.key != caller.key) return false;
+    if (call.values.empty()) return entry.value.publisher.ranks.contains(call.rank);
+    return std::ranges::find(call.values, entry.value.name, &plan::NamedValue::name) != call.values.end();
+  });
+  answer(caller, count > 0 || call.values.empty()
+                     ? plan::Return{}
+                     : plan::Return{.failure = "this job has not published the name"});
+}
+
+Result<IdSet> Exchange::hosts_of(const std::vector<plan::Member>& members) const {
+  IdSet hosts;
+  for (const plan::Member& member : members) {
+    const auto job = jobs_.find(member.job);
+    if (job == jobs_.end())
+      return fail(format("job {} has ended, or is not in the same launch or pool", printable(member.job)));
+    const plan::Layout& layout = job->second.spec->layout;
+    if (!member.ranks.empty() && member.ranks.ranges().back().end > layout.size())
+      return fail(format("job {} has no such rank", member.job));
+    hosts.add(member.ranks.empty() ? layout.hosts() : layout.hosts_of(member.ranks));
+  }
+  return hosts;
+}
+
+void Exchange::meet(const Caller& caller, const plan::Call& call) {
+  const auto hosts = hosts_of(call.members);
+  if (!hosts) {
+    refuse(caller, hosts.error().message);
+    return;
+  }
+  const auto entry = meetings_.try_emplace({call.label, call.members}, Meeting{*hosts}).first;
+  Meeting& meeting = entry->second;
+  meeting.awaited.remove(caller.host);
+  meeting.callers.push_back(caller);
+  meeting.data += call.data;
+  if (!meeting.awaited.empty()) return;
+
+  plan::Return result{.data = std::move(meeting.data), .meeting = ++last_number_};
+  for (const plan::Member& member : call.members.size() > 1 ? call.members : std::vector<plan::Member>()) {
+    result.jobs.emplace_back(*jobs_.at(member.job).spec).inherited = {};
+  }
+  for (const Caller& each : meeting.callers) answer(each, result);
+  meetings_.erase(entry);
+}
+
+void Exchange::fetch(const Caller& caller, const plan::Call& call) {
+  const auto hosts = call.members.size() == 1 && call.members[0].ranks.size() == 1
+                         ? hosts_of(call.members)
+                         : fail("no one rank is named");
+  if (!hosts) {
+    refuse(caller, hosts.error().message);
+    return;
+  }
+  const wire::JobKey target = jobs_.at(call.members[0].job).key;
+  fetches_[++last_number_] = {caller, target};
+  send_(target,
+        wire::ModexRequest{hosts->first(), kExchangeHost, last_number_, call.members[0].ranks.first()});
+}
+
+void Exchange::remove_job(wire::JobKey key) {
+  std::erase_if(jobs_, [&](const auto& entry) { return entry.second.key == key; });
+  forget([&](const Published& entry) { return entry.key == key; });
+  lookups_.remove_if([&](const auto& waiting) { return waiting.first.key == key; });
+  std::erase_if(meetings_, [&](const auto& entry) {
+    const auto hosts = hosts_of(entry.first.second);
+    for (const Caller& caller : hosts ? std::vector<Caller>() : entry.second.callers)
+      refuse(caller, hosts.error().message);
+    return !hosts;
+  });
+  std::erase_if(fetches_, [&](const auto& entry) {
+    if (entry.second.target == key) refuse(entry.second.caller, "the rank's job has ended");
+    return entry.second.target == key;
+  });
+}
+
+}  // namespace rankrun::job

@@ -1,0 +1,77 @@
+// At the root of the tree: serves the calls that reach across jobs, except spawn.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <string>
+
+#include "wire/messages.h"
+
+namespace rankrun::job {
+
+// The sender of a ModexRequest that the exchange makes for another job. No host has this id, so the reply
+// travels all the way up.
+inline constexpr HostId kExchangeHost = 0xffffff00;
+inline constexpr size_t kMaxPublishedBytes = size_t{64} << 20;
+
+class Exchange {
+ public:
+  using SendDown = std::function<void(wire::JobKey, wire::Message)>;
+
+  explicit Exchange(SendDown send) : send_(std::move(send)) {}
+
+  void add_job(wire::JobKey key, const Shared<plan::JobSpec>& spec) {
+    jobs_.emplace(spec->id, KnownJob{key, spec});
+  }
+  // Its names go, and whoever waits for it is told.
+  void remove_job(wire::JobKey key);
+  // Returns whether the message was for the exchange.
+  bool receive(wire::JobKey key, const wire::Message& message);
+
+ private:
+  struct KnownJob {
+    wire::JobKey key;
+    Shared<plan::JobSpec> spec;
+  };
+  struct Caller {
+    wire::JobKey key = 0;
+    HostId host = 0;
+    uint64_t ticket = 0;
+  };
+  struct Published {
+    plan::NamedValue value;
+    wire::JobKey key = 0;
+    bool read_once = false;
+  };
+  struct Meeting {
+    IdSet awaited;
+    std::vector<Caller> callers;
+    std::string data;
+  };
+  struct Fetch {
+    Caller caller;
+    wire::JobKey target = 0;
+  };
+
+  void answer(const Caller& caller, plan::Return result);
+  void refuse(const Caller& caller, std::string reason) { answer(caller, {.failure = std::move(reason)}); }
+  void publish(const Caller& caller, const plan::Call& call);
+  bool look_up(const Caller& caller, const plan::Call& call);
+  void unpublish(const Caller& caller, const plan::Call& call);
+  size_t forget(const std::function<bool(const Published&)>& is_unwanted);
+  Result<IdSet> hosts_of(const std::vector<plan::Member>& members) const;
+  void meet(const Caller& caller, const plan::Call& call);
+  void fetch(const Caller& caller, const plan::Call& call);
+
+  SendDown send_;
+  std::map<std::string, KnownJob> jobs_;
+  std::map<std::string, Published> names_;
+  size_t published_bytes_ = 0;
+  std::list<std::pair<Caller, plan::Call>> lookups_;
+  std::map<std::pair<std::string, std::vector<plan::Member>>, Meeting> meetings_;
+  std::map<uint64_t, Fetch> fetches_;
+  uint64_t last_number_ = 0;
+};
+
+}  // namespace rankrun::job

@@ -1,0 +1,110 @@
+#include "job/pool_desk.h"
+
+#include <numeric>
+#include <set>
+
+namespace rankrun::job {
+
+// Returns whether the claim has been answered, either way.
+bool PoolDesk::try_seating(const ClientJob& owner, const plan::SlotClaim& claim) {
+  wire::Granted answer;
+  if (auto shares = book_.take(claim)) {
+    answer.shares = *shares;
+    if (++last_key_ == wire::kTree) ++last_key_;
+    keys_[owner] = last_key_;
+    seated_[last_key_] = {owner, std::move(*shares)};
+  } else if (!book_.could_fit(claim)) {
+    const size_t slots = std::accumulate(book_.slots().begin(), book_.slots().end(), size_t{0});
+    answer.refusal = Error{format("the job can never fit in the pool, which has {}", counted(slots, "slot")),
+                           "Ask for fewer ranks, or add --oversubscribe."};
+  } else if (!claim.may_wait) {
+    answer.refusal = Error{format("the pool has too few slots free ({})", book_.free_count())};
+  } else {
+    return false;
+  }
+  ports_.to_client(owner.first, {owner.second, std::move(answer)});
+  return true;
+}
+
+void PoolDesk::seat_waiting() {
+  while (!waiting_.empty() && try_seating(waiting_.front().first, waiting_.front().second))
+    waiting_.pop_front();
+}
+
+void PoolDesk::from_client(ClientId client, wire::Envelope envelope) {
+  const ClientJob owner(client, envelope.job);
+  if (const auto* claim = std::get_if<plan::SlotClaim>(&envelope.message)) {
+    // A spawn cannot wait: its parent holds slots that the queue may be waiting for.
+    const bool queues = claim->may_wait && !waiting_.empty() && book_.could_fit(*claim);
+    if (queues || !try_seating(owner, *claim)) waiting_.emplace_back(owner, *claim);
+    return;
+  }
+  const auto key = keys_.find(owner);
+  if (key == keys_.end()) return;
+  if (std::holds_alternative<wire::Release>(envelope.message)) {
+    abandon(key->second);
+    return;
+  }
+  if (std::holds_alternative<wire::Start>(envelope.message)) {
+    Seated& job = seated_.at(key->second);
+    for (const plan::SlotShare& share : job.shares) {
+      if (book_.slots()[share.host] != 0) job.alive.add(share.host);
+    }
+  }
+  ports_.to_tree({key->second, std::move(envelope.message)});
+}
+
+void PoolDesk::client_gone(ClientId client) {
+  std::erase_if(waiting_, [&](const auto& entry) { return entry.first.first == client; });
+  for (auto key = keys_.lower_bound({client, 0}); key != keys_.end() && key->first.first == client;)
+    abandon((key++)->second);
+  seat_waiting();
+}
+
+void PoolDesk::abandon(wire::JobKey key) {
+  Seated& job = seated_.at(key);
+  job.is_abandoned = true;
+  keys_.erase(job.owner);
+  if (!job.alive.empty()) ports_.to_tree({key, wire::End{true}});
+  release_if_ended(key);
+}
+
+void PoolDesk::release_if_ended(wire::JobKey key) {
+  const Seated& job = seated_.at(key);
+  if (!job.is_abandoned || !job.alive.empty()) return;
+  ports_.to_tree({key, wire::Release{}});
+  book_.give_back(job.shares);
+  seated_.erase(key);
+  seat_waiting();
+}
+
+void PoolDesk::from_tree(wire::Envelope envelope) {
+  if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message)) lose(*lost);
+  const auto found = seated_.find(envelope.job);
+  if (found == seated_.end()) return;
+  Seated& job = found->second;
+  if (const auto* ended = std::get_if<wire::Ended>(&envelope.message)) job.alive.remove(ended->host);
+  if (!job.is_abandoned) ports_.to_client(job.owner.first, {job.owner.second, std::move(envelope.message)});
+  release_if_ended(envelope.job);
+}
+
+void PoolDesk::lose(const wire::HostLost& lost) {
+  IdSet gone = lost.behind;
+  gone.add(lost.host);
+  for (const HostId host : gone.ids()) book_.remove_host(host);
+  std::set<ClientId> clients;
+  std::vector<wire::JobKey> keys;
+  for (auto& [key, job] : seated_) {
+    job.alive.remove(gone);
+    keys.push_back(key);
+    clients.insert(job.owner.first);
+  }
+  for (const ClientId client : clients) ports_.to_client(client, {wire::kTree, lost});
+  for (const wire::JobKey key : keys) release_if_ended(key);
+  std::erase_if(waiting_, [&](const auto& entry) {
+    return !book_.could_fit(entry.second) && try_seating(entry.first, entry.second);
+  });
+  seat_waiting();
+}
+
+}  // namespace rankrun::job

@@ -1,0 +1,83 @@
+#include "job/slot_book.h"
+
+#include <algorithm>
+
+namespace rankrun::job {
+
+SlotBook::SlotBook(std::vector<uint32_t> slots) : slots_(std::move(slots)) {
+  for (const uint32_t count : slots_) free_.push_back(IdSet::between(0, count));
+}
+
+plan::SlotShare SlotBook::take_on(HostId host, uint32_t ranks, uint32_t slots_per_rank) {
+  plan::SlotShare share{host, ranks, {}, slots_[host]};
+  for (uint64_t wanted = uint64_t{ranks} * slots_per_rank; wanted > 0 && !free_[host].empty(); --wanted) {
+    share.slots.add(free_[host].first());
+    free_[host].remove(free_[host].first());
+  }
+  return share;
+}
+
+bool SlotBook::take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wish, IdSet& given_whole,
+                         Shares& shares) {
+  std::vector<HostId> hosts =
+      (wish.hosts.empty() ? IdSet::between(0, static_cast<HostId>(slots_.size())) : wish.hosts).ids();
+  std::erase_if(hosts, [&](HostId host) {
+    return host >= slots_.size() || slots_[host] == 0 || (wish.is_whole && given_whole.contains(host));
+  });
+  const auto room_on = [&](HostId host) {
+    return static_cast<uint32_t>(free_[host].size() / claim.slots_per_rank);
+  };
+
+  // One host if any will do, since ranks that share memory talk fastest.
+  auto whole = std::ranges::find_if(hosts, [&](HostId host) { return room_on(host) >= wish.ranks; });
+  if (whole == hosts.end() && wish.is_whole && claim.may_oversubscribe) {
+    whole = std::ranges::find_if(hosts, [&](HostId host) { return free_[host].size() == slots_[host]; });
+  }
+  if (whole != hosts.end()) {
+    shares.push_back(take_on(*whole, wish.ranks, claim.slots_per_rank));
+    if (wish.is_whole) given_whole.add(*whole);
+    return true;
+  }
+  uint64_t room = 0;
+  for (const HostId host : hosts) room += room_on(host);
+  if (wish.is_whole || hosts.empty() || (room < wish.ranks && !claim.may_oversubscribe)) return false;
+  const auto extra = static_cast<uint32_t>(wish.ranks - std::min<uint64_t>(room, wish.ranks));
+  uint32_t left = wish.ranks;
+  for (size_t i = 0; i < hosts.size(); ++i) {
+    const auto part_of_extra = static_cast<uint32_t>((extra + hosts.size() - 1 - i) / hosts.size());
+    const uint32_t ranks = std::min(left, room_on(hosts[i]) + part_of_extra);
+    if (ranks > 0) shares.push_back(take_on(hosts[i], ranks, claim.slots_per_rank));
+    left -= ranks;
+  }
+  return true;
+}
+
+std::optional<SlotBook::Shares> SlotBook::take(const plan::SlotClaim& claim) {
+  Shares shares;
+  IdSet given_whole;
+  for (const plan::SlotWish& wish : claim.wishes) {
+    if (claim.slots_per_rank > 0 && take_wish(claim, wish, given_whole, shares)) continue;
+    give_back(shares);
+    return std::nullopt;
+  }
+  return shares;
+}
+
+void SlotBook::give_back(const Shares& shares) {
+  for (const plan::SlotShare& share : shares) {
+    if (slots_[share.host] != 0) free_[share.host].add(share.slots);
+  }
+}
+
+void SlotBook::remove_host(HostId host) {
+  slots_.at(host) = 0;
+  free_[host] = {};
+}
+
+size_t SlotBook::free_count() const {
+  size_t count = 0;
+  for (const IdSet& slots : free_) count += slots.size();
+  return count;
+}
+
+}  // namespace rankrun::job

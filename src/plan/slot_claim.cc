@@ -1,0 +1,21 @@
+#include "plan/slot_claim.h"
+
+namespace rankrun::plan {
+
+std::vector<IdSet> cpus_of_shares(const std::vector<SlotShare>& shares, HostId host, const IdSet& cpus) {
+  std::vector<IdSet> by_rank;
+  for (const SlotShare& share : shares) {
+    if (share.host != host) continue;
+    const std::vector<IdSet> by_slot = cpus.divide(share.host_slots);
+    const std::vector<IdSet> slots_by_rank = share.slots.divide(share.ranks);
+    for (size_t rank = 0; rank < share.ranks; ++rank) {
+      IdSet& own = by_rank.emplace_back(slots_by_rank.empty() ? cpus : IdSet());
+      if (slots_by_rank.empty()) continue;
+      for (const uint32_t slot : slots_by_rank[rank % slots_by_rank.size()].ids())
+        own.add(by_slot[slot % by_slot.size()]);
+    }
+  }
+  return by_rank;
+}
+
+}  // namespace rankrun::plan

@@ -1,0 +1,249 @@
+// Each of these runs on libpmix's thread, copies its arguments into a call, and answers from the loop.
+#include "pmix/dynamic_upcalls.h"
+
+#include <map>
+
+#include "base/text.h"
+#include "pmix/names.h"
+
+namespace rankrun::pmix {
+namespace {
+
+using CallKind = plan::Call::Kind;
+using Infos = std::span<const pmix_info_t>;
+
+Library* calling_library = nullptr;  // libpmix gives its callbacks no context
+
+const pmix_value_t* value_in(Infos infos, std::string_view key) {
+  for (const pmix_info_t& info : infos) {
+    if (info.key == key) return &info.value;
+  }
+  return nullptr;
+}
+
+std::string text_in(Infos infos, std::string_view key) {
+  const pmix_value_t* value = value_in(infos, key);
+  return value != nullptr && value->type == PMIX_STRING && value->data.string != nullptr ? value->data.string
+                                                                                         : "";
+}
+
+std::vector<std::string> strings_of(char* const* list) {
+  std::vector<std::string> strings;
+  for (; list != nullptr && *list != nullptr; ++list) strings.emplace_back(*list);
+  return strings;
+}
+
+std::vector<plan::NamedValue> names_of(char* const* keys) {
+  std::vector<plan::NamedValue> names;
+  for (std::string& key : strings_of(keys)) names.push_back({std::move(key)});
+  return names;
+}
+
+bool is_plain_number(pmix_data_type_t type) {
+  return type == PMIX_BOOL || type == PMIX_BYTE || (type >= PMIX_SIZE && type <= PMIX_DOUBLE);
+}
+
+std::optional<plan::NamedValue> stored(const pmix_info_t& info, const pmix_proc_t& publisher) {
+  plan::NamedValue named{
+      info.key, {}, info.value.type, {job_in(publisher.nspace), IdSet::of(publisher.rank)}};
+  const auto& data = info.value.data;
+  if (named.pmix_type == PMIX_STRING && data.string != nullptr) {
+    named.pmix_type = 0;
+    named.value = data.string;
+  } else if (named.pmix_type == PMIX_BYTE_OBJECT) {
+    named.value = std::string_view(data.bo.bytes, data.bo.size);
+  } else if (is_plain_number(named.pmix_type)) {
+    named.value.assign(reinterpret_cast<const char*>(&data.uint64), sizeof data.uint64);
+  } else {
+    return std::nullopt;
+  }
+  return named;
+}
+
+// It points into `named`.
+pmix_pdata_t restored(plan::NamedValue& named) {
+  pmix_pdata_t found{make_proc(namespace_of(named.publisher.job), named.publisher.ranks.first())};
+  named.name.copy(found.key, PMIX_MAX_KEYLEN);
+  found.value.type = named.pmix_type == 0 ? PMIX_STRING : named.pmix_type;
+  if (named.pmix_type == 0) {
+    found.value.data.string = named.value.data();
+  } else if (named.pmix_type == PMIX_BYTE_OBJECT) {
+    found.value.data.bo = {named.value.data(), named.value.size()};
+  } else {
+    named.value.copy(reinterpret_cast<char*>(&found.value.data.uint64), sizeof(uint64_t));
+  }
+  return found;
+}
+
+plan::OnReturn with_status(pmix_op_cbfunc_t done, void* context, pmix_status_t on_failure) {
+  return [=](const plan::Return& result) {
+    if (done != nullptr) done(result.failure ? on_failure : PMIX_SUCCESS, context);
+  };
+}
+
+void answer_with(InfoList infos, pmix_status_t status, pmix_info_cbfunc_t done, void* context) {
+  auto* kept = new InfoList(std::move(infos));
+  done(
+      status, kept->data(), kept->size(), context, [](void* held) { delete static_cast<InfoList*>(held); },
+      kept);
+}
+
+pmix_status_t on_publish(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
+                         pmix_op_cbfunc_t done, void* context) {
+  plan::Call call{.kind = CallKind::kPublish, .rank = proc->rank};
+  const pmix_value_t* persistence = value_in({infos, count}, PMIX_PERSISTENCE);
+  call.read_once = persistence != nullptr && persistence->data.persist == PMIX_PERSIST_FIRST_READ;
+  for (const pmix_info_t& info : Infos(infos, count)) {
+    if (std::string_view(info.key).starts_with("pmix.")) continue;  // a directive
+    auto value = stored(info, *proc);
+    if (!value) return PMIX_ERR_NOT_SUPPORTED;
+    call.values.push_back(std::move(*value));
+  }
+  calling_library->post_call(job_in(proc->nspace), std::move(call),
+                             with_status(done, context, PMIX_ERR_DUPLICATE_KEY));
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* infos, size_t count,
+                        pmix_lookup_cbfunc_t done, void* context) {
+  const pmix_value_t* wait = value_in({infos, count}, PMIX_WAIT);
+  const pmix_value_t* timeout = value_in({infos, count}, PMIX_TIMEOUT);
+  plan::Call call{.kind = CallKind::kLookup,
+                  .rank = proc->rank,
+                  .values = names_of(keys),
+                  .waits = wait != nullptr && (wait->type != PMIX_BOOL || wait->data.flag)};
+  if (call.waits && timeout != nullptr && timeout->data.integer > 0)
+    call.patience = std::chrono::seconds(timeout->data.integer);
+  calling_library->post_call(job_in(proc->nspace), std::move(call), [=](plan::Return result) {
+    std::vector<pmix_pdata_t> found;
+    found.reserve(result.values.size());
+    for (plan::NamedValue& value : result.values) found.push_back(restored(value));
+    done(result.failure ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS, found.data(), found.size(), context);
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_unpublish(const pmix_proc_t* proc, char** keys, const pmix_info_t*, size_t,
+                           pmix_op_cbfunc_t done, void* context) {
+  calling_library->post_call(job_in(proc->nspace),
+                             {.kind = CallKind::kUnpublish, .rank = proc->rank, .values = names_of(keys)},
+                             with_status(done, context, PMIX_ERR_NOT_FOUND));
+  return PMIX_SUCCESS;
+}
+
+plan::SpawnedProgram program_of(const pmix_app_t& app, Infos job_infos) {
+  const auto setting = [&](std::string_view key) {
+    const std::string own = text_in({app.info, app.ninfo}, key);
+    return own.empty() ? text_in(job_infos, key) : own;
+  };
+  plan::SpawnedProgram spawned{
+      {strings_of(app.argv), setting(PMIX_WDIR), {}, static_cast<uint32_t>(std::max(app.maxprocs, 0))},
+      setting(PMIX_HOST),
+      setting("pmix.path")};
+  plan::Program& program = spawned.program;
+  if (program.arguments.empty()) program.arguments.emplace_back();
+  if (app.cmd != nullptr) program.arguments[0] = app.cmd;
+  if (program.directory.empty() && app.cwd != nullptr) program.directory = app.cwd;
+  for (const std::string& entry : strings_of(app.env)) {
+    const std::string name(Environment::name_of(entry));
+    if (name.size() < entry.size()) program.edits.push_back({name, entry.substr(name.size() + 1)});
+  }
+  return spawned;
+}
+
+pmix_status_t on_spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
+                       const pmix_app_t* apps, size_t app_count, pmix_spawn_cbfunc_t done, void* context) {
+  plan::Call call{.kind = CallKind::kSpawn, .rank = proc->rank};
+  for (const pmix_app_t& app : std::span(apps, app_count))
+    call.programs.push_back(program_of(app, {infos, count}));
+  calling_library->post_call(job_in(proc->nspace), std::move(call), [=](const plan::Return& result) {
+    done(result.failure ? PMIX_ERR_JOB_FAILED_TO_LAUNCH : PMIX_SUCCESS,
+         make_proc(namespace_of(result.job), 0).nspace, context);
+  });
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_connect(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t,
+                         pmix_op_cbfunc_t done, void* context) {
+  calling_library->post_call(
+      "", {.kind = CallKind::kMeet, .members = members_of({procs, count}), .label = "connect"},
+      with_status(done, context, PMIX_ERR_UNREACH));
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_disconnect(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t,
+                            pmix_op_cbfunc_t done, void* context) {
+  // From a job that has ended, it has been done.
+  calling_library->post_call(
+      "", {.kind = CallKind::kMeet, .members = members_of({procs, count}), .label = "disconnect"},
+      with_status(done, context, PMIX_SUCCESS));
+  return PMIX_SUCCESS;
+}
+
+pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_proc_t* procs, size_t count,
+                       const pmix_info_t*, size_t, pmix_info_cbfunc_t done, void* context) {
+  const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
+  if (!calling_library->serves_groups()) {
+    calling_library->post(procs->nspace, [](Requests* job) {
+      if (job != nullptr) job->lacks_groups();
+    });
+    return PMIX_SUCCESS;  // never answered: the job ends with the reason
+  }
+  const plan::Call call{.kind = CallKind::kMeet,
+                        .members = members_of({procs, count}),
+                        .label = format("{} {}", constructs ? "construct" : "destruct", name)};
+  calling_library->post_call(
+      "", call, [=, members = std::vector(procs, procs + count)](const plan::Return& result) {
+        InfoList infos;
+        if (constructs && !result.failure) {
+          infos.add(PMIX_GROUP_CONTEXT_ID, PMIX_SIZE).data.size = result.meeting;
+          infos.add_procs(PMIX_GROUP_MEMBERSHIP, members);
+        }
+        answer_with(std::move(infos), result.failure ? PMIX_ERR_UNREACH : PMIX_SUCCESS, done, context);
+      });
+  return PMIX_SUCCESS;
+}
+
+// MPI adds its own two process sets, and the launcher defines no others.
+pmix_status_t on_query(pmix_proc_t*, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
+                       void* context) {
+  InfoList infos;
+  for (const pmix_query_t& query : std::span(queries, count)) {
+    for (const std::string& key : strings_of(query.keys)) {
+      if (key == PMIX_QUERY_NUM_PSETS) infos.add(key, PMIX_SIZE).data.size = 0;
+      if (key == PMIX_QUERY_PSET_NAMES) infos.add_text(key, "");
+    }
+  }
+  if (infos.size() == 0) return PMIX_ERR_NOT_SUPPORTED;
+  answer_with(std::move(infos), PMIX_SUCCESS, done, context);
+  return PMIX_SUCCESS;
+}
+
+}  // namespace
+
+std::vector<plan::Member> members_of(std::span<const pmix_proc_t> procs) {
+  std::map<std::string, std::optional<IdSet>> ranks_by_job;  // none: all
+  for (const pmix_proc_t& proc : procs) {
+    auto& ranks = ranks_by_job.try_emplace(job_in(proc.nspace), IdSet()).first->second;
+    if (proc.rank > PMIX_RANK_VALID) ranks.reset();
+    if (ranks) ranks->add(proc.rank);
+  }
+  std::vector<plan::Member> members;
+  members.reserve(ranks_by_job.size());
+  for (const auto& [job, ranks] : ranks_by_job) members.push_back({job, ranks.value_or(IdSet())});
+  return members;
+}
+
+void add_dynamic_upcalls(Library& library, pmix_server_module_t& table) {
+  calling_library = &library;
+  table.publish = on_publish;
+  table.lookup = on_lookup;
+  table.unpublish = on_unpublish;
+  table.spawn = on_spawn;
+  table.connect = on_connect;
+  table.disconnect = on_disconnect;
+  table.group = on_group;
+  table.query = on_query;
+}
+
+}  // namespace rankrun::pmix

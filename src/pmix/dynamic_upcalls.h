@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "pmix/library.h"
+
+namespace rankrun::pmix {
+
+// Adds spawn, names, connect, groups and queries to what libpmix may call.
+void add_dynamic_upcalls(Library& library, pmix_server_module_t& table);
+
+// By job, in order.
+std::vector<plan::Member> members_of(std::span<const pmix_proc_t> procs);
+
+}  // namespace rankrun::pmix
