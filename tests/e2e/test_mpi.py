@@ -34,7 +34,15 @@ def reports(result):
 
 @every_build
 def test_ranks_form_one_world_and_neighbours_share_memory(site, build):
-    assert reports(site.run(f"rankrun -n 4 {load_mpi(site, build)}")) == one_world(site, 4)
+    probe = load_mpi(site, build)
+    if build is MPI_BUILDS["mpich4"] and site.across_hosts:  # It may never finalize: see docs/hosts.md.
+        job = site.start(f"rankrun -n 4 sh -c '{probe}; sleep infinity'")
+        job.wait_for("share memory", times=4)
+        job.send(signal.SIGTERM)
+        result = job.finish(128 + signal.SIGTERM)
+    else:
+        result = site.run(f"rankrun -n 4 {probe}")
+    assert reports(result) == one_world(site, 4)
 
 
 @pytest.mark.release_only

@@ -32,6 +32,7 @@ class PmiHost final : public Server::Listener {
     log += format("[abort {} {}]", code ? std::to_string(*code) : "?", message);
   }
   void fence_filled(std::string data) override { news = std::move(data); }
+  void call(plan::Call /*call*/, plan::OnReturn done) override { done({}); }
   std::optional<std::string> topology_file() override { return std::nullopt; }
 
   plan::JobSpec spec{.id = "j", .programs = {{.rank_count = 3}}, .layout = plan::Layout::from_counts({2, 1})};
@@ -60,10 +61,11 @@ TEST(Pmi, AFenceCarriesValuesBetweenHostsAndProtocols) {
 }
 
 TEST(Pmi, AnySplitOfTheBytesGivesTheSameAnswers) {
-  const std::string talk =
-      std::string(kInit2) + framed("cmd=fullinit;") + framed("cmd=kvs-put;key=k;value=;;;") +
-      framed("cmd=finalize;") + "cmd=init pmi_version=1\ncmd=get key=k\n" +
-      "mcmd=spawn\ntotspawns=1\nspawnssofar=1\nendcmd\ncmd=get key=PMI_process_mapping\n";
+  const std::string talk = std::string(kInit2) + framed("cmd=fullinit;") +
+                           framed("cmd=kvs-put;key=k;value=;;;") + framed("cmd=finalize;") +
+                           "cmd=init pmi_version=1\ncmd=get key=k\n" +
+                           "mcmd=spawn\nnprocs=1\nexecname=a\ntotspawns=1\nspawnssofar=1\nendcmd\ncmd=get "
+                           "key=PMI_process_mapping\n";
   const std::string whole = PmiHost().tell(0, talk);
   ASSERT_THAT(whole, testing::EndsWith("value=(vector,(0,1,2),(1,1,1))\n"));
   for (size_t size = 1; size < talk.size(); ++size) {
