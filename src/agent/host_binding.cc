@@ -1,22 +1,127 @@
 #include "agent/host_binding.h"
 
-namespace rankrun::agent {
+#include <algorithm>
 
-Result<HostBinding> HostBinding::prepare(const plan::JobSpec& /*spec*/, const plan::HostFacts& host,
-                                         plan::BindingFindings& /*findings*/) {
+#include "os/hardware.h"
+#include "os/network.h"
+#include "plan/binding.h"
+
+namespace rankrun::agent {
+namespace {
+
+// Free on every address of this host, at this moment.
+Result<uint16_t> find_free_port() {
+  auto listener = os::listen_on(*os::Endpoint::from_address("::"));
+  if (!listener) listener = os::listen_on(*os::Endpoint::from_address("0.0.0.0"));
+  if (!listener) return fail(located("no MASTER_PORT can be chosen", listener.error()));
+  return os::Endpoint::local_end_of(listener->get()).value_or(os::Endpoint()).port();
+}
+
+IdSet granted_cpus(const plan::JobSpec& spec, const plan::HostFacts& host, const Hardware& hardware) {
+  // A plan for another machine has nothing to do with this one's mask.
+  const bool plans_for_another = hardware.is_foreign && spec.only_inspect;
+  IdSet cpus;
+  for (const IdSet& part : plans_for_another ? hardware.cores : host.slot_cpus) cpus.add(part);
+  return cpus.empty() ? host.cpus : cpus;
+}
+
+void add_torch_variables(std::vector<plan::VariableEdit>& edits, const plan::JobSpec& spec,
+                         const plan::RankPlace& place, uint16_t port) {
+  const auto set = [&](uint64_t value, std::initializer_list<const char*> names) {
+    for (const char* name : names) edits.push_back({name, std::to_string(value)});
+  };
+  set(place.rank, {"RANK", "ROLE_RANK"});
+  set(spec.layout.size(), {"WORLD_SIZE", "ROLE_WORLD_SIZE"});
+  set(place.local_rank, {"LOCAL_RANK"});
+  set(place.local_size, {"LOCAL_WORLD_SIZE"});
+  set(place.node, {"GROUP_RANK", "NODE_RANK"});
+  set(spec.layout.hosts().size(), {"GROUP_WORLD_SIZE"});
+  set(port, {"MASTER_PORT"});
+  edits.push_back({"MASTER_ADDR", spec.binding.master_address});
+  edits.push_back({"ROLE_NAME", "default"});
+}
+
+os::MemoryPolicy::Mode memory_mode_of(plan::MemoryBinding binding) {
+  using enum os::MemoryPolicy::Mode;
+  if (binding == plan::MemoryBinding::kLocal) return kOnly;
+  return binding == plan::MemoryBinding::kPreferred ? kPreferred : kInterleaved;
+}
+
+}  // namespace
+
+Result<HostBinding> HostBinding::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                         plan::BindingFindings& findings) {
   HostBinding binding;
-  binding.slot_cpus_ = host.slot_cpus;
+  binding.spec_ = &spec;
+  binding.host_name_ = host.name;
+  RANKRUN_TRY(binding.find_seats(host, findings));
+  if (spec.binding.torch_variables && host.id == spec.layout.host_of(0)) {
+    RANKRUN_ASSIGN(findings.agreement.master_port, find_free_port());
+    binding.agree(findings.agreement);
+  }
   return binding;
 }
 
-void HostBinding::agree(const plan::BindingAgreement& /*agreement*/) {}
-
-std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& /*place*/) const { return {}; }
-
-void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const {
-  if (place.local_rank < slot_cpus_.size()) command.cpus = slot_cpus_[place.local_rank];
+Result<> HostBinding::find_seats(const plan::HostFacts& host, plan::BindingFindings& findings) {
+  const plan::BindingRequest& request = spec_->binding;
+  const IdSet ranks = spec_->layout.ranks_on(host.id);
+  Hardware hardware;
+  if (request.needs_hardware()) {
+    RANKRUN_ASSIGN(hardware, os::find_hardware({.with_gpus = request.gpus_per_rank > 0}));
+  } else if (request.describe) {
+    hardware = os::find_hardware().value_or(Hardware());
+  }
+  if (request.gpus_per_rank > 0) {
+    const plan::Program& program = spec_->programs[spec_->program_of(ranks.first())];
+    gpus_ = plan::usable_gpus(hardware, plan::host_environment(*spec_, program, host));
+  }
+  const IdSet granted = granted_cpus(*spec_, host, hardware);
+  seats_.resize(ranks.size());
+  if (request.needs_hardware()) {
+    RANKRUN_ASSIGN(seats_, plan::assign_seats(request, hardware, granted, gpus_, ranks));
+  }
+  if (!request.level && !request.binds_cpus()) {
+    for (size_t i = 0; i < std::min(seats_.size(), host.slot_cpus.size()); ++i)
+      seats_[i].cpus = host.slot_cpus[i];
+  }
+  if (request.describe) findings = {findings.agreement, std::move(hardware), granted, seats_};
+  return {};
 }
 
-void HostBinding::confirm(const plan::RankPlace& /*place*/, int /*pid*/, int /*error_fd*/) const {}
+std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& place) const {
+  const plan::BindingRequest& request = spec_->binding;
+  std::vector<plan::VariableEdit> edits;
+  if (request.sets_thread_count && !spec_->inherited.environment.has("OMP_NUM_THREADS"))
+    edits.push_back({"OMP_NUM_THREADS", std::to_string(request.cpus_per_rank)});
+  if (request.torch_variables) add_torch_variables(edits, *spec_, place, agreement_.master_port);
+  // Intel MPI would otherwise pin each rank again, by a plan of its own.
+  if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN")) edits.push_back({"I_MPI_PIN", "0"});
+  if (!edits.empty()) {
+    for (const plan::VariableEdit& own : spec_->programs[spec_->program_of(place.rank)].edits)
+      std::erase_if(edits, [&](const plan::VariableEdit& edit) { return edit.name == own.name; });
+  }
+  if (request.gpus_per_rank > 0) {
+    for (plan::VariableEdit& edit : plan::gpu_variables(gpus_, seats_[place.local_rank], request.gpu_peers))
+      edits.push_back(std::move(edit));
+  }
+  return edits;
+}
+
+void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const {
+  const plan::BindingRequest& request = spec_->binding;
+  const plan::Seat& seat = seats_[place.local_rank];
+  command.cpus = seat.cpus;
+  if (!seat.memory_nodes.empty()) command.memory = {memory_mode_of(request.memory), seat.memory_nodes};
+  if (!request.report) return;
+  command.before_cpu_report = format("rankrun: rank {} on {}: {} CPUs ", place.rank, host_name_,
+                                     seat.cpus.empty() ? "not bound, may use" : "bound to");
+  if (command.memory) {
+    command.after_cpu_report += format("; memory {} on nodes {}",
+                                       plan::kMemoryBindingNames[static_cast<size_t>(request.memory)],
+                                       seat.memory_nodes.text());
+  }
+  if (!seat.gpus.empty()) command.after_cpu_report += "; GPUs " + join(seat.gpus, ",");
+  command.after_cpu_report += '\n';
+}
 
 }  // namespace rankrun::agent

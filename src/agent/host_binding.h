@@ -4,25 +4,33 @@
 #include <vector>
 
 #include "os/spawn.h"
+#include "plan/gpus.h"
 #include "plan/rank_environment.h"
 
 namespace rankrun::agent {
 
 class HostBinding {
  public:
+  // `spec` must outlive the result.
   static Result<HostBinding> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
                                      plan::BindingFindings& findings);
 
-  void agree(const plan::BindingAgreement& agreement);
+  void agree(const plan::BindingAgreement& agreement) { agreement_ = agreement; }
 
   // The variables that follow from a rank's place. The policy and --env come after them.
   std::vector<plan::VariableEdit> variables(const plan::RankPlace& place) const;
   void bind(os::Command& command, const plan::RankPlace& place) const;
-  // In the keeper, just after the rank has started.
-  void confirm(const plan::RankPlace& place, int pid, int error_fd) const;
+  // The rank reports its own binding before it runs: once it has, its stderr may be full.
+  void confirm(const plan::RankPlace& /*place*/, int /*pid*/, int /*error_fd*/) const {}
 
  private:
-  std::vector<IdSet> slot_cpus_;
+  Result<> find_seats(const plan::HostFacts& host, plan::BindingFindings& findings);
+
+  const plan::JobSpec* spec_ = nullptr;
+  std::string host_name_;
+  std::vector<plan::Seat> seats_;  // by local rank
+  plan::GpuList gpus_;
+  plan::BindingAgreement agreement_;
 };
 
 }  // namespace rankrun::agent

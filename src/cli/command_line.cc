@@ -1,74 +1,159 @@
 #include "cli/command_line.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/shell_words.h"
 #include "base/version.h"
-#include "cli/options.h"
+#include "cli/job_files.h"
+#include "cli/option_reader.h"
 
 namespace rankrun::cli {
 namespace {
 
-constexpr std::string_view kSeeHelp = "See rankrun --help.";
+constexpr Dialect kOwnDialect{"rankrun", "rankrun"};
+constexpr std::array kDialects{&kOwnDialect, &kOpenMpiDialect, &kHydraDialect, &kSrunDialect};
 
-const Option* find_option(std::string_view name) {
-  for (const OptionGroup& group : native_options()) {
-    for (const Option& option : group.options) {
-      for (const std::string_view spelling : words(option.names)) {
-        if (spelling == name) return &option;
-      }
+const Dialect* find_dialect(std::string_view name) {
+  for (const Dialect* dialect : kDialects) {
+    for (const std::string_view command : words(dialect->commands)) {
+      if (command == name) return dialect;
     }
   }
   return nullptr;
 }
 
-std::string_view without_dashes(std::string_view name) {
-  return name.substr(std::min(name.find_first_not_of('-'), name.size()));
+Result<const Dialect*> named_dialect(std::string_view source, std::string_view name) {
+  if (const Dialect* dialect = find_dialect(name)) return dialect;
+  return fail(format("{} needs one of rankrun, mpirun, mpiexec or srun, not {}", source, in_quotes(name)));
 }
 
-tl::unexpected<Error> unknown_option(std::string_view name) {
-  std::vector<std::string_view> bare_names;
-  for (const OptionGroup& group : native_options()) {
-    for (const Option& option : group.options) {
-      for (const std::string_view spelling : words(option.names))
-        bare_names.push_back(without_dashes(spelling));
-    }
+// Takes a leading --dialect off `arguments`.
+Result<const Dialect*> choose_dialect(std::string_view invoked_as, std::span<const std::string>& arguments,
+                                      const Environment& caller) {
+  constexpr std::string_view kOption = "--dialect=";
+  const std::string_view first = arguments.empty() ? std::string_view() : arguments[0];
+  if (first.starts_with(kOption) || (first == "--dialect" && arguments.size() > 1)) {
+    const bool is_joined = first.starts_with(kOption);
+    const std::string_view name = is_joined ? first.substr(kOption.size()) : arguments[1];
+    arguments = arguments.subspan(is_joined ? 1 : 2);
+    return named_dialect("--dialect", name);
   }
-  const auto guess = nearest(lowercase(without_dashes(name)), bare_names);
-  const std::string_view dashes = guess && find_option("-" + std::string(*guess)) != nullptr ? "-" : "--";
-  return fail("unknown option " + in_quotes(name),
-              guess ? format("Did you mean {}{}? {}", dashes, *guess, kSeeHelp) : std::string(kSeeHelp));
+  // Every MPI has commands of these two names, each with its own options.
+  const std::string_view command = base_name(invoked_as);
+  const std::string_view preferred = caller.get("RANKRUN_DIALECT").value_or("");
+  if (!preferred.empty() && (command == "mpirun" || command == "mpiexec"))
+    return named_dialect("RANKRUN_DIALECT", preferred);
+  const Dialect* dialect = find_dialect(command);
+  return dialect != nullptr ? dialect : &kOwnDialect;
 }
 
-// Reads the option at `next`, and moves past it and its value.
-Result<> parse_option(Parsing& parsing, const std::vector<std::string>& arguments, size_t& next) {
-  const std::string_view word = arguments[next++];
-  std::string_view name = word.substr(0, word.find('='));
-  std::optional<std::string_view> value;
-  if (name.size() < word.size()) value = word.substr(name.size() + 1);
-  if (word.starts_with("-n") && parse_integer<uint64_t>(word.substr(2))) {
-    name = "-n";
-    value = word.substr(2);
-  }
-
-  const Option* option = find_option(name);
-  if (option != nullptr && !option->value.empty() && !value && next < arguments.size())
-    value = arguments[next++];
-  return apply_option(parsing.request, parsing.caller, name, value);
+// What `later` says is added to `program`, and wins.
+void merge_program(ProgramRequest& program, const ProgramRequest& later) {
+  if (later.rank_count) program.rank_count = later.rank_count;
+  if (!later.directory.empty()) program.directory = later.directory;
+  if (later.inherited) program.inherited = later.inherited;
+  program.edits.insert(program.edits.end(), later.edits.begin(), later.edits.end());
 }
 
-std::string help_text() {
-  std::string text =
-      "Usage: rankrun [OPTION...] PROGRAM [ARGUMENT...]\n"
-      "Starts an MPI, OpenSHMEM or plain program as a parallel job.\n\n"
-      "  rankrun -n 4 ./app                  on this machine\n"
-      "  rankrun --hosts n1:2,n2:2 ./app     over ssh\n"
-      "  rankrun ./app                       on a batch job's whole allocation\n";
-  for (const OptionGroup& group : native_options()) {
-    text += format("\n{}:\n", group.title);
-    for (const Option& option : group.options) {
-      if (option.help.empty()) continue;
-      auto spellings = words(option.names);
-      spellings.resize(std::min<size_t>(spellings.size(), 2));
-      text += format("  {:<26}{}\n", format("{} {}", join(spellings, ", "), option.value), option.help);
+// Reads "[OPTION...] PROGRAM [ARGUMENT...]", again after each ':'. The last may lack its program if a file is
+// to give the programs.
+Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const std::string> arguments) {
+  for (size_t next = 0;; ++next) {
+    bool is_verbatim = false;
+    while (next < arguments.size() && arguments[next].starts_with('-')) {
+      is_verbatim = arguments[next] == "--";
+      if (is_verbatim) {
+        ++next;
+        break;
+      }
+      RANKRUN_TRY(read_option(parsing, dialect, arguments, next));
+      if (parsing.request.action != Request::Action::kLaunch) return {};
     }
+    // The other launchers' "--" only ends the options.
+    is_verbatim &= &dialect == &kOwnDialect;
+    std::vector<std::string>& command = parsing.program.arguments;
+    for (; next < arguments.size() && (is_verbatim || arguments[next] != ":"); ++next)
+      command.push_back(!is_verbatim && arguments[next] == "\\:" ? ":" : arguments[next]);
+    if (command.empty() && next == arguments.size() && !parsing.program_file.empty()) return {};
+    if (command.empty() && parsing.request.programs.empty())
+      return fail("no program is named", format("Try: {0} -n 4 ./program. See {0} --help.", dialect.name));
+    if (command.empty())
+      return fail("no program follows the ':'", "To pass a colon to a program, write '\\:' in quotes.");
+    parsing.request.programs.push_back(std::exchange(parsing.program, {}));
+    if (next == arguments.size()) return {};
+  }
+}
+
+Result<> read_program_file(Parsing& parsing, const Dialect& dialect) {
+  Request& request = parsing.request;
+  if (!request.programs.empty())
+    return fail(format("{} gives the programs, so the command line cannot name one", parsing.program_file_option));
+  merge_program(request.every_program, parsing.program);
+  request.hosts.insert(request.hosts.end(), parsing.program.hosts.begin(), parsing.program.hosts.end());
+  const std::string path = std::exchange(parsing.program_file, {});
+  return for_each_line(parsing, path, [&](std::string_view line) -> Result<> {
+    RANKRUN_ASSIGN(std::vector<std::string> arguments, split_command(line));
+    arguments.erase(std::ranges::find(arguments, "#"), arguments.end());
+    parsing.program = {};
+    RANKRUN_TRY(read_programs(parsing, dialect, arguments));
+    if (parsing.program_file.empty()) return {};
+    return fail(format("{} cannot be used inside such a file", parsing.program_file_option));
+  });
+}
+
+Result<> check_programs(const Parsing& parsing) {
+  Request& request = parsing.request;
+  std::vector<ProgramRequest>& programs = request.programs;
+  const auto lacks_hosts = [](const ProgramRequest& program) { return program.hosts.empty(); };
+  // Hosts that only the first program names are the whole job's.
+  if (request.hosts.empty() && std::all_of(programs.begin() + 1, programs.end(), lacks_hosts))
+    request.hosts = std::exchange(programs.front().hosts, {});
+  if (request.hosts.empty() && !std::ranges::all_of(programs, lacks_hosts) &&
+      std::ranges::any_of(programs, lacks_hosts)) {
+    return fail("only some of the programs name their hosts", "Name hosts for each, or once for the whole job.");
+  }
+  uint64_t total = 0;
+  for (const ProgramRequest& program : programs) {
+    total += program.rank_count.value_or(0);
+    if (programs.size() == 1 || program.rank_count) continue;
+    return fail(format("{} needs -n, since the job has several programs", in_quotes(program.arguments[0])),
+                "To pass a colon to a program, write '\\:' in quotes.");
+  }
+  if (parsing.lists_each_rank && total > request.mapping.turns.size())
+    return fail(format("{} were asked for, and {} are listed", counted(total, "rank"), request.mapping.turns.size()));
+  if (request.json && !request.dry_run) return fail("--json needs --dry-run");
+  if (request.binding.gpu_peers && request.binding.gpus_per_rank == 0)
+    return fail("--gpu-peers needs --gpus-per-rank");
+  return {};
+}
+
+std::string option_lines(std::span<const Option> options, size_t width) {
+  std::string text;
+  for (const Option& option : options) {
+    if (option.help.empty()) continue;
+    auto spellings = words(option.names);
+    spellings.resize(std::min<size_t>(spellings.size(), 2));
+    text += format("  {:<{}}{}\n", format("{} {} ", join(spellings, ", "), option.value), width, option.help);
+  }
+  return text;
+}
+
+std::string help_text(const Dialect& dialect) {
+  std::string text;
+  if (&dialect != &kOwnDialect) {
+    text = format("Usage: {0} [OPTION...] PROGRAM [ARGUMENT...]\nThis is rankrun, with the options of {0}.\n\n{1}\n"
+                  "The long options of rankrun --help work too, where they do not clash with these.\n",
+                  dialect.name, option_lines(dialect.options, 42));
+  } else {
+    text =
+        "Usage: rankrun [OPTION...] PROGRAM [ARGUMENT...] [: -n N [OPTION...] PROGRAM...]\n"
+        "Starts an MPI, OpenSHMEM or plain program as a parallel job.\n\n"
+        "  rankrun -n 4 ./app                  on this machine\n"
+        "  rankrun --hosts n1:2,n2:2 ./app     over ssh\n"
+        "  rankrun ./app                       on a batch job's whole allocation\n";
+    for (const OptionGroup& group : native_options())
+      text += format("\n{}:\n{}", group.title, option_lines(group.options, 26));
   }
   return text +
          "\nThe exit status is that of the first rank to fail or abort (128+S for signal S),\n"
@@ -79,38 +164,41 @@ std::string help_text() {
 
 Result<> apply_option(Request& request, const Environment& caller, std::string_view name,
                       std::optional<std::string_view> value) {
-  const Option* option = find_option(name);
-  if (option == nullptr) return unknown_option(name);
-  if (option->value.empty() && value) return fail(format("{} takes no value", name), std::string(kSeeHelp));
-  if (!option->value.empty() && !value)
-    return fail(format("{} needs a value: {} {}", name, name, option->value));
   Parsing parsing{request, caller};
-  auto applied = option->apply(parsing, value.value_or(""));
-  if (!applied) return fail(format("{} {}", name, applied.error().message), applied.error().advice);
+  RANKRUN_TRY(apply_named_option(parsing, kOwnDialect, name, value));
+  if (request.programs.empty()) merge_program(request.every_program, parsing.program);
+  for (ProgramRequest& program : request.programs) merge_program(program, parsing.program);
   return {};
 }
 
-Result<Request> parse_command_line(std::string_view /*invoked_as*/, const std::vector<std::string>& arguments,
-                                   const Environment& caller, Request defaults) {
+Result<Request> parse_command_line(std::string_view invoked_as, const std::vector<std::string>& arguments,
+                                   const Environment& caller, Request defaults, FileReader read_file) {
+  std::span<const std::string> rest = arguments;
+  RANKRUN_ASSIGN(const Dialect* const dialect, choose_dialect(invoked_as, rest, caller));
   Request request = std::move(defaults);
-  Parsing parsing{request, caller};
-  size_t next = 0;
-  while (next < arguments.size() && arguments[next].starts_with('-')) {
-    if (arguments[next] == "--") {
-      ++next;
-      break;
-    }
-    RANKRUN_TRY(parse_option(parsing, arguments, next));
-    if (request.action != Request::Action::kLaunch) return request;
+  if (dialect != &kOwnDialect) request.dialect = dialect->name;
+  Parsing parsing{request, caller, std::move(read_file)};
+  if (dialect->begin != nullptr) {
+    RANKRUN_TRY(dialect->begin(parsing));
   }
-  if (next == arguments.size())
-    return fail("no program is named", "Try: rankrun -n 4 ./program. See rankrun --help.");
-  request.program.arguments.assign(arguments.begin() + static_cast<ptrdiff_t>(next), arguments.end());
+  RANKRUN_TRY(read_programs(parsing, *dialect, rest));
+  if (request.action == Request::Action::kLaunch && !parsing.program_file.empty()) {
+    RANKRUN_TRY(read_program_file(parsing, *dialect));
+  }
+  if (request.action != Request::Action::kLaunch) return request;
+  for (ProgramRequest& program : request.programs) {
+    if (!program.rank_count) program.rank_count = request.every_program.rank_count;
+  }
+  if (dialect->finish != nullptr) {
+    RANKRUN_TRY(dialect->finish(parsing));
+  }
+  RANKRUN_TRY(check_programs(parsing));
   return request;
 }
 
 std::string information_text(const Request& request) {
-  return request.action == Request::Action::kVersion ? format("rankrun {}\n", version()) : help_text();
+  if (request.action == Request::Action::kVersion) return format("rankrun {}\n", version());
+  return help_text(request.dialect.empty() ? kOwnDialect : *find_dialect(request.dialect));
 }
 
 }  // namespace rankrun::cli

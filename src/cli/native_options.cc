@@ -1,8 +1,7 @@
 // rankrun's own options.
 #include <array>
 
-#include "base/shell_words.h"
-#include "cli/options.h"
+#include "cli/actions.h"
 #include "cli/values.h"
 
 namespace rankrun::cli {
@@ -10,56 +9,22 @@ namespace {
 
 using Text = std::string_view;
 
-Result<> set_variable(Parsing& parsing, Text text) {
-  RANKRUN_ASSIGN(std::string name, variable_name_value(Environment::name_of(text)));
-  const auto value = name.size() < text.size() ? text.substr(name.size() + 1) : parsing.caller.get(name);
-  // A name that the caller lacks is no mistake: scripts pass on variables that may be unset.
-  if (value) parsing.request.program.edits.push_back({std::move(name), std::string(*value)});
-  return {};
-}
-
 Result<> unset_variable(Parsing& parsing, Text text) {
-  return store(parsing.request.program.edits.emplace_back().name, variable_name_value(text));
-}
-
-Result<> add_hosts(Parsing& parsing, Text text, bool is_file) {
-  return store(parsing.request.hosts.emplace_back(HostSource{.is_file = is_file}).text,
-               text_value(trim(text).empty() ? "" : text));
-}
-
-Result<> set_ssh(Parsing& parsing, Text text) {
-  const auto command = split_command(text);
-  if (!command) return fail("is wrong: " + command.error().message);
-  if (command->empty()) return fail("needs a command");
-  parsing.request.ssh_command = *command;
-  return {};
-}
-
-Result<> set_timeout(Parsing& parsing, Text text) {
-  RANKRUN_ASSIGN(const Duration timeout, seconds_value(text));
-  parsing.request.timeout = timeout == Duration(0) ? std::nullopt : std::optional(timeout);
-  return {};
-}
-
-Result<> set_action(Parsing& parsing, Request::Action action) {
-  parsing.request.action = action;
-  return {};
+  return store(parsing.program.edits.emplace_back().name, variable_name_value(text));
 }
 
 constexpr auto kRankOptions = std::to_array<Option>({
-    {"-n -np --np", "N", "number of ranks (default: one per slot, or 1)",
-     [](Parsing& p, Text v) { return store(p.request.program.rank_count, count_value(v)); }},
-    {"--hosts", "LIST", "hosts, as in n1:2,user@n[2-8]:4",
-     [](Parsing& p, Text v) { return add_hosts(p, v, false); }},
-    {"--hostfile", "FILE", "hosts from a file", [](Parsing& p, Text v) { return add_hosts(p, v, true); }},
-    {"--ppn", "K", "ranks per host",
-     [](Parsing& p, Text v) { return store(p.request.ranks_per_host, count_value(v)); }},
-    {"--oversubscribe", "", "allow more ranks than an allocation has slots",
-     [](Parsing& p, Text) { return turn_on(p.request.oversubscribe); }},
-    {"--env", "NAME[=VALUE]", "set a variable, or pass on this host's value", set_variable},
+    {"-n -np --np", "N", "number of ranks (default: one per slot, or 1)", action::set_rank_count},
+    {"--hosts", "LIST", "hosts, as in n1:2,user@n[2-8]:4", action::add_hosts},
+    {"--hostfile", "FILE", "hosts from a file", action::add_host_file},
+    {"--ppn", "K", "ranks per host", action::set_ranks_per_host},
+    {"--oversubscribe", "", "allow more ranks than slots, cores or GPUs", action::oversubscribe},
+    {"--env", "NAME[=VALUE]", "set a variable, or pass on ours (--env-all: for every program)",
+     [](Parsing& p, Text v) { return action::set_variable(p.program, p.caller, v); }},
+    {"--env-all", "NAME[=VALUE]", "",
+     [](Parsing& p, Text v) { return action::set_variable(p.request.every_program, p.caller, v); }},
     {"--unset", "NAME", "remove a variable", unset_variable},
-    {"--wdir", "DIR", "directory to run in",
-     [](Parsing& p, Text v) { return store(p.request.program.directory, text_value(v)); }},
+    {"--wdir", "DIR", "directory to run in", action::set_directory},
 });
 
 constexpr auto kStreamOptions = std::to_array<Option>({
@@ -76,7 +41,7 @@ constexpr auto kStreamOptions = std::to_array<Option>({
 });
 
 constexpr auto kEndingOptions = std::to_array<Option>({
-    {"--timeout", "SECONDS", "end the job with status 124 after this long", set_timeout},
+    {"--timeout", "SECONDS", "end the job with status 124 after this long", action::set_timeout},
     {"--grace", "SECONDS", "time between TERM and KILL (default 3)",
      [](Parsing& p, Text v) { return store(p.request.grace, seconds_value(v)); }},
     {"--keep-going", "", "let the other ranks run on when one fails",
@@ -88,7 +53,7 @@ constexpr auto kEndingOptions = std::to_array<Option>({
 constexpr auto kAgentOptions = std::to_array<Option>({
     {"--starter", "NAME", "local, ssh, slurm, lsf, pbs, sge or flux",
      [](Parsing& p, Text v) { return store(p.request.starter, text_value(v)); }},
-    {"--ssh", "COMMAND", "use this in place of ssh", set_ssh},
+    {"--ssh", "COMMAND", "use this in place of ssh", action::set_ssh},
     {"--agent-path", "PATH", "where rankrun is on the other hosts",
      [](Parsing& p, Text v) { return store(p.request.tree.agent_path, text_value(v)); }},
     {"--fanout", "K", "hosts that each agent starts (default 16)",
@@ -104,12 +69,11 @@ constexpr auto kAgentOptions = std::to_array<Option>({
 });
 
 constexpr auto kGeneralOptions = std::to_array<Option>({
-    {"-v --verbose", "", "say what rankrun does",
-     [](Parsing& p, Text) { return turn_on(p.request.verbose); }},
-    {"--version", "", "print the version",
-     [](Parsing& p, Text) { return set_action(p, Request::Action::kVersion); }},
-    {"-h --help", "", "print this help",
-     [](Parsing& p, Text) { return set_action(p, Request::Action::kHelp); }},
+    {"--dialect", "NAME", "read the options as mpirun, mpiexec or srun would",
+     [](Parsing&, Text) -> Result<> { return fail("must be the first option"); }},
+    {"-v --verbose", "", "say what rankrun does", action::be_verbose},
+    {"--version", "", "print the version", action::print_version},
+    {"-h --help", "", "print this help", action::print_help},
 });
 
 }  // namespace
@@ -117,6 +81,7 @@ constexpr auto kGeneralOptions = std::to_array<Option>({
 std::span<const OptionGroup> native_options() {
   static const auto kGroups = std::to_array<OptionGroup>({
       {"Ranks", kRankOptions},
+      {"Placement", placement_options()},
       {"Input and output", kStreamOptions},
       {"Ending", kEndingOptions},
       {"Policy and transports", policy_options()},

@@ -9,20 +9,30 @@
 #include "cli/diagnosis_request.h"
 #include "cli/policy_request.h"
 #include "plan/job_spec.h"
+#include "plan/placement.h"
 #include "plan/tree_settings.h"
 
 namespace rankrun::cli {
+
+struct HostSource {
+  std::string text;  // a list, or a file's name
+  bool is_file = false;
+};
 
 struct ProgramRequest {
   std::vector<std::string> arguments;
   std::optional<uint32_t> rank_count;
   std::string directory;
   std::vector<plan::VariableEdit> edits;
+  // Patterns for the only variables that it inherits, beside a few that every program needs.
+  std::optional<std::vector<std::string>> inherited;
+  std::vector<HostSource> hosts;  // if each program has its own
 };
 
-struct HostSource {
-  std::string text;  // a list, or a file's name
-  bool is_file = false;
+// A line of srun's --multi-prog file.
+struct ProgramRule {
+  IdSet ranks;                         // empty: all that are left
+  std::vector<std::string> arguments;  // with %t for the rank, %o for its offset in `ranks`, and %%
 };
 
 struct InputChoice {
@@ -35,11 +45,22 @@ struct Request {
   enum class Action : uint8_t { kLaunch, kHelp, kVersion };
   Action action = Action::kLaunch;
 
-  ProgramRequest program;
+  std::string dialect;  // empty: rankrun's own
+
+  std::vector<ProgramRequest> programs;
+  ProgramRequest every_program;  // what holds for each, unless it says otherwise
+  std::vector<ProgramRule> program_rules;  // if any, they give the one program its arguments for each rank
 
   std::vector<HostSource> hosts;
   std::optional<uint32_t> ranks_per_host;
   bool oversubscribe = false;
+  plan::Mapping mapping;
+  plan::BindingRequest binding;
+  // Counted on the launch host: the slots of a host that is listed without any, and ranks for each unit.
+  plan::Level slot_unit = plan::Level::kNone;
+  bool counts_ranks_per_unit = false;  // binding.spread_run for each binding.spread
+  // Made to the caller's variables before the allocation is read from them.
+  std::vector<plan::VariableEdit> allocation_edits;
 
   InputChoice input;
   std::string output_pattern;
@@ -59,6 +80,7 @@ struct Request {
   plan::TreeSettings tree;  // all but the start method, which the starter gives
   bool verbose = false;
   bool dry_run = false;
+  bool json = false;
 
   PolicyRequest policy;
   DiagnosisRequest diagnosis;

@@ -1,5 +1,7 @@
 #include "cli/values.h"
 
+#include <algorithm>
+
 #include "plan/output_pattern.h"
 
 namespace rankrun::cli {
@@ -61,6 +63,31 @@ Result<plan::PortRange> port_range_value(std::string_view text) {
   if (bounds.size() > 2 || !low || !high || *low == 0 || *high < *low)
     return needs("ports from 1 to 65535, as in 50000-50100", text);
   return plan::PortRange{*low, *high};
+}
+
+Result<IdSet> id_list_value(std::string_view text) {
+  auto ids = IdSet::from_text(text);
+  if (!ids || ids->ranges().back().end > plan::kMaxRanks) return needs("numbers, as in 0-3,8", text);
+  return std::move(*ids);
+}
+
+Result<size_t> choice_value(std::string_view text, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, text);
+  if (found == names.end()) return needs("one of " + join(names, ", "), text);
+  return found - names.begin();
+}
+
+Result<plan::Level> level_value(std::string_view text, std::span<const NamedLevel> levels) {
+  std::vector<std::string_view> names;
+  for (const NamedLevel& level : levels) names.push_back(level.name);
+  RANKRUN_ASSIGN(const size_t position, choice_value(lowercase(text), names));
+  return levels[position].level;
+}
+
+tl::unexpected<Error> unsupported(std::string_view part) {
+  return fail(part.empty() ? "is not supported" : format("with {} is not supported", in_quotes(part)),
+              "This is rankrun under another name, and ignoring that would change the result. "
+              "See compatibility.md in its documentation.");
 }
 
 }  // namespace rankrun::cli

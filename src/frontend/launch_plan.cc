@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
+#include "cli/program_rules.h"
 #include "frontend/outputs.h"
+#include "frontend/rank_placement.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
@@ -16,20 +19,6 @@
 namespace rankrun::frontend {
 namespace {
 
-Result<std::vector<plan::Host>> read_hosts(const std::vector<cli::HostSource>& sources) {
-  plan::HostTable table;
-  for (const cli::HostSource& source : sources) {
-    if (source.is_file) {
-      RANKRUN_ASSIGN(const std::string contents, os::read_file(source.text, plan::kMaxHostFileSize));
-      RANKRUN_TRY(table.add_file(contents, printable(source.text)));
-    } else if (const auto added = table.add_list(source.text); !added) {
-      return fail(located("--hosts", added.error()));
-    }
-  }
-  if (!sources.empty() && table.hosts().empty()) return fail("--hosts: no host is listed");
-  return table.hosts();
-}
-
 plan::Inheritance inheritance_from(const Environment& caller) {
   plan::Inheritance inherited{caller, os::own_umask(), {}, std::string(caller.get("USER").value_or(""))};
   for (const os::LimitKind& kind : os::limit_kinds())
@@ -37,15 +26,54 @@ plan::Inheritance inheritance_from(const Environment& caller) {
   return inherited;
 }
 
-Result<plan::Program> describe_program(const cli::ProgramRequest& request, uint32_t rank_count,
-                                       const Environment& caller) {
-  plan::Program program{request.arguments, request.directory, request.edits, rank_count};
-  if (!program.directory.starts_with('/')) {
+// Even a program that is to inherit nothing must be found, and know its user and its scheduler's job.
+constexpr auto kAlwaysInherited =
+    std::to_array<std::string_view>({"PATH", "HOME", "USER", "LOGNAME", "SHELL", "SLURM*"});
+
+Result<plan::Program> describe_program(const cli::ProgramRequest& own, const cli::ProgramRequest& shared,
+                                       uint32_t rank_count, const Environment& caller) {
+  const std::string& directory = own.directory.empty() ? shared.directory : own.directory;
+  plan::Program program{own.arguments, directory, {}, rank_count};
+  if (!directory.starts_with('/')) {
     RANKRUN_ASSIGN(const std::string here, os::current_directory(caller.get("PWD")));
-    program.directory = request.directory.empty() ? here : os::resolve_path(here, request.directory);
+    program.directory = directory.empty() ? here : os::resolve_path(here, directory);
   }
-  if (!request.directory.empty()) program.edits.insert(program.edits.begin(), {"PWD", program.directory});
+  if (const auto& inherited = own.inherited ? own.inherited : shared.inherited) {
+    for (const std::string& entry : caller.entries()) {
+      const std::string_view name = Environment::name_of(entry);
+      if (!matches_any(*inherited, name) && !matches_any(kAlwaysInherited, name))
+        program.edits.push_back({std::string(name), std::nullopt});
+    }
+  }
+  if (!directory.empty()) program.edits.push_back({"PWD", program.directory});
+  for (const auto* edits : {&shared.edits, &own.edits})
+    program.edits.insert(program.edits.end(), edits->begin(), edits->end());
   return program;
+}
+
+Result<> describe_programs(const cli::Request& request, const Environment& caller, plan::JobSpec& spec) {
+  std::vector<cli::ProgramRequest> by_rule;
+  if (!request.program_rules.empty()) {
+    RANKRUN_ASSIGN(by_rule, cli::apply_program_rules(request.program_rules, request.programs.front(),
+                                                     spec.layout.size()));
+  }
+  for (const cli::ProgramRequest& program : by_rule.empty() ? request.programs : by_rule) {
+    RANKRUN_ASSIGN(spec.programs.emplace_back(),
+                   describe_program(program, request.every_program,
+                                    program.rank_count.value_or(spec.layout.size()), caller));
+  }
+  return {};
+}
+
+plan::BindingRequest describe_binding(const cli::Request& request, const LaunchPlan& launch,
+                                      const plan::Layout& layout) {
+  plan::BindingRequest binding = request.binding;
+  binding.may_share |= request.oversubscribe;
+  binding.describe = request.dry_run;
+  // A host need not be able to resolve its own name.
+  if (binding.torch_variables)
+    binding.master_address = layout.hosts().size() == 1 ? "127.0.0.1" : launch.names[layout.host_of(0)];
+  return binding;
 }
 
 Result<> describe_input(const cli::InputChoice& input, const std::optional<plan::HostFacts>& own_host,
@@ -78,7 +106,8 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.policy = request.policy.input;
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.universe_size = spec.layout.size();
-  RANKRUN_ASSIGN(spec.programs.emplace_back(), describe_program(request.program, spec.layout.size(), caller));
+  spec.binding = describe_binding(request, launch, spec.layout);
+  RANKRUN_TRY(describe_programs(request, caller, spec));
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
   describe_outputs(request, spec.streams);
   return spec;
@@ -116,12 +145,9 @@ Result<> describe_agents(const starters::Choice& choice, const std::vector<plan:
 
 Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
                                     std::vector<std::string>& notes) {
-  RANKRUN_ASSIGN(auto listed, read_hosts(request.hosts));
-  RANKRUN_ASSIGN(const starters::Choice choice,
-                 starters::Choice::make({caller, std::move(listed), request.ssh_command, os::host_name()},
-                                        request.starter, notes));
-  RANKRUN_ASSIGN(plan::Placement placement,
-                 choice.place({request.program.rank_count, request.ranks_per_host}, request.oversubscribe));
+  RANKRUN_ASSIGN(PlacedRanks placed, place_ranks(request, caller, notes));
+  const starters::Choice& choice = placed.choice;
+  plan::Placement& placement = placed.placement;
 
   std::vector<std::string> names;
   std::optional<plan::HostFacts> own_host;
@@ -138,6 +164,7 @@ Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environme
                     .own_host = std::move(own_host),
                     .tree = {.settings = request.tree, .is_root = true}};
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placement.layout), launch));
+  spec.binding.assumed_units = placed.assumed_units;
   spec.starter = choice.starter_name();
   spec.scheduler = choice.scheduler_name();
   RANKRUN_TRY(describe_agents(choice, placement.hosts, launch.tree, spec));

@@ -1,12 +1,16 @@
 #include "os/host.h"
 
+#include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdlib>
 
 #include "os/fd.h"
@@ -17,6 +21,15 @@ namespace {
 
 constexpr uint32_t kMaxCpus = 8192;  // the most that Linux is built for
 using CpuMask = std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE>;
+
+CpuMask mask_of(const IdSet& ids) {
+  CpuMask mask{};
+  for (const IdSet::Range range : ids.ranges()) {
+    for (uint32_t id = range.begin; id < std::min(range.end, kMaxCpus); ++id)
+      CPU_SET_S(id, sizeof mask, mask.data());
+  }
+  return mask;
+}
 
 }  // namespace
 
@@ -39,12 +52,35 @@ IdSet usable_cpus() {
 }
 
 bool bind_to_cpus(const IdSet& cpus) {
-  CpuMask mask{};
-  for (const IdSet::Range range : cpus.ranges()) {
-    for (uint32_t cpu = range.begin; cpu < std::min(range.end, kMaxCpus); ++cpu)
-      CPU_SET_S(cpu, sizeof mask, mask.data());
-  }
+  const CpuMask mask = mask_of(cpus);
   return sched_setaffinity(0, sizeof mask, mask.data()) == 0;
+}
+
+void write_own_cpus(int fd, std::string_view before, std::string_view after) {
+  CpuMask mask{};
+  sched_getaffinity(0, sizeof mask, mask.data());
+  const auto has = [&](uint32_t cpu) { return cpu < kMaxCpus && CPU_ISSET_S(cpu, sizeof mask, mask.data()); };
+  constexpr size_t kMostPerCpu = 5;
+  std::array<char, kMaxCpus * kMostPerCpu> text;
+  char* end = text.data();
+  for (uint32_t cpu = 0; cpu < kMaxCpus; ++cpu) {
+    const bool continues = cpu > 0 && has(cpu - 1);
+    if (!has(cpu) || (continues && has(cpu + 1))) continue;
+    if (end != text.data()) *end++ = continues ? '-' : ',';
+    end = std::to_chars(end, text.data() + text.size(), cpu).ptr;
+  }
+  const std::array<iovec, 3> parts{{{const_cast<char*>(before.data()), before.size()},
+                                    {text.data(), static_cast<size_t>(end - text.data())},
+                                    {const_cast<char*>(after.data()), after.size()}}};
+  std::ignore = writev(fd, parts.data(), parts.size());
+}
+
+bool set_memory_policy(const MemoryPolicy& policy) {
+  const CpuMask nodes = mask_of(policy.nodes);  // the kernel lays out both kinds of mask alike
+  const int mode = policy.mode == MemoryPolicy::Mode::kOnly        ? MPOL_BIND
+                   : policy.mode == MemoryPolicy::Mode::kPreferred ? MPOL_PREFERRED
+                                                                   : MPOL_INTERLEAVE;
+  return syscall(SYS_set_mempolicy, mode, nodes.data(), static_cast<unsigned long>(kMaxCpus)) == 0;
 }
 
 Environment own_environment() {

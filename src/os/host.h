@@ -18,6 +18,18 @@ std::string host_name();
 IdSet usable_cpus();
 // Allocates nothing, so a vfork child may call it.
 bool bind_to_cpus(const IdSet& cpus);
+// Writes `before`, this process's affinity mask as in "0-3,8", and `after`, in one piece. Allocates nothing.
+void write_own_cpus(int fd, std::string_view before, std::string_view after);
+
+struct MemoryPolicy {
+  enum class Mode : uint8_t { kOnly, kPreferred, kInterleaved };
+  Mode mode = Mode::kOnly;
+  IdSet nodes;
+};
+
+// For this thread, and what it runs. Allocates nothing.
+bool set_memory_policy(const MemoryPolicy& policy);
+
 Environment own_environment();
 Result<std::string> own_executable();
 mode_t own_umask();

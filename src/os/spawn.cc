@@ -36,6 +36,7 @@ struct ChildFailure {
 const char* set_up_child(const Command& command, pid_t parent, std::span<char> pid_digits) {
   std::to_chars(pid_digits.data(), pid_digits.data() + pid_digits.size(), getpid());
   if (!command.cpus.empty() && !bind_to_cpus(command.cpus)) return "bind it to its CPUs";
+  if (command.memory && !set_memory_policy(*command.memory)) return "bind its memory";
   if ((command.own_session ? setsid() : setpgid(0, 0)) < 0) return "make a process group";
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return "tie it to its parent";
   for (int fd = 0; fd < 3; ++fd) {
@@ -48,6 +49,8 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
     const rlimit value{limit.soft, limit.hard};
     if (setrlimit(limit.resource, &value) != 0) return "set its limits";
   }
+  if (!command.before_cpu_report.empty())
+    write_own_cpus(STDERR_FILENO, command.before_cpu_report, command.after_cpu_report);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);

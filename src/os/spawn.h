@@ -11,6 +11,7 @@
 #include "base/environment.h"
 #include "base/id_set.h"
 #include "base/text.h"
+#include "os/host.h"
 
 namespace rankrun::os {
 
@@ -32,6 +33,10 @@ struct Command {
   IdSet cpus;                // to be bound to; empty: ours
   std::string pid_variable;  // gets the child's own process id
   bool own_session = false;  // it always leads a process group
+  std::optional<MemoryPolicy> memory;
+  // Written to its stderr before it runs, around the CPUs that it then really has.
+  std::string before_cpu_report;
+  std::string after_cpu_report;
 };
 
 // The child starts with no signal blocked, and is killed if this thread ends.

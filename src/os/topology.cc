@@ -1,37 +1,15 @@
 #include "os/topology.h"
 
-#include <hwloc.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "os/files.h"
-#include "os/shared_library.h"
+#include "os/hwloc.h"
 
 namespace rankrun::os {
 namespace {
-
-struct Hwloc {
-  decltype(hwloc_topology_init)* init = nullptr;
-  decltype(hwloc_topology_set_io_types_filter)* set_io_filter = nullptr;
-  decltype(hwloc_topology_load)* load = nullptr;
-  decltype(hwloc_topology_export_xmlbuffer)* export_xml = nullptr;
-  decltype(hwloc_free_xmlbuffer)* free_xml = nullptr;
-};
-
-Result<Hwloc> load_hwloc() {
-  RANKRUN_ASSIGN(auto library,
-                 SharedLibrary::load({RANKRUN_HWLOC_LIBDIR "/libhwloc.so.15", "libhwloc.so.15"}));
-  Hwloc hwloc;
-  library.find("hwloc_topology_init", hwloc.init);
-  library.find("hwloc_topology_set_io_types_filter", hwloc.set_io_filter);
-  library.find("hwloc_topology_load", hwloc.load);
-  library.find("hwloc_topology_export_xmlbuffer", hwloc.export_xml);
-  library.find("hwloc_free_xmlbuffer", hwloc.free_xml);
-  RANKRUN_TRY(library.check());
-  return hwloc;
-}
 
 // MPI libraries choose among fabric cards and GPUs by their place in the topology. Finding devices takes
 // some 40 ms, so it is skipped where there is nothing to choose.

@@ -1,12 +1,86 @@
 // How ranks are to be bound on each host, and what each host reports back about it.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hardware.h"
 
 namespace rankrun::plan {
 
+enum class Level : uint8_t { kNone, kThread, kCore, kL3, kNuma, kSocket };
+inline constexpr auto kLevelNames =
+    std::to_array<std::string_view>({"none", "thread", "core", "l3", "numa", "socket"});
+
+enum class MemoryBinding : uint8_t { kNone, kLocal, kPreferred, kInterleave };
+inline constexpr auto kMemoryBindingNames =
+    std::to_array<std::string_view>({"none", "local", "preferred", "interleave"});
+
+// Cores by their position in a socket, or in the host.
+struct CorePick {
+  std::optional<uint32_t> socket;
+  IdSet cores;  // empty: all
+
+  void serialize(auto& archive) { archive(socket, cores); }
+};
+
+// CPUs that the user has named, in either way.
+struct CpuChoice {
+  IdSet cpus;
+  std::vector<CorePick> picks;
+
+  void serialize(auto& archive) { archive(cpus, picks); }
+};
+
 struct BindingRequest {
-  void serialize(auto& /*archive*/) {}
+  std::optional<Level> level;   // none given: unbound, but for GPUs and the scheduler's own word
+  uint32_t cpus_per_rank = 0;   // 0: not given
+  bool counts_threads = false;  // a CPU is a hardware thread and not a core; so too with Level::kThread
+  bool sets_thread_count = false;
+  // Ranks are dealt over the units of this level, `spread_run` at a time.
+  Level spread = Level::kNone;
+  uint32_t spread_run = 1;
+  uint32_t assumed_units = 0;  // of `spread`, if the number of ranks was derived from the launch host's
+  IdSet only_cores;            // by position; empty: all
+  std::vector<CpuChoice> listed;  // for each rank of a host, from the start again when it runs out
+  bool listed_by_rank = false;    // for each rank of the job instead
+  bool may_share = false;
+  MemoryBinding memory = MemoryBinding::kNone;
+
+  uint32_t gpus_per_rank = 0;
+  bool gpu_peers = false;
+
+  bool report = false;
+  bool describe = false;  // fill in the findings, for --dry-run
+  bool torch_variables = false;
+  std::string master_address;
+
+  bool binds_cpus() const {
+    return level.value_or(Level::kNone) != Level::kNone || !listed.empty() || !only_cores.empty() ||
+           (!level && gpus_per_rank > 0);
+  }
+  bool needs_hardware() const {
+    return binds_cpus() || gpus_per_rank > 0 || memory != MemoryBinding::kNone || assumed_units > 0;
+  }
+
+  void serialize(auto& archive) {
+    archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
+            only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers, report, describe,
+            torch_variables, master_address);
+  }
+};
+
+// What one rank is given.
+struct Seat {
+  IdSet cpus;  // empty: unbound
+  IdSet memory_nodes;
+  std::vector<std::string> gpus;  // as the vendor's device list names them
+
+  void serialize(auto& archive) { archive(cpus, memory_nodes, gpus); }
 };
 
 // What rank 0's host decides for every host.
@@ -18,8 +92,12 @@ struct BindingAgreement {
 
 struct BindingFindings {
   BindingAgreement agreement;
+  // Only if the request says `describe`:
+  Hardware hardware;
+  IdSet granted;
+  std::vector<Seat> seats;  // for each rank of the host
 
-  void serialize(auto& archive) { archive(agreement); }
+  void serialize(auto& archive) { archive(agreement, hardware, granted, seats); }
 };
 
 }  // namespace rankrun::plan

@@ -132,8 +132,9 @@ Result<> HostTable::add(Host host) {
   if (!host.user.empty() && !is_user_name(host.user)) {
     return fail(format("{} is not a user name", in_quotes(host.user)));
   }
-  if (++mentions_ > kMaxHosts) return fail(format("more than {} hosts are listed", kMaxHosts));
+  if (mentions_.size() == kMaxHosts) return fail(format("more than {} hosts are listed", kMaxHosts));
   const auto [position, is_new] = positions_.try_emplace(host.name, hosts_.size());
+  mentions_.emplace_back(position->second, host.slots);
   if (is_new) {
     hosts_.push_back(std::move(host));
     return {};
@@ -170,14 +171,21 @@ Result<> HostTable::add_list(std::string_view list) {
 Result<> HostTable::add_file(std::string_view contents, std::string_view file_name) {
   const auto lines = text_lines(contents);
   if (!lines) return fail(located(file_name, lines.error()));
-  const size_t mentions_before = mentions_;
+  const size_t mentions_before = mentions_.size();
   for (size_t i = 0; i < lines->size(); ++i) {
     if (auto added = add_list((*lines)[i]); !added) {
       return fail(located(format("{}:{}", file_name, i + 1), added.error()));
     }
   }
-  if (mentions_ == mentions_before) return fail(format("{}: no host is listed", file_name));
+  if (mentions_.size() == mentions_before) return fail(format("{}: no host is listed", file_name));
   return {};
+}
+
+std::vector<HostTurn> HostTable::turns() const {
+  std::vector<HostTurn> turns;
+  turns.reserve(mentions_.size());
+  for (const auto& [position, slots] : mentions_) turns.push_back({hosts_[position].name, slots});
+  return turns;
 }
 
 const Host* HostTable::find(const std::string& name) const {

@@ -23,6 +23,14 @@ struct Host {
   bool operator==(const Host&) const = default;
 };
 
+// So many consecutive ranks on one host.
+struct HostTurn {
+  std::string name;
+  uint32_t ranks = 1;
+
+  bool operator==(const HostTurn&) const = default;
+};
+
 // "n[1-4]".
 std::string fold_names(const std::vector<Host>& hosts);
 
@@ -36,12 +44,14 @@ class HostTable {
   Result<> add_file(std::string_view contents, std::string_view file_name);
 
   const std::vector<Host>& hosts() const { return hosts_; }
+  // One for each mention, in order.
+  std::vector<HostTurn> turns() const;
   const Host* find(const std::string& name) const;
 
  private:
   std::vector<Host> hosts_;
   std::unordered_map<std::string, size_t> positions_;
-  size_t mentions_ = 0;
+  std::vector<std::pair<size_t, uint32_t>> mentions_;  // a host's position, and the slots given there
 };
 
 }  // namespace rankrun::plan

@@ -69,10 +69,20 @@ std::vector<IdSet> Layout::ranks_by_node() const {
 }
 
 std::string Layout::process_mapping() const {
+  // Readers start the list again when it runs out, so a layout that only repeats one round needs no more.
+  const auto continues_first = [&](const Block& block) {
+    const Block& first = blocks_.front();
+    const Rank offset = block.first_rank % first.round_size();
+    const bool is_last_run = &block == &blocks_.back() && block.host_count == 1 && block.rounds == 1;
+    return offset % first.per_host == 0 && block.first_host == first.first_host + offset / first.per_host &&
+           (block.per_host == first.per_host || (is_last_run && block.per_host < first.per_host)) &&
+           (block.rounds == 1 ? offset + block.round_size() <= first.round_size()
+                              : offset == 0 && block.host_count == first.host_count);
+  };
+  const bool is_periodic = std::ranges::all_of(blocks_, continues_first);
   std::string mapping = "(vector";
   for (const Block& block : blocks_) {
-    // Readers start the list again when it runs out, so a lone block needs no repeats.
-    const uint32_t repeats = blocks_.size() == 1 ? 1 : block.rounds;
+    const uint32_t repeats = !is_periodic ? block.rounds : block.first_rank == 0 ? 1 : 0;
     for (uint32_t round = 0; round < repeats; ++round) {
       mapping += format(",({},{},{})", hosts_.position(block.first_host), block.host_count, block.per_host);
     }

@@ -10,12 +10,18 @@ Result<std::string> expand_pattern(std::string_view pattern, const PatternValues
   std::string_view rest = pattern;
   for (size_t mark = 0; (mark = rest.find('%')) != std::string_view::npos;) {
     expanded += rest.substr(0, mark);
-    const size_t letter = std::min(rest.find_first_not_of("0123456789", mark + 1), rest.size());
-    const auto width =
-        letter == mark + 1 ? 1 : parse_integer<size_t>(rest.substr(mark + 1, letter - mark - 1));
+    const bool with_spaces = rest.substr(mark + 1).starts_with('_');
+    const size_t digits = mark + (with_spaces ? 2 : 1);
+    const size_t letter = std::min(rest.find_first_not_of("0123456789", digits), rest.size());
+    const auto width = letter == digits ? 1 : parse_integer<size_t>(rest.substr(digits, letter - digits));
     const char field = letter < rest.size() && width && *width <= kWidestNumber ? rest[letter] : '\0';
     if (field == 'r' || field == 'n') {
-      expanded += format("{:0{}}", field == 'r' ? values.rank : values.node, *width);
+      const std::string number = std::to_string(field == 'r' ? values.rank : values.node);
+      expanded.append(*width - std::min(*width, number.size()), with_spaces ? ' ' : '0') += number;
+    } else if (field == 'H') {
+      expanded += values.host.substr(0, values.host.find('.'));
+    } else if (field == 's') {
+      expanded += values.is_error_stream ? "stderr" : "stdout";
     } else if (field == 'h' || field == 'j') {
       expanded += field == 'h' ? values.host : values.job;
     } else if (field == '%') {
@@ -28,6 +34,12 @@ Result<std::string> expand_pattern(std::string_view pattern, const PatternValues
     rest.remove_prefix(letter + 1);
   }
   return expanded.append(rest);
+}
+
+std::string literal_pattern(std::string_view text) {
+  std::string pattern;
+  for (const char c : text) pattern.append(c == '%' ? 2 : 1, c);
+  return pattern;
 }
 
 }  // namespace rankrun::plan

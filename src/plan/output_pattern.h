@@ -1,5 +1,6 @@
-// File names for --output and --error: %r rank, %h host, %n node number, %j job, %% a percent sign.
-// A width pads a number with zeros, as in %3r.
+// File names for --output and --error: %r rank, %h host, %n node number, %j job, %% a percent sign,
+// %H host without its domain, %s "stdout" or "stderr". A width pads a number with zeros, as in %3r, or with
+// spaces, as in %_3r. Labels are patterns too.
 #pragma once
 
 #include <string>
@@ -19,5 +20,7 @@ struct PatternValues {
 };
 
 Result<std::string> expand_pattern(std::string_view pattern, const PatternValues& values);
+// The pattern that expands to `text`.
+std::string literal_pattern(std::string_view text);
 
 }  // namespace rankrun::plan

@@ -1,4 +1,4 @@
-// How many ranks go to each host.
+// Which ranks go to which host.
 #pragma once
 
 #include <optional>
@@ -10,10 +10,33 @@
 
 namespace rankrun::plan {
 
+struct Mapping {
+  enum class Kind : uint8_t {
+    kBlock,          // fills each host's slots; ranks beyond all slots are spread in proportion to them
+    kBlockThenEven,  // the same, but those are spread evenly
+    kCyclic,         // deals `run` at a time to each host that has slots left, and then to all
+    kEven,           // as many on each host as kCyclic, but consecutive ones
+    kRounds,         // goes through `turns`, or else the hosts' slots, again and again
+  };
+  Kind kind = Kind::kBlock;
+  uint32_t run = 1;
+  std::vector<HostTurn> turns;
+
+  // These choose among the hosts. A name may also be "+n3", for the fourth host.
+  uint32_t skipped = 0;
+  std::vector<std::string> excluded;
+  std::vector<std::string> required;
+  std::optional<uint32_t> host_count;  // the required ones, and then the first others
+  bool is_host_count_exact = false;    // otherwise there may be fewer
+};
+
 struct RankRequest {
   std::optional<uint32_t> total;     // -n
   std::optional<uint32_t> per_host;  // --ppn
-  std::vector<std::string> order;    // a host for each rank; used if it is long enough
+  std::vector<std::string> order;    // a host for each rank; used if it is long enough and slots are filled
+  Mapping mapping;
+  std::optional<uint32_t> default_slots;  // for hosts that are listed without a count
+  std::string own_name;                   // what "localhost" and this host's addresses have become
 };
 
 struct Placement {
@@ -21,8 +44,6 @@ struct Placement {
   Layout layout;
 };
 
-// Fills the hosts' slots in order, with consecutive ranks on each. Ranks beyond the slots are spread in
-// proportion to them.
 Result<Placement> place(std::vector<Host> hosts, const RankRequest& request);
 
 }  // namespace rankrun::plan

@@ -1,0 +1,37 @@
+// A host's processors, memory and GPUs as a value. CPUs have the numbers that the kernel gives them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/id_set.h"
+
+namespace rankrun {
+
+enum class GpuVendor : uint8_t { kNvidia, kAmd, kIntel };
+
+struct Gpu {
+  GpuVendor vendor = GpuVendor::kNvidia;
+  IdSet cpus;        // those nearest to it; empty if that is unknown
+  std::string uuid;  // where the driver tells
+
+  void serialize(auto& archive) { archive(vendor, cpus, uuid); }
+};
+
+// Each list is in the order of the topology, so that neighbours follow each other, and has no CPU twice.
+struct Hardware {
+  std::vector<IdSet> cores;
+  std::vector<IdSet> l3_caches;
+  std::vector<IdSet> numa_nodes;
+  std::vector<uint32_t> numa_numbers;  // the kernel's, for each of numa_nodes
+  std::vector<IdSet> sockets;
+  std::vector<Gpu> gpus;   // in the order of the PCI bus
+  bool is_foreign = false;  // read from a description of some other machine
+
+  void serialize(auto& archive) {
+    archive(cores, l3_caches, numa_nodes, numa_numbers, sockets, gpus, is_foreign);
+  }
+};
+
+}  // namespace rankrun

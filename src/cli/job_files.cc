@@ -1,0 +1,93 @@
+#include "cli/job_files.h"
+
+#include <map>
+
+#include "cli/values.h"
+
+namespace rankrun::cli {
+namespace {
+
+constexpr std::string_view kRankLineForm = "Write: rank N=HOST slot=CORES, or slot=SOCKET:CORES.";
+
+// "1-2", "0:*", "0:0-1,3" or "0:1,1:0-2"; ';' also starts afresh.
+std::optional<plan::CpuChoice> parse_slot_list(std::string_view list) {
+  plan::CpuChoice choice;
+  for (const std::string_view group : split(list, ';')) {
+    std::optional<uint32_t> socket;
+    for (std::string_view item : split(group, ',')) {
+      if (const size_t colon = item.find(':'); colon != std::string_view::npos) {
+        socket = parse_integer<uint32_t>(item.substr(0, colon));
+        if (!socket) return std::nullopt;
+        item.remove_prefix(colon + 1);
+      }
+      const auto cores = item == "*" ? IdSet() : id_list_value(item);
+      if (!cores) return std::nullopt;
+      choice.picks.push_back({socket, *cores});
+    }
+  }
+  return choice;
+}
+
+struct RankLine {
+  std::string host;
+  plan::CpuChoice cpus;
+};
+
+Result<> add_rank_line(std::map<Rank, RankLine>& lines, std::string_view line) {
+  std::string spaced;
+  for (const char c : line.substr(0, line.find('#'))) spaced += c == '=' ? ' ' : c;
+  const auto fields = words(spaced);
+  const bool has_slots = fields.size() == 5 && (fields[3] == "slot" || fields[3] == "slots");
+  const auto rank = has_slots && fields[0] == "rank" ? parse_integer<Rank>(fields[1]) : std::nullopt;
+  auto cpus = rank ? parse_slot_list(fields[4]) : std::nullopt;
+  if (!cpus) return fail(format("{} cannot be read", in_quotes(line)), std::string(kRankLineForm));
+  if (!lines.try_emplace(*rank, RankLine{std::string(fields[2]), std::move(*cpus)}).second)
+    return fail(format("rank {} is listed twice", *rank));
+  return {};
+}
+
+}  // namespace
+
+Result<> for_each_line(const Parsing& parsing, std::string_view path,
+                       const std::function<Result<>(std::string_view line)>& use) {
+  if (!parsing.read_file) return fail(format("{} cannot be read by this command", in_quotes(path)));
+  RANKRUN_ASSIGN(const std::string contents, parsing.read_file(std::string(path), kMaxJobFileSize));
+  const auto lines = text_lines(contents);
+  if (!lines) return fail(located(printable(path), lines.error()));
+  bool is_empty = true;
+  std::string joined;
+  for (size_t i = 0; i < lines->size(); ++i) {
+    const std::string_view line = trim((*lines)[i]);
+    if (!line.starts_with('#')) joined += line;
+    if (joined.ends_with('\\')) {
+      joined.back() = ' ';
+      if (i + 1 < lines->size()) continue;
+    }
+    if (trim(joined).empty()) continue;
+    is_empty = false;
+    if (const auto used = use(trim(joined)); !used)
+      return fail(located(format("{}:{}", printable(path), i + 1), used.error()));
+    joined.clear();
+  }
+  if (is_empty) return fail(format("{}: the file lists nothing", printable(path)));
+  return {};
+}
+
+Result<> read_rank_file(Parsing& parsing, std::string_view path) {
+  std::map<Rank, RankLine> lines;
+  RANKRUN_TRY(for_each_line(parsing, path, [&](std::string_view line) { return add_rank_line(lines, line); }));
+  Request& request = parsing.request;
+  request.mapping.turns.clear();
+  request.binding.listed.clear();
+  for (auto& [rank, line] : lines) {
+    if (rank != request.mapping.turns.size())
+      return fail(format("{}: rank {} is missing", printable(path), request.mapping.turns.size()));
+    request.mapping.turns.push_back({std::move(line.host)});
+    request.binding.listed.push_back(std::move(line.cpus));
+  }
+  request.binding.listed_by_rank = true;
+  parsing.lists_each_rank = true;
+  return {};
+}
+
+}  // namespace rankrun::cli

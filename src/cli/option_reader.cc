@@ -1,0 +1,127 @@
+#include "cli/option_reader.h"
+
+#include <algorithm>
+
+namespace rankrun::cli {
+namespace {
+
+std::string_view without_dashes(std::string_view name) {
+  return name.substr(std::min(name.find_first_not_of('-'), name.size()));
+}
+
+// Calls `visit` with each spelling and its option, until it returns true; and returns that option.
+const Option* search_options(const Dialect& dialect, const auto& visit) {
+  const auto search = [&](std::span<const Option> options, bool only_long) -> const Option* {
+    for (const Option& option : options) {
+      for (std::string_view rest = option.names; !rest.empty();) {
+        const std::string_view spelling = rest.substr(0, rest.find(' '));
+        if ((!only_long || spelling.starts_with("--")) && visit(spelling, option)) return &option;
+        rest.remove_prefix(std::min(spelling.size() + 1, rest.size()));
+      }
+    }
+    return nullptr;
+  };
+  const Option* found = search(dialect.options, false);
+  for (const OptionGroup& group : native_options()) {
+    if (found == nullptr) found = search(group.options, !dialect.options.empty());
+  }
+  return found;
+}
+
+const Option* find_option(const Dialect& dialect, std::string_view name) {
+  const bool any_dashes = dialect.syntax == Syntax::kAnyDashes || dialect.syntax == Syntax::kAnyCase;
+  const std::string wanted = dialect.syntax == Syntax::kAnyCase ? lowercase(name) : std::string(name);
+  const Option* exact = search_options(dialect, [&](std::string_view spelling, const Option&) {
+    return any_dashes ? without_dashes(spelling) == without_dashes(wanted) : spelling == wanted;
+  });
+  if (exact != nullptr || dialect.syntax != Syntax::kGetopt || !name.starts_with("--")) return exact;
+  const Option* only = nullptr;
+  size_t count = 0;
+  for (const Option& option : dialect.options) {
+    for (const std::string_view spelling : words(option.names)) {
+      if (!spelling.starts_with(name)) continue;
+      only = &option;
+      ++count;
+    }
+  }
+  return count == 1 ? only : nullptr;
+}
+
+std::string see_help(const Dialect& dialect) { return format("See {} --help.", dialect.name); }
+
+tl::unexpected<Error> unknown_option(const Dialect& dialect, std::string_view name) {
+  std::vector<std::string_view> spellings;
+  std::vector<std::string_view> bare_names;
+  search_options(dialect, [&](std::string_view spelling, const Option&) {
+    spellings.push_back(spelling);
+    bare_names.push_back(without_dashes(spelling));
+    return false;
+  });
+  std::string advice = see_help(dialect);
+  if (const auto guess = nearest(lowercase(without_dashes(name)), bare_names)) {
+    advice = format("Did you mean {}? {}", spellings[std::ranges::find(bare_names, *guess) - bare_names.begin()],
+                    advice);
+  }
+  return fail("unknown option " + in_quotes(name), advice);
+}
+
+bool needs_value(const Option& option) { return !option.value.empty() && !option.value.starts_with('['); }
+
+Result<> apply_found(Parsing& parsing, const Dialect& dialect, const Option* option, std::string_view name,
+                     std::optional<std::string_view> value) {
+  if (option == nullptr) return unknown_option(dialect, name);
+  if (option->value.empty() && value) return fail(format("{} takes no value", name), see_help(dialect));
+  if (needs_value(*option) && !value) return fail(format("{} needs a value: {} {}", name, name, option->value));
+  auto applied = option->apply(parsing, value.value_or(""));
+  if (!applied) return fail(format("{} {}", name, applied.error().message), applied.error().advice);
+  return {};
+}
+
+std::optional<std::string_view> take_word(std::span<const std::string> words, size_t& next) {
+  return next < words.size() ? std::optional<std::string_view>(words[next++]) : std::nullopt;
+}
+
+// "-lN2" is -l and -N 2.
+Result<> read_letters(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
+                      size_t& next) {
+  for (std::string_view rest = std::string_view(words[next++]).substr(1); !rest.empty();) {
+    const std::string name{'-', rest.front()};
+    rest.remove_prefix(1);
+    const Option* option = find_option(dialect, name);
+    std::optional<std::string_view> value;
+    if (option != nullptr && !option->value.empty() && !rest.empty()) value = std::exchange(rest, "");
+    if (option != nullptr && needs_value(*option) && !value) value = take_word(words, next);
+    RANKRUN_TRY(apply_found(parsing, dialect, option, name, value));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words, size_t& next) {
+  const std::string_view word = words[next];
+  if (dialect.syntax == Syntax::kGetopt && !word.starts_with("--") && word.size() > 1)
+    return read_letters(parsing, dialect, words, next);
+  ++next;
+  std::string_view name = word.substr(0, word.find('='));
+  std::optional<std::string_view> value;
+  if (name.size() < word.size()) value = word.substr(name.size() + 1);
+  if (word.starts_with("-n") && parse_integer<uint64_t>(word.substr(2))) {
+    name = "-n";
+    value = word.substr(2);
+  }
+  const Option* option = find_option(dialect, name);
+  if (option != nullptr && needs_value(*option) && !value) value = take_word(words, next);
+  if (option != nullptr && value && option->value.find(' ') != std::string_view::npos) {
+    parsing.key = value->substr(0, value->find('='));
+    value = parsing.key.size() < value->size() ? value->substr(parsing.key.size() + 1) : take_word(words, next);
+  }
+  return apply_found(parsing, dialect, option, name, value);
+}
+
+Result<> apply_named_option(Parsing& parsing, const Dialect& dialect, std::string_view name,
+                            std::optional<std::string_view> value) {
+  return apply_found(parsing, dialect, find_option(dialect, name), name, value);
+}
+
+}  // namespace rankrun::cli

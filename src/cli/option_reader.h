@@ -1,0 +1,14 @@
+// Splits the words of a command line into options and their values, by a dialect's syntax.
+#pragma once
+
+#include "cli/dialect.h"
+
+namespace rankrun::cli {
+
+// Applies the options that the word at `next` holds, and moves past it and their values.
+Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words, size_t& next);
+
+Result<> apply_named_option(Parsing& parsing, const Dialect& dialect, std::string_view name,
+                            std::optional<std::string_view> value);
+
+}  // namespace rankrun::cli

@@ -1,0 +1,78 @@
+#include "cli/program_rules.h"
+
+#include "base/shell_words.h"
+#include "cli/values.h"
+
+namespace rankrun::cli {
+namespace {
+
+// Doubles every '%' that is to stay one, while the quotes that say so are still there.
+std::string with_literal_percents_doubled(std::string_view command) {
+  std::string marked;
+  bool is_quoted = false;
+  for (size_t i = 0; i < command.size(); ++i) {
+    is_quoted ^= command[i] == '\'';
+    const std::string_view field = command.substr(i, 2);
+    if (command[i] == '%' && (is_quoted || (field != "%t" && field != "%o"))) marked += '%';
+    marked += command[i];
+  }
+  return marked;
+}
+
+std::string with_fields_filled(std::string_view word, Rank rank, uint32_t offset) {
+  std::string filled;
+  for (size_t i = 0; i < word.size(); ++i) {
+    if (word[i] != '%' || ++i == word.size() || word[i] == '%') {
+      filled += word[std::min(i, word.size() - 1)];
+    } else {
+      filled += std::to_string(word[i] == 't' ? rank : offset);
+    }
+  }
+  return filled;
+}
+
+}  // namespace
+
+Result<ProgramRule> parse_program_rule(std::string_view line) {
+  RANKRUN_ASSIGN(std::vector<std::string> fields, split_command(with_literal_percents_doubled(line)));
+  const auto ranks = fields.empty() || fields[0] == "*" ? IdSet() : id_list_value(fields[0]);
+  if (!ranks || fields.size() < 2)
+    return fail(format("{} cannot be read", in_quotes(line)), "Write ranks, as in 0,2-5 or *, and then a program.");
+  fields.erase(fields.begin());
+  return ProgramRule{*ranks, std::move(fields)};
+}
+
+Result<std::vector<ProgramRequest>> apply_program_rules(const std::vector<ProgramRule>& rules,
+                                                        const ProgramRequest& base, uint32_t rank_count) {
+  std::vector<const ProgramRule*> rule_of(rank_count);
+  for (const ProgramRule& rule : rules) {
+    if (!rule.ranks.empty() && rule.ranks.ranges().back().end > rank_count) {
+      return fail(format("--multi-prog names rank {}, and the job has {}", rule.ranks.ranges().back().end - 1,
+                         counted(rank_count, "rank")));
+    }
+    for (const Rank rank : (rule.ranks.empty() ? IdSet::between(0, rank_count) : rule.ranks).ids()) {
+      if (rule_of[rank] != nullptr && !rule.ranks.empty())
+        return fail(format("--multi-prog names rank {} twice", rank));
+      if (rule_of[rank] == nullptr) rule_of[rank] = &rule;
+    }
+  }
+  std::vector<ProgramRequest> programs;
+  for (Rank rank = 0; rank < rank_count; ++rank) {
+    const ProgramRule* rule = rule_of[rank];
+    if (rule == nullptr) return fail(format("--multi-prog has no program for rank {}", rank));
+    std::vector<std::string> arguments;
+    arguments.reserve(rule->arguments.size() + base.arguments.size());
+    for (const std::string& word : rule->arguments)
+      arguments.push_back(with_fields_filled(word, rank, rule->ranks.empty() ? rank : rule->ranks.position(rank)));
+    arguments.insert(arguments.end(), base.arguments.begin(), base.arguments.end());
+    if (programs.empty() || programs.back().arguments != arguments) {
+      programs.push_back(base);
+      programs.back().arguments = std::move(arguments);
+      programs.back().rank_count = 0;
+    }
+    ++*programs.back().rank_count;
+  }
+  return programs;
+}
+
+}  // namespace rankrun::cli

@@ -1,0 +1,20 @@
+// Gives each rank of a host its CPUs, memory nodes and GPUs (docs/placement.md).
+#pragma once
+
+#include <vector>
+
+#include "base/error.h"
+#include "plan/binding_request.h"
+#include "plan/gpus.h"
+
+namespace rankrun::plan {
+
+// The parts of `granted` that lie in each unit of a level, without the empty ones. A level that the hardware
+// lacks is stood in for by the sockets.
+std::vector<IdSet> units_within(const Hardware& hardware, Level level, const IdSet& granted);
+
+// A seat for each of `ranks`, in order. No seat has a CPU outside `granted`.
+Result<std::vector<Seat>> assign_seats(const BindingRequest& request, const Hardware& hardware,
+                                       const IdSet& granted, const GpuList& gpus, const IdSet& ranks);
+
+}  // namespace rankrun::plan

@@ -1,0 +1,33 @@
+// Which GPUs a job may use on a host, how they are shared out, and how each vendor's runtime is told.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "plan/job_spec.h"
+
+namespace rankrun::plan {
+
+struct GpuList {
+  struct Device {
+    std::string name;  // in the vendor's device list: a number or a UUID
+    IdSet cpus;
+  };
+
+  GpuVendor vendor = GpuVendor::kNvidia;
+  std::vector<Device> devices;
+  std::string source;  // the variable that they were inherited from; empty if they were found
+};
+
+// Those of one vendor, within the device list that `environment` has, if it has one.
+GpuList usable_gpus(const Hardware& hardware, const Environment& environment);
+
+// The devices of each rank. They point into `gpus`.
+Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const BindingRequest& request,
+                                                                    const GpuList& gpus, const IdSet& granted,
+                                                                    size_t rank_count);
+
+std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const Seat& seat, bool peers_visible);
+
+}  // namespace rankrun::plan
