@@ -95,7 +95,8 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
     edits.push_back({"OMP_NUM_THREADS", std::to_string(request.cpus_per_rank)});
   if (request.torch_variables) add_torch_variables(edits, *spec_, place, agreement_.master_port);
   // Intel MPI would otherwise pin each rank again, by a plan of its own.
-  if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN")) edits.push_back({"I_MPI_PIN", "0"});
+  if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN"))
+    edits.push_back({"I_MPI_PIN", "0"});
   if (!edits.empty()) {
     for (const plan::VariableEdit& own : spec_->programs[spec_->program_of(place.rank)].edits)
       std::erase_if(edits, [&](const plan::VariableEdit& edit) { return edit.name == own.name; });
@@ -116,9 +117,9 @@ void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const
   command.before_cpu_report = format("rankrun: rank {} on {}: {} CPUs ", place.rank, host_name_,
                                      seat.cpus.empty() ? "not bound, may use" : "bound to");
   if (command.memory) {
-    command.after_cpu_report += format("; memory {} on nodes {}",
-                                       plan::kMemoryBindingNames[static_cast<size_t>(request.memory)],
-                                       seat.memory_nodes.text());
+    command.after_cpu_report +=
+        format("; memory {} on nodes {}", plan::kMemoryBindingNames[static_cast<size_t>(request.memory)],
+               seat.memory_nodes.text());
   }
   if (!seat.gpus.empty()) command.after_cpu_report += "; GPUs " + join(seat.gpus, ",");
   command.after_cpu_report += '\n';

@@ -26,7 +26,7 @@ struct Hardware {
   std::vector<IdSet> numa_nodes;
   std::vector<uint32_t> numa_numbers;  // the kernel's, for each of numa_nodes
   std::vector<IdSet> sockets;
-  std::vector<Gpu> gpus;   // in the order of the PCI bus
+  std::vector<Gpu> gpus;    // in the order of the PCI bus
   bool is_foreign = false;  // read from a description of some other machine
 
   void serialize(auto& archive) {

@@ -39,7 +39,9 @@ Result<> set_gpus_per_rank(Parsing& parsing, Text value) {
   return store(parsing.request.binding.gpus_per_rank, count_value(value));
 }
 
-Result<> add_hosts(Parsing& parsing, Text value) { return add_host_source(parsing.request.hosts, value, false); }
+Result<> add_hosts(Parsing& parsing, Text value) {
+  return add_host_source(parsing.request.hosts, value, false);
+}
 
 Result<> add_program_hosts(Parsing& parsing, Text value) {
   return add_host_source(parsing.program.hosts, value, false);

@@ -35,6 +35,7 @@ Result<> set_variable(ProgramRequest& program, const Environment& caller, std::s
 void prepend_to_path(ProgramRequest& program, const Environment& caller, std::string_view name,
                      std::string_view directory);
 // Applies the value of one of the caller's variables as an option's, if it is set and not empty.
-Result<> apply_variable(Parsing& parsing, std::string_view name, Result<> (*apply)(Parsing&, std::string_view));
+Result<> apply_variable(Parsing& parsing, std::string_view name,
+                        Result<> (*apply)(Parsing&, std::string_view));
 
 }  // namespace rankrun::cli::action

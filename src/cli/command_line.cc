@@ -88,7 +88,8 @@ Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const
 Result<> read_program_file(Parsing& parsing, const Dialect& dialect) {
   Request& request = parsing.request;
   if (!request.programs.empty())
-    return fail(format("{} gives the programs, so the command line cannot name one", parsing.program_file_option));
+    return fail(
+        format("{} gives the programs, so the command line cannot name one", parsing.program_file_option));
   merge_program(request.every_program, parsing.program);
   request.hosts.insert(request.hosts.end(), parsing.program.hosts.begin(), parsing.program.hosts.end());
   const std::string path = std::exchange(parsing.program_file, {});
@@ -111,7 +112,8 @@ Result<> check_programs(const Parsing& parsing) {
     request.hosts = std::exchange(programs.front().hosts, {});
   if (request.hosts.empty() && !std::ranges::all_of(programs, lacks_hosts) &&
       std::ranges::any_of(programs, lacks_hosts)) {
-    return fail("only some of the programs name their hosts", "Name hosts for each, or once for the whole job.");
+    return fail("only some of the programs name their hosts",
+                "Name hosts for each, or once for the whole job.");
   }
   uint64_t total = 0;
   for (const ProgramRequest& program : programs) {
@@ -121,7 +123,8 @@ Result<> check_programs(const Parsing& parsing) {
                 "To pass a colon to a program, write '\\:' in quotes.");
   }
   if (parsing.lists_each_rank && total > request.mapping.turns.size())
-    return fail(format("{} were asked for, and {} are listed", counted(total, "rank"), request.mapping.turns.size()));
+    return fail(
+        format("{} were asked for, and {} are listed", counted(total, "rank"), request.mapping.turns.size()));
   if (request.json && !request.dry_run) return fail("--json needs --dry-run");
   if (request.binding.gpu_peers && request.binding.gpus_per_rank == 0)
     return fail("--gpu-peers needs --gpus-per-rank");
@@ -142,9 +145,10 @@ std::string option_lines(std::span<const Option> options, size_t width) {
 std::string help_text(const Dialect& dialect) {
   std::string text;
   if (&dialect != &kOwnDialect) {
-    text = format("Usage: {0} [OPTION...] PROGRAM [ARGUMENT...]\nThis is rankrun, with the options of {0}.\n\n{1}\n"
-                  "The long options of rankrun --help work too, where they do not clash with these.\n",
-                  dialect.name, option_lines(dialect.options, 42));
+    text = format(
+        "Usage: {0} [OPTION...] PROGRAM [ARGUMENT...]\nThis is rankrun, with the options of {0}.\n\n{1}\n"
+        "The long options of rankrun --help work too, where they do not clash with these.\n",
+        dialect.name, option_lines(dialect.options, 42));
   } else {
     text =
         "Usage: rankrun [OPTION...] PROGRAM [ARGUMENT...] [: -n N [OPTION...] PROGRAM...]\n"

@@ -8,9 +8,11 @@
 namespace rankrun::cli {
 
 // `invoked_as` is argv[0], and `arguments` follow it. Options end at the program's name, or at "--".
-// `defaults` is the request before any option is applied. `read_file` fetches app files, rank files and the like.
+// `defaults` is the request before any option is applied. `read_file` fetches app files, rank files and the
+// like.
 Result<Request> parse_command_line(std::string_view invoked_as, const std::vector<std::string>& arguments,
-                                   const Environment& caller, Request defaults = {}, FileReader read_file = {});
+                                   const Environment& caller, Request defaults = {},
+                                   FileReader read_file = {});
 
 // Applies one of rankrun's own options, such as "--grace", as if it came last on the command line.
 Result<> apply_option(Request& request, const Environment& caller, std::string_view name,

@@ -6,7 +6,7 @@
 namespace rankrun::cli {
 
 enum class Syntax : uint8_t {
-  kExact,     // rankrun's own
+  kExact,      // rankrun's own
   kAnyDashes,  // Open MPI: one dash or two
   kAnyCase,    // Hydra: the same, in either case
   kGetopt,     // srun: letters that can be run together, and long names that can be cut short

@@ -55,7 +55,7 @@ Result<> bind_to(Parsing& parsing, Text text) {
   return binding.level > Level::kCore ? unsupported(text) : action::set_cpus_per_rank(parsing, rest);
 }
 
-Result<> bind_memory(Parsing& parsing, Text text) {
+Result<> bind_memory(Parsing& /*parsing*/, Text text) {
   return text == "firsttouch" ? Result<>() : unsupported(text);  // which is what Linux does anyway
 }
 
@@ -77,12 +77,10 @@ Result<std::string> translated_pattern(Text text) {
 
 Result<> set_launcher(Parsing& parsing, Text name) {
   if (name == "rsh") return action::set_ssh(parsing, name);
-  if (name == "fork" || name == "ssh" || name == "slurm" || name == "lsf" || name == "sge" || name == "pbs") {
-    // A scheduler's own starter is chosen anyway inside its job, and Hydra too forks on this host.
-    if (name == "ssh") parsing.request.starter = name;
-    return {};
-  }
-  return unsupported(name);
+  if (name == "fork" || name == "ssh")
+    return store(parsing.request.starter, text_value(name == "ssh" ? name : "local"));
+  // A scheduler's own starter is chosen anyway inside its job.
+  return name == "slurm" || name == "lsf" || name == "sge" || name == "pbs" ? Result<>() : unsupported(name);
 }
 
 Result<> use_config_file(Parsing& parsing, Text path) {
@@ -114,7 +112,8 @@ Result<> use_rank_map(Parsing& parsing, Text text) {
 constexpr auto kOptions = std::to_array<Option>({
     {"-n -np", "N", "ranks (default: one per slot)", action::set_rank_count_or_default},
     {"-ppn -perhost -grr", "K", "ranks per host, in each round over the hosts", action::set_ranks_per_host},
-    {"-rr", "", "one rank per host in each round", [](Parsing& p, Text) { return action::set_ranks_per_host(p, "1"); }},
+    {"-rr", "", "one rank per host in each round",
+     [](Parsing& p, Text) { return action::set_ranks_per_host(p, "1"); }},
     {"-hosts -hostlist", "LIST", "hosts, as in n1:2,n2", action::add_hosts},
     {"-host", "LIST", "hosts for this program", action::add_program_hosts},
     {"-f -hostfile -machinefile -machine", "FILE", "hosts from a file", action::add_host_file},
@@ -152,7 +151,8 @@ constexpr auto kOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return store(p.request.output_pattern, translated_pattern(v)); }},
     {"-errfile-pattern -errfile", "PATTERN", "stderr to files",
      [](Parsing& p, Text v) { return store(p.request.error_pattern, translated_pattern(v)); }},
-    {"-s", "RANK|all|none", "who reads stdin", [](Parsing& p, Text v) { return store(p.request.input, input_value(v)); }},
+    {"-s", "RANK|all|none", "who reads stdin",
+     [](Parsing& p, Text v) { return store(p.request.input, input_value(v)); }},
     {"-disable-auto-cleanup", "", "let the others run on when a rank fails", action::keep_going},
     {"-launcher -bootstrap", "NAME", "ssh, rsh, fork or the job's scheduler", set_launcher},
     {"-launcher-exec -bootstrap-exec", "COMMAND", "use this in place of ssh", action::set_ssh},
@@ -163,7 +163,8 @@ constexpr auto kOptions = std::to_array<Option>({
      "-enable-hostname-propagation -noconf -cleanup",
      "", "", action::ignore},
     {"-rmk -demux -topolib -localhost -order-nodes", "VALUE", "", action::ignore},
-    {"-soft -arch -file -usize -initial-errhandler -memory-alloc-kinds -enable-x -nameserver -pmi-port -gdb -gtool "
+    {"-soft -arch -file -usize -initial-errhandler -memory-alloc-kinds -enable-x -nameserver -pmi-port -gdb "
+     "-gtool "
      "-gtoolfile -trace -aps -mps -check_mpi -tune -hosts-group -genvexcl -envexcl -umask -gumask",
      "[VALUE]", "", action::refuse},
 });
@@ -182,14 +183,15 @@ Result<> finish(Parsing& parsing) {
   if (binding.spread == Level::kNone && binding.level > Level::kCore) binding.spread = *binding.level;
   if (!request.hosts.empty() || !request.programs.front().hosts.empty()) return {};
   RANKRUN_TRY(action::apply_variable(parsing, "HYDRA_HOST_FILE", action::add_host_file));
-  return request.hosts.empty() ? action::apply_variable(parsing, "I_MPI_HYDRA_HOST_FILE", action::add_host_file)
-                               : Result<>();
+  return request.hosts.empty()
+             ? action::apply_variable(parsing, "I_MPI_HYDRA_HOST_FILE", action::add_host_file)
+             : Result<>();
 }
 
 }  // namespace
 }  // namespace hydra
 
-constexpr Dialect kHydraDialect{"mpiexec",       "mpiexec mpiexec.hydra hydra", Syntax::kAnyCase,
-                                hydra::kOptions, hydra::begin,                  hydra::finish};
+constexpr Dialect kHydraDialect{
+    "mpiexec", "mpiexec mpiexec.hydra hydra", Syntax::kAnyCase, hydra::kOptions, hydra::begin, hydra::finish};
 
 }  // namespace rankrun::cli

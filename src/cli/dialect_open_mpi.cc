@@ -120,8 +120,10 @@ Result<> apply_launcher_parameter(Parsing& parsing, Text value) {
     const std::vector<std::string>& ssh = parsing.request.ssh_command;
     return action::set_ssh(parsing, format("{} {}", ssh.empty() ? "ssh" : command_text(ssh), value));
   }
-  if (key == "rmaps_base_mapping_policy" || key == "rmaps_default_mapping_policy") return map_by(parsing, value);
-  if (key == "hwloc_base_binding_policy" || key == "hwloc_default_binding_policy") return bind_to(parsing, value);
+  if (key == "rmaps_base_mapping_policy" || key == "rmaps_default_mapping_policy")
+    return map_by(parsing, value);
+  if (key == "hwloc_base_binding_policy" || key == "hwloc_default_binding_policy")
+    return bind_to(parsing, value);
   if (key == "orte_default_hostfile") return action::add_host_file(parsing, value);
   if (key == "rmaps_base_oversubscribe") parsing.request.oversubscribe = is_on;
   if (key == "hwloc_base_report_bindings") parsing.request.binding.report = is_on;
@@ -160,8 +162,8 @@ Result<> tune(Parsing& parsing, Text paths) {
   const auto earlier_shared = std::exchange(shared, {});
   auto earlier_own = std::exchange(parsing.program.edits, {});
   for (const Text path : split(paths, ',')) {
-    RANKRUN_TRY(
-        as_option_error(for_each_line(parsing, path, [&](Text line) { return apply_tune_line(parsing, line); })));
+    RANKRUN_TRY(as_option_error(
+        for_each_line(parsing, path, [&](Text line) { return apply_tune_line(parsing, line); })));
   }
   shared.insert(shared.end(), parsing.program.edits.begin(), parsing.program.edits.end());
   shared.insert(shared.end(), earlier_shared.begin(), earlier_shared.end());
@@ -179,7 +181,8 @@ Result<> set_prefix(Parsing& parsing, Text prefix) {
 
 Result<> write_to_files(Parsing& parsing, Text name, Text rest_of_pattern) {
   RANKRUN_TRY(text_value(name));
-  parsing.request.output_pattern = parsing.request.error_pattern = plan::literal_pattern(name).append(rest_of_pattern);
+  parsing.request.output_pattern = parsing.request.error_pattern =
+      plan::literal_pattern(name).append(rest_of_pattern);
   return {};
 }
 
@@ -226,8 +229,10 @@ Result<> use_app_file(Parsing& parsing, Text path) {
 constexpr auto kOptions = std::to_array<Option>({
     {"-n -np -c", "N", "ranks (default: one per slot)", action::set_rank_count_or_default},
     {"-N --npernode", "K", "ranks per host", action::set_ranks_per_host},
-    {"--pernode", "", "one rank per host", [](Parsing& p, Text) { return action::set_ranks_per_host(p, "1"); }},
-    {"--npersocket", "K", "ranks per socket", [](Parsing& p, Text v) { return set_ranks_per(p, v, "socket"); }},
+    {"--pernode", "", "one rank per host",
+     [](Parsing& p, Text) { return action::set_ranks_per_host(p, "1"); }},
+    {"--npersocket", "K", "ranks per socket",
+     [](Parsing& p, Text v) { return set_ranks_per(p, v, "socket"); }},
     {"-H --host", "LIST", "hosts, as in n1:2,n2", action::add_program_hosts},
     {"--hostfile --machinefile --default-hostfile", "FILE", "hosts from a file", action::add_host_file},
     {"--nolocal", "", "run no rank on this host", action::leave_out_own_host},
@@ -252,7 +257,8 @@ constexpr auto kOptions = std::to_array<Option>({
     {"-x", "NAME[=VALUE]", "set a variable for this program", export_variable},
     {"--mca --gmca --omca --gomca", "NAME VALUE", "set a parameter of Open MPI",
      [](Parsing& p, Text v) { return set_parameter(p, "OMPI_MCA_", v); }},
-    {"--pmixmca --gpmixmca", "NAME VALUE", "", [](Parsing& p, Text v) { return set_parameter(p, "PMIX_MCA_", v); }},
+    {"--pmixmca --gpmixmca", "NAME VALUE", "",
+     [](Parsing& p, Text v) { return set_parameter(p, "PMIX_MCA_", v); }},
     {"--prtemca", "NAME VALUE", "", apply_launcher_parameter},
     {"--tune", "FILES", "-x and --mca options from files", tune},
     {"--wdir --wd", "DIR", "directory to run in", action::set_directory},
@@ -273,7 +279,8 @@ constexpr auto kOptions = std::to_array<Option>({
     {"-V --version", "", "print the version", action::print_version},
     {"-h --help", "[TOPIC]", "print this help", action::print_help},
     {"--allow-run-as-root -q --quiet --nooversubscribe --noprefix --display-allocation --display-topo "
-     "--display-devel-map --display-devel-allocation -d --debug-devel --debug-daemons --leave-session-attached "
+     "--display-devel-map --display-devel-allocation -d --debug-devel --debug-daemons "
+     "--leave-session-attached "
      "--hetero-nodes --show-progress --report-state-on-timeout --get-stack-traces --novm --disable-recovery",
      "", "", action::ignore},
     {"--tmpdir --launch-agent --max-vm-size", "VALUE", "", action::ignore},
@@ -309,19 +316,21 @@ Result<> filter_host_file(Request& request) {
     RANKRUN_ASSIGN(const auto names, expand_host_list(list.text));
     request.mapping.required.insert(request.mapping.required.end(), names.begin(), names.end());
   }
-  request.mapping.host_count = 0;
+  request.mapping.only_required = true;
   return {};
 }
 
 Result<> finish(Parsing& parsing) {
   Request& request = parsing.request;
   RANKRUN_TRY(filter_host_file(request));
-  if (!request.programs.front().hosts.empty()) request.slot_unit = Level::kNone;  // there, a mention is one slot
+  if (!request.programs.front().hosts.empty())
+    request.slot_unit = Level::kNone;  // there, a mention is one slot
   plan::BindingRequest& binding = request.binding;
   const Level smallest = binding.counts_threads ? Level::kThread : Level::kCore;
   // As in Open MPI, a binding that is only implied gives way to oversubscription.
   if (!binding.level && binding.cpus_per_rank > 0) binding.level = smallest;
-  if (!binding.level && binding.spread != Level::kNone && !request.oversubscribe) binding.level = binding.spread;
+  if (!binding.level && binding.spread != Level::kNone && !request.oversubscribe)
+    binding.level = binding.spread;
   if (binding.spread == Level::kNone && binding.level > Level::kCore) binding.spread = *binding.level;
   if (binding.spread == Level::kNone && binding.level == Level::kThread && !binding.counts_threads)
     binding.spread = Level::kCore;

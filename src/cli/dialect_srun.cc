@@ -40,7 +40,8 @@ Result<> set_nodes(Parsing& parsing, Text text) {
 
 Result<> add_names(std::vector<std::string>& names, Text list) {
   RANKRUN_ASSIGN(const auto expanded, expand_host_list(list));
-  if (names.size() + expanded.size() > kMaxHosts) return fail(format("more than {} hosts are listed", kMaxHosts));
+  if (names.size() + expanded.size() > kMaxHosts)
+    return fail(format("more than {} hosts are listed", kMaxHosts));
   names.insert(names.end(), expanded.begin(), expanded.end());
   return {};
 }
@@ -49,8 +50,8 @@ Result<> read_names(const Parsing& parsing, std::vector<std::string>& names, Tex
   names.clear();
   RANKRUN_TRY(text_value(text));
   if (!is_file) return as_option_error(add_names(names, text));
-  return as_option_error(
-      for_each_line(parsing, text, [&](Text line) { return add_names(names, line.substr(0, line.find('#'))); }));
+  return as_option_error(for_each_line(
+      parsing, text, [&](Text line) { return add_names(names, line.substr(0, line.find('#'))); }));
 }
 
 bool names_a_file(Text text) { return text.find('/') != Text::npos; }
@@ -70,7 +71,8 @@ Result<> set_distribution(Parsing& parsing, Text text) {
   if (levels[0].starts_with("plane=")) {
     RANKRUN_ASSIGN(mapping.run, count_value(levels[0].substr(levels[0].find('=') + 1)));
   } else {
-    RANKRUN_TRY(choice_value(levels[0], std::to_array<Text>({"block", "cyclic", "arbitrary", "plane=N", "*"})));
+    RANKRUN_TRY(
+        choice_value(levels[0], std::to_array<Text>({"block", "cyclic", "arbitrary", "plane=N", "*"})));
   }
   for (const Text level : std::span(levels).subspan(1)) {
     if (level != "block" && level != "cyclic" && level != "*") return unsupported(level);
@@ -87,7 +89,8 @@ Result<> set_cpu_binding(Parsing& parsing, Text text) {
     if (rest.starts_with("map_cpu:") || rest.starts_with("mask_cpu:")) {
       binding.report |= rest.ends_with(",verbose");
       rest = rest.substr(0, rest.rfind(",verbose"));
-      return store(binding.listed, slurm_cpu_list_value(rest.substr(rest.find(':') + 1), rest.starts_with("mask")));
+      return store(binding.listed,
+                   slurm_cpu_list_value(rest.substr(rest.find(':') + 1), rest.starts_with("mask")));
     }
     const Text word = rest.substr(0, rest.find(','));
     rest.remove_prefix(std::min(word.size() + 1, rest.size()));
@@ -135,7 +138,7 @@ Result<> set_exports(Parsing& parsing, Text text) {
   return {};
 }
 
-// It is translated at the end, when the step's name is known.
+// It is translated at the end, when the step's directory is known.
 Result<> set_stream(std::string& pattern, Text text) {
   if (parse_integer<Rank>(text)) return unsupported(text);
   RANKRUN_TRY(text_value(text));
@@ -159,11 +162,13 @@ Result<> set_kill_on_bad_exit(Parsing& parsing, Text text) {
   return {};
 }
 
-Result<> set_label(Parsing& parsing, Text /*value*/) { return store(parsing.request.label, text_value("%r: ")); }
+Result<> set_label(Parsing& parsing, Text /*value*/) {
+  return store(parsing.request.label, text_value("%r: "));
+}
 
-Result<> set_name(Parsing& parsing, Text name) {
-  parsing.step_name = name;
-  return {};
+// "2", or "a100:2".
+Result<> set_gpus(Parsing& parsing, Text text) {
+  return action::set_gpus_per_rank(parsing, text.substr(text.rfind(':') + 1));
 }
 
 constexpr auto kOptions = std::to_array<Option>({
@@ -181,13 +186,13 @@ constexpr auto kOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return store(p.request.mapping.skipped, v == "0" ? 0U : count_value(v)); }},
     {"-m --distribution", "HOW", "block, cyclic, plane=K or arbitrary", set_distribution},
     {"-O --overcommit", "", "allow more ranks than CPUs", action::oversubscribe},
-    {"--cpu-bind --cpu_bind", "HOW", "threads, cores, ldoms, sockets, map_cpu:L, mask_cpu:L", set_cpu_binding},
+    {"--cpu-bind --cpu_bind", "HOW", "threads, cores, ldoms, sockets, map_cpu:L, mask_cpu:L",
+     set_cpu_binding},
     {"--mem-bind --mem_bind", "HOW", "none or local", set_memory_binding},
     {"--hint", "HINT", "multithread or nomultithread", set_hint},
     {"--threads-per-core", "K", "",
      [](Parsing& p, Text v) { return set_hint(p, v == "1" ? "nomultithread" : "multithread"); }},
-    {"--gpus-per-task", "K", "GPUs for each rank",
-     [](Parsing& p, Text v) { return action::set_gpus_per_rank(p, v.substr(v.rfind(':') + 1)); }},
+    {"--gpus-per-task", "K", "GPUs for each rank", set_gpus},
     {"--gpu-bind", "HOW", "", [](Parsing&, Text v) { return v == "closest" ? Result<>() : unsupported(v); }},
     {"--export", "LIST", "ALL, NONE or [ALL,]NAME[=VALUE],...", set_exports},
     {"-D --chdir", "DIR", "directory to run in", action::set_directory},
@@ -196,21 +201,24 @@ constexpr auto kOptions = std::to_array<Option>({
     {"-l --label", "", "start each line with 'RANK: '", set_label},
     {"-o --output", "PATTERN", "stdout, and stderr, to files: %t rank, %N node, %j job",
      [](Parsing& p, Text v) { return set_stream(p.request.output_pattern, v); }},
-    {"-e --error", "PATTERN", "stderr to files", [](Parsing& p, Text v) { return set_stream(p.request.error_pattern, v); }},
+    {"-e --error", "PATTERN", "stderr to files",
+     [](Parsing& p, Text v) { return set_stream(p.request.error_pattern, v); }},
     {"--open-mode", "MODE", "append or truncate", set_open_mode},
     {"-i --input", "RANK|all|none", "who reads stdin (default all)", set_input},
-    {"-u --unbuffered", "", "make printf prompt", [](Parsing& p, Text) { return turn_on(p.request.line_buffered); }},
+    {"-u --unbuffered", "", "make printf prompt",
+     [](Parsing& p, Text) { return turn_on(p.request.line_buffered); }},
     {"-t --time", "TIME", "time limit: minutes, M:S, H:M:S or D-H",
      [](Parsing& p, Text v) { return store(p.request.timeout, slurm_time_value(v)); }},
     {"-K --kill-on-bad-exit", "[0|1]", "end the step when a rank fails", set_kill_on_bad_exit},
     {"-W --wait", "SECONDS", "", [](Parsing&, Text v) { return v == "0" ? Result<>() : unsupported(v); }},
-    {"-J --job-name", "NAME", "what %x stands for", set_name},
     {"-v --verbose", "", "say what rankrun does", action::be_verbose},
     {"-V --version", "", "print the version", action::print_version},
     {"-h --help --usage", "", "print this help", action::print_help},
     {"--overlap --exact --whole -s --oversubscribe -Q --quiet -X --disable-status --use-min-nodes", "", "",
      action::ignore},
-    {"--mpi --mem --mem-per-cpu --mem-per-gpu --gres --gres-flags -G --gpus --gpus-per-node -p --partition -A "
+    {"-J --job-name --mpi --mem --mem-per-cpu --mem-per-gpu --gres --gres-flags -G --gpus --gpus-per-node -p "
+     "--partition "
+     "-A "
      "--account -q --qos --reservation --comment --mail-type --mail-user --wckey -L --licenses --network "
      "--slurmd-debug --msg-timeout -T --threads --acctg-freq --profile --tmp --time-min",
      "VALUE", "", action::ignore},
@@ -228,12 +236,9 @@ Result<> begin(Parsing& parsing) {
   request.input.kind = InputChoice::Kind::kAll;
   request.keep_going = true;
   request.binding.counts_threads = true;
-  parsing.step_name = parsing.caller.get("SLURM_JOB_NAME").value_or("");
   RANKRUN_TRY(action::apply_variable(parsing, "SLURM_CPUS_PER_TASK", action::set_cpus_per_rank));
   RANKRUN_TRY(action::apply_variable(parsing, "SRUN_CPUS_PER_TASK", action::set_cpus_per_rank));
-  RANKRUN_TRY(action::apply_variable(parsing, "SLURM_GPUS_PER_TASK", [](Parsing& p, Text v) {
-    return action::set_gpus_per_rank(p, v.substr(v.rfind(':') + 1));
-  }));
+  RANKRUN_TRY(action::apply_variable(parsing, "SLURM_GPUS_PER_TASK", set_gpus));
   RANKRUN_TRY(action::apply_variable(parsing, "SLURM_DISTRIBUTION", set_distribution));
   RANKRUN_TRY(action::apply_variable(parsing, "SLURM_HINT", set_hint));
   RANKRUN_TRY(action::apply_variable(parsing, "SLURM_KILL_BAD_EXIT", set_kill_on_bad_exit));
@@ -292,7 +297,7 @@ Result<> finish_streams(Parsing& parsing, uint64_t rank_count) {
   if (request.error_pattern.empty()) request.error_pattern = request.output_pattern;
   for (std::string* pattern : {&request.output_pattern, &request.error_pattern}) {
     if (pattern->empty()) continue;
-    const auto translated = slurm_pattern_value(*pattern, parsing.caller, parsing.step_name);
+    const auto translated = slurm_pattern_value(*pattern, parsing.caller);
     if (!translated) return fail("a file pattern " + translated.error().message, translated.error().advice);
     const std::string& directory = request.programs.front().directory;
     *pattern = *translated;
@@ -305,10 +310,12 @@ Result<> finish_streams(Parsing& parsing, uint64_t rank_count) {
 Result<> finish(Parsing& parsing) {
   Request& request = parsing.request;
   if (!parsing.caller.has("SLURM_JOB_ID") && !parsing.caller.has("SLURM_JOBID")) {
-    return fail("this srun is rankrun, which only starts steps inside an allocation, and SLURM_JOB_ID is not set",
-                "Run it under salloc or sbatch, or call Slurm's own srun by its path.");
+    return fail(
+        "this srun is rankrun, which only starts steps inside an allocation, and SLURM_JOB_ID is not set",
+        "Run it under salloc or sbatch, or call Slurm's own srun by its path.");
   }
-  if (request.programs.size() > 1) return fail("a heterogeneous step (':') is not supported", "Use --multi-prog.");
+  if (request.programs.size() > 1)
+    return fail("a heterogeneous step (':') is not supported", "Use --multi-prog.");
   if (!parsing.has_exports) {
     RANKRUN_TRY(action::apply_variable(parsing, "SLURM_EXPORT_ENV", set_exports));
   }
@@ -323,7 +330,8 @@ Result<> finish(Parsing& parsing) {
   // A step is limited by the job's CPUs, and not by the ranks that the job was asked with.
   const std::string cpus = std::to_string(std::max(binding.cpus_per_rank, 1U));
   request.allocation_edits = {{"SLURM_NTASKS", std::nullopt}, {"SLURM_CPUS_PER_TASK", cpus}};
-  if (parsing.caller.has("SLURM_JOB_CPUS_PER_NODE")) request.allocation_edits.push_back({"SLURM_TASKS_PER_NODE"});
+  if (parsing.caller.has("SLURM_JOB_CPUS_PER_NODE"))
+    request.allocation_edits.push_back({"SLURM_TASKS_PER_NODE"});
   if (binding.cpus_per_rank > 0) request.every_program.edits.push_back({"SLURM_CPUS_PER_TASK", cpus});
   return {};
 }
@@ -331,6 +339,7 @@ Result<> finish(Parsing& parsing) {
 }  // namespace
 }  // namespace srun
 
-constexpr Dialect kSrunDialect{"srun", "srun slurm", Syntax::kGetopt, srun::kOptions, srun::begin, srun::finish};
+constexpr Dialect kSrunDialect{"srun",         "srun slurm", Syntax::kGetopt,
+                               srun::kOptions, srun::begin,  srun::finish};
 
 }  // namespace rankrun::cli

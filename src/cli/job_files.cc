@@ -75,7 +75,8 @@ Result<> for_each_line(const Parsing& parsing, std::string_view path,
 
 Result<> read_rank_file(Parsing& parsing, std::string_view path) {
   std::map<Rank, RankLine> lines;
-  RANKRUN_TRY(for_each_line(parsing, path, [&](std::string_view line) { return add_rank_line(lines, line); }));
+  RANKRUN_TRY(
+      for_each_line(parsing, path, [&](std::string_view line) { return add_rank_line(lines, line); }));
   Request& request = parsing.request;
   request.mapping.turns.clear();
   request.binding.listed.clear();

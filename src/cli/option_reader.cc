@@ -59,8 +59,8 @@ tl::unexpected<Error> unknown_option(const Dialect& dialect, std::string_view na
   });
   std::string advice = see_help(dialect);
   if (const auto guess = nearest(lowercase(without_dashes(name)), bare_names)) {
-    advice = format("Did you mean {}? {}", spellings[std::ranges::find(bare_names, *guess) - bare_names.begin()],
-                    advice);
+    advice = format("Did you mean {}? {}",
+                    spellings[std::ranges::find(bare_names, *guess) - bare_names.begin()], advice);
   }
   return fail("unknown option " + in_quotes(name), advice);
 }
@@ -71,7 +71,8 @@ Result<> apply_found(Parsing& parsing, const Dialect& dialect, const Option* opt
                      std::optional<std::string_view> value) {
   if (option == nullptr) return unknown_option(dialect, name);
   if (option->value.empty() && value) return fail(format("{} takes no value", name), see_help(dialect));
-  if (needs_value(*option) && !value) return fail(format("{} needs a value: {} {}", name, name, option->value));
+  if (needs_value(*option) && !value)
+    return fail(format("{} needs a value: {} {}", name, name, option->value));
   auto applied = option->apply(parsing, value.value_or(""));
   if (!applied) return fail(format("{} {}", name, applied.error().message), applied.error().advice);
   return {};
@@ -98,7 +99,8 @@ Result<> read_letters(Parsing& parsing, const Dialect& dialect, std::span<const 
 
 }  // namespace
 
-Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words, size_t& next) {
+Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
+                     size_t& next) {
   const std::string_view word = words[next];
   if (dialect.syntax == Syntax::kGetopt && !word.starts_with("--") && word.size() > 1)
     return read_letters(parsing, dialect, words, next);
@@ -114,7 +116,8 @@ Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const s
   if (option != nullptr && needs_value(*option) && !value) value = take_word(words, next);
   if (option != nullptr && value && option->value.find(' ') != std::string_view::npos) {
     parsing.key = value->substr(0, value->find('='));
-    value = parsing.key.size() < value->size() ? value->substr(parsing.key.size() + 1) : take_word(words, next);
+    value =
+        parsing.key.size() < value->size() ? value->substr(parsing.key.size() + 1) : take_word(words, next);
   }
   return apply_found(parsing, dialect, option, name, value);
 }

@@ -6,7 +6,8 @@
 namespace rankrun::cli {
 
 // Applies the options that the word at `next` holds, and moves past it and their values.
-Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words, size_t& next);
+Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
+                     size_t& next);
 
 Result<> apply_named_option(Parsing& parsing, const Dialect& dialect, std::string_view name,
                             std::optional<std::string_view> value);

@@ -29,7 +29,6 @@ struct Parsing {
   bool spreads_over_sockets = true;
   bool has_program_rules = false;
   bool has_exports = false;
-  std::string step_name;
 };
 
 struct Option {

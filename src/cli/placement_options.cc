@@ -37,7 +37,9 @@ constexpr auto kOptions = std::to_array<Option>({
     {"--map", "block|cyclic", "fill each host in turn, or deal ranks over them", set_mapping},
     {"--cpus-per-rank", "K", "cores for each rank, and its OMP_NUM_THREADS", set_cpus_and_threads},
     {"--bind", "LEVEL", "none (default), thread, core, l3, numa or socket",
-     [](Parsing& p, Text v) { return store_choice(p.request.binding.level.emplace(), v, plan::kLevelNames); }},
+     [](Parsing& p, Text v) {
+       return store_choice(p.request.binding.level.emplace(), v, plan::kLevelNames);
+     }},
     {"--membind", "POLICY", "none (default), local, preferred or interleave",
      [](Parsing& p, Text v) { return store_choice(p.request.binding.memory, v, plan::kMemoryBindingNames); }},
     {"--gpus-per-rank", "K", "GPUs and the cores near them (--gpu-peers: hide no others)",

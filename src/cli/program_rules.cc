@@ -37,7 +37,8 @@ Result<ProgramRule> parse_program_rule(std::string_view line) {
   RANKRUN_ASSIGN(std::vector<std::string> fields, split_command(with_literal_percents_doubled(line)));
   const auto ranks = fields.empty() || fields[0] == "*" ? IdSet() : id_list_value(fields[0]);
   if (!ranks || fields.size() < 2)
-    return fail(format("{} cannot be read", in_quotes(line)), "Write ranks, as in 0,2-5 or *, and then a program.");
+    return fail(format("{} cannot be read", in_quotes(line)),
+                "Write ranks, as in 0,2-5 or *, and then a program.");
   fields.erase(fields.begin());
   return ProgramRule{*ranks, std::move(fields)};
 }
@@ -63,7 +64,8 @@ Result<std::vector<ProgramRequest>> apply_program_rules(const std::vector<Progra
     std::vector<std::string> arguments;
     arguments.reserve(rule->arguments.size() + base.arguments.size());
     for (const std::string& word : rule->arguments)
-      arguments.push_back(with_fields_filled(word, rank, rule->ranks.empty() ? rank : rule->ranks.position(rank)));
+      arguments.push_back(
+          with_fields_filled(word, rank, rule->ranks.empty() ? rank : rule->ranks.position(rank)));
     arguments.insert(arguments.end(), base.arguments.begin(), base.arguments.end());
     if (programs.empty() || programs.back().arguments != arguments) {
       programs.push_back(base);

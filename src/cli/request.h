@@ -48,7 +48,7 @@ struct Request {
   std::string dialect;  // empty: rankrun's own
 
   std::vector<ProgramRequest> programs;
-  ProgramRequest every_program;  // what holds for each, unless it says otherwise
+  ProgramRequest every_program;            // what holds for each, unless it says otherwise
   std::vector<ProgramRule> program_rules;  // if any, they give the one program its arguments for each rank
 
   std::vector<HostSource> hosts;

@@ -17,31 +17,43 @@ std::optional<IdSet> cpus_of_mask(std::string_view mask) {
   if (!bytes || bytes->size() * 8 > kMostListedCpus) return std::nullopt;
   IdSet cpus;
   for (uint32_t cpu = 0; cpu < bytes->size() * 8; ++cpu) {
-    if ((static_cast<unsigned char>((*bytes)[bytes->size() - 1 - cpu / 8]) >> cpu % 8 & 1) != 0) cpus.add(cpu);
+    if ((static_cast<unsigned char>((*bytes)[bytes->size() - 1 - cpu / 8]) >> cpu % 8 & 1) != 0)
+      cpus.add(cpu);
   }
   return cpus.empty() ? std::nullopt : std::optional(cpus);
 }
 
 // A step's number is unknown to rankrun. Its own job id serves as well to keep the files of steps apart.
-Result<std::string> pattern_of_field(char field, size_t width, const Environment& caller,
-                                     std::string_view job_name) {
+Result<std::string> pattern_of_field(char field, size_t width, const Environment& caller) {
   const auto number = [&](std::string_view name, std::string_view otherwise) {
     return plan::literal_pattern(format("{:0>{}}", caller.get(name).value_or(otherwise), width));
   };
   const std::string_view job = caller.get("SLURM_JOB_ID").value_or(caller.get("SLURM_JOBID").value_or(""));
   switch (field) {
-    case '%': return "%%";
-    case 't': return format("%{}r", width);
-    case 'n': return format("%{}n", width);
-    case 'N': return "%H";
-    case 's': return "%j";
-    case 'j': return number("SLURM_JOB_ID", job);
-    case 'J': return number("SLURM_JOB_ID", job) + ".%j";
-    case 'A': return number("SLURM_ARRAY_JOB_ID", job);
-    case 'a': return number("SLURM_ARRAY_TASK_ID", "4294967294");  // Slurm's "no value"
-    case 'u': return plan::literal_pattern(caller.get("USER").value_or(caller.get("SLURM_JOB_USER").value_or("")));
-    case 'x': return plan::literal_pattern(job_name);
-    default: return unsupported(std::string{'%', field});
+    case '%':
+      return "%%";
+    case 't':
+      return format("%{}r", width);
+    case 'n':
+      return format("%{}n", width);
+    case 'N':
+      return "%H";
+    case 's':
+      return "%j";
+    case 'j':
+      return number("SLURM_JOB_ID", job);
+    case 'J':
+      return number("SLURM_JOB_ID", job) + ".%j";
+    case 'A':
+      return number("SLURM_ARRAY_JOB_ID", job);
+    case 'a':
+      return number("SLURM_ARRAY_TASK_ID", "4294967294");  // Slurm's "no value"
+    case 'u':
+      return plan::literal_pattern(caller.get("USER").value_or(caller.get("SLURM_JOB_USER").value_or("")));
+    case 'x':
+      return plan::literal_pattern(caller.get("SLURM_JOB_NAME").value_or(""));
+    default:
+      return unsupported(std::string{'%', field});
   }
 }
 
@@ -67,8 +79,7 @@ Result<std::optional<Duration>> slurm_time_value(std::string_view text) {
   return seconds == 0 ? std::nullopt : std::optional<Duration>(std::chrono::seconds(seconds));
 }
 
-Result<std::string> slurm_pattern_value(std::string_view text, const Environment& caller,
-                                        std::string_view job_name) {
+Result<std::string> slurm_pattern_value(std::string_view text, const Environment& caller) {
   constexpr size_t kWidest = 10;
   if (text.find('\\') != std::string_view::npos) {  // which turns the fields off
     std::string plain(text);
@@ -81,7 +92,7 @@ Result<std::string> slurm_pattern_value(std::string_view text, const Environment
     if (letter == std::string_view::npos) break;
     const size_t width = parse_integer<size_t>(text.substr(mark + 1, letter - mark - 1)).value_or(1);
     RANKRUN_ASSIGN(const std::string field,
-                   pattern_of_field(text[letter], std::clamp<size_t>(width, 1, kWidest), caller, job_name));
+                   pattern_of_field(text[letter], std::clamp<size_t>(width, 1, kWidest), caller));
     pattern.append(text.substr(0, mark)) += field;
     text.remove_prefix(letter + 1);
   }

@@ -9,8 +9,7 @@ namespace rankrun::cli {
 Result<std::optional<Duration>> slurm_time_value(std::string_view text);
 
 // A file pattern in rankrun's notation. The fields that describe the job are filled in from `caller`.
-Result<std::string> slurm_pattern_value(std::string_view text, const Environment& caller,
-                                        std::string_view job_name);
+Result<std::string> slurm_pattern_value(std::string_view text, const Environment& caller);
 
 // The lists of --cpu-bind=map_cpu and mask_cpu, in which "X*3" is X three times.
 Result<std::vector<plan::CpuChoice>> slurm_cpu_list_value(std::string_view text, bool as_masks);

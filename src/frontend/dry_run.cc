@@ -10,8 +10,8 @@ namespace {
 
 using FindingsByHost = std::map<HostId, wire::Findings>;
 
-// A character for each core: the local rank that is bound to it, '*' for several, '.' for none, and '-' if the
-// job may not use it.
+// A character for each core: the local rank that is bound to it, '*' for several, '.' for none, and '-' if
+// the job may not use it.
 char mark_of_core(const IdSet& core, const plan::BindingFindings& host) {
   constexpr std::string_view kMarks = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   char mark = core.overlaps(host.granted) ? '.' : '-';

@@ -25,7 +25,8 @@ Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources) 
 }
 
 // Where programs have hosts of their own, each is placed by itself.
-Result<std::vector<plan::HostTurn>> turns_of_programs(const cli::Request& request, plan::HostTable& all_hosts) {
+Result<std::vector<plan::HostTurn>> turns_of_programs(const cli::Request& request,
+                                                      plan::HostTable& all_hosts) {
   std::vector<plan::HostTurn> turns;
   for (const cli::ProgramRequest& program : request.programs) {
     RANKRUN_ASSIGN(const auto own, read_hosts(program.hosts.empty() ? request.hosts : program.hosts));
@@ -71,7 +72,8 @@ Result<std::vector<plan::Host>> listed_hosts(const cli::Request& request, plan::
 Result<std::optional<uint32_t>> total_ranks(const std::vector<cli::ProgramRequest>& programs) {
   uint64_t total = 0;
   for (const cli::ProgramRequest& program : programs) total += program.rank_count.value_or(0);
-  if (total > plan::kMaxRanks) return fail(format("a job has at most {} ranks, not {}", plan::kMaxRanks, total));
+  if (total > plan::kMaxRanks)
+    return fail(format("a job has at most {} ranks, not {}", plan::kMaxRanks, total));
   return total == 0 ? std::nullopt : std::optional<uint32_t>(total);
 }
 
@@ -105,12 +107,14 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const Environment& 
   uint32_t assumed_units = 0;
   if (request.counts_ranks_per_unit) {
     RANKRUN_ASSIGN(assumed_units, count_own_units(request.binding.spread, false));
-    ranks.per_host = std::min<uint64_t>(uint64_t{assumed_units} * request.binding.spread_run, plan::kMaxRanks);
+    ranks.per_host =
+        std::min<uint64_t>(uint64_t{assumed_units} * request.binding.spread_run, plan::kMaxRanks);
   }
   const bool counts_slots =
       request.slot_unit != plan::Level::kNone && depends_on_default_slots(situation.listed, ranks);
   const bool is_here = situation.listed.empty();
-  RANKRUN_ASSIGN(starters::Choice choice, starters::Choice::make(std::move(situation), request.starter, notes));
+  RANKRUN_ASSIGN(starters::Choice choice,
+                 starters::Choice::make(std::move(situation), request.starter, notes));
   if (counts_slots && choice.scheduler_name().empty()) {
     RANKRUN_ASSIGN(const uint32_t units, count_own_units(request.slot_unit, is_here));
     ranks.default_slots = std::max(units / std::max(request.binding.cpus_per_rank, 1U), 1U);

@@ -20,7 +20,8 @@ std::optional<GpuVendor> gpu_vendor_of(const hwloc_obj_attr_u::hwloc_pcidev_attr
   constexpr unsigned kDisplayClass = 0x03;
   constexpr unsigned kAcceleratorClass = 0x12;  // AMD's Instinct MI300
   const unsigned kind = device.class_id >> 8;
-  if (device.vendor_id == 0x1002 && (kind == kDisplayClass || kind == kAcceleratorClass)) return GpuVendor::kAmd;
+  if (device.vendor_id == 0x1002 && (kind == kDisplayClass || kind == kAcceleratorClass))
+    return GpuVendor::kAmd;
   if (kind != kDisplayClass) return std::nullopt;
   if (device.vendor_id == 0x10de) return GpuVendor::kNvidia;
   return device.vendor_id == 0x8086 ? std::optional(GpuVendor::kIntel) : std::nullopt;
@@ -29,9 +30,9 @@ std::optional<GpuVendor> gpu_vendor_of(const hwloc_obj_attr_u::hwloc_pcidev_attr
 // Whether a driver offers the GPU at a PCI address to this process. Also fills in what the driver tells.
 bool consult_driver(Gpu& gpu, const std::string& address) {
   if (gpu.vendor != GpuVendor::kNvidia) {
-    return std::ranges::any_of(list_directory("/sys/bus/pci/devices/" + address + "/drm"), [](const auto& name) {
-      return name.starts_with("renderD") && may_open_device("/dev/dri/" + name);
-    });
+    return std::ranges::any_of(
+        list_directory("/sys/bus/pci/devices/" + address + "/drm"),
+        [](const auto& name) { return name.starts_with("renderD") && may_open_device("/dev/dri/" + name); });
   }
   const std::string information = read_system_file("/proc/driver/nvidia/gpus/" + address + "/information");
   std::string minor;
@@ -47,7 +48,8 @@ bool consult_driver(Gpu& gpu, const std::string& address) {
 std::vector<Gpu> gpus_by_device_file() {
   std::vector<Gpu> gpus;
   for (const std::string& name : list_directory("/dev")) {
-    if (name.starts_with("nvidia") && parse_integer<uint32_t>(name.substr(6)) && may_open_device("/dev/" + name))
+    if (name.starts_with("nvidia") && parse_integer<uint32_t>(name.substr(6)) &&
+        may_open_device("/dev/" + name))
       gpus.emplace_back();
   }
   return gpus;
@@ -102,7 +104,8 @@ class TopologyReader {
 
   void add_gpus(Hardware& hardware) const {
     std::map<std::string, Gpu> by_address;
-    for (hwloc_obj_t device = first_of(HWLOC_OBJ_PCI_DEVICE); device != nullptr; device = device->next_cousin) {
+    for (hwloc_obj_t device = first_of(HWLOC_OBJ_PCI_DEVICE); device != nullptr;
+         device = device->next_cousin) {
       const auto& pci = device->attr->pcidev;
       const auto vendor = gpu_vendor_of(pci);
       if (!vendor) continue;

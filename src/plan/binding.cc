@@ -126,8 +126,8 @@ class CpuAssigner {
         asked.add(picked);
       }
       if (!is_granted) {
-        return fail(format("CPUs {} were asked for rank {}, and the job has CPUs {} there", asked.text(), rank,
-                           granted_.text()));
+        return fail(format("CPUs {} were asked for rank {}, and the job has CPUs {} there", asked.text(),
+                           rank, granted_.text()));
       }
       cpus.push_back(asked.common(granted_));
     }
@@ -142,7 +142,8 @@ class CpuAssigner {
     std::vector<IdSet> cpus(near_.size());
     for (auto next = waiting.begin(); next != waiting.end(); ++next) {
       const IdSet& near = near_[*next];
-      const auto rivals = std::count_if(next, waiting.end(), [&](size_t rank) { return near_[rank] == near; });
+      const auto rivals =
+          std::count_if(next, waiting.end(), [&](size_t rank) { return near_[rank] == near; });
       const size_t free = std::min(pool_.free_in(near), free_beyond(waiting.end() - next - rivals));
       cpus[*next] = pool_.take(std::max<size_t>(free / rivals, 1), near);
       if (cpus[*next].empty()) cpus[*next] = pool_.take(1, granted_);
@@ -218,12 +219,14 @@ IdSet memory_nodes_near(const IdSet& cpus, const Hardware& hardware) {
 Result<IdSet> usable_part(const BindingRequest& request, const Hardware& hardware, const IdSet& granted) {
   RANKRUN_ASSIGN(const IdSet wanted, cpus_of_pick({.cores = request.only_cores}, hardware));
   if (!wanted.overlaps(granted))
-    return fail(format("CPUs {} were asked for, and the job has CPUs {} there", wanted.text(), granted.text()));
+    return fail(
+        format("CPUs {} were asked for, and the job has CPUs {} there", wanted.text(), granted.text()));
   const size_t units = units_within(hardware, request.spread, union_of(hardware.cores)).size();
   if (request.assumed_units > 0 && units != request.assumed_units) {
-    return fail(format("ranks were counted for each {} of the launch host, which has {}, and this host has {}",
-                       kLevelNames[static_cast<size_t>(request.spread)], request.assumed_units, units),
-                "Give the number of ranks for each host instead.");
+    return fail(
+        format("ranks were counted for each {} of the launch host, which has {}, and this host has {}",
+               kLevelNames[static_cast<size_t>(request.spread)], request.assumed_units, units),
+        "Give the number of ranks for each host instead.");
   }
   return wanted.common(granted);
 }
@@ -231,7 +234,7 @@ Result<IdSet> usable_part(const BindingRequest& request, const Hardware& hardwar
 }  // namespace
 
 std::vector<IdSet> units_within(const Hardware& hardware, Level level, const IdSet& granted) {
-  const std::vector<IdSet>& own = level <= Level::kCore  ? hardware.cores
+  const std::vector<IdSet>& own = level <= Level::kCore   ? hardware.cores
                                   : level == Level::kL3   ? hardware.l3_caches
                                   : level == Level::kNuma ? hardware.numa_nodes
                                                           : hardware.sockets;

@@ -44,8 +44,8 @@ struct BindingRequest {
   // Ranks are dealt over the units of this level, `spread_run` at a time.
   Level spread = Level::kNone;
   uint32_t spread_run = 1;
-  uint32_t assumed_units = 0;  // of `spread`, if the number of ranks was derived from the launch host's
-  IdSet only_cores;            // by position; empty: all
+  uint32_t assumed_units = 0;     // of `spread`, if the number of ranks was derived from the launch host's
+  IdSet only_cores;               // by position; empty: all
   std::vector<CpuChoice> listed;  // for each rank of a host, from the start again when it runs out
   bool listed_by_rank = false;    // for each rank of the job instead
   bool may_share = false;

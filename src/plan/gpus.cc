@@ -83,8 +83,8 @@ Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const Bindin
   const size_t count = gpus.devices.size();
   const bool is_short = each * rank_count > count;
   if (each > count || (is_short && !request.may_share)) {
-    return fail(format("{} with {} each cannot be placed: the job has {} there{}", counted(rank_count, "rank"),
-                       counted(each, "GPU"), counted(count, "GPU"),
+    return fail(format("{} with {} each cannot be placed: the job has {} there{}",
+                       counted(rank_count, "rank"), counted(each, "GPU"), counted(count, "GPU"),
                        gpus.source.empty() ? "" : format(" (from {})", gpus.source)),
                 each > count ? "" : "Run fewer ranks on a host, or let them share with --oversubscribe.");
   }

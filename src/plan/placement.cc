@@ -59,11 +59,14 @@ Result<std::vector<Host>> chosen_hosts(const std::vector<Host>& hosts, const Ran
     if (const auto position = finder.find(name)) others.remove(*position);
   }
   IdSet chosen;
+  std::vector<Host> kept;
   for (const std::string& name : mapping.required) {
     RANKRUN_ASSIGN(const size_t position, finder.require(name));
     if (!others.contains(position)) return fail(format("{} is both asked for and left out", in_quotes(name)));
+    if (mapping.only_required && !chosen.contains(position)) kept.push_back(hosts[position]);
     chosen.add(position);
   }
+  if (mapping.only_required) return kept;
   if (mapping.is_host_count_exact && mapping.host_count > others.size()) {
     return fail(format("{} were asked for, and there {} {}", counted(*mapping.host_count, "host"),
                        others.size() == 1 ? "is" : "are", others.size()));
@@ -73,7 +76,6 @@ Result<std::vector<Host>> chosen_hosts(const std::vector<Host>& hosts, const Ran
   for (const uint32_t position : others.ids()) {
     if (count++ < mapping.host_count.value_or(hosts.size())) chosen.add(position);
   }
-  std::vector<Host> kept;
   for (const uint32_t position : chosen.ids()) kept.push_back(hosts[position]);
   return kept;
 }
@@ -88,8 +90,8 @@ Result<Placement> place_in_turns(const std::vector<Host>& hosts, const std::vect
     RANKRUN_ASSIGN(const size_t position, finder.require(next.name));
     const auto [id, is_new] = ids.try_emplace(position, static_cast<HostId>(ids.size()));
     if (is_new) placement.hosts.push_back(hosts[position]);
-    placement.layout.append(
-        id->second, std::min<uint64_t>(request.per_host.value_or(next.ranks), total - placement.layout.size()));
+    placement.layout.append(id->second, std::min<uint64_t>(request.per_host.value_or(next.ranks),
+                                                           total - placement.layout.size()));
   }
   return placement;
 }
@@ -111,9 +113,9 @@ Layout layout_in_blocks(const std::vector<Host>& hosts, uint64_t slots, uint64_t
     uint64_t ranks_so_far = std::min(total, slots_so_far);
     if (total > slots) {
       const uint64_t extra = total - slots;
-      ranks_so_far =
-          evenly ? slots_so_far + extra / hosts.size() * (id + 1) + std::min<uint64_t>(extra % hosts.size(), id + 1)
-                 : (total * slots_so_far + slots - 1) / slots;
+      ranks_so_far = evenly ? slots_so_far + extra / hosts.size() * (id + 1) +
+                                  std::min<uint64_t>(extra % hosts.size(), id + 1)
+                            : (total * slots_so_far + slots - 1) / slots;
     }
     layout.append(id, ranks_so_far - layout.size());
   }
@@ -138,7 +140,8 @@ Layout layout_in_cycles(const std::vector<Host>& hosts, uint64_t total, uint32_t
     const bool in_bulk = rounds > 0 && open.back() - open.front() + 1 == open.size();
     if (in_bulk) layout.append_rounds(open.front(), open.size(), run, rounds);
     for (const HostId id : open) {
-      const uint64_t count = in_bulk ? rounds * run : std::min<uint64_t>({run, room[id], total - layout.size()});
+      const uint64_t count =
+          in_bulk ? rounds * run : std::min<uint64_t>({run, room[id], total - layout.size()});
       if (!in_bulk) layout.append(id, count);
       room[id] -= count;
     }

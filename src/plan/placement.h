@@ -26,6 +26,7 @@ struct Mapping {
   uint32_t skipped = 0;
   std::vector<std::string> excluded;
   std::vector<std::string> required;
+  bool only_required = false;          // and in that order
   std::optional<uint32_t> host_count;  // the required ones, and then the first others
   bool is_host_count_exact = false;    // otherwise there may be fewer
 };
