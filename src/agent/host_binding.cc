@@ -73,7 +73,12 @@ Result<> HostBinding::find_seats(const plan::HostFacts& host, plan::BindingFindi
   }
   if (request.gpus_per_rank > 0) {
     const plan::Program& program = spec_->programs[spec_->program_of(ranks.first())];
-    gpus_ = plan::usable_gpus(hardware, plan::host_environment(*spec_, program, host));
+    Environment environment = plan::host_environment(*spec_, program, host);
+    for (const std::string& entry : request.device_lists.entries()) {
+      const std::string_view name = Environment::name_of(entry);
+      environment.set(name, *request.device_lists.get(name));
+    }
+    gpus_ = plan::usable_gpus(hardware, environment);
   }
   const IdSet granted = granted_cpus(*spec_, host, hardware);
   seats_.resize(ranks.size());

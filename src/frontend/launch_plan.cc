@@ -12,6 +12,7 @@
 #include "os/host.h"
 #include "os/limits.h"
 #include "os/terminal.h"
+#include "plan/gpus.h"
 #include "plan/placement.h"
 #include "starters/choice.h"
 #include "wire/channel.h"
@@ -108,6 +109,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.universe_size = spec.layout.size();
   spec.binding = describe_binding(request, launch, spec.layout);
   RANKRUN_TRY(describe_programs(request, caller, spec));
+  RANKRUN_TRY(spec.binding.gpus_per_rank > 0 ? plan::take_device_lists(spec) : Result<>());
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
   describe_outputs(request, spec.streams);
   return spec;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/hardware.h"
 
 namespace rankrun::plan {
@@ -53,6 +54,7 @@ struct BindingRequest {
 
   uint32_t gpus_per_rank = 0;
   bool gpu_peers = false;
+  Environment device_lists;  // from the command line; they replace those that a host has
 
   bool report = false;
   bool describe = false;  // fill in the findings, for --dry-run
@@ -69,8 +71,8 @@ struct BindingRequest {
 
   void serialize(auto& archive) {
     archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
-            only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers, report, describe,
-            torch_variables, master_address);
+            only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers, device_lists,
+            report, describe, torch_variables, master_address);
   }
 };
 

@@ -76,6 +76,25 @@ GpuList usable_gpus(const Hardware& hardware, const Environment& environment) {
   return gpus;
 }
 
+Result<> take_device_lists(JobSpec& spec) {
+  const auto is_list = [](const VariableEdit& edit) {
+    return edit.name == kHipList || matches_any(kDeviceLists, edit.name);
+  };
+  for (Program& program : spec.programs) {
+    Environment lists;
+    for (const VariableEdit& edit : program.edits) {
+      if (is_list(edit) && edit.value) lists.set(edit.name, *edit.value);
+    }
+    std::erase_if(program.edits, is_list);
+    if (&program != &spec.programs.front() && lists != spec.binding.device_lists) {
+      return fail("the programs are given different device lists, and their GPUs are shared out from one",
+                  "Set the list for every program, with --env-all.");
+    }
+    spec.binding.device_lists = std::move(lists);
+  }
+  return {};
+}
+
 Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const BindingRequest& request,
                                                                     const GpuList& gpus, const IdSet& granted,
                                                                     size_t rank_count) {

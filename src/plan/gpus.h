@@ -23,6 +23,10 @@ struct GpuList {
 // Those of one vendor, within the device list that `environment` has, if it has one.
 GpuList usable_gpus(const Hardware& hardware, const Environment& environment);
 
+// A device list that --env sets is one to share out, and must not reach every rank whole. This moves such
+// lists from the programs' variables into the binding request.
+Result<> take_device_lists(JobSpec& spec);
+
 // The devices of each rank. They point into `gpus`.
 Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const BindingRequest& request,
                                                                     const GpuList& gpus, const IdSet& granted,

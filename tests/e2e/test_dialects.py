@@ -103,7 +103,8 @@ STEPS = [
 def test_srun_in_an_allocation(shell, slurm):
     steps = "\n".join(f"srun {step} | sed 's/^/step {number}: /'" for number, step in enumerate(STEPS))
     shell.write("steps", f"set -eo pipefail\nexport B=2\n{steps}\ngrep '' out-*\nrm out-*\n")
-    shell.run(f"salloc -N3 -n12 --ntasks-per-node=4 bash -ec 'bash steps >real; PATH={COMPAT}:$PATH bash steps >ours'")
+    shell.run("salloc -N3 -n12 --ntasks-per-node=4 "
+              f"bash -ec 'bash steps >real; PATH={COMPAT}:$PATH bash steps >ours'")
     real = sorted(shell.read("real").splitlines())
     assert len(real) > 2 * len(STEPS)
     assert sorted(shell.read("ours").splitlines()) == real

@@ -97,6 +97,7 @@ def test_gpus_are_shared_out_within_the_inherited_list(local):
     command = f"{SAVED} CUDA_VISIBLE_DEVICES=2,0,1 rankrun --gpus-per-rank 1 --bind none"
     assert local.run(f"{command} -n 2 ./app").lines == ["0 2 0", "1 0 0"]
     assert local.run(f"{command} -n 2 --gpu-peers ./app").lines == ["0 2,0,1 0", "1 0,2,1 0"]
+    assert local.run(f"{command} -n 2 --env CUDA_VISIBLE_DEVICES=1,3 ./app").lines == ["0 1 0", "1 3 0"]
     assert local.run(f"{command} -n 4 ./app", 125).says("4 ranks", "3 GPUs", "CUDA_VISIBLE_DEVICES")
 
 
