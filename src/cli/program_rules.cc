@@ -22,11 +22,10 @@ std::string with_literal_percents_doubled(std::string_view command) {
 std::string with_fields_filled(std::string_view word, Rank rank, uint32_t offset) {
   std::string filled;
   for (size_t i = 0; i < word.size(); ++i) {
-    if (word[i] != '%' || ++i == word.size() || word[i] == '%') {
-      filled += word[std::min(i, word.size() - 1)];
-    } else {
-      filled += std::to_string(word[i] == 't' ? rank : offset);
-    }
+    const bool is_field = word[i] == '%' && i + 1 < word.size();
+    if (is_field) ++i;
+    filled +=
+        is_field && word[i] != '%' ? std::to_string(word[i] == 't' ? rank : offset) : std::string(1, word[i]);
   }
   return filled;
 }

@@ -61,7 +61,7 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
                                       char* const* environment, std::span<char> pid_digits,
                                       ChildFailure& failure) {
   const pid_t parent = getpid();
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn cannot bind
   if (pid == 0) {
     failure.attempt = set_up_child(command, parent, pid_digits);
     if (failure.attempt == nullptr) execve(command.path.c_str(), arguments, environment);

@@ -138,7 +138,7 @@ class CpuAssigner {
   std::vector<IdSet> shares_of_near_cpus() {
     std::vector<size_t> waiting(near_.size());
     std::iota(waiting.begin(), waiting.end(), 0);
-    std::ranges::stable_sort(waiting, {}, [&](size_t rank) { return near_[rank].size(); });
+    std::ranges::sort(waiting, {}, [&](size_t rank) { return std::pair(near_[rank].size(), rank); });
     std::vector<IdSet> cpus(near_.size());
     for (auto next = waiting.begin(); next != waiting.end(); ++next) {
       const IdSet& near = near_[*next];

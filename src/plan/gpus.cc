@@ -110,8 +110,10 @@ Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const Bindin
   std::vector<const GpuList::Device*> order;
   order.reserve(count);
   for (const GpuList::Device& device : gpus.devices) order.push_back(&device);
-  if (each * rank_count < count)
-    std::ranges::stable_partition(order, [&](const auto* device) { return device->cpus.overlaps(granted); });
+  const auto near_first = [&](const auto* device) {
+    return std::pair(!device->cpus.overlaps(granted), device);
+  };
+  if (each * rank_count < count) std::ranges::sort(order, {}, near_first);
   std::vector<std::vector<const GpuList::Device*>> shares(rank_count);
   for (size_t rank = 0; each > 0 && rank < rank_count; ++rank) {
     const size_t first = (is_short ? rank * (count / each) / rank_count : rank) * each;

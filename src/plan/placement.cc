@@ -140,8 +140,8 @@ Layout layout_in_cycles(const std::vector<Host>& hosts, uint64_t total, uint32_t
     const bool in_bulk = rounds > 0 && open.back() - open.front() + 1 == open.size();
     if (in_bulk) layout.append_rounds(open.front(), open.size(), run, rounds);
     for (const HostId id : open) {
-      const uint64_t count =
-          in_bulk ? rounds * run : std::min<uint64_t>({run, room[id], total - layout.size()});
+      const uint64_t turn = std::min({uint64_t{run}, uint64_t{room[id]}, total - layout.size()});
+      const uint64_t count = in_bulk ? rounds * run : turn;
       if (!in_bulk) layout.append(id, count);
       room[id] -= count;
     }
