@@ -36,3 +36,17 @@ rankrun_link_library(uv libuv libuv_a.a libuv.a)
 rankrun_link_library(sodium libsodium libsodium.a)
 rankrun_runtime_library(hwloc hwloc>=2)
 rankrun_runtime_library(pmix pmix>=4)
+pkg_search_module(lua_module REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
+rankrun_runtime_library(lua ${lua_module_MODULE_NAME})
+
+# rankrun_header_library(NAME HEADER): target dep::NAME, if the header is installed.
+function(rankrun_header_library name header)
+  find_path(${name}_INCLUDE_DIR ${header} ${ARGN})
+  if(${name}_INCLUDE_DIR)
+    add_library(dep::${name} INTERFACE IMPORTED)
+    target_include_directories(dep::${name} INTERFACE ${${name}_INCLUDE_DIR})
+  endif()
+endfunction()
+
+rankrun_header_library(toml toml++/toml.h REQUIRED)
+rankrun_header_library(spank slurm/spank.h) # without it, the Slurm plugin is not built

@@ -17,16 +17,18 @@ rankrun_folder(job rankrun::wire)
 
 # With input and output.
 rankrun_folder(os rankrun::base dep::uv dep::hwloc)
+rankrun_folder(policy rankrun::plan rankrun::os dep::lua dep::toml)
 rankrun_folder(starters rankrun::plan rankrun::os)
 rankrun_folder(pmix rankrun::plan rankrun::os dep::pmix)
-rankrun_folder(agent rankrun::job rankrun::pmi rankrun::pmix rankrun::starters)
+rankrun_folder(agent rankrun::job rankrun::pmi rankrun::pmix rankrun::policy rankrun::starters)
 rankrun_folder(frontend rankrun::agent rankrun::cli)
 rankrun_folder(ctl rankrun::frontend)
 
 # fmt's formatting code is compiled once, in base/format.cc; the rest sees only its light core header.
 target_include_directories(rankrun_base SYSTEM PUBLIC
   $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
-set_source_files_properties(base/format.cc base/json.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(base/format.cc base/json.cc policy/toml_tree.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(rankrun_base PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
 
 add_executable(rankrun apps/rankrun.cc)
@@ -36,5 +38,18 @@ target_link_options(rankrun PRIVATE LINKER:--export-dynamic-symbol=accept)
 add_executable(rankctl apps/rankctl.cc)
 target_link_libraries(rankctl PRIVATE rankrun::ctl)
 install(TARGETS rankrun rankctl)
+
+if(TARGET dep::spank)
+  # It has its own copy of the few files of os that it needs, so that the event loop stays out of slurmstepd.
+  add_library(spank_rankrun MODULE apps/spank_rankrun.cc $<TARGET_OBJECTS:rankrun_policy>
+    os/fd.cc os/files.cc os/host.cc os/limits.cc os/own_variables.cc os/shared_library.cc os/users.cc)
+  target_link_libraries(spank_rankrun PRIVATE rankrun::plan dep::spank ${CMAKE_DL_LIBS})
+  # Its C++ runtime must not mix with that of another plugin.
+  target_link_options(spank_rankrun PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
+  set_target_properties(spank_rankrun PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  install(TARGETS spank_rankrun LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/rankrun)
+endif()
+install(DIRECTORY ../examples/policy DESTINATION ${CMAKE_INSTALL_DATADIR}/rankrun/examples
+  USE_SOURCE_PERMISSIONS)
 
 include(../cmake/Dialects.cmake)

@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "agent/hooks.h"
 #include "agent/leftovers.h"
 #include "os/packet.h"
 #include "os/processes.h"
@@ -25,6 +26,7 @@ Result<std::unique_ptr<Keeper>> Keeper::start(os::Loop& loop, os::Signals& signa
 Keeper::Keeper(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan, Listener& listener,
                os::Fd socket, pid_t pid)
     : signals_(signals),
+      commands_(plan.commands),
       streams_(plan.streams),
       listener_(listener),
       socket_(loop, std::move(socket), [this] { read_event(); }),
@@ -85,6 +87,7 @@ void Keeper::clean_up_in_its_place() {
       found = true;
     }
   }
+  Hooks(commands_, [](Duration) { return usleep(1000) == 0; }).run_epilogs();
   remove_abandoned_segments(started_at_);
 }
 

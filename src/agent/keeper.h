@@ -38,6 +38,7 @@ class Keeper {
   void clean_up_in_its_place();
 
   os::Signals& signals_;
+  const RankCommands& commands_;
   plan::Streams streams_;
   Listener& listener_;
   os::Watch socket_;

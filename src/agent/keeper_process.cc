@@ -13,6 +13,7 @@
 #include <csignal>
 #include <map>
 
+#include "agent/hooks.h"
 #include "agent/keeper_protocol.h"
 #include "agent/leftovers.h"
 #include "os/files.h"
@@ -33,7 +34,7 @@ constexpr Duration kForever{-1};
 
 class KeeperProcess {
  public:
-  KeeperProcess(const KeeperPlan& plan, int socket) : plan_(plan), socket_(socket) {
+  KeeperProcess(const KeeperPlan& plan, int socket) : plan_(plan), socket_(socket), hooks_(plan.commands, [this](Duration longest) { return wait_for_hooks(longest); }) {
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -49,6 +50,7 @@ class KeeperProcess {
     } else {
       end_rank_groups();
     }
+    if (plan_.commands.policy().has_hooks()) run_epilogs();
     os::remove_tree(plan_.directory);
     remove_abandoned_segments(started_at);
     tell({KeeperEvent::Kind::kFinished});
@@ -61,17 +63,35 @@ class KeeperProcess {
     while (os::send_packet(socket_, bytes, fds) == ETOOMANYREFS) usleep(1000);
   }
 
+  void tell_not_started(Rank rank, const Error& error) const {
+    tell({KeeperEvent::Kind::kNotStarted, rank, 0, error.status}, error.message + '\0' + error.advice);
+  }
+
   void start_ranks() {
+    if (const auto failure = hooks_.run_prologs()) return tell_not_started(failure->rank, failure->error);
     for (const Rank rank : plan_.ranks) {
       wait_for_news(Duration(0));
       while (suspended_ && !terminating_ && !killing_) wait_for_news(kForever);
       if (terminating_ || killing_) return;
-      if (const auto started = start(rank); !started) {
-        const Error& error = started.error();
-        tell({KeeperEvent::Kind::kNotStarted, rank, 0, error.status}, error.message + '\0' + error.advice);
-        return;
-      }
+      if (const auto started = start(rank); !started) return tell_not_started(rank, started.error());
     }
+  }
+
+  // Returns whether the job goes on.
+  bool wait_for_hooks(Duration longest) {
+    wait_for_news(longest, false);
+    return !terminating_ && !killing_;
+  }
+
+  void run_epilogs() {
+    const std::string report = hooks_.run_epilogs();
+    // A reader that is stuck must not keep the job alive.
+    if (epilog_output_) {
+      os::set_nonblocking(epilog_output_.get());
+      os::write_some(epilog_output_.get(), report);
+      epilog_output_.close();
+    }
+    if (!plan_.keep_strays) end_strays();
   }
 
   Result<os::Pipe> make_output(bool as_terminal) const {
@@ -83,7 +103,7 @@ class KeeperProcess {
 
   Result<> start(Rank rank) {
     const plan::Streams& streams = plan_.streams;
-    RANKRUN_ASSIGN(os::Command command, plan_.commands.command_for(rank));
+    RANKRUN_ASSIGN(os::Command command, plan_.commands.command_for(rank, hooks_.exports(rank)));
     plan_.add_wire_up_variables(command.environment, rank);
     RANKRUN_ASSIGN(const auto pmi, os::make_socket_pair(SOCK_STREAM));
     RANKRUN_ASSIGN(const os::Pipe output, make_output(streams.output_terminal));
@@ -110,6 +130,12 @@ class KeeperProcess {
       command.standard[0] = nothing_.get();
     }
 
+    if (plan_.commands.policy().has_hooks()) {
+      os::write_all(command.standard[1], hooks_.printed(rank));
+      if (!epilog_output_) {
+RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
+}
+    }
     RANKRUN_ASSIGN(const pid_t pid, os::spawn(command));
     running_[pid] = rank;
     plan_.commands.confirm(rank, pid, command.standard[2]);
@@ -117,13 +143,13 @@ class KeeperProcess {
     return {};
   }
 
-  void wait_for_news(Duration longest) {
+  void wait_for_news(Duration longest, bool may_reap = true) {
     std::array<pollfd, 2> watched{
         {{child_signals_.get(), POLLIN, 0}, {agent_gone_ ? -1 : socket_, POLLIN, 0}}};
     if (poll(watched.data(), watched.size(), static_cast<int>(longest.count())) <= 0) return;
     if (watched[0].revents != 0) {
       signalfd_siginfo info{};
-      if (read(child_signals_.get(), &info, sizeof info) > 0) reap();
+      if (read(child_signals_.get(), &info, sizeof info) > 0 && may_reap) reap();
     }
     if (watched[1].revents != 0) take_order();
   }
@@ -135,6 +161,7 @@ class KeeperProcess {
     pid_t pid = 0;
     while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
       if (const auto rank = running_.extract(pid)) {
+        hooks_.note_exit(rank.mapped(), status);
         tell({KeeperEvent::Kind::kExited, rank.mapped(), pid, status, usage.ru_maxrss});
       }
     }
@@ -232,6 +259,8 @@ class KeeperProcess {
 
   const KeeperPlan& plan_;
   int socket_;
+  Hooks hooks_;
+  os::Fd epilog_output_;  // the first rank's stderr
   os::Fd child_signals_;
   os::Fd nothing_;
   std::map<pid_t, Rank> running_;

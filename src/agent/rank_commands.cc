@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "agent/hooks.h"
 #include "agent/program_check.h"
 #include "os/files.h"
 #include "os/limits.h"
@@ -41,33 +42,61 @@ std::vector<os::LimitSetting> grant_limits(const std::vector<plan::SoftLimit>& w
   return settings;
 }
 
+std::vector<plan::SoftLimit> with_changes(std::vector<plan::SoftLimit> limits,
+                                          const std::vector<plan::LimitChange>& changes) {
+  for (const plan::LimitChange& change : changes) {
+    std::erase_if(limits, [&](const plan::SoftLimit& limit) { return limit.resource == change.resource; });
+    limits.push_back({change.resource, change.value});
+  }
+  return limits;
+}
+
 }  // namespace
 
 Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
                                            wire::Findings& findings) {
   RankCommands commands(spec, host);
   RANKRUN_ASSIGN(commands.binding_, HostBinding::prepare(spec, host, findings.binding));
+  RANKRUN_TRY(commands.apply_policy(findings));
   RANKRUN_TRY(reserve_descriptors(commands.ranks_.size()));
-  const auto limits = grant_limits(spec.inherited.limits, findings.warnings);
+  RANKRUN_TRY(check_hooks(commands));
   for (const Rank rank : commands.ranks_.ids()) {
+    const auto& changes = commands.policy_.treatment_of(rank).limits;
+    if (!changes.empty())
+      commands.policy_limits_[rank] = grant_limits(with_changes(spec.inherited.limits, changes), findings.warnings);
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
-    const plan::Program& program = spec.programs[index];
-    RANKRUN_ASSIGN(os::Command command, find_program(program, plan::host_environment(spec, program, host)));
-    // On the caller's own machine the loader's message is clear enough, and the check would double the
-    // launch.
-    if (host.is_remote || spec.layout.hosts().size() > 1) {
-      RANKRUN_TRY(check_libraries(command));
-    }
-    command.umask = spec.inherited.umask;
-    command.limits = limits;
-    if (spec.scheduler == "slurm") {
-      command.pid_variable = "SLURM_TASK_PID";
-      command.environment.unset(command.pid_variable);
-    }
-    commands.programs_[index] = std::move(command);
+    RANKRUN_ASSIGN(commands.programs_[index], commands.find_command(rank));
   }
+  if (commands.policy_limits_.size() < commands.ranks_.size())
+    commands.limits_ = grant_limits(spec.inherited.limits, findings.warnings);
   return commands;
+}
+
+Result<> RankCommands::apply_policy(wire::Findings& findings) {
+  const auto place_variables = [this](const plan::RankPlace& place) { return binding_.variables(place); };
+  RANKRUN_ASSIGN(policy_, policy::HostPolicy::evaluate(*spec_, *host_, place_variables));
+  findings.warnings.insert(findings.warnings.end(), policy_.warnings().begin(), policy_.warnings().end());
+  for (const auto& [story, ranks] : policy_.stories()) findings.policy.stories.push_back({story, ranks});
+  // Before the keeper is forked and libpmix is loaded, so that both have it.
+  for (Error& problem : policy::treat_this_process(policy_.agent_treatment()))
+    findings.warnings.push_back(std::move(problem));
+  return {};
+}
+
+Result<os::Command> RankCommands::find_command(Rank rank) const {
+  RANKRUN_ASSIGN(os::Command command,
+                 find_program(spec_->programs[spec_->program_of(rank)],
+                              policy_.environment_of(rank, binding_.variables(place_of(rank)))));
+  // On the caller's own machine the loader's message is clear enough, and the check would double the
+  // launch. A prolog may yet say where the libraries are.
+  if ((host_->is_remote || spec_->layout.hosts().size() > 1) && !policy_.has_hooks()) {
+    RANKRUN_TRY(check_libraries(command));
+  }
+  command.umask = spec_->inherited.umask;
+  if (spec_->scheduler == "slurm") command.pid_variable = "SLURM_TASK_PID";
+  command.environment = {};
+  return command;
 }
 
 plan::RankPlace RankCommands::place_of(Rank rank) const {
@@ -75,23 +104,22 @@ plan::RankPlace RankCommands::place_of(Rank rank) const {
           spec_->layout.hosts().position(host_->id)};
 }
 
-Result<os::Command> RankCommands::command_for(Rank rank) const {
+Result<os::Command> RankCommands::command_for(Rank rank, const std::vector<plan::Change>& exports) const {
   os::Command command = programs_.at(spec_->program_of(rank));
   const plan::RankPlace place = place_of(rank);
-  for (const plan::VariableEdit& edit : binding_.variables(place)) {
-    if (edit.value) {
-      command.environment.set(edit.name, *edit.value);
-    } else {
-      command.environment.unset(edit.name);
-    }
-  }
+  command.environment = policy_.environment_of(rank, binding_.variables(place));
+  for (const plan::Change& change : exports) policy::apply_change(command.environment, change);
+  if (!exports.empty()) policy_.treatment_of(rank).apply_locked(command.environment);
+  if (!command.pid_variable.empty()) command.environment.unset(command.pid_variable);
+  const auto own_limits = policy_limits_.find(rank);
+  command.limits = own_limits == policy_limits_.end() ? limits_ : own_limits->second;
   plan::add_identity(command.environment, *spec_, place);
   binding_.bind(command, place);
   return command;
 }
 
 std::string RankCommands::temporary_root() const {
-  const std::string chosen(programs_.begin()->second.environment.get("TMPDIR").value_or(""));
+  const std::string chosen(policy_.environment_of(ranks_.first(), {}).get("TMPDIR").value_or(""));
   for (const std::string& candidate : {chosen, std::string("/tmp"), std::string("/dev/shm")}) {
     if (candidate.starts_with('/') && os::is_writable_directory(candidate)) return candidate;
   }

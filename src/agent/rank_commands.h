@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/host_binding.h"
+#include "policy/host_policy.h"
 #include "wire/messages.h"
 
 namespace rankrun::agent {
@@ -15,7 +16,10 @@ class RankCommands {
                                       wire::Findings& findings);
 
   void agree(const plan::BindingAgreement& agreement) { binding_.agree(agreement); }
-  Result<os::Command> command_for(Rank rank) const;
+  // `exports` are what prologs asked for.
+  Result<os::Command> command_for(Rank rank, const std::vector<plan::Change>& exports = {}) const;
+  const policy::HostPolicy& policy() const { return policy_; }
+  const IdSet& ranks() const { return ranks_; }
   void confirm(Rank rank, int pid, int error_fd) const { binding_.confirm(place_of(rank), pid, error_fd); }
   // Where the job's temporary directory can be made.
   std::string temporary_root() const;
@@ -24,13 +28,18 @@ class RankCommands {
   RankCommands(const plan::JobSpec& spec, const plan::HostFacts& host)
       : spec_(&spec), host_(&host), ranks_(spec.layout.ranks_on(host.id)) {}
 
+  Result<> apply_policy(wire::Findings& findings);
+  Result<os::Command> find_command(Rank rank) const;
   plan::RankPlace place_of(Rank rank) const;
 
   const plan::JobSpec* spec_;
   const plan::HostFacts* host_;
   IdSet ranks_;
   HostBinding binding_;
+  policy::HostPolicy policy_;
   std::map<uint32_t, os::Command> programs_;  // those that have ranks here
+  std::vector<os::LimitSetting> limits_;      // the caller's
+  std::map<Rank, std::vector<os::LimitSetting>> policy_limits_;  // in their place, where rules give some
 };
 
 }  // namespace rankrun::agent

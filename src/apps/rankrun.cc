@@ -5,7 +5,10 @@
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
+#include "frontend/submission.h"
 #include "os/host.h"
+#include "policy/built_in.h"
+#include "policy/undo_record.h"
 
 namespace rankrun {
 namespace {
@@ -15,9 +18,24 @@ Result<> print(std::string_view text) {
   return error == 0 ? Result<>() : os::system_failure("write to standard output", error);
 }
 
-Result<> launch(const cli::Request& request, const Environment& caller) {
+Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environment& caller,
+                                         std::vector<std::string>& notes) {
+  RANKRUN_ASSIGN(frontend::LaunchPlan plan, frontend::make_launch_plan(request, caller, notes));
+  std::vector<std::string> messages;
+  const auto changed = frontend::submit(request, *plan.spec, messages);
+  for (const std::string& message : messages) os::write_all(STDERR_FILENO, render({message}));
+  if (!changed) return fail(changed.error());
+  if (*changed) {
+    notes.clear();
+    RANKRUN_ASSIGN(plan, frontend::make_launch_plan(request, caller, notes));
+  }
+  RANKRUN_TRY(policy::check_transport(*plan.spec));
+  return plan;
+}
+
+Result<> launch(cli::Request& request, const Environment& caller) {
   std::vector<std::string> notes;
-  auto plan = frontend::make_launch_plan(request, caller, notes);
+  auto plan = plan_launch(request, caller, notes);
   if (request.verbose) {
     for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
   }
@@ -30,8 +48,18 @@ Result<> launch(const cli::Request& request, const Environment& caller) {
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
   if (!arguments.empty() && arguments[0] == agent::kAgentFlag)
     agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
-  const Environment caller = os::own_environment();
-  RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line(invoked_as, arguments, caller));
+  Environment caller = os::own_environment();
+  policy::undo_recorded_changes(caller);
+  const auto parse = [&](const cli::Request& defaults) {
+    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults);
+    if (parsed || !parsed.error().message.starts_with("no program")) return parsed;
+    // --explain needs no program.
+    std::vector<std::string> completed = arguments;
+    completed.insert(completed.end(), {"--", "/bin/sh"});
+    auto explaining = cli::parse_command_line(invoked_as, completed, caller, defaults);
+    return explaining && !explaining->policy.explained.empty() ? explaining : parsed;
+  };
+  RANKRUN_ASSIGN(cli::Request request, frontend::request_with_policy(parse, caller));
   if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));
   return launch(request, caller);
 }

@@ -9,6 +9,7 @@ namespace rankrun::cli {
 
 struct PolicyRequest {
   std::vector<std::string> explained;  // --explain
+  std::vector<std::string> files;      // --policy
   plan::PolicyInput input;
 };
 

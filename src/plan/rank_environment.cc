@@ -100,42 +100,46 @@ void take_host_values(Environment& environment, const JobSpec& spec, const HostF
   }
 }
 
-void add_library_defaults(Environment& environment, const JobSpec& spec, const HostFacts& host) {
-  // MPICH 5 aborts when it is offered both PMI and PMIx and is not told which to take.
-  environment.set_default("MPIR_CVAR_PMI_VERSION", "1");
-  // Open MPI 4 would otherwise declare each rank a job of its own before it looks for PMIx.
-  environment.set_default("OMPI_MCA_schizo", "ompi");
-  environment.set("OMPI_MCA_orte_precondition_transports", spec.fabric_key);
-  if (is_oversubscribed(spec, host)) environment.set_default("OMPI_MCA_mpi_oversubscribe", "1");
-  // Sites point Intel MPI at Slurm's PMI-1 library for srun, and that library can reach only srun.
-  if (base_name(environment.get("I_MPI_PMI_LIBRARY").value_or("")).starts_with("libpmi.so")) {
-    environment.unset("I_MPI_PMI_LIBRARY");
-  }
-}
-
 }  // namespace
 
 bool is_oversubscribed(const JobSpec& spec, const HostFacts& host) {
   return spec.layout.ranks_on(host.id).size() > host.cpus.size();
 }
 
-Environment host_environment(const JobSpec& spec, const Program& program, const HostFacts& host) {
+Environment inherited_environment(const JobSpec& spec, const HostFacts& host, const StageObserver& observer) {
   Environment environment = spec.inherited.environment;
+  const auto done = [&](std::string_view stage) {
+    if (observer) observer(stage, environment);
+  };
   if (host.is_remote) {
     take_node_values(environment, spec, host);
+    done("the scheduler on the node");
     take_host_values(environment, spec, host);
+    done("the host's own session");
   }
   environment.unset_if([](std::string_view name) { return matches_any(kOuterLauncherVariables, name); });
-  if (spec.scheduler == "slurm") describe_job_as_slurm_step(environment, spec, host.id);
-  add_library_defaults(environment, spec, host);
-  for (const VariableEdit& edit : program.edits) {
+  done("built-in: left by an outer launcher");
+  if (spec.scheduler == "slurm") {
+    describe_job_as_slurm_step(environment, spec, host.id);
+    done("built-in: the job as a Slurm step");
+  }
+  return environment;
+}
+
+Environment host_environment(const JobSpec& spec, const Program& program, const HostFacts& host) {
+  Environment environment = inherited_environment(spec, host);
+  apply_edits(environment, program.edits);
+  return environment;
+}
+
+void apply_edits(Environment& environment, const std::vector<VariableEdit>& edits) {
+  for (const VariableEdit& edit : edits) {
     if (edit.value) {
       environment.set(edit.name, *edit.value);
     } else {
       environment.unset(edit.name);
     }
   }
-  return environment;
 }
 
 void add_identity(Environment& environment, const JobSpec& spec, const RankPlace& place) {

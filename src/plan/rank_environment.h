@@ -1,6 +1,7 @@
 // The environment of a rank, built from the caller's (docs/environment.md).
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "plan/job_spec.h"
@@ -27,8 +28,15 @@ struct RankPlace {
 
 bool is_oversubscribed(const JobSpec& spec, const HostFacts& host);
 
-// What all ranks of `program` share on this host.
+// Told the name of each stage, and the environment after it.
+using StageObserver = std::function<void(std::string_view, const Environment&)>;
+
+// What all ranks share on this host, before built-in settings, the policy and --env.
+Environment inherited_environment(const JobSpec& spec, const HostFacts& host, const StageObserver& observer = {});
+// The same with --env and --unset: what the user asked for, whatever the policy makes of it.
 Environment host_environment(const JobSpec& spec, const Program& program, const HostFacts& host);
+
+void apply_edits(Environment& environment, const std::vector<VariableEdit>& edits);
 
 // Who the rank is. These always win, since a wrong one breaks the job.
 void add_identity(Environment& environment, const JobSpec& spec, const RankPlace& place);

@@ -1,0 +1,97 @@
+"""What a policy costs, and what --fast-start saves."""
+
+import statistics
+import subprocess
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cluster import Cluster
+from programs import MPI_BUILDS
+
+from ..launchers import BASE_ENVIRONMENT, MPIRUN_4, MPIRUN_5, OURS, Launcher, Shape
+from ..outcome import Outcome
+from ..race import HostStopwatch, Output
+from ..stopwatch import Request
+from .launch import one_world
+
+FOUR_RANKS = Shape(4)
+
+
+def hundred_rules(folder: Path) -> None:
+    """A quarter each of plain values, host tests, path lists and Lua."""
+    kinds = ['set = {{ V{0} = "value" }}', 'when = {{ host = "n[1-64],head" }}\ndefault = {{ V{0} = 1 }}',
+             'prepend = {{ LIST = "/opt/{0}" }}', 'compute = {{ V{0} = "2 * job.node_cpus" }}']
+    rules = [f'[[rule]]\nname = "r{number}"\n{kinds[number % 4].format(number)}\n' for number in range(100)]
+    (folder / "policy.toml").write_text("\n".join(rules))
+
+
+def median_times(cluster: Cluster, requests: list[Request], rounds: int, output: Output) -> list[float]:
+    """Runs the requests in turn, after a round that warms the caches. A wrong result is an error."""
+    times: list[list[float]] = [[] for _ in requests]
+    with closing(HostStopwatch(cluster)) as watch:
+        for _ in range(1 + rounds):
+            for request, seconds in zip(requests, times):
+                timing = watch.measure(request)
+                if problem := output.problem(timing):
+                    raise RuntimeError(problem)
+                seconds.append(timing.seconds)
+    return [statistics.median(seconds[1:]) for seconds in times]
+
+
+@dataclass(frozen=True)
+class PolicyCost:
+    """The time that a site folder adds, over a launch that has neither a site folder nor a home."""
+
+    title: str
+    fill: Callable[[Path], None]
+    goal_ms: float
+    hosts: int = 0
+
+    def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
+        folder = cluster.folder / f"site-{self.goal_ms}"
+        folder.mkdir(exist_ok=True)
+        self.fill(folder)
+        command = OURS.command(FOUR_RANKS, ["/bin/true"])
+        requests = [Request(command, {"PATH": "/usr/bin:/bin", **extra}, 3, None)
+                    for extra in ({}, {**BASE_ENVIRONMENT, "RANKRUN_SITE_DIR": str(folder)})]
+        without, with_policy = (1e3 * time for time in median_times(cluster, requests, rounds or 101, Output()))
+        added = with_policy - without
+        return Outcome(f"{added:+.2f} ms", f"{self.goal_ms:g} ms", added <= self.goal_ms,
+                       (f"{without:.2f} ms without, {with_policy:.2f} ms with",))
+
+
+@dataclass(frozen=True)
+class FastStart:
+    """Judged against mpirun on its defaults, and shown beside mpirun with the same settings."""
+
+    title: str
+    build: str
+    mpirun: Launcher
+    goal: float = 0.35
+    hosts: int = 0
+
+    def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
+        job = [MPI_BUILDS[self.build].mpi_probe()]
+        plain, fast = (set(subprocess.check_output([OURS.path(), *option, "env"], env=BASE_ENVIRONMENT,
+                                                   text=True).splitlines()) for option in ([], ["--fast-start"]))
+        names = {line.split("=")[0] for line in plain}
+        settings = {name: value for name, _, value in (line.partition("=") for line in fast) if name not in names}
+        tuned = replace(self.mpirun, name="same settings", environment={**self.mpirun.environment, **settings})
+        entrants = [(OURS, ["--fast-start", *job]), (self.mpirun, job), (tuned, job)]
+        requests = [Request(launcher.command(FOUR_RANKS, words), {**BASE_ENVIRONMENT, **launcher.environment},
+                            20, None) for launcher, words in entrants]
+        times = median_times(cluster, requests, rounds or 11, one_world(4))
+        ratio = times[0] / times[1]
+        return Outcome(f"{times[0] * 1e3:.1f} ms, {ratio:.2f} of {self.mpirun.name}", f"{self.goal:g}",
+                       ratio <= self.goal, tuple(f"{launcher.name:14}{time * 1e3:9.2f} ms"
+                                                 for (launcher, _), time in zip(entrants, times)))
+
+
+CASES = {
+    "policy-none": PolicyCost("Looking for a policy and finding none, 4 ranks", lambda _: None, 0.1),
+    "policy-100": PolicyCost("100 rules, 25 of them in Lua, 4 ranks", hundred_rules, 2),
+    "fast-start-openmpi4": FastStart("Open MPI 4.1 hello, --fast-start, 4 ranks", "openmpi4", MPIRUN_4),
+    "fast-start-openmpi5": FastStart("Open MPI 5 hello, --fast-start, 4 ranks", "openmpi5", MPIRUN_5),
+}

@@ -1,0 +1,26 @@
+// The policy's part in reading a command line: its defaults for options, and its scripts' say at submission.
+#pragma once
+
+#include <functional>
+
+#include "frontend/launch_plan.h"
+#include "policy/facts.h"
+
+namespace rankrun::frontend {
+
+Result<> apply_options(cli::Request& request, const Environment& caller,
+                       const std::vector<policy::OptionSetting>& options);
+
+// Parses the command line over the given defaults.
+using RequestParser = std::function<Result<cli::Request>(cli::Request defaults)>;
+
+// The request, with the policy's rules in it. The command line is parsed again if the policy gives defaults,
+// since it is the command line that names the policy.
+Result<cli::Request> request_with_policy(const RequestParser& parse, const Environment& caller);
+
+// Runs the scripts on the planned job, and lets them change `request`. Returns whether they did, and so
+// whether the job must be planned again. `messages` gets what they print.
+Result<bool> submit(cli::Request& request, const plan::JobSpec& spec, std::vector<std::string>& messages,
+                    const std::function<void(policy::Facts&)>& edit_facts = {});
+
+}  // namespace rankrun::frontend

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/environment.h"
+
+namespace rankrun::os {
+
+// Makes `wanted` this process's environment: for getenv, for its children, and, where the kernel has
+// PR_SET_MM_MAP, in /proc/PID/environ.
+void replace_own_environment(const Environment& wanted);
+
+}  // namespace rankrun::os

@@ -1,0 +1,28 @@
+// What rankrun knows about MPI libraries and fabrics, as rules (docs/transports.md). They are tables here, not
+// TOML, so that a launch without a policy parses nothing.
+#pragma once
+
+#include "policy/facts.h"
+
+namespace rankrun::policy {
+
+// What the libraries need in order to start under rankrun. `environment` is the host's.
+Rule library_rule(const plan::JobSpec& spec, const plan::HostFacts& host, const Environment& environment);
+
+struct Equipment {
+  bool has_fabric = false;
+  bool has_gpu = false;
+};
+Equipment find_equipment(const std::string& sysfs);
+// --fast-start.
+Rule fast_start_rule(const Equipment& equipment, bool is_one_host);
+
+// --transport and --transport-iface.
+Rule transport_rule(const plan::PolicyInput& input);
+bool is_about_transport(const Rule& rule);
+// Whether the transport is known, to rankrun or to a rule, and can reach all of the job's hosts.
+Result<> check_transport(const plan::JobSpec& spec);
+// Whether this host has the interface, where it names a network interface.
+Result<> check_transport_interface(const plan::PolicyInput& input);
+
+}  // namespace rankrun::policy

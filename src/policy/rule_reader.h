@@ -1,0 +1,15 @@
+#pragma once
+
+#include "policy/policy.h"
+
+namespace rankrun::policy {
+
+// Adds the rules and options of a TOML file.
+Result<> read_rules(Policy& policy, std::string_view text, const std::string& path, Layer layer);
+
+// "node_prolog".
+std::string_view hook_key(Hook::Moment moment);
+// "prepend".
+std::string_view change_key(Change::Kind kind);
+
+}  // namespace rankrun::policy

@@ -1,0 +1,109 @@
+// The part of the sandbox that is written in Lua. Functions named host_* are defined in sandbox.cc.
+#pragma once
+
+#include <string_view>
+
+namespace rankrun::policy {
+
+inline constexpr std::string_view kSandboxPrelude = R"lua(
+local load, setmetatable, rawget, get, set, all = load, setmetatable, rawget, host_get, host_set, host_all
+_G.load = function(code, name, _, globals) return load(code, name, "t", globals or _G) end
+_G.setmetatable = function(object, meta)  -- a finaliser could run outside the time budget
+  if type(meta) == "table" and rawget(meta, "__gc") ~= nil then error("__gc is not available", 2) end
+  return setmetatable(object, meta)
+end
+dofile, loadfile, print, warn = nil
+os = {date = os.date, time = os.time, clock = os.clock, difftime = os.difftime, getenv = get}
+env = setmetatable({}, {
+  __index = function(_, name) return get(name) end,
+  __newindex = function(_, name, value) set(name, value) end,
+  __pairs = function() return next, all() end})
+)lua";
+
+// Its arguments are the script, its name, and at submission the options.
+inline constexpr std::string_view kScriptDriver = R"lua(
+local code, name, known_options = ...
+local script = setmetatable({}, {__index = _G})
+script._G = script
+
+function script.print(...)
+  local parts = table.pack(...)
+  for i = 1, parts.n do parts[i] = tostring(parts[i]) end
+  host_say(table.concat(parts, " "))
+end
+
+script.io = {}
+function script.io.open(path, mode)
+  if mode and mode ~= "r" and mode ~= "rb" then return nil, "a policy cannot write files" end
+  local rest = read_file(path)
+  if not rest then return nil, path .. " cannot be read" end
+  local at, file = 1, {close = function() return true end}
+  function file:read(what)
+    what = tostring(what or "l"):match("^%*?(.)")
+    local from, to = at, what ~= "a" and rest:find("\n", at, true) or #rest + 1
+    at = to + 1
+    if what == "a" then return rest:sub(from) end
+    if from > #rest then return nil end
+    if what == "n" then return tonumber(rest:sub(from, to)) end
+    return rest:sub(from, what == "L" and to or to - 1)
+  end
+  function file:lines() return function() return self:read() end end
+  return file
+end
+function script.io.lines(path) return assert(script.io.open(path)):lines() end
+
+local told = {}
+local function quiet() end
+local function tell(pattern, ...) told[#told + 1] = string.format(pattern, ...) end
+local slurm = setmetatable({
+  SUCCESS = 0, ERROR = -1, FAILURE = -1, log_user = tell, user_msg = tell,
+  NO_VAL16 = 0xfffe, NO_VAL = 0xfffffffe, NO_VAL64 = 0xfffffffffffffffe, INFINITE = 0xffffffff,
+  jobs = {}, reservations = {},
+}, {__index = function(_, key)
+  if key:find("^log") then return quiet end
+  if key:find("^ESLURM_") then return key end
+end})
+script.slurm = slurm
+
+local function submit_as_slurm()
+  local timeout = script.options.timeout
+  local job_desc = {
+    environment = env, name = job.program:match("[^/]*$"), argc = #job.arguments, argv = job.arguments,
+    user_id = job.uid, group_id = job.gid, user_name = job.user, work_dir = job.directory,
+    partition = job.partition, account = job.account,
+    num_tasks = job.size, min_cpus = job.size, min_nodes = job.nodes, max_nodes = job.nodes,
+    time_limit = timeout and math.ceil(timeout / 60) or slurm.NO_VAL, time_min = slurm.NO_VAL,
+    priority = slurm.NO_VAL, cpus_per_task = slurm.NO_VAL16, ntasks_per_node = slurm.NO_VAL16,
+    pn_min_cpus = slurm.NO_VAL16, shared = slurm.NO_VAL16, pn_min_memory = slurm.NO_VAL64}
+  local partitions = {}
+  if job.partition then partitions[job.partition] = {name = job.partition} end
+  local status = script.slurm_job_submit(job_desc, partitions, job.uid)
+  if status ~= nil and status ~= slurm.SUCCESS then
+    reject(#told > 0 and table.concat(told, "\n") or "slurm_job_submit returned " .. tostring(status))
+  end
+  for _, message in ipairs(told) do host_say(message) end
+end
+
+local chunk, problem = load(code, name, "t", script)
+if not chunk then error(problem, 0) end
+if known_options then
+  script.options = setmetatable({}, {
+    __index = function(_, key) return known_options[key:gsub("-", "_")] end,
+    __newindex = function(_, key, value)
+      host_option(key, value)
+      known_options[key:gsub("-", "_")] = value
+    end})
+end
+chunk()
+if not (script.on_submit or script.on_node or script.slurm_job_submit) then
+  error("it defines none of on_submit, on_node and slurm_job_submit", 0)
+end
+if known_options then
+  if script.on_submit then script.on_submit(job) end
+  if script.slurm_job_submit then submit_as_slurm() end
+elseif script.on_node then
+  script.on_node(job, node)
+end
+)lua";
+
+}  // namespace rankrun::policy
