@@ -27,15 +27,16 @@ def hundred_rules(folder: Path) -> None:
     (folder / "policy.toml").write_text("\n".join(rules))
 
 
-def median_times(cluster: Cluster, requests: list[Request], rounds: int, output: Output) -> list[float]:
-    """Runs the requests in turn, after a round that warms the caches. A wrong result is an error."""
+def median_times(cluster: Cluster, requests: list[Request], rounds: int,
+                 output: Output) -> list[float] | Outcome:
+    """Runs the requests in turn, after a round that warms the caches. A wrong result ends the case."""
     times: list[list[float]] = [[] for _ in requests]
     with closing(HostStopwatch(cluster)) as watch:
         for _ in range(1 + rounds):
             for request, seconds in zip(requests, times):
                 timing = watch.measure(request)
                 if problem := output.problem(timing):
-                    raise RuntimeError(problem)
+                    return Outcome("a run failed", passed=False, details=(problem,))
                 seconds.append(timing.seconds)
     return [statistics.median(seconds[1:]) for seconds in times]
 
@@ -56,10 +57,18 @@ class PolicyCost:
         command = OURS.command(FOUR_RANKS, ["/bin/true"])
         requests = [Request(command, {"PATH": "/usr/bin:/bin", **extra}, 3, None)
                     for extra in ({}, {**BASE_ENVIRONMENT, "RANKRUN_SITE_DIR": str(folder)})]
-        without, with_policy = (1e3 * time for time in median_times(cluster, requests, rounds or 101, Output()))
+        times = median_times(cluster, requests, rounds or 101, Output())
+        if isinstance(times, Outcome):
+            return times
+        without, with_policy = (1e3 * time for time in times)
         added = with_policy - without
         return Outcome(f"{added:+.2f} ms", f"{self.goal_ms:g} ms", added <= self.goal_ms,
                        (f"{without:.2f} ms without, {with_policy:.2f} ms with",))
+
+
+def rank_variables(*options: str) -> dict[str, str]:
+    listing = subprocess.check_output([OURS.path(), *options, "env"], env=BASE_ENVIRONMENT, text=True)
+    return {name: value for name, _, value in (line.partition("=") for line in listing.splitlines())}
 
 
 @dataclass(frozen=True)
@@ -74,15 +83,15 @@ class FastStart:
 
     def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
         job = [MPI_BUILDS[self.build].mpi_probe()]
-        plain, fast = (set(subprocess.check_output([OURS.path(), *option, "env"], env=BASE_ENVIRONMENT,
-                                                   text=True).splitlines()) for option in ([], ["--fast-start"]))
-        names = {line.split("=")[0] for line in plain}
-        settings = {name: value for name, _, value in (line.partition("=") for line in fast) if name not in names}
-        tuned = replace(self.mpirun, name="same settings", environment={**self.mpirun.environment, **settings})
+        plain = rank_variables()
+        added = {name: value for name, value in rank_variables("--fast-start").items() if name not in plain}
+        tuned = replace(self.mpirun, name="same settings", environment={**self.mpirun.environment, **added})
         entrants = [(OURS, ["--fast-start", *job]), (self.mpirun, job), (tuned, job)]
         requests = [Request(launcher.command(FOUR_RANKS, words), {**BASE_ENVIRONMENT, **launcher.environment},
                             20, None) for launcher, words in entrants]
         times = median_times(cluster, requests, rounds or 11, one_world(4))
+        if isinstance(times, Outcome):
+            return times
         ratio = times[0] / times[1]
         return Outcome(f"{times[0] * 1e3:.1f} ms, {ratio:.2f} of {self.mpirun.name}", f"{self.goal:g}",
                        ratio <= self.goal, tuple(f"{launcher.name:14}{time * 1e3:9.2f} ms"

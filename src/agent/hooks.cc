@@ -31,7 +31,8 @@ std::string hook_title(const plan::Hook& hook) {
 
 std::vector<const plan::Hook*> hooks_of(const RankCommands& commands, Rank rank) {
   std::vector<const plan::Hook*> hooks;
-  for (const policy::Treatment* treatment : {&commands.policy().treatment_of(rank), &commands.policy().agent_treatment()}) {
+  for (const policy::Treatment* treatment :
+       {&commands.policy().treatment_of(rank), &commands.policy().agent_treatment()}) {
     for (const plan::Hook& hook : treatment->hooks) hooks.push_back(&hook);
   }
   return hooks;
@@ -57,7 +58,8 @@ std::string captured_text(const os::Fd& file) {
 
 std::string last_lines(std::string_view text) {
   std::vector<std::string> lines;
-  for (const std::string_view line : split(trim(text.substr(text.size() - std::min(text.size(), kMostHookText))), '\n'))
+  for (const std::string_view line :
+       split(trim(text.substr(text.size() - std::min(text.size(), kMostHookText))), '\n'))
     lines.push_back(printable(line, kMostHookText));
   return join(lines, "\n").substr(0, kMostHookText);
 }
@@ -101,8 +103,9 @@ Result<> check_hooks(const RankCommands& commands) {
   for (const Rank rank : commands.ranks().ids()) {
     for (const plan::Hook* hook : hooks_of(commands, rank)) {
       if (const int error = os::access_error(hook->arguments[0], X_OK); error != 0) {
-        return fail(format("{} cannot be run: {}", hook_title(*hook), os::error_text(error)),
-                    R"(It must be executable on every host. Give arguments as a list: ["program", "argument"].)");
+        return fail(
+            format("{} cannot be run: {}", hook_title(*hook), os::error_text(error)),
+            R"(It must be executable on every host. Give arguments as a list: ["program", "argument"].)");
       }
     }
   }
@@ -182,7 +185,8 @@ Result<> Hooks::follow_prolog(const Run& run) {
       printed_[run.rank].append(rest.substr(std::min<size_t>(1, rest.size()))) += '\n';
     } else if (parts[0] == "unset" && parts.size() == 2) {
       changes.push_back({plan::Change::Kind::kUnset, std::string(parts[1])});
-    } else if (const size_t equals = rest.find('='); parts[0] == "export" && equals != std::string_view::npos) {
+    } else if (const size_t equals = rest.find('=');
+               parts[0] == "export" && equals != std::string_view::npos) {
       const std::string name(trim(rest.substr(0, equals)));
       if (policy::is_variable_name(name))
         changes.push_back({plan::Change::Kind::kSet, name, std::string(rest.substr(equals + 1))});
@@ -197,7 +201,8 @@ std::optional<Hooks::Failure> Hooks::run_prologs() {
       run_together(round);
       if (interrupted_) return std::nullopt;
       for (const Run& run : round) {
-        if (auto followed = follow_prolog(run); !followed) return Failure{run.rank, std::move(followed.error())};
+        if (auto followed = follow_prolog(run); !followed)
+          return Failure{run.rank, std::move(followed.error())};
       }
     }
   }
@@ -214,12 +219,14 @@ std::vector<plan::Change> Hooks::exports(Rank rank) const {
 std::string Hooks::printed(Rank rank) const {
   const auto text = printed_.find(rank);
   if (text == printed_.end()) return {};
-  return text->second.size() <= kMostHookText ? text->second : text->second.substr(0, kMostHookText) + "...\n";
+  return text->second.size() <= kMostHookText ? text->second
+                                              : text->second.substr(0, kMostHookText) + "...\n";
 }
 
 void Hooks::note_exit(Rank rank, int wait_status) {
   if (!commands_.policy().has_hooks()) return;
-  statuses_[rank] = WIFSIGNALED(wait_status) ? kStatusSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+  statuses_[rank] =
+      WIFSIGNALED(wait_status) ? kStatusSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
   if (first_failure_ == 0) first_failure_ = statuses_[rank];
 }
 
@@ -230,7 +237,8 @@ std::string Hooks::run_epilogs() {
       run_together(round);
       for (const Run& run : round) {
         report += run.output.substr(0, kMostHookText);
-        report += run.problem.empty() ? run.errors.substr(0, kMostHookText) : render(located("warning", run.failure()));
+        report += run.problem.empty() ? run.errors.substr(0, kMostHookText)
+                                      : render(located("warning", run.failure()));
       }
     }
   }

@@ -34,7 +34,10 @@ constexpr Duration kForever{-1};
 
 class KeeperProcess {
  public:
-  KeeperProcess(const KeeperPlan& plan, int socket) : plan_(plan), socket_(socket), hooks_(plan.commands, [this](Duration longest) { return wait_for_hooks(longest); }) {
+  KeeperProcess(const KeeperPlan& plan, int socket)
+      : plan_(plan),
+        socket_(socket),
+        hooks_(plan.commands, [this](Duration longest) { return wait_for_hooks(longest); }) {
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
@@ -84,7 +87,9 @@ class KeeperProcess {
   }
 
   void run_epilogs() {
+    in_epilogs_ = true;
     const std::string report = hooks_.run_epilogs();
+    in_epilogs_ = false;
     // A reader that is stuck must not keep the job alive.
     if (epilog_output_) {
       os::set_nonblocking(epilog_output_.get());
@@ -133,8 +138,8 @@ class KeeperProcess {
     if (plan_.commands.policy().has_hooks()) {
       os::write_all(command.standard[1], hooks_.printed(rank));
       if (!epilog_output_) {
-RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
-}
+        RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
+      }
     }
     RANKRUN_ASSIGN(const pid_t pid, os::spawn(command));
     running_[pid] = rank;
@@ -210,7 +215,8 @@ RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
   // Each process once. Groups go first, since a signal to a group cannot miss a child that is being forked.
   void signal_all(int number) {
     signal_groups(number);
-    if (plan_.keep_strays) return;
+    // The order to end a job that failed may arrive after its epilogs have begun.
+    if (plan_.keep_strays || in_epilogs_) return;
     for (const pid_t pid : os::descendants_of(getpid())) {
       if (!running_.contains(pid) && !running_.contains(getpgid(pid))) kill(pid, number);
     }
@@ -270,6 +276,7 @@ RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
   bool terminating_ = false;
   bool killing_ = false;
   bool agent_gone_ = false;
+  bool in_epilogs_ = false;
 };
 
 }  // namespace

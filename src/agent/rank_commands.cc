@@ -63,7 +63,8 @@ Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan
   for (const Rank rank : commands.ranks_.ids()) {
     const auto& changes = commands.policy_.treatment_of(rank).limits;
     if (!changes.empty())
-      commands.policy_limits_[rank] = grant_limits(with_changes(spec.inherited.limits, changes), findings.warnings);
+      commands.policy_limits_[rank] =
+          grant_limits(with_changes(spec.inherited.limits, changes), findings.warnings);
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
     RANKRUN_ASSIGN(commands.programs_[index], commands.find_command(rank));

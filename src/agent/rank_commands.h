@@ -37,8 +37,8 @@ class RankCommands {
   IdSet ranks_;
   HostBinding binding_;
   policy::HostPolicy policy_;
-  std::map<uint32_t, os::Command> programs_;  // those that have ranks here
-  std::vector<os::LimitSetting> limits_;      // the caller's
+  std::map<uint32_t, os::Command> programs_;                     // those that have ranks here
+  std::vector<os::LimitSetting> limits_;                         // the caller's
   std::map<Rank, std::vector<os::LimitSetting>> policy_limits_;  // in their place, where rules give some
 };
 

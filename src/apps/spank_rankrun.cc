@@ -84,7 +84,8 @@ policy::Facts step_facts(spank_t spank, const Step& step, const Environment& env
   std::vector<gid_t> groups{item<gid_t>(spank, S_JOB_GID)};
   gid_t* others = nullptr;
   if (spank_get_item(spank, S_JOB_SUPPLEMENTARY_GIDS, &others, &count) == ESPANK_SUCCESS && others != nullptr)
-    std::copy_if(others, others + count, std::back_inserter(groups), [&](gid_t id) { return id != groups[0]; });
+    std::copy_if(others, others + count, std::back_inserter(groups),
+                 [&](gid_t id) { return id != groups[0]; });
   policy::read_user(facts.job, item<uid_t>(spank, S_JOB_UID), groups);
   policy::read_hardware(facts.node, step.sysfs);
   Environment of_job = environment;
@@ -104,7 +105,8 @@ policy::Evaluator evaluator_for(const Step& step) {
 plan::RankPlace place_of(spank_t spank, uint32_t local_rank) {
   uint32_t rank = 0;
   spank_get_item(spank, S_JOB_LOCAL_TO_GLOBAL_ID, local_rank, &rank);
-  return {rank, local_rank, item<uint32_t>(spank, S_JOB_LOCAL_TASK_COUNT), item<uint32_t>(spank, S_JOB_NODEID)};
+  return {rank, local_rank, item<uint32_t>(spank, S_JOB_LOCAL_TASK_COUNT),
+          item<uint32_t>(spank, S_JOB_NODEID)};
 }
 
 void log_error(const Error& error) {
@@ -145,7 +147,8 @@ Result<> raise_hard_limits(spank_t spank, const Step& step) {
   policy::Ledger ledger(job_environment(spank), "the caller");
   RANKRUN_ASSIGN(const auto treatment,
                  evaluator_for(step).treat_rank(ledger, place_of(spank, item<int>(spank, S_TASK_ID))));
-  for (const plan::LimitChange& limit : treatment.limits) os::try_raising_hard_limit(limit.resource, limit.value);
+  for (const plan::LimitChange& limit : treatment.limits)
+    os::try_raising_hard_limit(limit.resource, limit.value);
   return {};
 }
 
@@ -157,7 +160,8 @@ void set_job_environment(spank_t spank, const Environment& current, const Enviro
   for (const std::string& entry : wanted.entries()) {
     const std::string name(Environment::name_of(entry));
     const auto value = wanted.get(name);
-    if (value && value != current.get(name)) spank_setenv(spank, name.c_str(), std::string(*value).c_str(), 1);
+    if (value && value != current.get(name))
+      spank_setenv(spank, name.c_str(), std::string(*value).c_str(), 1);
   }
 }
 
@@ -177,6 +181,12 @@ Result<> begin_task(spank_t spank, const Step& step) {
   RANKRUN_ASSIGN(const auto treatment, evaluator.treat_rank(ledger, place));
   Environment after = ledger.environment();
   policy::add_undo_record(after, before);
+  // Slurm is about to set the submitter's limits from these.
+  after.unset_if([&](std::string_view name) {
+    return std::ranges::any_of(treatment.limits, [&](const plan::LimitChange& limit) {
+      return lowercase(name) == format("slurm_rlimit_{}", os::limit_kind(limit.resource).name);
+    });
+  });
   set_job_environment(spank, current, after);
 
   std::vector<Error> warnings = policy::treat_this_process({.limits = treatment.limits});
@@ -202,7 +212,8 @@ int slurm_spank_init(spank_t spank, int ac, char* argv[]) {
 
 int slurm_spank_task_init_privileged(spank_t spank, int /*ac*/, char* /*argv*/[]) {
   using namespace rankrun;
-  if (const auto raised = raise_hard_limits(spank, this_step()); !raised) this_step().problem = raised.error();
+  if (const auto raised = raise_hard_limits(spank, this_step()); !raised)
+    this_step().problem = raised.error();
   return ESPANK_SUCCESS;
 }
 

@@ -21,7 +21,9 @@ Result<> set_transport_interface(Parsing& parsing, std::string_view name) {
 
 constexpr auto kPolicyOptions = std::to_array<Option>({
     {"--policy", "FILE", "apply these rules after the site's and yours",
-     [](Parsing& p, std::string_view v) { return store(p.request.policy.files.emplace_back(), text_value(v)); }},
+     [](Parsing& p, std::string_view v) {
+       return store(p.request.policy.files.emplace_back(), text_value(v));
+     }},
     {"--explain", "NAME|all", "start nothing; show where a variable came from", add_explained},
     {"--transport", "NAME", "shm, tcp, ucx, ofi, psm2 or usnic, for any MPI",
      [](Parsing& p, std::string_view v) { return store(p.request.policy.input.transport, text_value(v)); }},

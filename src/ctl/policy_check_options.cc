@@ -25,7 +25,8 @@ constexpr auto kCheckOptions = std::to_array<CheckOption>({
     {"-n", "N", "ranks in the job (default 1)", &PolicyCheck::size},
     {"--nodes", "N", "nodes in the job (default 1)", &PolicyCheck::nodes},
     {"--local-ranks", "N", "ranks on the node (default: an even share)", &PolicyCheck::local_ranks},
-    {"--node-cpus", "N", "CPUs that the job holds on the node (default: one a rank)", &PolicyCheck::node_cpus},
+    {"--node-cpus", "N", "CPUs that the job holds on the node (default: one a rank)",
+     &PolicyCheck::node_cpus},
     {"--user", "NAME", "the job's user", &PolicyCheck::user},
     {"--group", "NAME", "one of the user's groups", &PolicyCheck::groups},
     {"--partition", "NAME", "the job's partition or queue", &PolicyCheck::partition},
@@ -52,7 +53,8 @@ tl::unexpected<Error> unknown_check_option(std::string_view name) {
 Result<> store_check_option(PolicyCheck& check, const CheckOption& option, const std::string& value) {
   if (const auto* count = std::get_if<CountField>(&option.field))
     return cli::store(check.**count, cli::count_value(value));
-  if (const auto* text = std::get_if<TextField>(&option.field)) return cli::store(check.**text, cli::text_value(value));
+  if (const auto* text = std::get_if<TextField>(&option.field))
+    return cli::store(check.**text, cli::text_value(value));
   return cli::store((check.*std::get<ListField>(option.field)).emplace_back(), cli::text_value(value));
 }
 

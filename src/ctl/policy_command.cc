@@ -33,28 +33,33 @@ Result<policy::Policy> policy_to_check(const PolicyCheck& check, const Environme
   if (site.empty()) return policy::load_policy(caller, check.files);
   policy::Policy loaded;
   for (const std::string& path : site) RANKRUN_TRY(policy::add_path(loaded, path, plan::Layer::kSite));
-  for (const std::string& path : check.files) RANKRUN_TRY(policy::add_path(loaded, path, plan::Layer::kPolicyOption));
+  for (const std::string& path : check.files)
+    RANKRUN_TRY(policy::add_path(loaded, path, plan::Layer::kPolicyOption));
   return loaded;
 }
 
 // The node is the job's first.
 Result<plan::JobSpec> described_job(const PolicyCheck& check, const Environment& caller) {
   const uint64_t nodes = check.nodes.value_or(1);
-  const uint64_t size = check.size.value_or(std::min<uint64_t>(nodes * check.local_ranks.value_or(1), plan::kMaxRanks));
+  const uint64_t size =
+      check.size.value_or(std::min<uint64_t>(nodes * check.local_ranks.value_or(1), plan::kMaxRanks));
   const uint64_t here = check.local_ranks.value_or((size + nodes - 1) / nodes);
   const uint64_t others = check.nodes ? nodes - 1 : (size + here - 1) / here - 1;
   if (here + others > size || (others == 0 && here != size))
-    return fail(format("{} cannot be spread over {} with {} on this one", counted(size, "rank"), counted(others + 1, "node"), here));
+    return fail(format("{} cannot be spread over {} with {} on this one", counted(size, "rank"),
+                       counted(others + 1, "node"), here));
   std::vector<uint32_t> counts{static_cast<uint32_t>(here)};
-  for (uint64_t node = 0; node < others; ++node) counts.push_back(static_cast<uint32_t>((size - here + node) / others));
-  return plan::JobSpec{
-      .id = "check",
-      .programs = {{check.program.empty() ? Arguments{"a.out"} : check.program, os::current_directory().value_or("/"),
-                    {}, static_cast<uint32_t>(size)}},
-      .layout = plan::Layout::from_counts(counts),
-      .host_names = counted(counts.size(), "node"),
-      .inherited = {caller},
-      .starter = check.starter.value_or("local")};
+  for (uint64_t node = 0; node < others; ++node)
+    counts.push_back(static_cast<uint32_t>((size - here + node) / others));
+  return plan::JobSpec{.id = "check",
+                       .programs = {{check.program.empty() ? Arguments{"a.out"} : check.program,
+                                     os::current_directory().value_or("/"),
+                                     {},
+                                     static_cast<uint32_t>(size)}},
+                       .layout = plan::Layout::from_counts(counts),
+                       .host_names = counted(counts.size(), "node"),
+                       .inherited = {caller},
+                       .starter = check.starter.value_or("local")};
 }
 
 void describe_facts(const PolicyCheck& check, policy::Facts& facts) {
@@ -71,16 +76,18 @@ void describe_facts(const PolicyCheck& check, policy::Facts& facts) {
   if (check.contexts) node.devices = {{"hfi1_0", true, *check.contexts, *check.contexts}};
 }
 
-std::string check_report(const policy::Policy& loaded, const policy::HostPolicy& result, const PolicyCheck& check,
-                         size_t local_ranks) {
+std::string check_report(const policy::Policy& loaded, const policy::HostPolicy& result,
+                         const PolicyCheck& check, size_t local_ranks) {
   std::string text = loaded.files.empty() ? "There are no policy files.\n" : "";
   for (const std::string& file : loaded.files) text += format("{}: valid\n", file);
   for (const policy::OptionSetting& option : loaded.options) {
-    if (!option.is_off) text += format("option {} {}\n    {}\n", option.name, option.value.value_or("on"), option.origin);
+    if (!option.is_off)
+      text += format("option {} {}\n    {}\n", option.name, option.value.value_or("on"), option.origin);
   }
   for (const auto& [story, ranks] : result.stories()) {
     const bool is_built_in = std::ranges::all_of(story.steps, [](const plan::Step& step) {
-      return step.action == "has" || (step.origin.starts_with("built-in") && !step.origin.starts_with("built-in: --"));
+      return step.action == "has" ||
+             (step.origin.starts_with("built-in") && !step.origin.starts_with("built-in: --"));
     });
     if (is_built_in && check.explained.empty()) continue;
     text += policy::story_text(story, story.of_agent                ? "in the agent"
@@ -89,7 +96,8 @@ std::string check_report(const policy::Policy& loaded, const policy::HostPolicy&
   }
   for (const policy::Treatment* treatment : {&result.treatment_of(0), &result.agent_treatment()}) {
     for (const plan::Hook& hook : treatment->hooks)
-      text += format("{} {}\n    {}\n", policy::hook_key(hook.moment), command_text(hook.arguments), hook.origin);
+      text +=
+          format("{} {}\n    {}\n", policy::hook_key(hook.moment), command_text(hook.arguments), hook.origin);
   }
   for (const Error& warning : result.warnings()) text += format("warning: {}\n", warning.message);
   return text;
@@ -132,7 +140,8 @@ Result<int> run_policy(const Arguments& arguments) {
     return fail("rankctl policy has one command, check", "See rankctl policy --help.");
   if (!check) return fail(check.error());
   RANKRUN_ASSIGN(const std::string text, check->wants_help ? policy_check_help() : check_policy(*check));
-  if (const int error = os::write_all(STDOUT_FILENO, text)) return os::system_failure("write to standard output", error);
+  if (const int error = os::write_all(STDOUT_FILENO, text))
+    return os::system_failure("write to standard output", error);
   return 0;
 }
 

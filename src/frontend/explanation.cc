@@ -24,7 +24,8 @@ std::string audience_text(const Telling& telling, const LaunchPlan& launch) {
   size_t all_ranks = 0;
   for (const HostId host : audience->hosts.ids()) all_ranks += launch.spec->layout.ranks_on(host).size();
   if (audience->ranks.size() == all_ranks) return "on " + hosts;
-  return format("on {}, {} {}", hosts, audience->ranks.size() == 1 ? "rank" : "ranks", audience->ranks.text());
+  return format("on {}, {} {}", hosts, audience->ranks.size() == 1 ? "rank" : "ranks",
+                audience->ranks.text());
 }
 
 }  // namespace
@@ -53,7 +54,8 @@ std::string explanation_text(const cli::Request& request, const LaunchPlan& laun
     if (shown < tellings.size())
       text += format("{0} has {1} more: see --explain {0}\n", printable(name), tellings.size() - shown);
   }
-  return text.empty() ? format("Nothing matches {}.\n", printable(join(request.policy.explained, ", "))) : text;
+  return text.empty() ? format("Nothing matches {}.\n", printable(join(request.policy.explained, ", ")))
+                      : text;
 }
 
 }  // namespace rankrun::frontend

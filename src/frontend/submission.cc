@@ -34,7 +34,8 @@ Result<> apply_options(cli::Request& request, const Environment& caller,
                        const std::vector<policy::OptionSetting>& options) {
   for (const policy::OptionSetting& option : options) {
     cli::Request ignored;  // a switch that is off must still be one
-    const auto applied = cli::apply_option(option.is_off ? ignored : request, caller, option.name, option.value);
+    const auto applied =
+        cli::apply_option(option.is_off ? ignored : request, caller, option.name, option.value);
     if (!applied) return fail(located(option.origin, applied.error()));
   }
   return {};
@@ -78,8 +79,10 @@ Result<bool> submit(cli::Request& request, const plan::JobSpec& spec, std::vecto
       RANKRUN_TRY(apply_options(request, spec.inherited.environment, effects.options));
       changed |= !effects.options.empty() || !effects.changes.empty();
       for (const plan::Change& change : effects.changes) policy::apply_change(environment, change);
-      rules.push_back(
-          {.origin = rule.origin, .layer = rule.layer, .from_submission = true, .changes = std::move(effects.changes)});
+      rules.push_back({.origin = rule.origin,
+                       .layer = rule.layer,
+                       .from_submission = true,
+                       .changes = std::move(effects.changes)});
     }
     rules.push_back(rule);
   }

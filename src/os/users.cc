@@ -11,7 +11,7 @@ namespace rankrun::os {
 namespace {
 
 template <class Entry, class Id>
-std::string look_up_name(Id id, int (*look_up)(Id, Entry*, char*, size_t, Entry**), char* Entry::*name) {
+std::string look_up_name(Id id, int (*look_up)(Id, Entry*, char*, size_t, Entry**), char* Entry::* name) {
   constexpr size_t kLargestEntry = size_t{16} << 20;  // a group's lists its members
   Entry entry{};
   Entry* found = nullptr;

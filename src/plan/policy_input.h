@@ -25,7 +25,17 @@ struct Change {
 };
 
 struct Condition {
-  enum class Fact : uint8_t { kHost, kPartition, kUser, kGroup, kAccount, kProgram, kStarter, kTransport, kLua };
+  enum class Fact : uint8_t {
+    kHost,
+    kPartition,
+    kUser,
+    kGroup,
+    kAccount,
+    kProgram,
+    kStarter,
+    kTransport,
+    kLua
+  };
   Fact fact = Fact::kHost;
   std::vector<std::string> choices;  // one must match
   std::string origin;

@@ -32,7 +32,8 @@ bool is_oversubscribed(const JobSpec& spec, const HostFacts& host);
 using StageObserver = std::function<void(std::string_view, const Environment&)>;
 
 // What all ranks share on this host, before built-in settings, the policy and --env.
-Environment inherited_environment(const JobSpec& spec, const HostFacts& host, const StageObserver& observer = {});
+Environment inherited_environment(const JobSpec& spec, const HostFacts& host,
+                                  const StageObserver& observer = {});
 // The same with --env and --unset: what the user asked for, whatever the policy makes of it.
 Environment host_environment(const JobSpec& spec, const Program& program, const HostFacts& host);
 

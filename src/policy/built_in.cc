@@ -83,7 +83,8 @@ Equipment find_equipment(const std::string& sysfs) {
   const auto has_driver = [&](std::string_view name) {
     return os::file_status(format("{}/module/{}", sysfs, name)).has_value();
   };
-  return {!fabric_devices(sysfs).empty(), std::ranges::any_of(std::array{"nvidia", "amdgpu", "xe"}, has_driver)};
+  return {!fabric_devices(sysfs).empty(),
+          std::ranges::any_of(std::array{"nvidia", "amdgpu", "xe"}, has_driver)};
 }
 
 Rule fast_start_rule(const Equipment& equipment, bool is_one_host) {
@@ -109,7 +110,8 @@ Rule transport_rule(const plan::PolicyInput& input) {
 
   std::string_view interface = input.transport_interface;
   if (input.transport == "psm2" && interface.starts_with("hfi1_")) interface.remove_prefix(5);
-  const std::string_view names = transport != nullptr ? transport->interface_variables : kTcpInterfaceVariables;
+  const std::string_view names =
+      transport != nullptr ? transport->interface_variables : kTcpInterfaceVariables;
   for (const std::string_view name : words(names))
     add_settings(rule, Change::Kind::kSet, format("{}={}", name, interface), "--transport-iface");
   // Open MPI refuses to have both lists.
@@ -138,7 +140,8 @@ Result<> check_transport(const plan::JobSpec& spec) {
     for (const Condition& condition : rule.conditions) {
       if (condition.fact != Condition::Fact::kTransport) continue;
       for (const std::string& choice : condition.choices) {
-        if (std::ranges::count(known, choice) == 0 && choice.find('*') == std::string::npos) known.push_back(choice);
+        if (std::ranges::count(known, choice) == 0 && choice.find('*') == std::string::npos)
+          known.push_back(choice);
       }
     }
   }

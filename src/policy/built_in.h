@@ -1,5 +1,5 @@
-// What rankrun knows about MPI libraries and fabrics, as rules (docs/transports.md). They are tables here, not
-// TOML, so that a launch without a policy parses nothing.
+// What rankrun knows about MPI libraries and fabrics, as rules (docs/transports.md). They are tables here,
+// not TOML, so that a launch without a policy parses nothing.
 #pragma once
 
 #include "policy/facts.h"

@@ -94,8 +94,8 @@ Result<Treatment> Evaluator::treat_rank(Ledger& ledger, const plan::RankPlace& p
   return treat(pass);
 }
 
-Result<Treatment> Evaluator::treat_agent(Ledger& ledger, const plan::RankPlace& first, const Environment& caller,
-                                         bool exact_names_only) {
+Result<Treatment> Evaluator::treat_agent(Ledger& ledger, const plan::RankPlace& first,
+                                         const Environment& caller, bool exact_names_only) {
   place_ = first;
   Pass pass{ledger, &caller, exact_names_only};
   return treat(pass);
@@ -164,12 +164,13 @@ Result<> Evaluator::follow(const Rule& rule, Pass& pass) {
                                   : !matches(change.name, name)) {
           continue;
         }
-        make_change({change.kind, name, std::string(pass.caller->get(name).value_or("")), change.origin}, rule, pass);
+        make_change({change.kind, name, std::string(pass.caller->get(name).value_or("")), change.origin},
+                    rule, pass);
       }
     } else if (in_scope && change.kind == Change::Kind::kCompute) {
       const std::string place = rule_place(rule, change.origin);
-      const auto value =
-          sandbox().and_then([&](Sandbox* lua) { return lua->evaluate(change.value, pass.ledger.environment()); });
+      const auto value = sandbox().and_then(
+          [&](Sandbox* lua) { return lua->evaluate(change.value, pass.ledger.environment()); });
       if (!value) return fail(located(format("{}: computing {}", place, change.name), value.error()));
       const auto text = variable_text(*value);
       if (!text) {
@@ -241,7 +242,8 @@ Result<Sandbox*> Evaluator::sandbox() {
 bool Evaluator::mentions_rank() const {
   bool found = false;
   for (const Rule* rule : rules_)
-    visit_expressions(*rule, [&](const std::string& code, const std::string&) { found |= has_word(code, "rank"); });
+    visit_expressions(*rule,
+                      [&](const std::string& code, const std::string&) { found |= has_word(code, "rank"); });
   return found;
 }
 

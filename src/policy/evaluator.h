@@ -24,7 +24,8 @@ struct Treatment {
 class Evaluator {
  public:
   // `rules` is in the order in which they apply, and must outlive this.
-  Evaluator(std::vector<const Rule*> rules, Facts facts) : rules_(std::move(rules)), facts_(std::move(facts)) {}
+  Evaluator(std::vector<const Rule*> rules, Facts facts)
+      : rules_(std::move(rules)), facts_(std::move(facts)) {}
 
   Result<Treatment> treat_rank(Ledger& ledger, const plan::RankPlace& place);
   // `caller` is what `forward` draws on. An agent that is root takes only names that are spelled out.

@@ -35,9 +35,10 @@ std::optional<uint32_t> slurm_cpus(std::string_view node, const Environment& env
     // "8(x3),4"
     for (const std::string_view item : split(environment.get("SLURM_JOB_CPUS_PER_NODE").value_or(""), ',')) {
       const size_t open = item.find("(x");
-      const size_t repeats = open == std::string_view::npos
-                                 ? 1
-                                 : parse_integer<size_t>(item.substr(open + 2, item.size() - open - 3)).value_or(1);
+      const size_t repeats =
+          open == std::string_view::npos
+              ? 1
+              : parse_integer<size_t>(item.substr(open + 2, item.size() - open - 3)).value_or(1);
       if (position < repeats) {
         if (const auto count = parse_integer<uint32_t>(item.substr(0, open))) return count;
         break;
@@ -88,7 +89,8 @@ void read_queue(JobFacts& job, const Environment& environment) {
   job.partition = first_variable(environment, {"SLURM_JOB_PARTITION", "LSB_QUEUE", "PBS_QUEUE"});
   job.account =
       first_variable(environment, {"SLURM_JOB_ACCOUNT", "LSB_PROJECT_NAME", "PBS_ACCOUNT", "SGE_ACCOUNT"});
-  if (job.partition.empty() && environment.has("SGE_ROOT")) job.partition = first_variable(environment, {"QUEUE"});
+  if (job.partition.empty() && environment.has("SGE_ROOT"))
+    job.partition = first_variable(environment, {"QUEUE"});
 }
 
 void read_user(JobFacts& job, uid_t user, const std::vector<gid_t>& groups) {
@@ -122,7 +124,8 @@ std::vector<FabricDevice> fabric_devices(const std::string& sysfs) {
 
 void read_hardware(NodeFacts& node, const std::string& sysfs) {
   const auto online = IdSet::from_text(trim(os::read_system_file(sysfs + "/devices/system/cpu/online")));
-  node.cpus = static_cast<uint32_t>(online && !online->empty() ? online->size() : sysconf(_SC_NPROCESSORS_ONLN));
+  node.cpus =
+      static_cast<uint32_t>(online && !online->empty() ? online->size() : sysconf(_SC_NPROCESSORS_ONLN));
   node.memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) >> 20;
   node.devices = fabric_devices(sysfs);
 }
@@ -131,7 +134,8 @@ std::optional<uint32_t> scheduled_cpus(std::string_view scheduler, std::string_v
                                        const Environment& environment, std::string_view host_slots) {
   if (scheduler == "slurm") return slurm_cpus(node, environment);
   if (scheduler == "lsf") return listed_cpus(node, environment.get("LSB_MCPU_HOSTS").value_or(""));
-  if (scheduler == "pbs") return parse_integer<uint32_t>(first_variable(environment, {"NCPUS", "PBS_NUM_PPN"}));
+  if (scheduler == "pbs")
+    return parse_integer<uint32_t>(first_variable(environment, {"NCPUS", "PBS_NUM_PPN"}));
   if (scheduler == "sge") return listed_cpus(node, host_slots);
   return std::nullopt;
 }

@@ -53,7 +53,8 @@ struct Facts {
   NodeFacts node;
 };
 
-// Whether the rules need more than a job's own description: the name service, sysfs and the scheduler's counts.
+// Whether the rules need more than a job's own description: the name service, sysfs and the scheduler's
+// counts.
 bool needs_inquiry(const std::vector<Rule>& rules);
 
 // What the description of a job says, for any host.

@@ -38,7 +38,8 @@ bool is_in_ranges(const std::vector<NumberRange>& ranges, std::string_view digit
 }  // namespace
 
 bool is_host_pattern(std::string_view pattern) {
-  if (std::ranges::count_if(pattern, [](char c) { return c == '*' || c == '['; }) > kMostWildcards) return false;
+  if (std::ranges::count_if(pattern, [](char c) { return c == '*' || c == '['; }) > kMostWildcards)
+    return false;
   for (size_t open = 0; (open = pattern.find_first_of("[]")) != std::string_view::npos;) {
     const size_t close = pattern.find(']');
     if (close == open || close == std::string_view::npos) return false;

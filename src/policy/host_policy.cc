@@ -24,9 +24,11 @@ Rule command_line_rule(const plan::Program& program) {
 }
 
 // A host that has site files of its own follows them instead of the launch host's.
-Result<std::optional<std::vector<Rule>>> rules_with_own_site(const plan::JobSpec& spec, const plan::HostFacts& host) {
+Result<std::optional<std::vector<Rule>>> rules_with_own_site(const plan::JobSpec& spec,
+                                                             const plan::HostFacts& host) {
   if (!host.is_remote) return std::nullopt;
-  // The Slurm plugin tells agents its folder. A relative one is the caller's, which the launch host has resolved.
+  // The Slurm plugin tells agents its folder. A relative one is the caller's, which the launch host has
+  // resolved.
   const std::string told(host.environment.get(kSiteVariable).value_or(""));
   Policy own;
   RANKRUN_TRY(add_folder(own, told.starts_with('/') ? told : spec.policy.site_directory, Layer::kSite));
@@ -60,8 +62,8 @@ class HostPolicy::Builder {
     libraries_ = library_rule(spec_, host_, result_.host_environment_);
     transport_ = transport_rule(spec_.policy);
     if (spec_.policy.fast_start) {
-      fast_start_ =
-          fast_start_rule(find_equipment(sysfs_root(result_.host_environment_)), spec_.layout.hosts().size() == 1);
+      fast_start_ = fast_start_rule(find_equipment(sysfs_root(result_.host_environment_)),
+                                    spec_.layout.hosts().size() == 1);
     }
     Rank first = 0;
     std::optional<Facts> facts;
@@ -89,15 +91,15 @@ class HostPolicy::Builder {
       return;
     }
     start_ = Ledger(spec_.inherited.environment, "the caller");
-    result_.host_environment_ =
-        plan::inherited_environment(spec_, host_, [&](std::string_view stage, const Environment& after) {
-          start_.become(after, stage, Layer::kNode);
-        });
+    result_.host_environment_ = plan::inherited_environment(
+        spec_, host_,
+        [&](std::string_view stage, const Environment& after) { start_.become(after, stage, Layer::kNode); });
   }
 
   Facts gather_facts(const plan::Program& program) const {
     if (rules_.empty()) return {};
-    Facts facts{job_facts(spec_, program), {host_.name, host_.is_remote ? host_.system_name : os::host_name()}};
+    Facts facts{job_facts(spec_, program),
+                {host_.name, host_.is_remote ? host_.system_name : os::host_name()}};
     facts.job.local_ranks = static_cast<uint32_t>(ranks_.size());
     if (!needs_inquiry(rules_)) return facts;
     const Environment& environment = result_.host_environment_;
@@ -108,7 +110,8 @@ class HostPolicy::Builder {
     return facts;
   }
 
-  // --transport is the user's word on the command line, so it beats the files, except for their rules about it.
+  // --transport is the user's word on the command line, so it beats the files, except for their rules about
+  // it.
   std::vector<const Rule*> in_order(const Rule& command_line) const {
     std::vector<const Rule*> order{&libraries_, &fast_start_};
     for (const bool about_transport : {false, true}) {
@@ -126,7 +129,8 @@ class HostPolicy::Builder {
             spec_.layout.hosts().position(host_.id)};
   }
 
-  Result<> treat_program(const plan::Program& program, const IdSet& ranks, const Facts& facts, bool with_agent) {
+  Result<> treat_program(const plan::Program& program, const IdSet& ranks, const Facts& facts,
+                         bool with_agent) {
     const Rule command_line = command_line_rule(program);
     Evaluator evaluator(in_order(command_line), facts);
     const bool tells_ranks_apart = is_explaining() || evaluator.mentions_rank();
@@ -142,7 +146,8 @@ class HostPolicy::Builder {
       RANKRUN_ASSIGN(Treatment treatment, evaluator.treat_rank(ledger, place));
       if (is_explaining()) explain_rank(ledger, treatment, place);
       const bool is_shared = !tells_ranks_apart && (variables.empty() || !evaluator.has_used_lua());
-      Group& group = result_.treatments_.emplace_back(Group{is_shared ? ranks : IdSet::of(rank), std::move(treatment)});
+      Group& group =
+          result_.treatments_.emplace_back(Group{is_shared ? ranks : IdSet::of(rank), std::move(treatment)});
       if (!is_shared) continue;
       if (variables.empty()) group.ready = ledger.environment();
       break;
@@ -158,16 +163,19 @@ class HostPolicy::Builder {
     Environment identified = ledger.environment();
     plan::add_identity(identified, spec_, place);
     ledger.become(identified, "built-in: who the rank is", Layer::kBuiltIn);
-    collect_stories(result_.stories_, spec_.policy.explained, ledger, treatment.limits, false, IdSet::of(place.rank));
+    collect_stories(result_.stories_, spec_.policy.explained, ledger, treatment.limits, false,
+                    IdSet::of(place.rank));
   }
 
   Result<> treat_agent(Evaluator& evaluator, const plan::Program& program) {
     Environment caller = spec_.inherited.environment;
     plan::apply_edits(caller, program.edits);
-    Ledger ledger(host_.is_remote ? host_.environment : spec_.inherited.environment, "the agent's environment");
+    Ledger ledger(host_.is_remote ? host_.environment : spec_.inherited.environment,
+                  "the agent's environment");
     RANKRUN_ASSIGN(result_.agent_treatment_, evaluator.treat_agent(ledger, place_of(ranks_.first()), caller));
     if (is_explaining())
-      collect_stories(result_.stories_, spec_.policy.explained, ledger, result_.agent_treatment_.limits, true, ranks_);
+      collect_stories(result_.stories_, spec_.policy.explained, ledger, result_.agent_treatment_.limits, true,
+                      ranks_);
     return {};
   }
 
@@ -189,12 +197,13 @@ Result<HostPolicy> HostPolicy::evaluate(const plan::JobSpec& spec, const plan::H
 
 size_t HostPolicy::treatment_index(Rank rank) const {
   // They are in the order of their ranks.
-  const auto after = std::ranges::upper_bound(treatments_, rank, {},
-                                              [](const Group& group) { return group.ranks.first(); });
+  const auto after =
+      std::ranges::upper_bound(treatments_, rank, {}, [](const Group& group) { return group.ranks.first(); });
   return static_cast<size_t>(after - treatments_.begin()) - 1;
 }
 
-Environment HostPolicy::environment_of(Rank rank, const std::vector<plan::VariableEdit>& place_variables) const {
+Environment HostPolicy::environment_of(Rank rank,
+                                       const std::vector<plan::VariableEdit>& place_variables) const {
   const Group& group = treatments_.at(treatment_index(rank));
   if (group.ready && place_variables.empty()) return *group.ready;
   Environment environment = host_environment_;
@@ -220,8 +229,8 @@ std::vector<Error> treat_this_process(const Treatment& treatment) {
     const rlimit granted{std::min(limit.value, hard), hard};
     setrlimit(limit.resource, &granted);
     if (limit.value <= hard) continue;
-    problems.push_back({format("{}: the hard {} limit is only {}", limit.origin, os::limit_kind(limit.resource).name,
-                               os::limit_text(limit.resource, hard))});
+    problems.push_back({format("{}: the hard {} limit is only {}", limit.origin,
+                               os::limit_kind(limit.resource).name, os::limit_text(limit.resource, hard))});
   }
   return problems;
 }

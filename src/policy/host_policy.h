@@ -18,7 +18,8 @@ class HostPolicy {
 
   // Changes nothing outside itself.
   static Result<HostPolicy> evaluate(const plan::JobSpec& spec, const plan::HostFacts& host,
-                                     const PlaceVariables& place_variables, const FactEditor& edit_facts = {});
+                                     const PlaceVariables& place_variables,
+                                     const FactEditor& edit_facts = {});
 
   const Treatment& treatment_of(Rank rank) const { return treatments_.at(treatment_index(rank)).treatment; }
   // Without the rank's identity.

@@ -97,7 +97,8 @@ std::vector<plan::Step> Ledger::steps_of(std::string_view name) const {
   for (const Entry& entry : entries_) {
     if (entry.name == name) steps.push_back(entry.step);
   }
-  if (steps.empty() && environment_.has(name)) steps.push_back({origin_, "has", owned_value(environment_, name)});
+  if (steps.empty() && environment_.has(name))
+    steps.push_back({origin_, "has", owned_value(environment_, name)});
   return steps;
 }
 

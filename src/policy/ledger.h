@@ -23,7 +23,8 @@ class Ledger {
   };
 
   // `origin` is where the first values came from.
-  Ledger(Environment start, std::string origin) : environment_(std::move(start)), origin_(std::move(origin)) {}
+  Ledger(Environment start, std::string origin)
+      : environment_(std::move(start)), origin_(std::move(origin)) {}
 
   // `note` follows the action in what --explain shows.
   void apply(const Change& change, Layer layer, std::string_view note = {});

@@ -58,7 +58,8 @@ struct alignas(std::max_align_t) LuaBlock {
 };
 
 struct Lua::State {
-  State(const LuaApi& functions, std::unique_ptr<Watchdog> guard) : api(functions), watchdog(std::move(guard)) {}
+  State(const LuaApi& functions, std::unique_ptr<Watchdog> guard)
+      : api(functions), watchdog(std::move(guard)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
@@ -153,7 +154,8 @@ struct Lua::State {
   }
 
   Error take_error(int status) const {
-    if (status == LUA_ERRMEM) return {format("it needs more than the {} MiB that Lua may use", kLuaMemory >> 20)};
+    if (status == LUA_ERRMEM)
+      return {format("it needs more than the {} MiB that Lua may use", kLuaMemory >> 20)};
     constexpr size_t kLongestMessage = 1000;
     return {printable(variable_text(value_at(-1)).value_or("it raised an error"), kLongestMessage)};
   }
@@ -198,9 +200,12 @@ Result<Lua> Lua::create() {
   state->lua = api.lua_newstate(State::allocate, state.get());
   if (state->lua == nullptr) return fail("cannot start Lua: there is not enough memory");
   *static_cast<State**>(lua_getextraspace(state->lua)) = state.get();
-  for (const auto& [name, open] :
-       {std::pair{"_G", api.luaopen_base}, {"string", api.luaopen_string}, {"table", api.luaopen_table},
-        {"math", api.luaopen_math}, {"utf8", api.luaopen_utf8}, {"os", api.luaopen_os}}) {
+  for (const auto& [name, open] : {std::pair{"_G", api.luaopen_base},
+                                   {"string", api.luaopen_string},
+                                   {"table", api.luaopen_table},
+                                   {"math", api.luaopen_math},
+                                   {"utf8", api.luaopen_utf8},
+                                   {"os", api.luaopen_os}}) {
     api.luaL_requiref(state->lua, name, open, 1);
   }
   api.lua_settop(state->lua, 0);
@@ -223,8 +228,8 @@ void Lua::define(const char* global, Function function) {
 Result<> Lua::check_syntax(std::string_view code, const std::string& name) {
   State& state = *state_;
   state.api.lua_settop(state.lua, 0);
-  const int status = state.api.luaL_loadbufferx(state.lua, std::to_address(code.begin()), code.size(),
-                                                name.c_str(), "t");
+  const int status =
+      state.api.luaL_loadbufferx(state.lua, std::to_address(code.begin()), code.size(), name.c_str(), "t");
   if (status != LUA_OK) return fail(state.take_error(status));
   return {};
 }
@@ -243,7 +248,8 @@ Result<LuaValue> Lua::run(std::string_view code, const std::string& name, const 
     state.limited = false;
   };
   if (!state_->watchdog->run(kLuaTime, work, &call))
-    return fail(format("it ran past the {} that Lua may take", seconds_text(kLuaTime)), "Look for an endless loop.");
+    return fail(format("it ran past the {} that Lua may take", seconds_text(kLuaTime)),
+                "Look for an endless loop.");
   if (call.status != LUA_OK) return fail(state_->take_error(call.status));
   return state_->value_at(-1);
 }

@@ -20,7 +20,7 @@ Result<> require_root_alone(const std::string& path) {
       const auto status = os::file_status(part);
       // In a sticky folder such as /tmp, others cannot replace what root owns.
       const bool is_guarded = status && !is_target && (status->st_mode & S_ISVTX) != 0;
-      struct stat link {};
+      struct stat link{};
       if (status && status->st_uid == 0 && (is_guarded || (status->st_mode & (S_IWGRP | S_IWOTH)) == 0) &&
           lstat(part.c_str(), &link) == 0 && link.st_uid == 0) {
         continue;
@@ -58,7 +58,7 @@ Result<> add_text(Policy& policy, std::string_view contents, const std::string& 
   if (!lines) return fail(located(path + ":1", lines.error()));
   std::string text = join(*lines, "\n") + '\n';
   policy.files.push_back(path);
-  if (!path.ends_with(".lua")) return read_rules(policy, text, path, layer);
+  if (!lowercase(path).ends_with(".lua")) return read_rules(policy, text, path, layer);
   if (text.starts_with('#')) text.insert(0, "--");  // a "#!" line
   policy.rules.push_back({.origin = path, .layer = layer, .script = std::move(text)});
   return {};

@@ -151,8 +151,10 @@ class RuleReader {
 
   Result<> read_key(Rule& rule, const TomlNode& item) {
     if (const auto kind = enum_for_key<Change::Kind>(kChangeKeys, item.key))
-      return *kind <= Change::Kind::kForward ? read_patterns(rule, item, *kind) : read_values(rule, item, *kind);
-    if (const auto moment = enum_for_key<Hook::Moment>(kHookKeys, item.key)) return read_hook(rule, item, *moment);
+      return *kind <= Change::Kind::kForward ? read_patterns(rule, item, *kind)
+                                             : read_values(rule, item, *kind);
+    if (const auto moment = enum_for_key<Hook::Moment>(kHookKeys, item.key))
+      return read_hook(rule, item, *moment);
     if (item.key == "when") return read_conditions(rule, item);
     if (item.key == "scope") return read_scope(rule, item);
     if (item.key == "limits") return read_limits(rule, item);

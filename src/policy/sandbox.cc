@@ -75,6 +75,16 @@ Error without_expression_line(Error error) {
   return error;
 }
 
+// Lua keeps only the end of a long path, and some of its errors name no place.
+Error in_script(const Rule& rule, Error error) {
+  std::string& message = error.message;
+  const size_t colon = message.find(':');
+  if (message.starts_with("...") && colon != std::string::npos &&
+      rule.origin.ends_with(message.substr(3, colon - 3)))
+    message.replace(0, colon, rule.origin);
+  return message.starts_with(rule.origin) ? error : located(rule.origin, error);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Sandbox>> Sandbox::create(const Facts& facts) {
@@ -123,7 +133,8 @@ void Sandbox::define_script_functions() {
 Result<> Sandbox::charge(size_t bytes) {
   effects_size_ += bytes + sizeof(Change);
   if (effects_size_ <= kMostScriptEffects) return {};
-  return fail(format("{}: more than {} KiB of settings and messages", lua_.caller(), kMostScriptEffects >> 10));
+  return fail(
+      format("{}: more than {} KiB of settings and messages", lua_.caller(), kMostScriptEffects >> 10));
 }
 
 Result<LuaValue> Sandbox::set_variable(const Lua::Arguments& arguments) {
@@ -175,7 +186,11 @@ Result<> Sandbox::check_expression(const std::string& expression) {
       .map_error(without_expression_line);
 }
 
-Result<> Sandbox::check_script(const Rule& rule) { return lua_.check_syntax(rule.script, "@" + rule.origin); }
+Result<> Sandbox::check_script(const Rule& rule) {
+  return lua_.check_syntax(rule.script, "@" + rule.origin).map_error([&](const Error& error) {
+    return in_script(rule, error);
+  });
+}
 
 Result<ScriptEffects> Sandbox::run_on_node(const Rule& rule, const Environment& environment) {
   return run_script(rule, environment, {});
@@ -193,16 +208,11 @@ Result<ScriptEffects> Sandbox::run_script(const Rule& rule, const Environment& e
   auto ran = lua_.run(kScriptDriver, "=script", {rule.script, "@" + rule.origin, options});
   edited_.reset();
   if (rejection_) {
-    return fail(format("{} rejects the job: {}", rejection_->advice.empty() ? rule.origin : rejection_->advice,
-                       rejection_->message));
+    return fail(format("{} rejects the job: {}",
+                       rejection_->advice.empty() ? rule.origin : rejection_->advice, rejection_->message));
   }
   if (ran) return std::exchange(effects_, {});
-  // Lua keeps only the end of a long path.
-  std::string& message = ran.error().message;
-  const size_t colon = message.find(':');
-  if (message.starts_with("...") && colon != std::string::npos && rule.origin.ends_with(message.substr(3, colon - 3)))
-    message.replace(0, colon, rule.origin);
-  return fail(message.starts_with(rule.origin) ? ran.error() : located(rule.origin, ran.error()));
+  return fail(in_script(rule, ran.error()));
 }
 
 }  // namespace rankrun::policy

@@ -11,7 +11,8 @@ namespace {
 constexpr std::string_view kMask = "<hidden>";
 constexpr size_t kLongestShownValue = size_t{1} << 17;
 
-std::set<std::string> wanted_names(const std::vector<std::string>& wanted, const Ledger& ledger, bool of_agent) {
+std::set<std::string> wanted_names(const std::vector<std::string>& wanted, const Ledger& ledger,
+                                   bool of_agent) {
   std::set<std::string> names;
   const bool wants_all = std::ranges::count(wanted, "all") > 0;
   for (const Ledger::Entry& entry : ledger.entries()) {
@@ -23,13 +24,16 @@ std::set<std::string> wanted_names(const std::vector<std::string>& wanted, const
     if (matches_any(wanted, Environment::name_of(entry))) names.emplace(Environment::name_of(entry));
   }
   for (const std::string& name : wanted) {
-    if (name != "all" && name.find('*') == std::string::npos && !name.starts_with("limit.")) names.insert(name);
+    if (name != "all" && name.find('*') == std::string::npos && !name.starts_with("limit."))
+      names.insert(name);
   }
   return names;
 }
 
 void mask_secrets(plan::Story& story) {
-  const auto is_secret = [&](const plan::Step& step) { return step.value && looks_secret(story.name, *step.value); };
+  const auto is_secret = [&](const plan::Step& step) {
+    return step.value && looks_secret(story.name, *step.value);
+  };
   for (plan::Step& step : story.steps) {
     if (is_secret(step)) step.value = kMask;
   }

@@ -10,8 +10,8 @@ namespace rankrun::policy {
 // The ranks that each story is true of.
 using Stories = std::map<plan::Story, IdSet>;
 
-// Adds the stories of the `wanted` names, patterns or "all". Secrets that are not asked for by name are masked
-// here, on the host, so that they never travel.
+// Adds the stories of the `wanted` names, patterns or "all". Secrets that are not asked for by name are
+// masked here, on the host, so that they never travel.
 void collect_stories(Stories& stories, const std::vector<std::string>& wanted, const Ledger& ledger,
                      const std::vector<plan::LimitChange>& limits, bool of_agent, const IdSet& ranks);
 

@@ -8,7 +8,8 @@
 #define TOML_EXCEPTIONS 0
 #define TOML_ENABLE_FORMATTERS 0
 #define TOML_MAX_NESTED_VALUES 8
-// toml++ 3.3 asserts, and in release builds assumes, things that bad input makes false before it reports them.
+// toml++ 3.3 asserts, and in release builds assumes, things that bad input makes false before it reports
+// them.
 #define TOML_ASSERT(expression) static_cast<void>(0)
 #undef NDEBUG
 #include <toml++/toml.h>
@@ -36,7 +37,8 @@ TomlNode convert(const toml::node& source, size_t depth) {
     std::ranges::sort(node.items, {}, [](const TomlNode& item) { return std::pair(item.line, item.column); });
   } else if (const auto* array = source.as_array()) {
     node.type = kArray;
-    for (const toml::node& value : *array) node.items.push_back(convert(value, std::min(depth + 1, kDeepest)));
+    for (const toml::node& value : *array)
+      node.items.push_back(convert(value, std::min(depth + 1, kDeepest)));
   } else if (const auto* string = source.as_string()) {
     node.type = kString;
     node.text = string->get();
@@ -54,9 +56,11 @@ TomlNode convert(const toml::node& source, size_t depth) {
 }
 
 std::string advice_for_line(std::string_view line) {
-  if (line.find("\xE2\x80\x9C") != std::string_view::npos || line.find("\xE2\x80\x98") != std::string_view::npos)
+  if (line.find("\xE2\x80\x9C") != std::string_view::npos ||
+      line.find("\xE2\x80\x98") != std::string_view::npos)
     return "The line has curly quotes: use straight ones.";
-  if (line.find("\xC2\xA0") != std::string_view::npos) return "The line has a no-break space: use a plain one.";
+  if (line.find("\xC2\xA0") != std::string_view::npos)
+    return "The line has a no-break space: use a plain one.";
   return "The line is: " + printable(trim(line));
 }
 

@@ -25,7 +25,7 @@ Result<std::unique_ptr<Watchdog>> Watchdog::create() {
     return os::system_failure("make a timer for Lua");
   watchdog->timer_ = timer;
 
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = on_tick;
   action.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;
   sigaction(SIGVTALRM, &action, &watchdog->earlier_action_);

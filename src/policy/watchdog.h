@@ -42,7 +42,7 @@ class Watchdog {
   static void on_tick(int number, siginfo_t* info, void* context);
 
   std::optional<timer_t> timer_;
-  struct sigaction earlier_action_ {};
+  struct sigaction earlier_action_{};
   sigset_t earlier_mask_{};
   sigjmp_buf way_out_{};
   volatile sig_atomic_t running_ = 0;

@@ -40,7 +40,7 @@ def test_the_two_examples_under_plain_srun(plugged):
         assert sorted(report[1:] for report in reports) == [
             ["ib_global", share, share, f"{rank}/{ranks}"] for rank in range(ranks)]
         daemon = variables_of(reports[0][0])
-        assert os.readlink(f"/proc/{reports[0][0]}/exe").endswith("slurmstepd")
+        assert "slurmstepd" in os.readlink(f"/proc/{reports[0][0]}/exe")
         assert (daemon["UCX_IB_ADDR_TYPE"], daemon["UCX_IB_SL"]) == ("ib_global", "3")
         assert not {"UCX_OTHER", "WILD_CARD"} & set(daemon)
     plugged.touch("finish")

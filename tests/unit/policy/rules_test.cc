@@ -34,7 +34,8 @@ Result<Environment> apply_policy(const Policy& policy, Environment start, const 
 }
 
 // The value of A, "unset", or the error.
-std::string outcome(const std::string& text, std::vector<std::string> start = {}, const char* path = "p.toml") {
+std::string outcome(const std::string& text, std::vector<std::string> start = {},
+                    const char* path = "p.toml") {
   Policy policy;
   const auto result = add_text(policy, text, path, Layer::kSite).and_then([&] {
     return apply_policy(policy, Environment(start), some_facts());
@@ -62,9 +63,9 @@ TEST(Rules, EachKindOfChange) {
 }
 
 TEST(Rules, EveryConditionMustHold) {
-  for (const std::string when : {"host = 'n[01-09]'", "host = 'x,*.cluster'", "user = ['bob', 'ada']", "group = 'hpc'",
-                                 "program = 'solver'", "program = '/opt/*'", "partition = 'debug', starter = 'ssh'",
-                                 "lua = 'job.size > 4'"})
+  for (const std::string when : {"host = 'n[01-09]'", "host = 'x,*.cluster'", "user = ['bob', 'ada']",
+                                 "group = 'hpc'", "program = 'solver'", "program = '/opt/*'",
+                                 "partition = 'debug', starter = 'ssh'", "lua = 'job.size > 4'"})
     EXPECT_EQ(rule("set.A = 1\nwhen = {" + when + "}"), "1") << when;
   for (const std::string when : {"host = 'n[1-9]'", "user = 'ad'", "account = '*'", "group = []",
                                  "partition = 'debug', starter = 'slurm'", "lua = 'job.size > 8'"})
@@ -110,9 +111,10 @@ TEST(Lua, NumbersAreWrittenPlainly) {
 }
 
 TEST(Lua, FailuresNameTheRule) {
-  for (const char* code : {"job.missing", "1 / 0", "{}", "1 +", "error('x')", "os.execute('true')", "io.popen('true')",
-                           "require('os')", "load(string.dump(function() return 1 end))()", "('x'):rep(1 << 30)",
-                           "setmetatable({}, {__gc = next}) and 1"})
+  for (const char* code :
+       {"job.missing", "1 / 0", "{}", "1 +", "error('x')", "os.execute('true')", "io.popen('true')",
+        "require('os')", "load(string.dump(function() return 1 end))()", "('x'):rep(1 << 30)",
+        "setmetatable({}, {__gc = next}) and 1"})
     EXPECT_THAT(computed(code), HasSubstr("p.toml:3: rule 'r'")) << code;
 }
 
@@ -123,14 +125,18 @@ TEST(Lua, NoLoopEscapesTheBudget) {
 }
 
 TEST(Lua, ScriptsCannotWriteOrGoUnnoticed) {
-  EXPECT_THAT(outcome("function on_node() assert(io.open('x', 'w')) end", {}, "p.lua"), HasSubstr("cannot write"));
+  EXPECT_THAT(outcome("function on_node() assert(io.open('x', 'w')) end", {}, "p.lua"),
+              HasSubstr("cannot write"));
   EXPECT_THAT(outcome("function onnode() end", {}, "p.lua"), HasSubstr("none of"));
-  EXPECT_THAT(outcome("function on_node() pcall(reject, 'no') end", {}, "p.lua"), HasSubstr("rejects the job: no"));
+  EXPECT_THAT(outcome("function on_node() pcall(reject, 'no') end", {}, "p.lua"),
+              HasSubstr("rejects the job: no"));
 }
 
 TEST(HostPattern, AgreesWithExpansion) {
   EXPECT_TRUE(rc::check([] {
-    const auto number = [] { return std::string(*rc::gen::inRange(0, 2), '0') + std::to_string(*rc::gen::inRange(0, 15)); };
+    const auto number = [] {
+      return std::string(*rc::gen::inRange(0, 2), '0') + std::to_string(*rc::gen::inRange(0, 15));
+    };
     const std::string pattern = format("n[{}-{},{}]", number(), *rc::gen::inRange(15, 20), number());
     const std::string name = "n" + number();
     RC_ASSERT(matches_host(pattern, name) == (std::ranges::count(*expand_host_list(pattern), name) > 0));
@@ -166,8 +172,8 @@ TEST(Psm2Example, JobsThatShareANodeNeverGetMoreContextsThanItHas) {
 }
 
 TEST(Facts, EachSchedulerSaysHowManyCpusTheJobHolds) {
-  const Environment job({"SLURM_JOB_NODELIST=n[1-4]", "SLURM_JOB_CPUS_PER_NODE=8(x2),4,2", "SLURM_CPUS_ON_NODE=1",
-                         "LSB_MCPU_HOSTS=n1 2 n3 5 n3 1", "NCPUS=7"});
+  const Environment job({"SLURM_JOB_NODELIST=n[1-4]", "SLURM_JOB_CPUS_PER_NODE=8(x2),4,2",
+                         "SLURM_CPUS_ON_NODE=1", "LSB_MCPU_HOSTS=n1 2 n3 5 n3 1", "NCPUS=7"});
   EXPECT_EQ(scheduled_cpus("slurm", "n2", job), 8);
   EXPECT_EQ(scheduled_cpus("slurm", "n4", job), 2);
   EXPECT_EQ(scheduled_cpus("lsf", "n3", job), 6);
