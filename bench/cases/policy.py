@@ -55,8 +55,8 @@ class PolicyCost:
         folder.mkdir(exist_ok=True)
         self.fill(folder)
         command = OURS.command(FOUR_RANKS, ["/bin/true"])
-        requests = [Request(command, {"PATH": "/usr/bin:/bin", **extra}, 3, None)
-                    for extra in ({}, {**BASE_ENVIRONMENT, "RANKRUN_SITE_DIR": str(folder)})]
+        requests = [Request(command, {"PATH": BASE_ENVIRONMENT["PATH"]}, 3, None),
+                    Request(command, {**BASE_ENVIRONMENT, "RANKRUN_SITE_DIR": str(folder)}, 3, None)]
         times = median_times(cluster, requests, rounds or 101, Output())
         if isinstance(times, Outcome):
             return times

@@ -7,7 +7,7 @@
 namespace rankrun::frontend {
 namespace {
 
-// Of a variable that was not asked for by name. The ranks' own numbers would otherwise fill the screen.
+// Of a variable that was not asked for by name. Of the ranks' own numbers, one is enough.
 constexpr size_t kMostStoriesShown = 4;
 
 struct Audience {
@@ -48,7 +48,10 @@ std::string explanation_text(const cli::Request& request, const LaunchPlan& laun
       return std::pair(telling.first->of_agent, telling.second->ranks.first());
     });
     const bool is_named = std::ranges::count(request.policy.explained, name) > 0;
-    const size_t shown = is_named ? tellings.size() : std::min(tellings.size(), kMostStoriesShown);
+    const auto& steps = tellings.front().first->steps;
+    const bool is_identity = !steps.empty() && steps.back().origin == policy::kIdentityOrigin;
+    const size_t shown =
+        is_named ? tellings.size() : std::min(tellings.size(), is_identity ? 1 : kMostStoriesShown);
     for (const Telling& telling : std::span(tellings).first(shown))
       text += policy::story_text(*telling.first, audience_text(telling, launch));
     if (shown < tellings.size())

@@ -162,7 +162,7 @@ class HostPolicy::Builder {
   void explain_rank(Ledger ledger, const Treatment& treatment, const plan::RankPlace& place) {
     Environment identified = ledger.environment();
     plan::add_identity(identified, spec_, place);
-    ledger.become(identified, "built-in: who the rank is", Layer::kBuiltIn);
+    ledger.become(identified, kIdentityOrigin, Layer::kBuiltIn);
     collect_stories(result_.stories_, spec_.policy.explained, ledger, treatment.limits, false,
                     IdSet::of(place.rank));
   }

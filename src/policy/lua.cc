@@ -28,7 +28,7 @@ struct LuaApi {
 };
 
 static Result<LuaApi> load_lua_api() {
-  auto library = os::SharedLibrary::load({"liblua5.4.so.0", RANKRUN_LUA_LIBDIR "/liblua5.4.so",
+  auto library = os::SharedLibrary::load({"liblua5.4.so.0", format("{}/liblua5.4.so", RANKRUN_LUA_LIBDIR),
                                           "liblua-5.4.so", "liblua5.4.so.5", "liblua.so.5.4"});
   if (!library)
     return fail("the policy uses Lua, which cannot be loaded: " + library.error().message,

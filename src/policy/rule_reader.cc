@@ -58,6 +58,12 @@ std::optional<uint64_t> limit_value(std::string_view text, bool in_bytes) {
   return *number > (UINT64_MAX >> shift) ? std::nullopt : std::optional(*number << shift);
 }
 
+// By kind, and within a kind as written.
+void add_change(Rule& rule, Change change) {
+  const auto place = std::ranges::upper_bound(rule.changes, change.kind, {}, &Change::kind);
+  rule.changes.insert(place, std::move(change));
+}
+
 class RuleReader {
  public:
   RuleReader(Policy& policy, const std::string& path, Layer layer)
@@ -143,7 +149,6 @@ class RuleReader {
     Rule rule{.origin = origin(table), .layer = layer_};
     hook_timeout_ = kDefaultHookTimeout;
     for (const TomlNode& item : table.items) RANKRUN_TRY(read_key(rule, item));
-    std::ranges::stable_sort(rule.changes, {}, &Change::kind);
     for (Hook& hook : rule.hooks) hook.timeout_ms = static_cast<uint32_t>(hook_timeout_.count());
     policy_.rules.push_back(std::move(rule));
     return {};
@@ -206,7 +211,7 @@ class RuleReader {
       rule.conditions.push_back({*fact, std::move(choices), origin(item)});
     }
     // Lua comes last, so that it is not started for a rule that cannot apply.
-    std::ranges::stable_sort(rule.conditions, {}, &Condition::fact);
+    std::ranges::sort(rule.conditions, {}, &Condition::fact);
     return {};
   }
 
@@ -217,7 +222,7 @@ class RuleReader {
         return wrong(item, in_quotes(pattern) + " is not a variable's name or a pattern",
                      R"(Write a list like ["UCX_TLS", "PSM2_*"]. Only * is special.)");
       }
-      rule.changes.push_back({kind, std::move(pattern), "", origin(item)});
+      add_change(rule, {kind, std::move(pattern), "", origin(item)});
     }
     return {};
   }
@@ -236,7 +241,7 @@ class RuleReader {
         if (auto checked = require(item, NodeType::kString); !checked)
           return fail(checked.error().message, "Put the value in quotes.");
       }
-      rule.changes.push_back({kind, item.key, std::move(value), origin(item)});
+      add_change(rule, {kind, item.key, std::move(value), origin(item)});
     }
     return {};
   }

@@ -7,6 +7,8 @@
 
 namespace rankrun::policy {
 
+inline constexpr std::string_view kIdentityOrigin = "built-in: who the rank is";
+
 // The ranks that each story is true of.
 using Stories = std::map<plan::Story, IdSet>;
 

@@ -48,7 +48,10 @@ def test_tcp_takes_the_interface_that_is_named(head, cluster, build):
         """, undo="ip link delete fast0")
     head.environment |= {"OMPI_MCA_btl": "self", "UCX_TLS": "self", "FI_PROVIDER": "none"}
     launch = "rankrun --hosts n1,n2 --transport tcp --transport-iface fast0"
-    assert sent_during(head, "n1", f"{launch} {traffic_program(head, build)}")["fast0"] > 4 * MEGABYTE
+    # This build can hang in MPI_Finalize over TCP, under its own launcher too.
+    ending = "abort" if build.name == "mpich4" else ""
+    sent = sent_during(head, "n1", f"{launch} {traffic_program(head, build)} {ending}")
+    assert sent["fast0"] > 4 * MEGABYTE
 
 
 def test_what_cannot_work_is_refused(head):
