@@ -10,7 +10,7 @@ namespace rankrun::os {
 
 // The number as text, if it has no name.
 std::string user_name(uid_t user);
-std::string group_name(gid_t group);
+std::string group_name(gid_t id);
 // The primary one first.
 std::vector<gid_t> own_groups();
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "os/host.h"
 #include "os/limits.h"
@@ -21,6 +22,23 @@ Rule command_line_rule(const plan::Program& program) {
                             edit.value.value_or(""), "the command line"});
   }
   return rule;
+}
+
+// The name service may be a server on the network, so it is asked only if the answer could matter.
+bool may_ask_for_user(const Rule& rule) {
+  const auto asks = [](const std::string& code) {
+    return matches_any(std::array{"*user*", "*group*", "*uid*", "*gid*", "*job[*", "*job)*", "*job,*"}, code);
+  };
+  const auto tests = [&](const Condition& condition) {
+    using enum Condition::Fact;
+    return condition.fact == kUser || condition.fact == kGroup ||
+           (condition.fact == kLua && std::ranges::any_of(condition.choices, asks));
+  };
+  const auto computes = [&](const Change& change) {
+    return change.kind == Change::Kind::kCompute && asks(change.value);
+  };
+  return !rule.script.empty() || std::ranges::any_of(rule.conditions, tests) ||
+         std::ranges::any_of(rule.changes, computes);
 }
 
 // A host that has site files of its own follows them instead of the launch host's.
@@ -103,7 +121,7 @@ class HostPolicy::Builder {
     facts.job.local_ranks = static_cast<uint32_t>(ranks_.size());
     if (!needs_inquiry(rules_)) return facts;
     const Environment& environment = result_.host_environment_;
-    read_user(facts.job, getuid(), os::own_groups());
+    if (std::ranges::any_of(rules_, may_ask_for_user)) read_user(facts.job, getuid(), os::own_groups());
     read_hardware(facts.node, sysfs_root(environment));
     facts.job.node_cpus = scheduled_cpus(spec_.scheduler, host_.name, environment, spec_.policy.host_slots)
                               .value_or(host_.cpus.size());

@@ -52,6 +52,13 @@ def test_values_are_computed_for_each_host_and_rank(head):
         "B=16  on n1", "B=big  on n[2-3]"]
 
 
+@pytest.mark.parametrize("rule", ["compute.A = 'job.user'", "when.user = '{0}'\nset.A = '{0}'"])
+def test_rules_know_the_user(local, rule):
+    user = local.run("id -un").out.strip()
+    site_policy(local, "[[rule]]\n" + rule.format(user))
+    assert local.run("rankrun printenv A").lines == [user]
+
+
 def test_a_host_with_site_files_of_its_own_follows_them(head, cluster):
     for host in ("head", "n1"):
         cluster.run(host, f"mkdir /tmp/site; echo 'rule = [{{ set.A = \"{host}\" }}]' >/tmp/site/policy.toml")
