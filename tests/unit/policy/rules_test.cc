@@ -82,7 +82,7 @@ TEST(Rules, MistakesNameTheirLine) {
            {"set = 'A=1'", "a table"},
            {"set.A = 1.10", "quotes"},
            {"set.'A=B' = 1", "name"},
-           {"set.A = \"\\u0000\"", "NUL"},
+           {R"(set.A = "\u0000")", "NUL"},
            {"locked = 'yes'", "boolean"},
            {"when.host = 'n[3-1]'", "host list"},
            {"when = 'job.sise'", "nil"},
