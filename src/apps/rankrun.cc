@@ -5,9 +5,10 @@
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
-#include "frontend/own_tree.h"
-#include "frontend/pool_client.h"
+#include "frontend/submission.h"
 #include "os/host.h"
+#include "policy/built_in.h"
+#include "policy/undo_record.h"
 
 namespace rankrun {
 namespace {
@@ -17,30 +18,48 @@ Result<> print(std::string_view text) {
   return error == 0 ? Result<>() : os::system_failure("write to standard output", error);
 }
 
-Result<> launch(cli::Request request, const Environment& caller) {
-  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
-  std::unique_ptr<frontend::PoolClient> pool;
-  if (const auto name = caller.get(frontend::kPoolVariable); name && !name->empty()) {
-    RANKRUN_ASSIGN(pool, frontend::PoolClient::connect(*loop, *name));
-    RANKRUN_TRY(pool->confine(request));
+Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environment& caller,
+                                         std::vector<std::string>& notes) {
+  RANKRUN_ASSIGN(frontend::LaunchPlan plan, frontend::make_launch_plan(request, caller, notes));
+  std::vector<std::string> messages;
+  const auto changed = frontend::submit(request, *plan.spec, messages);
+  for (const std::string& message : messages) os::write_all(STDERR_FILENO, render({message}));
+  if (!changed) return fail(changed.error());
+  if (*changed) {
+    notes.clear();
+    RANKRUN_ASSIGN(plan, frontend::make_launch_plan(request, caller, notes));
   }
+  RANKRUN_TRY(policy::check_transport(*plan.spec));
+  return plan;
+}
+
+Result<> launch(cli::Request& request, const Environment& caller) {
   std::vector<std::string> notes;
-  auto plan = frontend::make_launch_plan(request, caller, notes);
-  if (!plan) return fail(plan.error());
-  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
-  if (pool) {
-    RANKRUN_TRY(pool->adopt(plan->names));
-    frontend::Launch(*loop, *signals, request, std::move(*plan), *pool).run();
+  auto plan = plan_launch(request, caller, notes);
+  if (request.verbose) {
+    for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
   }
-  frontend::OwnTree tree(*loop, *signals, request, *plan);
-  frontend::Launch(*loop, *signals, request, std::move(*plan), tree).run();
+  if (!plan) return fail(plan.error());
+  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
+  frontend::Launch(*loop, *signals, request, std::move(*plan)).run();
 }
 
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
   if (!arguments.empty() && arguments[0] == agent::kAgentFlag)
     agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
-  const Environment caller = os::own_environment();
-  RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line(invoked_as, arguments, caller));
+  Environment caller = os::own_environment();
+  policy::undo_recorded_changes(caller);
+  const auto parse = [&](const cli::Request& defaults) {
+    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults);
+    if (parsed || !parsed.error().message.starts_with("no program")) return parsed;
+    // --explain needs no program.
+    std::vector<std::string> completed = arguments;
+    completed.insert(completed.end(), {"--", "/bin/sh"});
+    auto explaining = cli::parse_command_line(invoked_as, completed, caller, defaults);
+    return explaining && !explaining->policy.explained.empty() ? explaining : parsed;
+  };
+  RANKRUN_ASSIGN(cli::Request request, frontend::request_with_policy(parse, caller));
   if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));
   return launch(request, caller);
 }
