@@ -8,13 +8,23 @@
 
 namespace rankrun {
 
-// Whether a variable's value should be kept out of what is shown or saved.
-inline bool looks_secret(std::string_view name, std::string_view value) {
+inline bool has_secret_name(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"*token*", "*secret*", "*passw*", "*passphrase*", "*credential*", "*cookie*", "*_key", "*_key_*",
        "*apikey*", "*_auth", "*_pass", "*_pwd", "*jwt*", "*precondition_transports"});
-  return matches_any(kNames, lowercase(name)) || matches("*://*:*@*", value) ||
-         value.starts_with("-----BEGIN");
+  return matches_any(kNames, lowercase(name));
+}
+
+// Whether a variable's value should be kept out of what is shown or saved.
+inline bool looks_secret(std::string_view name, std::string_view value) {
+  // Launchers repeat their options in variables: SLURM_EXPORT_ENV=ALL,API_KEY=...
+  auto before_equals = split(value, '=');
+  before_equals.pop_back();
+  for (const std::string_view text : before_equals) {
+    if (has_secret_name(text.substr(text.find_last_of(",; ") + 1))) return true;
+  }
+  return has_secret_name(name) || matches("*://*:*@*", value) ||
+         value.find("-----BEGIN") != std::string_view::npos;
 }
 
 }  // namespace rankrun

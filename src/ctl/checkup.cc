@@ -42,7 +42,7 @@ std::string file_digest(const std::string& path) {
 // From the text that MPI_Get_library_version would give.
 std::string mpi_name(const std::string& library_path) {
   constexpr auto kMarks =
-      std::to_array<std::pair<std::string_view, std::string_view>>({{"Intel(R) MPI Library 2", "Intel MPI 2"},
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"Intel(R) MPI Library", "Intel MPI "},
                                                                     {"MVAPICH Version:", "MVAPICH "},
                                                                     {"MVAPICH2 Version", "MVAPICH2 "},
                                                                     {"MPICH Version:", "MPICH "}});

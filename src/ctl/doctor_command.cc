@@ -7,6 +7,7 @@
 
 #include "cli/command_line.h"
 #include "ctl/checkup.h"
+#include "ctl/interruption.h"
 #include "ctl/probe.h"
 #include "ctl/words.h"
 #include "frontend/launch_plan.h"
@@ -176,8 +177,11 @@ Result<int> run_doctor(const Arguments& arguments) {
   }
   RANKRUN_ASSIGN(const Words given, Words::parse(arguments,
                                                  "--json --hosts= --hostfile= --wdir= --starter= --ssh= "
-                                                 "--agent-path= --iface= --port-range= --start-timeout=",
-                                                 true));
+                                                 "--agent-path= --iface= --port-range= --start-timeout="));
+  if (given.operands().size() > 1)
+    return fail(format("{} is one argument too many", in_quotes(given.operands()[1])),
+                "Name the program without its arguments.");
+  pass_on_interruptions();
   RANKRUN_ASSIGN(const Visit visit, plan_visit(given));
   std::vector<Checkup> checkups = visit_all(visit);
   compare_files(checkups, visit.names);

@@ -65,7 +65,10 @@ std::vector<JobAddress> reachable_jobs() {
 }
 
 Result<JobAddress> find_job(const std::optional<std::string>& id) {
-  std::vector<JobAddress> jobs = id ? all_jobs() : reachable_jobs();
+  if (id == "") return fail("the job id is empty", "rankctl ps lists the jobs.");
+  std::vector<JobAddress> jobs = all_jobs();
+  // Even root must name another user's job: a bare rankctl kill is never meant for that.
+  if (!id) std::erase_if(jobs, [](const JobAddress& job) { return job.owner != geteuid(); });
   const auto keep_if_any = [&](auto is_better) {
     if (std::ranges::any_of(jobs, is_better)) std::erase_if(jobs, std::not_fn(is_better));
   };
@@ -75,8 +78,9 @@ Result<JobAddress> find_job(const std::optional<std::string>& id) {
   keep_if_any(
       [](const JobAddress& job) { return job.id.find('-') == std::string::npos; });  // not a spawned one
   if (jobs.empty()) {
-    return fail(format("there is no job {} on {}", id ? in_quotes(*id) : "of yours", os::host_name()),
-                "Run rankctl where rankrun was started, or where the job has ranks.");
+    return fail(
+        format("there is no job {} on {}", id ? in_quotes(*id) : "of yours", os::host_name()),
+        "Run rankctl where rankrun was started, or where the job has ranks; rankctl ps lists the jobs.");
   }
   if (jobs.size() > 1) {
     std::vector<std::string> ids;
@@ -85,7 +89,9 @@ Result<JobAddress> find_job(const std::optional<std::string>& id) {
     return fail(format("there are {} jobs here: {}", jobs.size(), printable(join(ids, ", "))),
                 "Name one; rankctl ps describes them.");
   }
-  if (!is_reachable(jobs[0])) return fail(format("job {} belongs to another user", jobs[0].id));
+  if (!is_reachable(jobs[0]))
+    return fail(format("job {} belongs to another user", jobs[0].id),
+                "Only its owner and root can reach it.");
   return jobs[0];
 }
 

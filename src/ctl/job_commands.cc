@@ -49,8 +49,10 @@ Result<int> run_ps(const Arguments& arguments) {
     const auto answer = ask(address, {});
     if (!answer && !is_present(address)) continue;
     const wire::JobView job = answer.value_or(wire::JobView{.id = address.id, .state = "no answer"});
-    table += format(kRow, job.id, address.owner, job.pid, job.state, job.size, job::clock_text(job.elapsed),
-                    job::names_in(job).fold(job.hosts), printable(job.command));
+    table += answer ? format(kRow, job.id, address.owner, job.pid, job.state, job.size,
+                             job::clock_text(job.elapsed), job::names_in(job).fold(job.hosts),
+                             printable(job.command))
+                    : format(kRow, job.id, address.owner, "?", job.state, "?", "?", "?", "?");
     Json::Object entry = job::summary_json(job);
     entry.emplace_back("uid", address.owner);
     list.emplace_back(std::move(entry));
@@ -63,14 +65,19 @@ Result<int> run_status(const Arguments& arguments) {
   constexpr std::string_view kClearScreen = "\x1b[H\x1b[2J";
   RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --all --watch --ranks="));
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStatus));
+  // The job checks the chosen ranks, but a fence can only be described from all of them.
+  const IdSet& chosen = target.query.ranks;
+  if (!chosen.empty()) {
+    RANKRUN_TRY(ask(target.job, {.ranks = chosen}));
+  }
   const bool redraws = given.has("--watch") && !given.has("--json") && os::is_terminal(STDOUT_FILENO);
   for (bool first = true; first || given.has("--watch"); first = false) {
     if (!first) sleep(1);
-    const auto job = ask(target.job, target.query);
+    const auto job = ask(target.job, {.kind = QueryKind::kStatus});
     if (!job) return !first && !is_present(target.job) ? Result<int>(0) : fail(job.error());
-    const std::string text = given.has("--json")
-                                 ? job::status_json(*job).text()
-                                 : job::status_text(*job, given.has("--all") ? job->size : kUsualRows);
+    const std::string text =
+        given.has("--json") ? job::status_json(*job, chosen).text()
+                            : job::status_text(*job, given.has("--all") ? job->size : kUsualRows, chosen);
     RANKRUN_TRY(show(std::string(redraws ? kClearScreen : first ? "" : "\n") + text));
   }
   return 0;
@@ -85,7 +92,10 @@ Result<int> run_stacks(const Arguments& arguments) {
 }
 
 Result<int> run_signal(const Arguments& arguments) {
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --ranks="));
+  Arguments plain = arguments;
+  if (!plain.empty() && plain[0].starts_with('-') && os::parse_signal(plain[0].substr(1)))
+    plain[0].erase(0, 1);  // as kill takes it
+  RANKRUN_ASSIGN(const Words given, Words::parse(plain, "--json --ranks="));
   Arguments operands = given.operands();
   if (operands.empty()) return fail("rankctl signal needs a signal", "Try: rankctl signal USR1");
   if (operands.size() == 2 && !os::parse_signal(operands[0]))

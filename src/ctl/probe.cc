@@ -5,6 +5,8 @@
 #include <array>
 #include <span>
 
+#include "base/secrets.h"
+#include "base/shell_words.h"
 #include "base/text.h"
 
 namespace rankrun::ctl {
@@ -38,6 +40,22 @@ std::string short_digest(std::string_view bytes) {
   return to_hex({reinterpret_cast<const char*>(digest.data()), 2});
 }
 
+std::string without_secrets(std::vector<std::string> command) {
+  bool is_secret_value = false;  // as in Hydra's -genv NAME VALUE
+  for (std::string& word : command) {
+    const size_t equals = word.find('=');
+    const bool is_bare_name = word.find_first_of("=/") == std::string::npos;
+    if (std::exchange(is_secret_value, is_bare_name && has_secret_name(word)) && !word.starts_with('-')) {
+      word = "(secret)";
+      is_secret_value = false;
+    } else if (looks_secret("", word)) {
+      word = (equals == std::string::npos || equals > word.find(':') ? "" : word.substr(0, equals + 1)) +
+             "(secret)";
+    }
+  }
+  return command_text(command);
+}
+
 Json rank_probe_json(const RankProbe& rank) {
   return Json::Object{
       {"rank", rank.rank}, {"facts", strings_json(rank.facts)}, {"variables", strings_json(rank.variables)}};
@@ -63,10 +81,11 @@ Result<Probe> probe_from(const Json& json) {
   const auto* format_version = json["probe_version"].as<int64_t>();
   const auto* launcher = json["launcher"].as<std::string>();
   const auto* ranks = json["ranks"].as<Json::Array>();
-  if (format_version == nullptr || launcher == nullptr || ranks == nullptr)
+  if (format_version != nullptr && *format_version != kProbeVersion)
+    return fail(format("it has format {}, and this rankctl reads format {}", *format_version, kProbeVersion),
+                "Use the rankctl that saved it.");
+  if (format_version == nullptr || launcher == nullptr || ranks == nullptr || ranks->empty())
     return fail("it was not written by rankctl probe");
-  if (*format_version != kProbeVersion)
-    return fail(format("it has format {}, from a newer rankctl", *format_version));
   Probe probe{*launcher};
   for (const Json& rank : *ranks) {
     RANKRUN_ASSIGN(probe.ranks.emplace_back(), rank_probe_from(rank));

@@ -37,6 +37,9 @@ std::vector<std::string> record_lines(std::string_view sender, std::string_view 
 // The records among a launcher's output. Fails if a part of one is missing.
 Result<std::vector<std::string>> records_in(std::string_view output);
 
+// A launcher's command line, fit to be shown and saved.
+std::string without_secrets(std::vector<std::string> command);
+
 // Enough to tell two values apart, and too little to find either.
 std::string short_digest(std::string_view bytes);
 

@@ -3,13 +3,15 @@
 
 #include <algorithm>
 
-#include "base/secrets.h"
 #include "base/shell_words.h"
+#include "ctl/interruption.h"
 #include "ctl/probe_difference.h"
 #include "ctl/words.h"
+#include "os/fd.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/spawn.h"
+#include "os/terminal.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -27,16 +29,6 @@ Result<int> speak_as_rank() {
     }
   }
   _exit(0);  // libpmix's threads may still be running
-}
-
-std::string without_secrets(std::vector<std::string> command) {
-  for (std::string& word : command) {
-    const size_t equals = word.find('=');
-    const auto hides = [&](size_t at) { return looks_secret(word.substr(0, at), word.substr(at + 1)); };
-    if (equals != std::string::npos && (hides(equals) || hides(word.rfind('='))))
-      word = word.substr(0, equals) + "=(secret)";
-  }
-  return command_text(command);
 }
 
 Result<std::string> output_under(std::vector<std::string> launcher) {
@@ -65,6 +57,9 @@ Result<std::string> output_under(std::vector<std::string> launcher) {
 }
 
 Result<Probe> run_under(const std::vector<std::string>& launcher) {
+  // A scheduler may queue it, and the launcher's own messages are held back.
+  if (os::is_terminal(STDERR_FILENO))
+    os::write_all(STDERR_FILENO, render({"running the probe under " + without_secrets(launcher)}));
   RANKRUN_ASSIGN(const std::string output, output_under(launcher));
   RANKRUN_ASSIGN(const auto records, records_in(output));
   if (records.empty())
@@ -102,6 +97,7 @@ Result<int> run_probe(const Arguments& arguments) {
   if (given.operands().size() != 1)
     return fail("rankctl probe needs one launcher, in quotes",
                 "Try: rankctl probe 'srun -n2' --output srun.json");
+  pass_on_interruptions();
   RANKRUN_ASSIGN(const Probe probe, obtain_probe(given.operands()[0]));
   const std::string text = probe_json(probe).text();
   if (!given.has("--output")) return show(text);
@@ -114,6 +110,7 @@ Result<int> run_diff(const Arguments& arguments) {
   if (given.operands().size() != 2)
     return fail("rankctl diff needs two launchers or saved probes",
                 "Try: rankctl diff 'srun -n2' 'mpirun -n 2'");
+  pass_on_interruptions();
   RANKRUN_ASSIGN(const Probe first, obtain_probe(given.operands()[0]));
   RANKRUN_ASSIGN(const Probe second, obtain_probe(given.operands()[1]));
   const auto differences = compare_probes(first, second, given.has("--all"));

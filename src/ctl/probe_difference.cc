@@ -79,6 +79,7 @@ constexpr auto kNoise = std::to_array<std::string_view>({
     "OMPI_MCA_ess*",
     "OMPI_MCA_pmix*",
     "OMPI_MCA_plm*",
+    "OMPI_MCA_routed",
     "OMPI_MCA_initial_wdir",
     "OMPI_MCA_num_procs",
     "OMPI_MCA_cpu_type",
@@ -137,6 +138,7 @@ std::string case_lines(const Difference& difference) {
                         : 0;
     const size_t skipped = shared > 60 ? shared - 20 : 0;
     const auto shown = [&](const std::optional<std::string>& value) {
+      if (value == "") return std::string("(empty)");
       return value ? (skipped > 0 ? "..." : "") + printable(value->substr(skipped), 100) : "(unset)";
     };
     text += format("    {} {}:  A {}  |  B {}\n", ranks.size() == 1 ? "rank" : "ranks", ranks.text(),
@@ -145,6 +147,33 @@ std::string case_lines(const Difference& difference) {
   if (difference.cases.size() > kMostCases)
     text += format("    and {} more, which --json lists\n", difference.cases.size() - kMostCases);
   return text;
+}
+
+// Over ssh, some launchers pass on none of the caller's variables. A list of their names keeps those from
+// burying the rest.
+constexpr size_t kMostOneSidedInFull = 5;
+using Side = std::optional<std::string> Difference::Case::*;
+
+bool is_unset_on(Side side, const Difference& difference) {
+  return difference.is_variable && difference.why.empty() &&
+         std::ranges::none_of(difference.cases,
+                              [&](const Difference::Case& one) { return (one.*side).has_value(); });
+}
+
+// Takes them out of `differences`, if they are many.
+std::string list_one_sided(std::vector<Difference>& differences, Side unset_side,
+                           std::string_view set_under) {
+  constexpr size_t kLineWidth = 100;
+  const auto is_one_sided = [&](const Difference& difference) { return is_unset_on(unset_side, difference); };
+  if (static_cast<size_t>(std::ranges::count_if(differences, is_one_sided)) <= kMostOneSidedInFull) return "";
+  std::string text = format("\nSet only under {} (--json has the values):\n ", set_under);
+  for (const Difference& difference : differences) {
+    if (!is_one_sided(difference)) continue;
+    if (text.size() - text.rfind('\n') + difference.name.size() > kLineWidth) text += "\n ";
+    text += " " + printable(difference.name);
+  }
+  std::erase_if(differences, is_one_sided);
+  return text + "\n";
 }
 
 }  // namespace
@@ -173,14 +202,17 @@ std::string differences_text(const Probe& first, const Probe& second,
                              const std::vector<Difference>& differences) {
   std::string text = format("A: {}\nB: {}\n", printable(first.launcher), printable(second.launcher));
   if (differences.empty()) return text + "\nNo difference.\n";
+  std::vector<Difference> in_full = differences;
+  std::string lists = list_one_sided(in_full, &Difference::Case::second, "A");
+  lists += list_one_sided(in_full, &Difference::Case::first, "B");
   std::string_view heading;
-  for (const Difference& difference : differences) {
+  for (const Difference& difference : in_full) {
     const std::string_view wanted = difference.why.empty() ? "Other differences" : "Known to matter";
     if (std::exchange(heading, wanted) != wanted) text += format("\n{}:\n", heading);
     text += format("  {}\n{}", printable(difference.name), case_lines(difference));
     if (!difference.why.empty()) text += format("    {}\n", difference.why);
   }
-  return text;
+  return text + lists;
 }
 
 Json differences_json(const Probe& first, const Probe& second, const std::vector<Difference>& differences) {

@@ -1,4 +1,4 @@
-// What --report writes and -v sums up (docs/troubleshooting.md).
+// What --report writes and -v sums up (docs/rankctl.md).
 #pragma once
 
 #include <optional>

@@ -15,10 +15,26 @@ struct StackNode {
   std::vector<StackNode> children;
 };
 
+// "comm_dup" or "comm_dup_f08" as the standard spells it: MPI_Comm_dup.
+std::string standard_name(std::string_view stem) {
+  for (const std::string_view suffix : {"_", "_", "_f08ts", "_f08", "_f"}) {
+    if (stem.ends_with(suffix)) stem.remove_suffix(suffix.size());
+  }
+  std::string name = lowercase(stem);
+  if (!name.empty() && name[0] >= 'a' && name[0] <= 'z') name[0] = static_cast<char>(name[0] - 'a' + 'A');
+  return "MPI_" + name;
+}
+
 // The name that the user called, if `function` is an entry to the library.
 std::optional<std::string> library_entry(std::string_view function) {
   constexpr auto kEntries = std::to_array<std::string_view>({"MPI_*", "shmem_*"});
-  constexpr auto kProfilingEntries = std::to_array<std::string_view>({"PMPI_*", "pmpi_*", "pshmem_*"});
+  constexpr auto kProfilingEntries = std::to_array<std::string_view>({"PMPI_*", "pshmem_*"});
+  // Open MPI's entries jump to these, and so leave no frame of their own.
+  if (function == "ompi_mpi_finalize") return "MPI_Finalize";
+  if (function == "oshmem_shmem_finalize") return "shmem_finalize";
+  // Fortran's. A plain mpi_* may well be the user's own routine.
+  if (matches("pmpi_*", function) || matches("ompi_*_f", function))
+    return standard_name(function.substr(function.find('_') + 1));
   if (matches_any(kProfilingEntries, function)) return std::string(function.substr(1));
   if (matches_any(kEntries, function)) return std::string(function);
   return std::nullopt;
@@ -27,6 +43,12 @@ std::optional<std::string> library_entry(std::string_view function) {
 std::vector<wire::Frame> trimmed(std::vector<wire::Frame> stack) {
   if (const auto main = std::ranges::find(stack, "main", &wire::Frame::function); main != stack.end())
     stack.erase(stack.begin(), main);
+  // A stripped program has no main by name. It comes two frames after this one, or one before glibc 2.34.
+  if (auto start = std::ranges::find(stack, "__libc_start_main", &wire::Frame::function);
+      start != stack.end()) {
+    if (++start != stack.end() && matches("*libc*", start->function)) ++start;
+    if (start != stack.end()) stack.erase(stack.begin(), start);
+  }
   for (size_t i = 0; i < stack.size(); ++i) {
     const auto entry = library_entry(stack[i].function);
     if (!entry) continue;
@@ -75,7 +97,7 @@ std::string hosts_of(const IdSet& ranks, const wire::JobView& job, const HostNam
 std::string who_text(const IdSet& ranks, const wire::JobView& job, const HostNames& names) {
   const std::string hosts = hosts_of(ranks, job, names);
   return ranks.size() == 1 ? format("rank {} on {}", ranks.text(), hosts)
-                           : format("{} ranks, {}, on {}", ranks.size(), ranks.text(), hosts);
+                           : format("{} ranks ({}) on {}", ranks.size(), ranks.text(), hosts);
 }
 
 // Frames that the same ranks share stand in one column; the tree indents only where ranks part.

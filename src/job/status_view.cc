@@ -47,9 +47,13 @@ RankGroup outside_fence(const wire::JobView& job) {
   return ranks_where(job, [](const RankView& rank) { return rank.stage != RankStage::kInFence; });
 }
 
-std::map<RankStage, RankGroup> by_stage(const wire::JobView& job) {
+RankGroup among(const wire::JobView& job, const IdSet& chosen) {
+  return ranks_where(job, [&](const RankView& rank) { return chosen.empty() || chosen.contains(rank.rank); });
+}
+
+std::map<RankStage, RankGroup> by_stage(const RankGroup& ranks) {
   std::map<RankStage, RankGroup> groups;
-  for (const RankView& rank : job.ranks) groups[rank.stage].add(rank);
+  for (const RankView* rank : ranks.members) groups[rank->stage].add(*rank);
   return groups;
 }
 
@@ -118,11 +122,12 @@ Json::Object summary_json(const wire::JobView& job) {
           {"command", job.command}};
 }
 
-std::string status_text(const wire::JobView& job, size_t most_rows) {
+std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet& chosen) {
   const HostNames names = names_in(job);
-  std::string text = format("job {}: {} on {}, {} for {}: {}\n", job.id, counted(job.size, "rank"),
-                            names.fold(job.hosts), job.state, clock_text(job.elapsed), job.command);
-  for (const auto& [stage, group] : by_stage(job)) {
+  std::string text =
+      format("job {}: {} on {}, {} for {}: {}\n", job.id, counted(job.size, "rank"), names.fold(job.hosts),
+             job.state, clock_text(job.elapsed), printable(job.command));
+  for (const auto& [stage, group] : by_stage(among(job, chosen))) {
     text += format("{}: {}\n", kStageTexts.at(static_cast<size_t>(stage)), group.text(names));
     if (group.members.size() > most_rows) {
       text += range_text(group);
@@ -139,13 +144,14 @@ std::string status_text(const wire::JobView& job, size_t most_rows) {
   return text;
 }
 
-Json status_json(const wire::JobView& job) {
+Json status_json(const wire::JobView& job, const IdSet& chosen) {
+  const RankGroup shown = among(job, chosen);
   const HostNames names = names_in(job);
   Json::Object states;
-  for (const auto& [stage, group] : by_stage(job))
+  for (const auto& [stage, group] : by_stage(shown))
     states.emplace_back(kStageKeys.at(static_cast<size_t>(stage)), group.ranks.text());
   Json::Array ranks;
-  for (const RankView& rank : job.ranks) ranks.push_back(rank_json(rank, names));
+  for (const RankView* rank : shown.members) ranks.push_back(rank_json(*rank, names));
   const IdSet waiting = in_fence(job).ranks;
   Json::Object status = summary_json(job);
   status.emplace_back("states", std::move(states));

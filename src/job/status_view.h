@@ -17,9 +17,10 @@ std::string clock_text(Duration duration);
 
 Json::Object summary_json(const wire::JobView& job);
 
-// A group of more than `most_rows` ranks is summed up instead of listed.
-std::string status_text(const wire::JobView& job, size_t most_rows);
-Json status_json(const wire::JobView& job);
+// A group of more than `most_rows` ranks is summed up instead of listed. With `chosen`, only those ranks are
+// shown, but an open fence is still described for the whole job.
+std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet& chosen = {});
+Json status_json(const wire::JobView& job, const IdSet& chosen = {});
 
 // One line, if ranks are waiting in their start-up for others.
 std::optional<std::string> stalled_start_text(const wire::JobView& job);

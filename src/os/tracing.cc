@@ -9,11 +9,14 @@
 
 #include "os/files.h"
 #include "os/loop.h"
+#include "os/processes.h"
 
 namespace rankrun::os {
 namespace {
 
 constexpr Duration kTimeToStop = std::chrono::seconds(1);
+// On a crowded host, a process may only be waiting for its turn on a CPU.
+constexpr Duration kTimeToGetCpu = std::chrono::seconds(3);
 
 Error explain_refusal(pid_t pid, int error_number) {
   if (error_number == ESRCH) return {"it has exited"};
@@ -30,9 +33,13 @@ Result<> trace(pid_t pid, const std::function<void()>& inspect) {
   if (ptrace(PTRACE_SEIZE, pid, nullptr, nullptr) != 0) return fail(explain_refusal(pid, errno));
   ptrace(PTRACE_INTERRUPT, pid, nullptr, nullptr);
   int status = 0;
-  for (const Instant deadline = now() + kTimeToStop; waitpid(pid, &status, __WALL | WNOHANG) == 0;
-       usleep(200)) {
-    if (now() < deadline) continue;
+  for (const Instant began = now(); waitpid(pid, &status, __WALL | WNOHANG) == 0; usleep(200)) {
+    if (now() - began < kTimeToStop) continue;
+    if (process_status(pid).value_or(ProcessStatus{}).state != 'D') {
+      if (now() - began < kTimeToGetCpu) continue;
+      return fail(
+          format("it did not stop within {}; its host may be overloaded", seconds_text(kTimeToGetCpu)));
+    }
     return fail(format("it is stuck inside the kernel, in {}; a file system or device may be hanging",
                        printable(read_system_file(format("/proc/{}/wchan", pid)))));
   }
