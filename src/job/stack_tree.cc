@@ -46,7 +46,8 @@ std::vector<wire::Frame> trimmed(std::vector<wire::Frame> stack) {
   // A stripped program has no main by name. It comes two frames after this one, or one before glibc 2.34.
   if (auto start = std::ranges::find(stack, "__libc_start_main", &wire::Frame::function);
       start != stack.end()) {
-    if (++start != stack.end() && matches("*libc*", start->function)) ++start;
+    ++start;
+    if (start != stack.end() && matches("*libc*", start->function)) ++start;
     if (start != stack.end()) stack.erase(stack.begin(), start);
   }
   for (size_t i = 0; i < stack.size(); ++i) {
@@ -59,8 +60,9 @@ std::vector<wire::Frame> trimmed(std::vector<wire::Frame> stack) {
 }
 
 void sort_by_size(StackNode& node) {
-  std::ranges::stable_sort(node.children, std::greater(),
-                           [](const StackNode& child) { return child.ranks.size(); });
+  std::ranges::sort(node.children, {}, [](const StackNode& child) {
+    return std::pair(-static_cast<int64_t>(child.ranks.size()), child.ranks.first());
+  });
   for (StackNode& child : node.children) sort_by_size(child);
 }
 
