@@ -46,7 +46,7 @@ class Gauge:
 
 
 @contextlib.contextmanager
-def _ready_job(cluster: Cluster, shape: Shape, job: list[str], ready_lines: int,
+def ready_job(cluster: Cluster, shape: Shape, job: list[str], ready_lines: int,
                status: int) -> Iterator["subprocess.Popen[bytes]"]:
     """A job that has printed "ready" so many times. The block must make it end with `status`."""
     command = cluster.command(cluster.launch_host, OURS.command(shape, job), cluster.folder)
@@ -70,7 +70,7 @@ def _ready_job(cluster: Cluster, shape: Shape, job: list[str], ready_lines: int,
 @contextlib.contextmanager
 def _idle_job(cluster: Cluster, shape: Shape) -> Iterator[list[list[Process]]]:
     """rankrun's own processes on each host that has ranks, while those ranks do nothing."""
-    with _ready_job(cluster, shape, [program("signal_reporter")], shape.ranks, status=143) as job:
+    with ready_job(cluster, shape, [program("signal_reporter")], shape.ranks, status=143) as job:
         own = [process for process in cluster.ps() if process.is_launcher]
         hosts = cluster.nodes[:shape.remote_hosts] or [cluster.launch_host]
         by_host = [[process for process in own if process.host == host] for host in hosts]
@@ -101,7 +101,7 @@ def abort_over_launch(cluster: Cluster, shape: Shape) -> float:
     """The time from an abort to rankrun's exit, over the time until every rank was running."""
     job = [program("pmi1_client"), "abort-on-input"]
     start = time.perf_counter()
-    with _ready_job(cluster, shape, job, ready_lines=1, status=7) as process:
+    with ready_job(cluster, shape, job, ready_lines=1, status=7) as process:
         launched = time.perf_counter()
         assert process.stdin
         process.stdin.write(b"\n")

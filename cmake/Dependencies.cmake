@@ -23,7 +23,7 @@ endfunction()
 # rankrun_runtime_library(NAME MODULE): only the headers, for a library that is loaded on first use.
 function(rankrun_runtime_library name module)
   pkg_check_modules(${name} REQUIRED ${module})
-  pkg_get_variable(directory ${module} libdir)
+  set(directory ${${name}_LIBDIR})
   list(FILTER ${name}_INCLUDE_DIRS EXCLUDE REGEX "/include/pmix$") # listed by pmix.pc, but not installed
   string(TOUPPER ${name} upper)
   add_library(dep::${name} INTERFACE IMPORTED)

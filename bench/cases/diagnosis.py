@@ -7,7 +7,7 @@ import time
 from cluster import Cluster
 from programs import RANKRUN, program
 
-from ..gauges import LIMIT_SECONDS, Gauge, JobFailed, _ready_job
+from ..gauges import LIMIT_SECONDS, Gauge, JobFailed, ready_job
 from ..launchers import BASE_ENVIRONMENT, Shape
 from ..race import Race
 
@@ -15,7 +15,7 @@ from ..race import Race
 def stacks_seconds(cluster: Cluster, shape: Shape) -> float:
     """The ranks sleep: hosts that share a machine have no cores for ranks that spin in MPI."""
     command = cluster.command(cluster.launch_host, [str(RANKRUN.with_name("rankctl")), "stacks", "--json"])
-    with _ready_job(cluster, shape, [program("signal_reporter")], shape.ranks, status=143) as job:
+    with ready_job(cluster, shape, [program("signal_reporter")], shape.ranks, status=143) as job:
         start = time.perf_counter()
         answer = subprocess.run(command, env=BASE_ENVIRONMENT, capture_output=True, timeout=LIMIT_SECONDS)
         seconds = time.perf_counter() - start

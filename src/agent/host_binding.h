@@ -20,8 +20,6 @@ class HostBinding {
   // The variables that follow from a rank's place. The policy and --env come after them.
   std::vector<plan::VariableEdit> variables(const plan::RankPlace& place) const;
   void bind(os::Command& command, const plan::RankPlace& place) const;
-  // The rank reports its own binding before it runs: once it has, its stderr may be full.
-  void confirm(const plan::RankPlace& /*place*/, int /*pid*/, int /*error_fd*/) const {}
 
  private:
   Result<> find_seats(const plan::HostFacts& host, plan::BindingFindings& findings);

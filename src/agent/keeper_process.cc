@@ -143,7 +143,6 @@ class KeeperProcess {
     }
     RANKRUN_ASSIGN(const pid_t pid, os::spawn(command));
     running_[pid] = rank;
-    plan_.commands.confirm(rank, pid, command.standard[2]);
     tell({KeeperEvent::Kind::kStarted, rank, pid}, {}, agent_ends);
     return {};
   }
@@ -167,7 +166,9 @@ class KeeperProcess {
     while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
       if (const auto rank = running_.extract(pid)) {
         hooks_.note_exit(rank.mapped(), status);
-        tell({KeeperEvent::Kind::kExited, rank.mapped(), pid, status, usage.ru_maxrss});
+        tell({KeeperEvent::Kind::kExited, rank.mapped(), pid, status, usage.ru_maxrss,
+              (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000});
       }
     }
     return pid == 0;

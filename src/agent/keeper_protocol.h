@@ -41,6 +41,7 @@ struct KeeperEvent {
   int pid = 0;
   int status = 0;
   int64_t peak_memory_kib = 0;
+  int64_t cpu_ms = 0;
 };
 
 template <class T>

@@ -139,7 +139,7 @@ void LocalJob::rank_exited(const KeeperEvent& exit) {
   const bool signaled = WIFSIGNALED(exit.status);
   const job::RankExit outcome{signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status),
                               evidence_for(exit)};
-  watch_.exited(exit.rank, outcome, Duration(0), static_cast<uint64_t>(exit.peak_memory_kib));
+  watch_.exited(exit.rank, outcome, Duration(exit.cpu_ms), static_cast<uint64_t>(exit.peak_memory_kib));
   logic_.exited(exit.rank, outcome);
 }
 

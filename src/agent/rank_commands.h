@@ -20,7 +20,6 @@ class RankCommands {
   Result<os::Command> command_for(Rank rank, const std::vector<plan::Change>& exports = {}) const;
   const policy::HostPolicy& policy() const { return policy_; }
   const IdSet& ranks() const { return ranks_; }
-  void confirm(Rank rank, int pid, int error_fd) const { binding_.confirm(place_of(rank), pid, error_fd); }
   // Where the job's temporary directory can be made.
   std::string temporary_root() const;
 

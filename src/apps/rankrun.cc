@@ -5,7 +5,12 @@
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
+#include "frontend/own_tree.h"
+#include "frontend/pool_client.h"
+#include "frontend/report_file.h"
 #include "frontend/submission.h"
+#include "os/clock.h"
+#include "os/files.h"
 #include "os/host.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
@@ -33,16 +38,25 @@ Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environmen
   return plan;
 }
 
+// Returns only if the launch is refused.
 Result<> launch(cli::Request& request, const Environment& caller) {
+  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  std::unique_ptr<frontend::PoolClient> pool;
+  if (const auto name = caller.get(frontend::kPoolVariable); name && !name->empty()) {
+    RANKRUN_ASSIGN(pool, frontend::PoolClient::connect(*loop, *name));
+    RANKRUN_TRY(pool->confine(request));
+  }
   std::vector<std::string> notes;
   auto plan = plan_launch(request, caller, notes);
-  if (request.verbose) {
+  if (request.verbose && !pool) {
     for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
   }
   if (!plan) return fail(plan.error());
-  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  RANKRUN_TRY(pool ? pool->adopt(plan->names) : Result<>());
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
-  frontend::Launch(*loop, *signals, request, std::move(*plan)).run();
+  if (pool) frontend::Launch(*loop, *signals, request, std::move(*plan), *pool).run();
+  frontend::OwnTree tree(*loop, *signals, request, *plan);
+  frontend::Launch(*loop, *signals, request, std::move(*plan), tree).run();
 }
 
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
@@ -51,23 +65,27 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
   Environment caller = os::own_environment();
   policy::undo_recorded_changes(caller);
   const auto parse = [&](const cli::Request& defaults) {
-    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults);
+    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults, os::read_file);
     if (parsed || !parsed.error().message.starts_with("no program")) return parsed;
     // --explain needs no program.
     std::vector<std::string> completed = arguments;
     completed.insert(completed.end(), {"--", "/bin/sh"});
-    auto explaining = cli::parse_command_line(invoked_as, completed, caller, defaults);
+    auto explaining = cli::parse_command_line(invoked_as, completed, caller, defaults, os::read_file);
     return explaining && !explaining->policy.explained.empty() ? explaining : parsed;
   };
   RANKRUN_ASSIGN(cli::Request request, frontend::request_with_policy(parse, caller));
   if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));
-  return launch(request, caller);
+  return launch(request, caller).map_error([&](const Error& error) {
+    frontend::report_refusal(request.diagnosis.report_file, error);
+    return error;
+  });
 }
 
 }  // namespace
 }  // namespace rankrun
 
 int main(int argc, char** argv) {
+  rankrun::os::uptime();  // starts the clock of --report
   rankrun::os::fill_standard_descriptors();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;

@@ -10,8 +10,8 @@ namespace rankrun {
 
 inline bool has_secret_name(std::string_view name) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"*token*", "*secret*", "*passw*", "*passphrase*", "*credential*", "*cookie*", "*_key", "*_key_*",
-       "*apikey*", "*_auth", "*_pass", "*_pwd", "*jwt*", "*precondition_transports"});
+      {"*token*", "*secret*", "*passw*", "*passphrase*", "*credential*", "*cookie*", "*key", "*key_*",
+       "*_keys", "*_auth", "*_auth_*", "*_pass", "*_pwd", "*jwt*", "*precondition_transports"});
   return matches_any(kNames, lowercase(name));
 }
 

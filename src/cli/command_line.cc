@@ -197,6 +197,8 @@ Result<Request> parse_command_line(std::string_view invoked_as, const std::vecto
     RANKRUN_TRY(dialect->finish(parsing));
   }
   RANKRUN_TRY(check_programs(parsing));
+  if (request.diagnosis.silence_only_warns && !request.diagnosis.silence_limit)
+    return fail("--silence-warn needs --silence-limit");
   return request;
 }
 

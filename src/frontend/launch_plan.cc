@@ -106,7 +106,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.host_names = launch.names.fold(spec.layout.hosts());
   spec.policy = request.policy.input;
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
-  spec.universe_size = spec.layout.size();
+  spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
   spec.binding = describe_binding(request, launch, spec.layout);
   RANKRUN_TRY(describe_programs(request, caller, spec));
   RANKRUN_TRY(spec.binding.gpus_per_rank > 0 ? plan::take_device_lists(spec) : Result<>());
@@ -165,8 +165,10 @@ Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environme
   LaunchPlan launch{.names = job::HostNames(std::move(names)),
                     .own_host = std::move(own_host),
                     .tree = {.settings = request.tree, .is_root = true}};
+  launch.tree.settings.grace = request.grace;
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placement.layout), launch));
   spec.binding.assumed_units = placed.assumed_units;
+  spec.universe_size = std::max(spec.layout.size(), choice.slot_count());
   spec.starter = choice.starter_name();
   spec.scheduler = choice.scheduler_name();
   RANKRUN_TRY(describe_agents(choice, placement.hosts, launch.tree, spec));

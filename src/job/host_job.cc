@@ -24,7 +24,8 @@ void HostJob::receive(const wire::Message& message) {
              signal != nullptr && signal->ranks.empty()) {
     if (started_) ranks_.signal(signal->number);
   } else if (std::holds_alternative<wire::Inquest>(message)) {
-    hold_inquest();
+    note_the_dying();
+    if (dying_.empty()) report(wire::InquestDone{host_});
   } else if (const auto* order = std::get_if<wire::End>(&message)) {
     end(order->kill);
   } else if (std::holds_alternative<wire::Release>(message)) {
@@ -53,14 +54,13 @@ void HostJob::end(bool kill) {
   if (started_ && !ended_) ranks_.end(kill);
 }
 
-void HostJob::hold_inquest() {
+void HostJob::note_the_dying() {
   for (const auto& [rank, state] : states_) {
     if (!doomed_ && state.stage == Stage::kJoined && !state.exited && !state.aborted &&
         ranks_.is_dying(state.pid))
       dying_.add(rank);
   }
   doomed_ = true;
-  if (dying_.empty()) report(wire::InquestDone{host_});
 }
 
 void HostJob::report(wire::Message message) {
@@ -69,12 +69,8 @@ void HostJob::report(wire::Message message) {
 
 void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int code, std::string detail) {
   if (doomed_ && !(rank && dying_.contains(*rank))) return;
-  if (kind == FailureKind::kAborted) {
-    // A death may still turn out to have come before it.
-    if (std::exchange(abort_reported_, true)) return;
-  } else {
-    doomed_ |= ends_job(kind, spec_->keep_going);
-  }
+  if (kind == FailureKind::kAborted) note_the_dying();  // they may yet turn out to have caused it
+  doomed_ |= ends_job(kind, spec_->keep_going);
   const RankState state = rank ? states_.at(*rank) : RankState{};
   report(wire::Failure{kind, host_, rank, state.pid, code, std::move(detail),
                        state.stage == Stage::kJoined && !state.abort_message});

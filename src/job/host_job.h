@@ -91,7 +91,7 @@ class HostJob {
 
   void prepare();
   void end(bool kill);
-  void hold_inquest();
+  void note_the_dying();
   void report_exit(Rank rank, const RankExit& exit);
   void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
   void check_stranded(Rank rank);
@@ -105,8 +105,7 @@ class HostJob {
   std::optional<wire::Departed> earliest_departure_;
   bool started_ = false;
   bool any_joined_ = false;
-  IdSet dying_;  // at the inquest
-  bool abort_reported_ = false;
+  IdSet dying_;          // at the inquest
   bool doomed_ = false;  // the job is ending, so nothing that a rank does now is a cause
   bool ended_ = false;
   bool released_ = false;

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <span>
 
+#include "base/secrets.h"
 #include "policy/host_pattern.h"
 
 namespace rankrun::policy {

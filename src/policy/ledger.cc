@@ -41,14 +41,6 @@ void apply_change(Environment& environment, const Change& change) {
   }
 }
 
-bool looks_secret(std::string_view name, std::string_view value) {
-  constexpr auto kSecretNames = std::to_array<std::string_view>(
-      {"*secret*", "*token*", "*passw*", "*passphrase*", "*_pass", "*_pwd", "*credential*", "*key", "*key_*",
-       "*_keys", "*cookie*", "*_auth", "*_auth_*", "*jwt*", "*precondition_transports"});
-  return matches_any(kSecretNames, lowercase(name)) || matches("*://*:*@*", value) ||
-         matches("*-----BEGIN*", value);
-}
-
 void Ledger::open_account(std::string_view name) {
   auto value = owned_value(environment_, name);
   if (value && std::ranges::find(entries_, name, &Entry::name) == entries_.end())

@@ -11,9 +11,6 @@ namespace rankrun::policy {
 // Not for kCompute or kForward, which become kSet when a rule is evaluated.
 void apply_change(Environment& environment, const Change& change);
 
-// Whether a value should be kept off the screen.
-bool looks_secret(std::string_view name, std::string_view value);
-
 class Ledger {
  public:
   struct Entry {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/secrets.h"
 #include "os/limits.h"
 
 namespace rankrun::policy {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "os/host.h"
 #include "os/network.h"
 #include "starters/support.h"
 
@@ -137,6 +138,14 @@ Result<plan::Placement> Choice::place(plan::RankRequest request, bool oversubscr
         "Ask the scheduler for more, or add --oversubscribe.");
   }
   return placement;
+}
+
+uint32_t Choice::slot_count() const {
+  if (scheduler_ == nullptr && situation_.listed.empty())
+    return static_cast<uint32_t>(os::usable_cpus().size());
+  uint64_t slots = 0;
+  for (const plan::Host& host : hosts_) slots += host.slots;
+  return static_cast<uint32_t>(std::min<uint64_t>(slots, plan::kMaxRanks));
 }
 
 bool Choice::is_own(const plan::Host& host) const {

@@ -16,6 +16,8 @@ class Choice {
   static Result<Choice> make(Situation situation, const std::string& wanted, std::vector<std::string>& notes);
 
   Result<plan::Placement> place(plan::RankRequest request, bool oversubscribe) const;
+  // Of all the hosts, used or not. Where none is listed or allocated, this machine's CPUs.
+  uint32_t slot_count() const;
   // Whether the front end itself runs the ranks of `host`.
   bool is_own(const plan::Host& host) const;
   std::vector<IdSet> slot_cpus(const plan::Host& host) const;

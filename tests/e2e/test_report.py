@@ -41,6 +41,7 @@ def test_the_first_cause_is_told_from_the_ranks_ended_after_it(site):
     ("--timeout 0.1 sleep infinity", 124, "timeout"),
     ("--silence-limit 0.1 sleep infinity", 124, "silence"),
     ("-n 2 pmi1_client abort 1 7", 7, "abort"),
+    ("--hostfile nosuch true", 125, "error"),
 ])
 def test_every_ending_is_reported(head, arguments, status, kind):
     head.run(f"rankrun --report r.json {arguments}", status)
@@ -74,3 +75,14 @@ def test_a_ranks_bytes_stay_text(local):
     report = report_of(local)
     assert '"}' in report["command"]
     assert '"},' in report["first_cause"]["message"] + report["first_cause"]["detail"]
+
+
+def test_cpu_time_is_counted(local):
+    local.script("while read -ra stat < /proc/$$/stat; ((stat[13] + stat[14] < 5)); do :; done")
+    local.run("rankrun -n 1 --report r.json ./app")
+    assert report_of(local)["ranks"][0]["cpu_seconds"] >= 0.04
+
+
+def test_the_plan_phase_counts_from_the_start(local):
+    local.run("rankrun --report r.json true")
+    assert report_of(local)["phases"]["plan"] > 1e-5

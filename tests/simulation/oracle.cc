@@ -85,8 +85,10 @@ class Oracle {
       if (rank.fate == Fate::kExited && !status_of(rank)) add_strandings(rank);
     }
     for (const RankRecord* rank : first_failure) {
-      if (rank != nullptr)
-        add_news(*status_of(*rank), rank->ended_at, rank->ended_at + trip_, severed_at(rank->host));
+      if (rank == nullptr) continue;
+      // An abort stands only once every other host has been asked for ranks that were already dying.
+      const int trips = rank->fate == Fate::kAborted && rank->code != 0 ? 2 : 1;
+      add_news(*status_of(*rank), rank->ended_at, rank->ended_at + trip_ * trips, severed_at(rank->host));
     }
   }
 
