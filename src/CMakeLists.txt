@@ -31,10 +31,11 @@ set_source_files_properties(base/format.cc base/json.cc policy/toml_tree.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(rankrun_base PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
 
+# In every program that can serve PMIx, libpmix must call our accept(), which checks who is connecting.
+target_link_options(rankrun_pmix INTERFACE LINKER:--export-dynamic-symbol=accept)
+
 add_executable(rankrun apps/rankrun.cc)
 target_link_libraries(rankrun PRIVATE rankrun::frontend)
-# libpmix must call our accept(), which checks who is connecting: see pmix/door.h.
-target_link_options(rankrun PRIVATE LINKER:--export-dynamic-symbol=accept)
 add_executable(rankctl apps/rankctl.cc)
 target_link_libraries(rankctl PRIVATE rankrun::ctl)
 install(TARGETS rankrun rankctl)

@@ -47,6 +47,7 @@ SingletonWatch::SingletonWatch(os::Loop& loop, const plan::JobSpec& spec, const 
 void SingletonWatch::rank_started(Rank rank, int pid) {
   if (rank != 0 || spec_.layout.size() == 1) return;
   pid_ = pid;
+  finding_ = finding_in_file();
   timer_.start(pause_);
 }
 
@@ -66,10 +67,10 @@ void SingletonWatch::look() {
   }
 }
 
-std::string SingletonWatch::finding() const {
-  if (pid_ == 0 || job_.has_joined()) return {};
-  if (!finding_.empty()) return finding_;
-  // It was too quick to be seen. The program may stand behind a wrapper such as env.
+std::string SingletonWatch::finding() const { return job_.has_joined() ? "" : finding_; }
+
+// For a program that is too quick to be seen. It may stand behind env.
+std::string SingletonWatch::finding_in_file() const {
   const plan::Program& program = spec_.programs.front();
   for (size_t i = 0; i < std::min(program.arguments.size(), kMostArgumentsTried); ++i) {
     const std::string& word = program.arguments[i];

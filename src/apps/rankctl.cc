@@ -3,8 +3,10 @@
 
 #include "ctl/commands.h"
 #include "os/fd.h"
+#include "os/processes.h"
 
 int main(int argc, char** argv) {
+  rankrun::os::note_own_arguments(argc, argv);
   const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));

@@ -12,6 +12,7 @@
 #include "os/clock.h"
 #include "os/files.h"
 #include "os/host.h"
+#include "os/processes.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
 
@@ -86,6 +87,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
 
 int main(int argc, char** argv) {
   rankrun::os::uptime();  // starts the clock of --report
+  rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::fill_standard_descriptors();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;

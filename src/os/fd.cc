@@ -6,13 +6,16 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <system_error>
 
 #include "base/text.h"
-#include "os/files.h"
 
 namespace rankrun::os {
 namespace {
+
+// Listing /proc/self/fd instead would add a tenth of a millisecond to every launch.
+std::atomic<int> highest_number = 0;
 
 Transfer transfer_of(ssize_t result) {
   if (result >= 0) return {.size = static_cast<size_t>(result)};
@@ -27,6 +30,12 @@ std::string error_text(int error_number) { return std::generic_category().messag
 tl::unexpected<Error> system_failure(std::string_view attempt, int error_number) {
   return fail(format("cannot {}: {}", attempt, error_text(error_number)),
               error_number == EMFILE ? "Raise the limit on open files (ulimit -n)." : "");
+}
+
+Fd::Fd(int number) : number_(number) {
+  for (int highest = highest_number;
+       number > highest && !highest_number.compare_exchange_weak(highest, number);) {
+  }
 }
 
 Fd& Fd::operator=(Fd&& other) noexcept {
@@ -106,8 +115,7 @@ void fill_standard_descriptors() {
 }
 
 void close_private_descriptors(int except) {
-  for (const std::string& name : list_directory("/proc/self/fd")) {
-    const int fd = parse_integer<int>(name).value_or(except);
+  for (int fd = 0; fd <= highest_number; ++fd) {
     if (fd != except && fcntl(fd, F_GETFD) == FD_CLOEXEC) close(fd);
   }
 }

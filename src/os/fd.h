@@ -19,7 +19,7 @@ tl::unexpected<Error> system_failure(std::string_view attempt, int error_number 
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int number) : number_(number) {}
+  explicit Fd(int number);
   Fd(Fd&& other) noexcept : number_(other.release()) {}
   Fd& operator=(Fd&& other) noexcept;
   ~Fd() { close(); }
@@ -67,7 +67,7 @@ std::span<char> scratch_buffer();
 
 // Opens /dev/null on any of 0, 1 and 2 that is closed, so that nothing else is opened there.
 void fill_standard_descriptors();
-// After a fork without exec: closes what an exec would have closed.
+// After a fork without exec: closes what an exec would have closed, of all that an Fd may hold.
 void close_private_descriptors(int except);
 
 }  // namespace rankrun::os

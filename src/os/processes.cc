@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
+#include <cstring>
 #include <map>
+#include <span>
 #include <string>
 
 #include "base/text.h"
@@ -13,6 +14,8 @@
 
 namespace rankrun::os {
 namespace {
+
+std::span<char> own_command_line;
 
 bool kernel_lists_children() {
   static const bool lists = access_error("/proc/thread-self/children", R_OK) == 0;
@@ -79,13 +82,15 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
 
 void adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
+void note_own_arguments(int count, char** arguments) {
+  // They lie end to end.
+  if (count > 0) own_command_line = {arguments[0], arguments[count - 1] + std::strlen(arguments[count - 1])};
+}
+
 void rename_process(std::string_view name) {
   prctl(PR_SET_NAME, std::string(name).c_str());
-  // The arguments lie end to end from argv[0], unless a loader was named before the program.
-  const std::string command_line = read_system_file("/proc/self/cmdline");
-  if (command_line.empty() || !command_line.starts_with(std::string(program_invocation_name) + '\0')) return;
-  std::fill_n(program_invocation_name, command_line.size(), '\0');
-  name.copy(program_invocation_name, command_line.size() - 1);
+  std::ranges::fill(own_command_line, '\0');
+  name.copy(own_command_line.data(), own_command_line.size());
 }
 
 uint64_t out_of_memory_kills() {

@@ -29,7 +29,8 @@ std::vector<pid_t> descendants_of(pid_t ancestor);
 
 // Orphans among this process's descendants become its children, so none can slip away.
 void adopt_orphans();
-// Changes what ps, pgrep and pkill see. The command line is overwritten.
+// Changes what ps, pgrep and pkill see. The command line, if it has been noted, is overwritten.
+void note_own_arguments(int count, char** arguments);
 void rename_process(std::string_view name);
 
 // How many processes the kernel has killed for lack of memory since it started.
