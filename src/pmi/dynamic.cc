@@ -41,14 +41,16 @@ std::string outcome_fields(const plan::Return& result) {
 
 // Each program comes as a block of its own, and only the last is answered.
 Result<> Server::serve_spawn(Client& client, const Request& request) {
-  RANKRUN_ASSIGN(client.spawned.emplace_back(), spawned_program(request));
-  if (client.spawned.size() > kMostSpawnBlocks)
+  plan::Call& spawn = client.spawn;
+  RANKRUN_ASSIGN(spawn.programs.emplace_back(), spawned_program(request));
+  // Some clients repeat these in every block, and some give them only in the first.
+  if (spawn.values.empty()) spawn.values = numbered_pairs(request, "preput");
+  if (spawn.programs.size() > kMostSpawnBlocks)
     return fail(format("a PMI spawn names more than the limit of {} programs", kMostSpawnBlocks));
   if (request.find("spawnssofar") != request.find("totspawns")) return {};
-  listener_.call({.kind = plan::Call::Kind::kSpawn,
-                  .rank = client.rank,
-                  .values = numbered_pairs(request, "preput"),
-                  .programs = std::exchange(client.spawned, {})},
+  spawn.kind = plan::Call::Kind::kSpawn;
+  spawn.rank = client.rank;
+  listener_.call(std::exchange(spawn, {}),
                  [this, rank = client.rank](const plan::Return& result) {
                    listener_.reply(rank, format("cmd=spawn_result {}\n", outcome_fields(result)));
                  });

@@ -3,6 +3,20 @@
 #include "pmi/server.h"
 
 namespace rankrun::pmi {
+namespace {
+
+// MPICH asks for PMI 1.1, and uses group barriers only if the answer is 1.2. Flux's client asks the same, and
+// refuses that answer. So MPICH's own switch for group barriers decides.
+bool enables_mpich_groups(const plan::JobSpec& spec, Rank rank) {
+  constexpr std::string_view kSwitch = "MPIR_CVAR_PMI_DISABLE_GROUP";
+  bool enabled = spec.inherited.environment.get(kSwitch) == "0";
+  for (const plan::VariableEdit& edit : spec.programs.at(spec.program_of(rank)).edits) {
+    if (edit.name == kSwitch) enabled = edit.value == "0";
+  }
+  return enabled;
+}
+
+}  // namespace
 
 Result<> Server::serve_pmi1_init(Client& client, const Request& request) {
   RANKRUN_ASSIGN(const auto wanted, request.require("pmi_version"));
@@ -11,10 +25,10 @@ Result<> Server::serve_pmi1_init(Client& client, const Request& request) {
   }
   client.speaks_pmi2 = wanted == "2";
   listener_.joined(client.rank);
-  listener_.reply(client.rank, format("cmd=response_to_init pmi_version={} pmi_subversion={} rc=0\n", wanted,
-                                      client.speaks_pmi2                      ? 0
-                                      : request.find("pmi_subversion") == "2" ? 2
-                                                                              : 1));
+  const bool has_groups = request.find("pmi_subversion") == "2" || enables_mpich_groups(spec_, client.rank);
+  const std::string_view minor = client.speaks_pmi2 ? "0" : has_groups ? "2" : "1";
+  listener_.reply(client.rank,
+                  format("cmd=response_to_init pmi_version={} pmi_subversion={} rc=0\n", wanted, minor));
   return {};
 }
 

@@ -56,7 +56,7 @@ class Server {
     std::string unparsed;
     std::optional<std::string> fence_reply;  // while it waits in a fence
     std::optional<Request> awaited_attribute;
-    std::vector<plan::SpawnedProgram> spawned;  // the blocks so far
+    plan::Call spawn;  // the blocks so far
     size_t bytes_put = 0;
   };
 

@@ -138,8 +138,7 @@ plan::SpawnedProgram program_of(const pmix_app_t& app, Infos job_infos) {
   };
   plan::SpawnedProgram spawned{
       {strings_of(app.argv), setting(PMIX_WDIR), {}, static_cast<uint32_t>(std::max(app.maxprocs, 0))},
-      setting(PMIX_HOST),
-      setting("pmix.path")};
+      setting(PMIX_HOST)};
   plan::Program& program = spawned.program;
   if (program.arguments.empty()) program.arguments.emplace_back();
   if (app.cmd != nullptr) program.arguments[0] = app.cmd;
@@ -181,8 +180,11 @@ pmix_status_t on_disconnect(const pmix_proc_t* procs, size_t count, const pmix_i
 }
 
 pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_proc_t* procs, size_t count,
-                       const pmix_info_t*, size_t, pmix_info_cbfunc_t done, void* context) {
+                       const pmix_info_t* directives, size_t directive_count, pmix_info_cbfunc_t done, void* context) {
   const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
+  // Promised a later answer to this, libpmix 5.0 asks a second time, and frees its record twice.
+  if (!constructs && value_in({directives, directive_count}, PMIX_GROUP_LOCAL_ONLY) != nullptr)
+    return PMIX_OPERATION_SUCCEEDED;
   if (!calling_library->serves_groups()) {
     calling_library->post(procs->nspace, [](Requests* job) {
       if (job != nullptr) job->lacks_groups();

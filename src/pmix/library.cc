@@ -29,20 +29,22 @@ void prepare_environment() {
 }  // namespace
 
 Result<Library*> Library::start(os::Loop& loop, HostId host, const std::string& host_name,
-                                const std::string& directory) {
+                                const std::string& directory, const Environment& caller) {
   static auto* const library = new Library(loop);
   static const Result<> started =
-      library->load().and_then([&] { return library->initialize(host, host_name, directory); });
+      library->load(caller).and_then([&] { return library->initialize(host, host_name, directory); });
   RANKRUN_TRY(started);
   started_ = true;
   return library;
 }
 
-Result<> Library::load() {
+Result<> Library::load(const Environment& caller) {
   prepare_environment();
-  const char* chosen = getenv("RANKRUN_PMIX_LIBRARY");
+  constexpr std::string_view kChoice = "RANKRUN_PMIX_LIBRARY";
+  const Environment own = os::own_environment();
+  const auto chosen = caller.has(kChoice) ? caller.get(kChoice) : own.get(kChoice);
   auto library = os::SharedLibrary::load(
-      chosen != nullptr ? std::vector<std::string>{chosen}
+      chosen ? std::vector{std::string(*chosen)}
                         : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
   if (!library) {
     return fail(

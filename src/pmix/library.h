@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/id_set.h"
 #include "os/loop.h"
 #include "os/network.h"
@@ -42,7 +43,7 @@ class Library {
  public:
   // Only the first call's arguments count.
   static Result<Library*> start(os::Loop& loop, HostId host, const std::string& host_name,
-                                const std::string& directory);
+                                const std::string& directory, const Environment& caller);
 
   static bool is_started() { return started_; }
   // An older libpmix answers a group's members in a form that Open MPI 5 cannot read.
@@ -71,7 +72,7 @@ class Library {
   explicit Library(os::Loop& loop) : loop_(loop) {}
   Requests* caller_for(const std::string& job, const plan::Call& call) const;
   void deregister(const std::string& name_space);
-  Result<> load();
+  Result<> load(const Environment& caller);
   Result<> initialize(HostId host, const std::string& host_name, const std::string& directory);
   Result<> find_port(const std::string& name_space, Rank rank);
   Result<> check(pmix_status_t status, std::string_view attempt) const;

@@ -30,6 +30,10 @@ class MpiBuild:
         self.require()
         return compile_program("mpi_probe", self.name, self.compiler)
 
+    def dynamic_probe(self) -> str:
+        self.require()
+        return compile_program("dynamic_probe", self.name, self.compiler)
+
     def shmem_probe(self) -> str:
         self.require()
         return compile_program("shmem_probe", self.name, self.shmem_compiler)

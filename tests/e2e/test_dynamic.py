@@ -1,0 +1,207 @@
+"""Spawn, names, connect and MPI Sessions, with real MPI libraries. docs/dynamic.md has the table."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from programs import DEPS, MPI_BUILDS, RANKRUN, SOURCES
+
+slow = pytest.mark.release_only
+NEWER_PMIX = DEPS / "openmpi5/lib/libpmix.so.2"
+SPAWNERS = [name for name in MPI_BUILDS if name != "mpich4"]  # Debian's MPICH cannot open a port.
+both_families = pytest.mark.parametrize("name", ["openmpi4", "mpich5"])
+
+
+def load(site, name):
+    """Puts the build's dynamic_probe in the directory, as ./probe."""
+    site.load(MPI_BUILDS[name])
+    (site.directory / "probe").symlink_to(MPI_BUILDS[name].dynamic_probe())
+
+
+def reports(result):
+    """Without what the libraries print."""
+    starts = ("child ", "spawned ", "refused", "found ", "accepted ", "connected ", "member ", "universe ")
+    return [line for line in result.lines if line.startswith(starts)]
+
+
+def children(*hosts):
+    return [f"child {rank} of program 0 on {host} in work:" for rank, host in enumerate(hosts)]
+
+
+# --- Spawn ---------------------------------------------------------------------------------------
+
+
+@pytest.mark.parametrize("name", [name if name == "openmpi4" else pytest.param(name, marks=slow)
+                                  for name in SPAWNERS])
+def test_children_on_one_host_reach_their_parent_and_keep_their_arguments(local, name):
+    load(local, name)
+    result = local.run("rankrun -n 1 ./probe spawn 2 ./probe child 'a  b' '$c;'")
+    assert reports(result) == [f"{child} [a  b] [$c;]" for child in children("head", "head")] + ["spawned 2"]
+
+
+@slow
+@pytest.mark.parametrize("name", SPAWNERS)
+def test_spawn_multiple_follows_its_keys_onto_a_host_that_the_parents_do_not_use(head, name):
+    load(head, name)
+    (head.directory / "sub").mkdir()
+    # Open MPI keeps the path key from every launcher.
+    program = "$PWD/probe" if name.startswith("openmpi") else "path=$PWD probe"
+    result = head.run(f"rankrun --hosts n1:1,n2:2,n3:1 -n 2 ./probe spawn 1 host=n3 wdir=sub {program} child x"
+                      " : 1 ./probe child y")
+    assert reports(result) == ["child 0 of program 0 on n3 in sub: [x]",
+                               "child 1 of program 1 on n2 in work: [y]", "spawned 2", "spawned 2"]
+
+
+@slow
+@both_families
+def test_under_slurm_children_take_the_free_slots_and_no_more(shared_slurm, name):
+    load(shared_slurm, name)
+    result = shared_slurm.run("salloc -Q -N3 rankrun -n 1 ./probe spawn 3 ./probe child then 2 ./probe child")
+    assert reports(result) == [*children("n2", "n3"), "refused", "spawned 2"]
+    assert result.says("cannot spawn", "too few slots free (2)", "--oversubscribe")
+
+
+@slow
+def test_a_child_may_spawn(head):
+    load(head, "openmpi4")
+    result = head.run("rankrun --hosts n1:1,n2:1,n3:1 -n 1 ./probe spawn 1 ./probe spawn 1 ./probe child")
+    assert reports(result) == [*children("n3"), "spawned 1", "spawned 1"]
+
+
+@slow
+@both_families
+def test_a_spawn_that_cannot_be_met_is_an_error_to_its_caller_who_may_try_again(head, name):
+    load(head, name)
+    attempts = ["./missing", "host=n4 ./probe", "wdir=/nowhere $PWD/probe", "host=unknown ./probe",
+                "./probe child"]
+    result = head.run("rankrun --hosts n1:2,unknown:1 -n 1 ./probe spawn 1 " + " then 1 ".join(attempts))
+    assert reports(result) == [*children("n1"), *["refused"] * 4, "spawned 1"]
+    assert result.says("missing", "n4 is not among the job's hosts", "/nowhere", "unknown")
+
+
+@slow
+def test_a_library_without_ports_refuses_to_spawn(local):
+    load(local, "mpich4")
+    assert reports(local.run("rankrun -n 1 ./probe spawn 1 ./probe child")) == ["refused"]
+
+
+@slow
+@both_families
+@pytest.mark.parametrize("child, status, fact", [
+    ("./probe abort 0 7", 7, "abort"),
+    ("./probe crash 0", 128 + signal.SIGSEGV, "SIGSEGV"),
+    ("/bin/true", 1, "without calling MPI_Init"),
+])
+def test_a_childs_end_decides_the_status(head, name, child, status, fact):
+    load(head, name)
+    result = head.run(f"rankrun --hosts n1:1,n2:1 -n 1 ./probe spawn 1 {child}", status)
+    assert result.says("spawned job", fact)
+    assert ("last words" in result.out) == child.startswith("./probe")
+
+
+@slow
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_children_are_listed_and_end_with_rankrun(head, ending):
+    load(head, "openmpi4")
+    job = head.start("rankrun --hosts n1:1,n2:2 -n 1 ./probe spawn 2 ./probe hang")
+    job.wait_for("ready", 2)
+    listed = json.loads(head.run(f"{RANKRUN.with_name('rankctl')} ps --json").out)["jobs"]
+    parent, child = sorted(listed, key=lambda entry: entry["id"])
+    assert child["id"] == parent["id"] + "-1"
+    job.send(ending)
+    job.finish(-ending)
+
+
+@slow
+def test_the_universe_is_the_slots_of_the_hosts(head):
+    load(head, "openmpi4")
+    assert reports(head.run("rankrun --hosts n1:2,n2:3 -n 1 ./probe universe")) == ["universe 5"]
+    assert reports(head.run("rankrun -n 1 ./probe universe")) == [f"universe {len(os.sched_getaffinity(0))}"]
+
+
+@slow
+def test_the_universe_is_never_smaller_than_the_job(head):
+    load(head, "mpich4")
+    assert reports(head.run("rankrun --hosts head:3 -n 1 ./probe universe")) == ["universe 3"]
+    result = head.run("rankrun --hosts head:1 --oversubscribe -n 2 ./probe universe")
+    assert reports(result) == ["universe 2"] * 2
+
+
+@slow
+@pytest.mark.parametrize("hosts", ["", "--hosts n1:2,n2:1"])
+def test_mpi4pys_pool_executor_runs(head, hosts):
+    pytest.importorskip("mpi4py")
+    head.load(MPI_BUILDS["openmpi4"])
+    assert head.run(f"rankrun {hosts} -n 1 /usr/bin/python3 {SOURCES}/mpi4py_pool.py").out == "1 2 4 8 16\n"
+
+
+# --- Names, connect and accept -------------------------------------------------------------------
+
+
+@slow
+@pytest.mark.parametrize("name", MPI_BUILDS)
+def test_a_name_is_found_on_every_host_while_it_is_published(head, name):
+    load(head, name)
+    assert reports(head.run("rankrun --hosts n1:1,n2:1 ./probe names")) == ["found a-port, which is gone"] * 2
+
+
+@slow
+@pytest.mark.parametrize("name", SPAWNERS)
+def test_two_jobs_connect_by_name(head, name):
+    load(head, name)
+    head.environment["MPIR_CVAR_CH4_NETMOD"] = "ofi"  # A port of UCX is too long for MPI_Open_port.
+    result = head.run("rankrun --hosts n1:1,n2:1,n3:1 -n 1 ./probe spawn 1 ./probe serve then 1 ./probe join")
+    assert reports(result) == ["accepted 1", "connected to 1", "spawned 1", "spawned 1"]
+
+
+def test_two_parts_of_a_job_connect(site):
+    load(site, "openmpi4")
+    assert reports(site.run("rankrun -n 3 ./probe meet")) == ["accepted 1", "accepted 1", "connected to 2"]
+
+
+# --- Sessions ------------------------------------------------------------------------------------
+
+
+@slow
+@pytest.mark.parametrize("name, group, size", [("mpich4", "", 3), ("mpich5", "", 3), ("mvapich", "", 3),
+                                               ("impi", "0 2", 2)])
+def test_a_session_of_the_mpich_family_makes_a_communicator(head, name, group, size):
+    load(head, name)
+    hosts = "head:3" if name == "mpich4" else "n1:2,n2:1"  # Across hosts, MPICH 4.0 may hang as it finalizes.
+    result = head.run(f"rankrun --hosts {hosts} ./probe session {group}")
+    assert reports(result) == [f"member {rank} of {size}" for rank in range(size)]
+
+
+@slow
+@pytest.mark.parametrize("hosts, group", [("head:2", ""), ("n1:2,n2:1", "0 2")])
+def test_a_session_of_open_mpi_works_with_a_newer_libpmix(head, hosts, group):
+    load(head, "openmpi5")
+    result = head.run(f"RANKRUN_PMIX_LIBRARY={NEWER_PMIX} rankrun --hosts {hosts} ./probe session {group}")
+    assert reports(result) == ["member 0 of 2", "member 1 of 2"]
+
+
+@slow
+def test_a_session_of_open_mpi_fails_with_the_reason_under_debians_libpmix(local):
+    load(local, "openmpi5")
+    result = local.run("rankrun -n 2 ./probe session", 125)
+    assert result.says("MPI Sessions", "OpenPMIx 4.2.2", "RANKRUN_PMIX_LIBRARY")
+
+
+def test_a_group_barrier_carries_values_between_its_members_alone(site):
+    site.script("""
+        ask() { echo "cmd=$*" >&$PMI_FD; read -r answer <&$PMI_FD; }
+        ask init pmi_version=1 pmi_subversion=1
+        [[ $answer == *pmi_subversion=2* ]] || exit 9
+        if ((rank != 1)); then
+            ask put key=k$rank value=v$rank
+            ask barrier_in group=2,0:77
+            echo "$answer"
+            ask get key=k$((2 - rank))
+            echo "$rank got ${answer##*=}"
+        fi
+        ask finalize
+    """)
+    result = site.run("MPIR_CVAR_PMI_DISABLE_GROUP=0 rankrun -n 3 ./app")
+    assert result.lines == ["0 got v2", "2 got v0", *["cmd=barrier_out rc=0 tag=77"] * 2]
