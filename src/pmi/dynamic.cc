@@ -50,10 +50,9 @@ Result<> Server::serve_spawn(Client& client, const Request& request) {
   if (request.find("spawnssofar") != request.find("totspawns")) return {};
   spawn.kind = plan::Call::Kind::kSpawn;
   spawn.rank = client.rank;
-  listener_.call(std::exchange(spawn, {}),
-                 [this, rank = client.rank](const plan::Return& result) {
-                   listener_.reply(rank, format("cmd=spawn_result {}\n", outcome_fields(result)));
-                 });
+  listener_.call(std::exchange(spawn, {}), [this, rank = client.rank](const plan::Return& result) {
+    listener_.reply(rank, format("cmd=spawn_result {}\n", outcome_fields(result)));
+  });
   return {};
 }
 

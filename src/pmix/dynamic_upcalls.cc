@@ -180,7 +180,8 @@ pmix_status_t on_disconnect(const pmix_proc_t* procs, size_t count, const pmix_i
 }
 
 pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_proc_t* procs, size_t count,
-                       const pmix_info_t* directives, size_t directive_count, pmix_info_cbfunc_t done, void* context) {
+                       const pmix_info_t* directives, size_t directive_count, pmix_info_cbfunc_t done,
+                       void* context) {
   const bool constructs = operation == PMIX_GROUP_CONSTRUCT;
   // Promised a later answer to this, libpmix 5.0 asks a second time, and frees its record twice.
   if (!constructs && value_in({directives, directive_count}, PMIX_GROUP_LOCAL_ONLY) != nullptr)

@@ -45,7 +45,7 @@ Result<> Library::load(const Environment& caller) {
   const auto chosen = caller.has(kChoice) ? caller.get(kChoice) : own.get(kChoice);
   auto library = os::SharedLibrary::load(
       chosen ? std::vector{std::string(*chosen)}
-                        : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
+             : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
   if (!library) {
     return fail(
         format("the program needs PMIx, and libpmix cannot be loaded: {}", library.error().message),

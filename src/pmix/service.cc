@@ -78,7 +78,8 @@ class LazyService final : public Service, private Requests {
   Result<Library*> registered() {
     if (library_ != nullptr) return library_;
     RANKRUN_ASSIGN(const std::string directory, listener_.pmix_directory());
-    RANKRUN_ASSIGN(library_, Library::start(loop_, host_.id, host_.name, directory, spec_.inherited.environment));
+    RANKRUN_ASSIGN(library_,
+                   Library::start(loop_, host_.id, host_.name, directory, spec_.inherited.environment));
     RANKRUN_ASSIGN(InfoList info, describe_job(spec_, host_, directory));
     RANKRUN_TRY(library_->add_job(name_space_, spec_.layout.ranks_on(host_.id), std::move(info), *this));
     return library_;

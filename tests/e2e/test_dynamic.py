@@ -108,8 +108,8 @@ def test_children_are_listed_and_end_with_rankrun(head, ending):
     job = head.start("rankrun --hosts n1:1,n2:2 -n 1 ./probe spawn 2 ./probe hang")
     job.wait_for("ready", 2)
     listed = json.loads(head.run(f"{RANKRUN.with_name('rankctl')} ps --json").out)["jobs"]
-    parent, child = sorted(listed, key=lambda entry: entry["id"])
-    assert child["id"] == parent["id"] + "-1"
+    parent, child = sorted(listed, key=lambda entry: entry["job"])
+    assert (child["job"], child["parent"], child["size"]) == (parent["job"] + "-1", parent["job"], 2)
     job.send(ending)
     job.finish(-ending)
 
@@ -166,7 +166,7 @@ def test_two_parts_of_a_job_connect(site):
 
 @slow
 @pytest.mark.parametrize("name, group, size", [("mpich4", "", 3), ("mpich5", "", 3), ("mvapich", "", 3),
-                                               ("impi", "0 2", 2)])
+                                               ("impi", "", 3), ("impi", "0 2", 2)])
 def test_a_session_of_the_mpich_family_makes_a_communicator(head, name, group, size):
     load(head, name)
     hosts = "head:3" if name == "mpich4" else "n1:2,n2:1"  # Across hosts, MPICH 4.0 may hang as it finalizes.
