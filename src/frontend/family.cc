@@ -119,14 +119,20 @@ void Family::follow_spawn(wire::JobKey key, RunningJob& job) {
     return;
   }
   if (!spawns_.at(key).is_answered) answer(key, std::nullopt);
-  if (!supervisor.is_over() || supervisor.first_cause()) return;
-  if (spawns_.at(key).expects_init && !job.diagnosis().has_any_joined()) {
-    first().supervisor().fail(
+  if (!supervisor.is_over()) return;
+  if (first_failed_ == nullptr && supervisor.first_cause() && !supervisor.is_ending()) first_failed_ = &job;
+  Spawn& spawn = spawns_.at(key);
+  // Under --keep-going too, since the parent would wait for ever.
+  if (const auto parent = jobs_.find(spawn.parent);
+      std::exchange(spawn.expects_init, false) && !supervisor.is_ending() &&
+      !job.diagnosis().has_any_joined() && parent != jobs_.end() && !parent->second->supervisor().is_over()) {
+    parent->second->supervisor().fail(
         {format("spawned job {} ended without calling MPI_Init, and MPI_Comm_spawn is waiting for it",
                 job.spec().id),
          "", kStatusLeftEarly},
         os::now());
   }
+  if (supervisor.first_cause()) return;
   spawns_.erase(key);
   loop_.dispose(std::move(jobs_.extract(key).mapped()));
 }

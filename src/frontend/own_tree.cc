@@ -83,7 +83,12 @@ void OwnTree::receive(wire::Envelope envelope) {
 }
 
 void OwnTree::cancel(const job::Cause& cause) {
-  if (start_) start_->cancel(cause);
+  // Once a job runs, it is that job which tells the cause.
+  if (start_ && !placing_.front().spec->parent_id.empty()) {
+    start_->cancel({"a spawn was given up", "", cause.status});
+  } else if (start_) {
+    start_->cancel(cause);
+  }
   start_ = nullptr;
   timer_.stop();
   while (!placing_.empty()) refuse_first(cause);

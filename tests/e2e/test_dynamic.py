@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from cluster import wait_until
 from programs import DEPS, MPI_BUILDS, RANKRUN, SOURCES
 
 slow = pytest.mark.release_only
@@ -92,6 +93,7 @@ def test_a_library_without_ports_refuses_to_spawn(local):
 @pytest.mark.parametrize("child, status, fact", [
     ("./probe abort 0 7", 7, "abort"),
     ("./probe crash 0", 128 + signal.SIGSEGV, "SIGSEGV"),
+    ("./probe exit 0 0", 1, "without finalizing"),
     ("/bin/true", 1, "without calling MPI_Init"),
 ])
 def test_a_childs_end_decides_the_status(head, name, child, status, fact):
@@ -102,8 +104,29 @@ def test_a_childs_end_decides_the_status(head, name, child, status, fact):
 
 
 @slow
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_children_are_listed_and_end_with_rankrun(head, ending):
+def test_keep_going_does_not_wait_for_a_child_that_failed_before_init(local):
+    load(local, "openmpi4")
+    local.script("exit 5")
+    result = local.run("rankrun --keep-going -n 1 ./probe spawn 1 ./app", 5)
+    assert result.says("exited with status 5", "without calling MPI_Init")
+
+
+@slow
+def test_a_signal_gives_up_a_spawn_whose_host_is_still_starting(head):
+    load(head, "openmpi4")
+    head.script("touch dialled; exec sleep infinity", name="ssh")
+    job = head.start('env PATH="$PWD:$PATH" rankrun --hosts head:1,n1:1 -n 1 ./probe spawn 1 ./probe child')
+    wait_until((head.directory / "dialled").exists, "the spawn's ssh")
+    job.send(signal.SIGTERM)
+    result = job.finish(128 + signal.SIGTERM)
+    assert result.says("a spawn was given up", "still starting on n1")
+    assert result.err.count("ended by signal") == 1
+
+
+@slow
+@pytest.mark.parametrize("ending, status", [(signal.SIGTERM, 128 + signal.SIGTERM),
+                                            (signal.SIGKILL, -signal.SIGKILL)])
+def test_children_are_listed_and_end_with_rankrun(head, ending, status):
     load(head, "openmpi4")
     job = head.start("rankrun --hosts n1:1,n2:2 -n 1 ./probe spawn 2 ./probe hang")
     job.wait_for("ready", 2)
@@ -111,7 +134,7 @@ def test_children_are_listed_and_end_with_rankrun(head, ending):
     parent, child = sorted(listed, key=lambda entry: entry["job"])
     assert (child["job"], child["parent"], child["size"]) == (parent["job"] + "-1", parent["job"], 2)
     job.send(ending)
-    job.finish(-ending)
+    job.finish(status)
 
 
 @slow
