@@ -27,6 +27,11 @@ def reports(result):
     return [line for line in result.lines if line.startswith(starts)]
 
 
+def three_slots(name):
+    """Across hosts, MPICH 4.0 often hangs in MPI_Finalize, under Hydra too."""
+    return "head:3" if name == "mpich4" else "n1:2,n2:1"
+
+
 def children(*hosts):
     return [f"child {rank} of program 0 on {host} in work:" for rank, host in enumerate(hosts)]
 
@@ -49,8 +54,8 @@ def test_spawn_multiple_follows_its_keys_onto_a_host_that_the_parents_do_not_use
     (head.directory / "sub").mkdir()
     # Open MPI keeps the path key from every launcher.
     program = "$PWD/probe" if name.startswith("openmpi") else "path=$PWD probe"
-    result = head.run(f"rankrun --hosts n1:1,n2:2,n3:1 -n 2 ./probe spawn 1 host=n3 wdir=sub {program} child x"
-                      " : 1 ./probe child y")
+    result = head.run(f"rankrun --hosts n1:1,n2:2,n3:1 -n 2 ./probe spawn 1 host=n3 wdir=sub {program}"
+                      " child x : 1 ./probe child y")
     assert reports(result) == ["child 0 of program 0 on n3 in sub: [x]",
                                "child 1 of program 1 on n2 in work: [y]", "spawned 2", "spawned 2"]
 
@@ -167,7 +172,8 @@ def test_mpi4pys_pool_executor_runs(head, hosts):
 @pytest.mark.parametrize("name", MPI_BUILDS)
 def test_a_name_is_found_on_every_host_while_it_is_published(head, name):
     load(head, name)
-    assert reports(head.run("rankrun --hosts n1:1,n2:1 ./probe names")) == ["found a-port, which is gone"] * 2
+    result = head.run(f"rankrun --hosts {three_slots(name)} ./probe names")
+    assert reports(result) == ["found a-port, which is gone"] * 3
 
 
 @slow
@@ -192,8 +198,7 @@ def test_two_parts_of_a_job_connect(site):
                                                ("impi", "", 3), ("impi", "0 2", 2)])
 def test_a_session_of_the_mpich_family_makes_a_communicator(head, name, group, size):
     load(head, name)
-    hosts = "head:3" if name == "mpich4" else "n1:2,n2:1"  # Across hosts, MPICH 4.0 may hang as it finalizes.
-    result = head.run(f"rankrun --hosts {hosts} ./probe session {group}")
+    result = head.run(f"rankrun --hosts {three_slots(name)} ./probe session {group}")
     assert reports(result) == [f"member {rank} of {size}" for rank in range(size)]
 
 
