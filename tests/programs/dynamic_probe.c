@@ -163,12 +163,13 @@ static void abort_world(int code) { MPI_Abort(MPI_COMM_WORLD, code); }
 static void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
 
 int main(int argc, char** argv) {
-  setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
   if (mode_is(argv, "session")) {
     use_session(argv + 2);
     return 0;
   }
   MPI_Init(&argc, &argv);
+  static char buffer[BUFSIZ];
+  setvbuf(stdout, buffer, _IOLBF, sizeof buffer);  // MPICH has just turned buffering off.
   MPI_Comm parent;
   MPI_Comm_get_parent(&parent);
   const int rank = rank_in(MPI_COMM_WORLD);
