@@ -21,8 +21,24 @@ namespace {
 
 // Clients that are stopped by the same Ctrl-Z get this long to have their ranks stopped.
 constexpr Duration kTimeToSuspendJobs{300};
+// Jobs that outlast the command keep their own --grace, up to this.
+constexpr Duration kTimeToEndJobs = std::chrono::seconds(60);
 
 void complain(const Error& error) { os::write_all(STDERR_FILENO, render(error)); }
+
+// An agent under srun has the pool's environment as its node has changed it, and passes those changes on.
+// Where a job differs from the pool, that is the job's own doing, and the agent's value is out of date.
+void keep_own_variables(plan::JobSpec& job, const Environment& of_pool) {
+  const Environment& of_job = job.inherited.environment;
+  for (const std::string& entry : of_job.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    if (of_pool.get(name) != of_job.get(name)) job.node_variables.withheld.emplace_back(name);
+  }
+  for (const std::string& entry : of_pool.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    if (!of_job.has(name)) job.node_variables.withheld.emplace_back(name);
+  }
+}
 
 class Pool {
  public:
@@ -37,7 +53,8 @@ class Pool {
         desk_(std::move(slots),
               {[this](uint64_t client, const wire::Envelope& envelope) { to_client(client, envelope); },
                [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }}),
-        suspension_(loop, os::stop_self) {
+        suspension_(loop, os::stop_self),
+        last_call_(loop, [this] { shut_down(); }) {
     signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
   }
 
@@ -59,6 +76,11 @@ class Pool {
   }
 
  private:
+  struct Client {
+    std::unique_ptr<agent::Link> link;
+    std::optional<pid_t> pid;
+  };
+
   void on_agents_up(const Result<>& opened) {
     if (opened) return;
     if (!opened.error().message.empty()) complain(opened.error());
@@ -86,25 +108,38 @@ class Pool {
     if (!socket || !*socket || os::peer_user(socket->get()) != geteuid()) return;
     const uint64_t client = ++last_client_;
     const auto on_message = [this, client](wire::Envelope envelope) {
-      if (std::holds_alternative<wire::Hello>(envelope.message)) {
-        to_client(client, {wire::kTree, wire::PoolOffer{spec_->host_names, desk_.slots(), spec_->starter,
-                                                        spec_->node_variables}});
-      } else {
-        desk_.from_client(client, std::move(envelope));
-      }
+      from_client(client, std::move(envelope));
     };
     const auto on_closed = [this, client](const std::string&) {
-      agent::discard(loop_, std::move(clients_.extract(client).mapped()));
-      listener_->want_read(true);
+      agent::discard(loop_, std::move(clients_.extract(client).mapped().link));
       desk_.client_gone(client);
+      if (!status_) listener_->want_read(true);
+      if (status_ && clients_.empty()) shut_down();
     };
-    clients_[client] =
+    clients_[client].pid = os::peer_process(socket->get());
+    clients_[client].link =
         std::make_unique<agent::Link>(loop_, std::move(*socket), os::Fd(), wire::Side::kParent,
                                       frontend::pool_link_key(), agent::Link::Events{on_message, on_closed});
   }
 
+  void from_client(uint64_t client, wire::Envelope envelope) {
+    if (std::holds_alternative<wire::Hello>(envelope.message)) {
+      to_client(client, {wire::kTree, wire::PoolOffer{spec_->host_names, desk_.slots(), spec_->starter,
+                                                      spec_->node_variables}});
+      return;
+    }
+    if (auto* prepare = std::get_if<wire::Prepare>(&envelope.message);
+        prepare != nullptr && !spec_->scheduler.empty()) {
+      plan::JobSpec job = *prepare->spec;
+      job.scheduler = spec_->scheduler;
+      if (job.node_variables.follows_changes) keep_own_variables(job, spec_->inherited.environment);
+      prepare->spec = Shared(std::move(job));
+    }
+    desk_.from_client(client, std::move(envelope));
+  }
+
   void to_client(uint64_t client, const wire::Envelope& envelope) {
-    if (const auto link = clients_.find(client); link != clients_.end()) link->second->send(envelope);
+    if (const auto found = clients_.find(client); found != clients_.end()) found->second.link->send(envelope);
   }
 
   void from_tree(wire::Envelope envelope) {
@@ -129,7 +164,18 @@ class Pool {
   void close(int status) {
     status_ = status;
     if (listener_) listener_->close();
-    tree_.shut_down();
+    // Each ends its job as it would outside a pool, so that the ranks get their grace and are heard.
+    for (const auto& [id, client] : clients_) {
+      if (!client.pid) continue;
+      kill(*client.pid, SIGTERM);
+      kill(*client.pid, SIGCONT);
+    }
+    last_call_.start(kTimeToEndJobs);
+    if (clients_.empty()) shut_down();
+  }
+
+  void shut_down() {
+    if (!std::exchange(is_shutting_down_, true)) tree_.shut_down();
   }
 
   [[noreturn]] void exit() const {
@@ -145,11 +191,13 @@ class Pool {
   frontend::OwnTree tree_;
   job::PoolDesk desk_;
   os::Timer suspension_;
+  os::Timer last_call_;
   std::unique_ptr<os::Watch> listener_;
-  std::map<uint64_t, std::unique_ptr<agent::Link>> clients_;
+  std::map<uint64_t, Client> clients_;
   uint64_t last_client_ = 0;
   pid_t command_pid_ = 0;
   std::optional<int> status_;
+  bool is_shutting_down_ = false;
   bool died_of_interrupt_ = false;
   bool interrupted_at_terminal_ = false;
 };

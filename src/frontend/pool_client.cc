@@ -105,10 +105,10 @@ void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Event
   pooled.node_variables = offer_->node_variables;
   pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
   pooled.streams.input_inherited = false;
-  pooled.inherited.environment.unset(
-      kPoolVariable);  // a rank that used the pool could wait for its own slots
-  events_.log("asking the pool for slots");
+  // A rank that used the pool could wait for its own slots.
+  pooled.inherited.environment.unset(kPoolVariable);
   send({key, std::move(claim)});
+  events_.log("asked the pool for slots");
 }
 
 void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
@@ -139,6 +139,7 @@ void PoolClient::on_grant(wire::JobKey key, const wire::Granted& granted) {
   }
   set_layout(spec, keeps_shape ? moved_to(spec.layout, granted.shares) : layout_of(granted.shares), names_);
   spec.shares = granted.shares;
+  granted_hosts_.add(spec.layout.hosts());
   done(Shared(std::move(spec)));
 }
 
@@ -162,8 +163,10 @@ void PoolClient::on_closed() {
   }
   const std::string reason = "the pool has ended";
   cancel({{reason}});
-  events_.message(
-      {wire::kTree, wire::HostLost{0, IdSet::between(1, static_cast<HostId>(names_.size())), reason}});
+  if (granted_hosts_.empty()) return;
+  const HostId first = granted_hosts_.first();
+  granted_hosts_.remove(first);
+  events_.message({wire::kTree, wire::HostLost{first, granted_hosts_, reason}});
 }
 
 void PoolClient::cancel(const job::Cause& cause) {

@@ -58,6 +58,7 @@ class PoolClient final : public Tree {
   bool oversubscribes_ = false;
   uint32_t slots_per_rank_ = 1;
   std::vector<HostId> planned_hosts_;
+  IdSet granted_hosts_;
   Events events_;
   std::map<wire::JobKey, Placing> placing_;
 };

@@ -1,9 +1,33 @@
 #include "job/pool_desk.h"
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 
 namespace rankrun::job {
+namespace {
+
+Error never_fits(const plan::SlotClaim& claim, const std::vector<uint32_t>& slots) {
+  const size_t total = std::accumulate(slots.begin(), slots.end(), size_t{0});
+  size_t needed = 0;
+  size_t most_on_one = 0;
+  for (const plan::SlotWish& wish : claim.wishes) {
+    const size_t wished = size_t{wish.ranks} * claim.slots_per_rank;
+    needed += wished;
+    if (wish.is_whole) most_on_one = std::max(most_on_one, wished);
+  }
+  const std::string need = needed > total ? counted(needed, "slot")
+                           : most_on_one > 0
+                               ? format("up to {} on one host", counted(most_on_one, "slot"))
+                               : format("{} on the hosts that it names", counted(needed, "slot"));
+  const auto hosts = static_cast<size_t>(std::ranges::count_if(slots, [](uint32_t n) { return n > 0; }));
+  return {format("the job can never fit: it needs {}, and the pool has {} on {}", need,
+                 counted(total, "slot"), counted(hosts, "host")),
+          claim.may_oversubscribe ? "The pool has lost hosts that it needs."
+                                  : "Ask for fewer ranks, or add --oversubscribe."};
+}
+
+}  // namespace
 
 // Returns whether the claim has been answered, either way.
 bool PoolDesk::try_seating(const ClientJob& owner, const plan::SlotClaim& claim) {
@@ -14,9 +38,7 @@ bool PoolDesk::try_seating(const ClientJob& owner, const plan::SlotClaim& claim)
     keys_[owner] = last_key_;
     seated_[last_key_] = {owner, std::move(*shares)};
   } else if (!book_.could_fit(claim)) {
-    const size_t slots = std::accumulate(book_.slots().begin(), book_.slots().end(), size_t{0});
-    answer.refusal = Error{format("the job can never fit in the pool, which has {}", counted(slots, "slot")),
-                           "Ask for fewer ranks, or add --oversubscribe."};
+    answer.refusal = never_fits(claim, book_.slots());
   } else if (!claim.may_wait) {
     answer.refusal = Error{format("the pool has too few slots free ({})", book_.free_count())};
   } else {

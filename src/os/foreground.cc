@@ -1,6 +1,8 @@
 #include "os/foreground.h"
 
-#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -15,19 +17,34 @@ Result<pid_t> start_in_foreground(const std::vector<std::string>& command, const
     for (size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
     return pointers;
   };
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, command[0].c_str(), nullptr, &attributes, pointers_to(command).data(),
-                                 pointers_to(environment.entries()).data());
-  posix_spawnattr_destroy(&attributes);
-  if (error == 0) return pid;
+  const std::vector<char*> arguments = pointers_to(command);
+  const std::vector<char*> variables = pointers_to(environment.entries());
+  RANKRUN_ASSIGN(auto report, make_socket_pair(SOCK_STREAM));
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) return system_failure("start " + in_quotes(command[0]));
+  int error = 0;
+  if (pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    if (getppid() == parent) execvpe(arguments[0], arguments.data(), variables.data());
+    error = errno;
+    send(report.second.get(), &error, sizeof error, MSG_NOSIGNAL);
+    _exit(kStatusNotExecutable);
+  }
+  report.second = Fd();
+  if (recv(report.first.get(), &error, sizeof error, MSG_WAITALL) != sizeof error) return pid;
   return fail(system_failure("run " + in_quotes(command[0]), error).value().message, "",
               error == ENOENT ? kStatusNotFound : kStatusNotExecutable);
+}
+
+std::optional<pid_t> peer_process(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid <= 0) return std::nullopt;
+  return peer.pid;
 }
 
 }  // namespace rankrun::os

@@ -1,0 +1,230 @@
+// Slots, their CPUs, and a pool's dealings with its clients.
+#include <gmock/gmock.h>
+#include <rapidcheck/gtest.h>
+
+#include <numeric>
+
+#include "base/text.h"
+#include "job/pool_desk.h"
+
+namespace rankrun::job {
+namespace {
+
+plan::SlotClaim claim_for(uint32_t ranks, bool may_wait = true) {
+  return {.wishes = {{ranks}}, .may_wait = may_wait};
+}
+
+// "HOST:RANKS@SLOTS ..."
+std::string shares_text(const std::optional<SlotBook::Shares>& shares) {
+  if (!shares) return "none";
+  std::string text;
+  for (const plan::SlotShare& share : *shares)
+    text += format("{}{}:{}@{}", text.empty() ? "" : " ", share.host, share.ranks, share.slots.text());
+  return text;
+}
+
+TEST(SlotBook, KeepsAJobOnOneHostIfAnyHasRoom) {
+  SlotBook book({2, 4, 4});
+  EXPECT_EQ(shares_text(book.take(claim_for(3))), "1:3@0-2");
+  EXPECT_EQ(shares_text(book.take(claim_for(6))), "0:2@0-1 1:1@3 2:3@0-2");
+  EXPECT_EQ(shares_text(book.take(claim_for(2))), "none");
+  EXPECT_EQ(book.free_count(), 1);
+}
+
+TEST(SlotBook, WholeWishesGetAHostEachOrNothingIsTaken) {
+  SlotBook book({4, 1, 4});
+  const plan::SlotWish pair{2, {}, true};
+  EXPECT_EQ(shares_text(book.take({.wishes = {pair, pair, pair}})), "none");
+  EXPECT_EQ(shares_text(book.take({.wishes = {pair, pair}})), "0:2@0-1 2:2@0-1");
+}
+
+TEST(SlotBook, AnOversubscribedJobWaitsForItsWholeHost) {
+  SlotBook book({2});
+  const plan::SlotClaim large{.wishes = {{3, {}, true}}, .may_oversubscribe = true};
+  const auto small = book.take(claim_for(1));
+  EXPECT_EQ(shares_text(book.take(large)), "none");
+  book.give_back(small.value_or(SlotBook::Shares()));
+  EXPECT_EQ(shares_text(book.take(large)), "0:3@0-1");
+}
+
+TEST(SlotBook, ALostHostsSlotsNeverComeBack) {
+  SlotBook book({2, 2});
+  const auto all = book.take(claim_for(4));
+  book.remove_host(0);
+  book.give_back(all.value_or(SlotBook::Shares()));
+  EXPECT_FALSE(book.could_fit(claim_for(3)));
+  EXPECT_EQ(shares_text(book.take(claim_for(2))), "1:2@0-1");
+}
+
+RC_GTEST_PROP(SlotBook, NoSlotIsHeldTwiceAndAClaimFailsOnlyForLackOfRoom, ()) {
+  std::vector<uint32_t> slots(*rc::gen::inRange(1U, 5U));
+  for (uint32_t& count : slots) count = *rc::gen::inRange(0U, 6U);
+  SlotBook book(slots);
+  std::vector<SlotBook::Shares> held;
+  for (int step = 0; step < 20; ++step) {
+    const uint32_t ranks = *rc::gen::inRange(0U, 7U);
+    const size_t room = book.free_count();
+    if (ranks > 0) {
+      const auto shares = book.take(claim_for(ranks));
+      RC_ASSERT(shares.has_value() == (ranks <= room));
+      RC_ASSERT(book.free_count() == (shares ? room - ranks : room));
+      if (shares) held.push_back(*shares);
+    } else if (!held.empty()) {
+      std::swap(held[*rc::gen::inRange<size_t>(0, held.size())], held.back());
+      book.give_back(held.back());
+      held.pop_back();
+    }
+    std::vector<IdSet> used(slots.size());
+    size_t count = 0;
+    for (const SlotBook::Shares& shares : held) {
+      for (const plan::SlotShare& share : shares) {
+        RC_ASSERT(share.slots.size() == share.ranks);
+        RC_ASSERT(!used[share.host].overlaps(share.slots));
+        used[share.host].add(share.slots);
+        count += share.ranks;
+      }
+    }
+    RC_ASSERT(count + book.free_count() == std::accumulate(slots.begin(), slots.end(), size_t{0}));
+  }
+}
+
+std::string cpus_text(const plan::SlotShare& share, const IdSet& cpus) {
+  std::string text;
+  for (const IdSet& own : plan::cpus_of_shares({{7, 1, IdSet::of(0), 1}, share}, 0, cpus))
+    text += "(" + own.text() + ")";
+  return text;
+}
+
+TEST(CpusOfShares, SlotsDivideTheHostsCpusAndRanksTheirSlots) {
+  const IdSet cpus = IdSet::between(8, 16);
+  EXPECT_EQ(cpus_text({0, 2, IdSet::between(1, 3), 4}, cpus), "(10-11)(12-13)");
+  EXPECT_EQ(cpus_text({0, 1, IdSet::between(2, 4), 4}, cpus), "(12-15)");
+}
+
+TEST(CpusOfShares, TooFewSlotsOrCpusAreSharedInTurn) {
+  const IdSet cpus = IdSet::between(0, 2);
+  EXPECT_EQ(cpus_text({0, 3, IdSet::between(0, 2), 2}, cpus), "(0)(1)(0)");
+  EXPECT_EQ(cpus_text({0, 3, IdSet::between(1, 4), 4}, cpus), "(1)(0)(1)");
+  EXPECT_EQ(cpus_text({0, 1, {}, 2}, cpus), "(0-1)");
+}
+
+RC_GTEST_PROP(CpusOfShares, JobsThatFillAHostUseEachCpuOnce, ()) {
+  const uint32_t slots = *rc::gen::inRange(1U, 9U);
+  const IdSet cpus = IdSet::between(3, 3 + slots + *rc::gen::inRange(0U, 20U));
+  SlotBook book({slots});
+  IdSet used;
+  while (book.free_count() > 0) {
+    const uint32_t ranks = *rc::gen::inRange(1U, static_cast<uint32_t>(book.free_count()) + 1);
+    const auto by_rank =
+        plan::cpus_of_shares(book.take(claim_for(ranks)).value_or(SlotBook::Shares()), 0, cpus);
+    RC_ASSERT(by_rank.size() == ranks);
+    for (const IdSet& own : by_rank) {
+      RC_ASSERT(!own.empty() && !used.overlaps(own));
+      used.add(own);
+    }
+  }
+  RC_ASSERT(used.text() == cpus.text());
+}
+
+// Two hosts of two slots. Every client calls its job 1; on the tree, jobs are numbered as they are seated.
+struct DeskScene {
+  static std::string kind_of(const wire::Message& message) {
+    if (const auto* granted = std::get_if<wire::Granted>(&message))
+      return granted->refusal ? "refused" : "granted";
+    if (std::holds_alternative<wire::End>(message)) return "end";
+    if (std::holds_alternative<wire::Release>(message)) return "release";
+    if (std::holds_alternative<wire::HostLost>(message)) return "lost";
+    return std::holds_alternative<wire::Start>(message) ? "start" : "other";
+  }
+
+  // What the desk has sent since the last call.
+  std::string news() { return std::exchange(log, ""); }
+  void ask(PoolDesk::ClientId client, uint32_t ranks) { desk.from_client(client, {1, claim_for(ranks)}); }
+  void start(PoolDesk::ClientId client, uint32_t ranks) {
+    ask(client, ranks);
+    desk.from_client(client, {1, wire::Start{}});
+    log.clear();
+  }
+
+  std::string log;
+  PoolDesk desk{{2, 2},
+                {[this](PoolDesk::ClientId client, const wire::Envelope& envelope) {
+                   log += format("client {}/{} {};", client, envelope.job, kind_of(envelope.message));
+                 },
+                 [this](const wire::Envelope& envelope) {
+                   log += format("tree {} {};", envelope.job, kind_of(envelope.message));
+                 }}};
+};
+
+TEST(PoolDesk, CarriesEachJobsMessagesUnderItsOwnKey) {
+  DeskScene scene;
+  scene.start(10, 1);
+  scene.start(20, 1);
+  scene.desk.from_client(20, {1, wire::End{}});
+  scene.desk.from_tree({2, wire::Ended{0}});
+  scene.desk.from_client(20, {2, wire::End{}});
+  scene.desk.from_client(30, {1, wire::End{}});
+  EXPECT_EQ(scene.news(), "tree 2 end;client 20/1 other;");
+}
+
+TEST(PoolDesk, AKilledClientsSlotsAreFreeOnlyOnceItsProcessesHaveGone) {
+  DeskScene scene;
+  scene.start(10, 4);
+  scene.ask(20, 1);
+  scene.desk.client_gone(10);
+  scene.desk.from_tree({1, wire::Ended{0}});
+  EXPECT_EQ(scene.news(), "tree 1 end;");
+  scene.desk.from_tree({1, wire::Ended{1}});
+  EXPECT_EQ(scene.news(), "tree 1 release;client 20/1 granted;");
+}
+
+TEST(PoolDesk, SpawnsAndRefusalsDoNotWaitTheirTurn) {
+  DeskScene scene;
+  scene.start(10, 3);
+  scene.ask(20, 4);
+  scene.ask(30, 5);
+  scene.desk.from_client(10, {2, claim_for(2, false)});
+  scene.desk.from_client(10, {3, claim_for(1, false)});
+  EXPECT_EQ(scene.news(), "client 30/1 refused;client 10/2 refused;client 10/3 granted;");
+}
+
+TEST(PoolDesk, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
+  DeskScene scene;
+  scene.start(10, 4);
+  scene.ask(20, 2);
+  scene.ask(30, 3);
+  scene.desk.from_tree({wire::kTree, wire::HostLost{0}});
+  EXPECT_EQ(scene.news(), "client 10/0 lost;client 30/1 refused;");
+  scene.desk.from_tree({1, wire::Ended{1}});
+  scene.desk.from_client(10, {1, wire::Release{}});
+  EXPECT_EQ(scene.news(), "client 10/1 other;tree 1 release;client 20/1 granted;");
+}
+
+RC_GTEST_PROP(PoolDesk, SeatsInOrderOfAskingAsSoonAsThereIsRoom, ()) {
+  DeskScene scene;
+  std::map<PoolDesk::ClientId, uint32_t> waiting;
+  std::map<PoolDesk::ClientId, uint32_t> seated;
+  uint32_t room = 4;
+  for (PoolDesk::ClientId step = 1; step < 30; ++step) {
+    if (*rc::gen::inRange(0, 3) == 0) {
+      waiting[step] = *rc::gen::inRange(1U, 5U);
+      scene.ask(step, waiting[step]);
+    } else {
+      const auto leaver = *rc::gen::inRange<PoolDesk::ClientId>(0, step);
+      waiting.erase(leaver);
+      if (const auto job = seated.extract(leaver)) room += job.mapped();
+      scene.desk.client_gone(leaver);
+    }
+    std::string expected;
+    while (!waiting.empty() && waiting.begin()->second <= room) {
+      room -= waiting.begin()->second;
+      expected += format("client {}/1 granted;", waiting.begin()->first);
+      seated.insert(waiting.extract(waiting.begin()));
+    }
+    const std::string news = scene.news();
+    RC_ASSERT(news.substr(std::min(news.find("client"), news.size())) == expected);
+  }
+}
+
+}  // namespace
+}  // namespace rankrun::job
