@@ -13,7 +13,7 @@ from programs import MPI_BUILDS, RANKRUN, program
 
 from ..batch_race import BatchRace
 from ..gauges import JobFailed
-from ..launchers import BASE_ENVIRONMENT, MPIRUN_5, OURS, SRUN, Shape
+from ..launchers import BASE_ENVIRONMENT, MPIRUN_5, OURS, SRUN, Launcher, Shape
 from ..outcome import Outcome
 from ..race import HostStopwatch, Stopwatch
 from ..stopwatch import Request, Timing
@@ -36,7 +36,7 @@ def _server(cluster: Cluster, host: str, command: list[str],
         assert process.stdout
         try:
             if not (line := process.stdout.readline()):
-                raise JobFailed(f"{command[0]} did not start")
+                raise JobFailed(f"did not start: {' '.join(command)}")
             yield line.strip()
         finally:
             process.terminate()
@@ -78,6 +78,9 @@ class PoolRace(BatchRace):
         with super().stopwatch(cluster) as watch, _pool(cluster, SCRIPT_HOST, self.shape) as variables:
             yield _UnderPool(watch, variables)
 
+    def is_rival(self, launcher: Launcher) -> bool:
+        return True
+
 
 class Throughput(PoolRace):
     """One-rank jobs a second. Each launcher runs enough of them for about a second."""
@@ -87,13 +90,16 @@ class Throughput(PoolRace):
         MPI_BUILDS["openmpi5"].require()
         as_root = {**MPIRUN_5.environment, "PRTE_ALLOW_RUN_AS_ROOT": "1",
                    "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+        address = cluster.folder / "prte-address"
+        # prte complains on stderr about each job that ends before its input has been passed on.
+        daemons = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", prte, "--report-uri", str(address),
+                   *self.shape.host_options("--host")]
         entrants = {"rankrun": (500, [OURS.path(), "-n", "1"]),
                     "srun": (24, [SRUN.path(), "--exact", "-N1", "-n1"]),
-                    "prun": (48, [prun, "--bind-to", "none", "-n", "1"])}
+                    "prun": (48, [prun, "--dvm-uri", f"file:{address}", "--bind-to", "none", "-n", "1"])}
         rates: dict[str, list[float]] = {name: [] for name in entrants}
         try:
-            with self.stopwatch(cluster) as watch, \
-                    _server(cluster, SCRIPT_HOST, [prte, *self.shape.host_options("--host")], as_root):
+            with self.stopwatch(cluster) as watch, _server(cluster, SCRIPT_HOST, daemons, as_root):
                 for _ in range(rounds or self.rounds):
                     for name, (count, launcher) in entrants.items():
                         rates[name].append(_run_many(watch, count, launcher + self.job(), as_root))
@@ -107,6 +113,8 @@ class Throughput(PoolRace):
 
 
 class _SparingStopwatch(HostStopwatch):
+    """Leaves the pool running between commands."""
+
     def _leftovers(self) -> list[Process]:
         return []
 
@@ -117,15 +125,23 @@ class Endurance:
 
     title: str
     shape: Shape
-    plain_jobs: int
-    pmix_jobs: int
-    most_growth_kilobytes: int
+    libpmix_from: str | None
+    """The MPI build whose libpmix the agents load; None is the system's."""
+    plain_jobs: int = 9500
+    pmix_jobs: int = 500
+    most_growth_kilobytes: int = 512
 
     @property
     def hosts(self) -> int:
         return self.shape.remote_hosts
 
     def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
+        if self.libpmix_from:
+            build = MPI_BUILDS[self.libpmix_from]
+            build.require()
+            library = build.launcher.parents[1] / "lib/libpmix.so.2"
+            for host in cluster.nodes:
+                cluster.set_login_script(host, f"export RANKRUN_PMIX_LIBRARY={library}\n")
         try:
             with contextlib.closing(_SparingStopwatch(cluster)) as watch, \
                     _pool(cluster, cluster.launch_host, self.shape) as pool:
@@ -156,6 +172,8 @@ CASES = {
                           [SRUN], goal=0.25, rounds=15, limit_seconds=8),
     "pool-rate": Throughput(f"One-rank jobs, {AT_ONCE} at once on 2 hosts x 4", Shape(4, 2), true, [],
                             goal=None, rounds=3),
-    "pool-flat": Endurance("Growth over 10,000 jobs, 500 of them PMIx, on 2 hosts x 2", Shape(2, 2),
-                           plain_jobs=9500, pmix_jobs=500, most_growth_kilobytes=512),
+    "pool-flat": Endurance("Growth over 10,000 jobs, 500 of them PMIx, with libpmix 5", Shape(2, 2),
+                           "openmpi5"),
+    "pool-flat-pmix4": Endurance("Growth over 500 PMIx jobs, with the system's libpmix", Shape(2, 2), None,
+                                 plain_jobs=10),
 }

@@ -14,6 +14,7 @@ from programs import RANKRUN, Unavailable
 
 POOL = f"{RANKRUN.with_name('rankctl')} pool"
 TWO_HOSTS = "--hosts n1:2,n2:2"
+SALLOC = "salloc -Q -N2 --ntasks-per-node=2"
 CTRL_C, CTRL_Z = "\x03", "\x1a"
 HOLD = 'echo "holding $(hostname)"; await test -e "$1"'
 # mkdir fails if another rank is on the same slot, or there are more ranks than slots.
@@ -51,8 +52,7 @@ def close_pool(pool):
 def pooled(request):
     """A shell under a pool of four slots."""
     fixture, options, before = {"one_host": ("local", "--ppn 4", ""), "ssh": ("head", TWO_HOSTS, ""),
-                                "slurm": ("shared_slurm", "", "salloc -Q -N2 --ntasks-per-node=2")
-                                }[request.param]
+                                "slurm": ("shared_slurm", "", SALLOC)}[request.param]
     site = request.getfixturevalue(fixture)
     pool = open_pool(site, options, before)
     yield site
@@ -84,7 +84,8 @@ def queue(site, command):
 
 def test_each_job_has_its_own_environment_directory_streams_and_status(pooled):
     pooled.script("""
-        echo "${MINE-unset} ${PWD##*/} $(umask) ${RANKRUN_POOL-outside} $(cat)"; echo "error $1" >&2; exit "$1"
+        echo "${MINE-unset} ${PWD##*/} $(umask) ${RANKRUN_POOL-outside} $(cat)"
+        echo "error $1" >&2; exit "$1"
     """)
     first = pooled.run("mkdir a; cd a; umask 077; echo one | MINE=set rankrun -n 1 ../app 3", status=3)
     second = pooled.run("echo two | rankrun -n 1 ./app 0")
@@ -224,23 +225,36 @@ def test_ordinary_tools_drive_an_ensemble(head, driver):
 
 
 def test_a_batch_script_pools_its_allocation_in_one_step(shared_slurm):
-    shared_slurm.script('echo "task $SLURM_PROCID on $SLURMD_NODENAME $ADDED $CHANGED ${REMOVED-gone}"', "where")
+    shared_slurm.script('echo "task $SLURM_PROCID $SLURMD_NODENAME $ADDED $CHANGED ${REMOVED-gone}"', "show")
     shared_slurm.script(TAKE_A_SLOT)
     shared_slurm.script("""
-        ADDED=added CHANGED=new env -u REMOVED rankrun ./where && seq 8 | xargs -P 8 -n 1 rankrun -n 1 ./app
+        ADDED=added CHANGED=new env -u REMOVED rankrun ./show && seq 8 | xargs -P 8 -n 1 rankrun -n 1 ./app
         echo "steps: $(squeue -h -s -j "$SLURM_JOB_ID" -o %i | grep -vc batch)"
     """, "sweep")
-    job = SlurmJob(shared_slurm, "-N2 --ntasks-per-node=2", f"CHANGED=old REMOVED=old {POOL} -- ./sweep").finish()
-    assert job.lines_with("task") == [f"task {rank} on n{rank // 2 + 1} added new gone" for rank in range(4)]
+    script = f"CHANGED=old REMOVED=old {POOL} -- ./sweep"
+    job = SlurmJob(shared_slurm, "-N2 --ntasks-per-node=2", script).finish()
+    assert job.lines_with("task") == [f"task {rank} n{rank // 2 + 1} added new gone" for rank in range(4)]
     assert (len(job.lines_with("done")), job.lines_with("steps")) == (8, ["steps: 1"])
+
+
+def test_a_cancelled_batch_job_leaves_nothing_of_its_pool(shared_slurm):
+    shared_slurm.script("setsid sleep infinity & echo ready; exec sleep infinity")
+    job = SlurmJob(shared_slurm, "-N2", f"{POOL} -- rankrun ./app")
+    job.wait_for("ready", 2)
+    shared_slurm.run(f"scancel {job.id}")
+    job.finish("CANCELLED")
 
 
 # --- Lost hosts and strangers --------------------------------------------------------------------
 
 
-@pytest.mark.parametrize("how", ["killed", pytest.param("cut", marks=pytest.mark.release_only)])
-def test_a_lost_host_fails_only_the_jobs_on_it(head, cluster, how):
-    pool = open_pool(head, f"{TWO_HOSTS} --lost-timeout {1.5 if how == 'cut' else 1000}")
+@pytest.mark.parametrize("how", ["killed", "killed_under_srun",
+                                 pytest.param("cut", marks=pytest.mark.release_only)])
+def test_a_lost_host_fails_only_the_jobs_on_it(request, head, cluster, how):
+    if how == "killed_under_srun":
+        pool = open_pool(request.getfixturevalue("shared_slurm"), "", SALLOC)
+    else:
+        pool = open_pool(head, f"{TWO_HOSTS} --lost-timeout {1.5 if how == 'cut' else 1000}")
     doomed, bystander = hold(head, 2, options="--hosts n1:1,n2:1"), hold(head, 1, options="--hosts n2")
     too_large, patient = queue(head, "-n 3 true"), queue(head, "-n 1 hostname")
     if how == "cut":
