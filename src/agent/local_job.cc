@@ -15,7 +15,9 @@ namespace {
 // In a pool, a job may use only the CPUs of its slots.
 plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
   if (spec.shares.empty()) return host;
-  host.slot_cpus = plan::cpus_of_shares(spec.shares, host.id, host.cpus);
+  IdSet granted;  // by a scheduler that names each slot's CPUs, and does not confine the agent to them
+  for (const IdSet& cpus : host.slot_cpus) granted.add(cpus);
+  host.slot_cpus = plan::cpus_of_shares(spec.shares, host.id, granted.empty() ? host.cpus : granted);
   host.cpus = {};
   for (const IdSet& cpus : host.slot_cpus) host.cpus.add(cpus);
   return host;

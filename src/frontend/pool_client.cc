@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/version.h"
@@ -56,9 +57,19 @@ PoolClient::PoolClient(os::Loop& loop, os::Fd socket)
              }}) {}
 
 Result<> PoolClient::confine(cli::Request& request) {
-  freedom_ = !request.hosts.empty()   ? Freedom::kNamedHosts
-             : request.ranks_per_host ? Freedom::kAnyHosts
-                                      : Freedom::kAnySlots;
+  const plan::Mapping& mapping = request.mapping;
+  const bool names_hosts = !request.hosts.empty() || !mapping.turns.empty() || !mapping.excluded.empty() ||
+                           !mapping.required.empty() ||
+                           std::ranges::any_of(request.programs, [](const cli::ProgramRequest& program) {
+                             return !program.hosts.empty();
+                           });
+  const bool has_shape =
+      request.ranks_per_host || mapping.host_count || mapping.kind == plan::Mapping::Kind::kCyclic;
+  // PyTorch's ranks are told rank 0's host, so it must stay as planned.
+  freedom_ = names_hosts || request.binding.torch_variables ? Freedom::kNamedHosts
+             : has_shape                                    ? Freedom::kAnyHosts
+                                                            : Freedom::kAnySlots;
+  slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
   oversubscribes_ = std::exchange(request.oversubscribe, true);  // the pool counts the slots, not the plan
   request.starter = "ssh";                                       // which takes any hosts, and is never run
   if (!request.hosts.empty()) return {};

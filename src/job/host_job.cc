@@ -64,6 +64,7 @@ void HostJob::note_the_dying() {
 }
 
 void HostJob::report(wire::Message message) {
+  has_called_out_ |= std::holds_alternative<plan::Call>(message);
   if (!released_) report_(std::move(message));
 }
 
@@ -151,7 +152,8 @@ void HostJob::report_exit(Rank rank, const RankExit& exit) {
   if (exit.signaled || exit.code != 0) {
     report_failure(exit.signaled ? FailureKind::kSignaled : FailureKind::kExited, rank, exit.code,
                    exit.evidence);
-  } else if (state.stage == Stage::kJoined && spec_->layout.size() > 1) {
+  } else if (state.stage == Stage::kJoined &&
+             (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_)) {
     report_failure(FailureKind::kUnfinalized, rank, 0, {});
   }
   if (!doomed_) report(wire::Departed{rank, state.pid, state.fences, state.stage != Stage::kOutside});

@@ -105,8 +105,9 @@ class HostJob {
   std::optional<wire::Departed> earliest_departure_;
   bool started_ = false;
   bool any_joined_ = false;
-  IdSet dying_;          // at the inquest
-  bool doomed_ = false;  // the job is ending, so nothing that a rank does now is a cause
+  bool has_called_out_ = false;  // so even a lone rank may have peers, in other jobs
+  IdSet dying_;                  // at the inquest
+  bool doomed_ = false;          // the job is ending, so nothing that a rank does now is a cause
   bool ended_ = false;
   bool released_ = false;
 };

@@ -1,4 +1,6 @@
 // The functions that libpmix calls, on its own thread. Their arguments last only for the call.
+#include <cstdlib>
+
 #include "pmix/dynamic_upcalls.h"
 
 namespace rankrun::pmix {
@@ -49,6 +51,7 @@ pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t
                        size_t size, pmix_modex_cbfunc_t callback, void* context) {
   std::vector<plan::Member> members = members_of({procs, count});
   std::string bytes = data == nullptr ? std::string() : std::string(data, size);
+  std::free(data);  // unlike every other argument, it is handed over
   Completion done = completion_of(callback, context);
   if (members.size() > 1) {
     served_library->post_call("",

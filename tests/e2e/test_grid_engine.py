@@ -55,4 +55,5 @@ def test_qdel_warns_each_rank_once_and_ends_everything(grid_engine):
     job.wait_for("ready", 4)
     grid_engine.run(f"qdel {job.id}")
     grid_engine.wait_until_clean()
-    assert job.lines_with(" got ") == [f"rank {rank} got USR2" for rank in range(4)]
+    # The hosts are killed one by one, so a rank may also get TERM for the loss of another host.
+    assert job.lines_with(" got USR2") == [f"rank {rank} got USR2" for rank in range(4)]
