@@ -47,7 +47,7 @@ class Gauge:
 
 @contextlib.contextmanager
 def ready_job(cluster: Cluster, shape: Shape, job: list[str], ready_lines: int,
-               status: int) -> Iterator["subprocess.Popen[bytes]"]:
+              status: int) -> Iterator["subprocess.Popen[bytes]"]:
     """A job that has printed "ready" so many times. The block must make it end with `status`."""
     command = cluster.command(cluster.launch_host, OURS.command(shape, job), cluster.folder)
     with subprocess.Popen(command, env=BASE_ENVIRONMENT, stdin=subprocess.PIPE,
