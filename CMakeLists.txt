@@ -11,6 +11,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 option(BUILD_TESTING "Build the unit tests" ON)
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which is several times faster from scratch" ON)
 option(RANKRUN_STATIC "Link libraries other than libc statically, which saves a millisecond a launch" ON)
 option(RANKRUN_WERROR "Treat compiler warnings as errors" OFF)
 set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")

@@ -16,7 +16,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run", formatter_class=argparse.RawDescriptionHelpFormatter,
         description="Measures rankrun on the test cluster. Exits 1 if a goal is missed.",
-        epilog="cases:\n" + "\n".join(f"  {name:16}{case.title}" for name, case in CASES.items()))
+        epilog="cases:\n" + "\n".join(f"  {name:21}{case.title}" for name, case in CASES.items()))
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     parser.add_argument("--rounds", type=int, help="timed runs of each launcher; default: the case's own")
     arguments = parser.parse_args()

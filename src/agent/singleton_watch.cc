@@ -62,7 +62,8 @@ void SingletonWatch::look() {
                environment.entries().size() > 1 || os::access_error(format("/proc/{}/exe", pid), F_OK) == 0
                    ? reason_in(environment)
                    : kNoKnownReason);
-  } else if ((pause_ += pause_ / 2) < kLongestPause) {
+  } else if (pause_ < kLongestPause) {
+    pause_ += pause_ / 2;
     timer_.start(pause_);
   }
 }

@@ -147,7 +147,7 @@ void check_any_request() {
   const uint32_t ranks = 1 + any_below(6);
   const size_t room =
       units_within(host, request.level == Level::kThread ? Level::kThread : Level::kCore, mask).size();
-  const bool cpus_suffice = ranks * std::max(request.cpus_per_rank, 1U) <= room;
+  const bool cpus_suffice = size_t{ranks} * std::max(request.cpus_per_rank, 1U) <= room;
   const bool gpus_suffice = size_t{ranks} * request.gpus_per_rank <= host.gpus.size();
   const auto seats = assign_seats(request, host, mask, usable_gpus(host, {}), IdSet::between(0, ranks));
   if (cpus_suffice && gpus_suffice) RC_ASSERT(seats.has_value());
