@@ -11,6 +11,20 @@
 extern "C" [[gnu::weak, gnu::visibility("default")]] void
 __lsan_do_leak_check();  // NOLINT(bugprone-reserved-identifier)
 
+#ifdef __SANITIZE_ADDRESS__
+
+// libpmix leaks a little for every job. This is compiled in, because agents that ssh starts do not get the
+// tests' environment.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:libpmix.so\n";
+}
+
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_options() {
+  return "print_suppressions=0";
+}
+
+#endif
+
 namespace rankrun::os {
 
 Result<std::unique_ptr<Signals>> Signals::claim(Loop& loop) {
