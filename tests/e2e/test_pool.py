@@ -111,12 +111,15 @@ def test_a_failed_killed_or_blocked_job_disturbs_no_other(pooled):
 
 
 def test_a_killed_client_leaves_nothing_while_the_pool_goes_on(pooled):
-    standing = set(pooled.processes())
+    def pids():  # Not names: the pool's command may still be about to exec.
+        return {process.pid for process in pooled.processes()}
+
+    standing = pids()
     pooled.script("pmix_client >/dev/null; setsid sleep infinity & echo ready; exec sleep infinity")
     job = pooled.start("rankrun -n 4 ./app")
     job.wait_for("ready", 4)
     job.send(signal.SIGKILL)
-    wait_until(lambda: set(pooled.processes()) <= standing and not pooled.machine.litter(), "clean-up")
+    wait_until(lambda: pids() <= standing and not pooled.machine.litter(), "clean-up")
     assert pooled.run("rankrun -n 4 pmix_client").err == ""
 
 
