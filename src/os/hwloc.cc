@@ -5,8 +5,9 @@
 namespace rankrun::os {
 
 Result<Hwloc> load_hwloc() {
+  // By name first, which finds a copy that libpmix has brought: two copies would mix their symbols.
   RANKRUN_ASSIGN(auto library,
-                 SharedLibrary::load({RANKRUN_HWLOC_LIBDIR "/libhwloc.so.15", "libhwloc.so.15"}));
+                 SharedLibrary::load({"libhwloc.so.15", RANKRUN_HWLOC_LIBDIR "/libhwloc.so.15"}));
   Hwloc hwloc;
   library.find("hwloc_topology_init", hwloc.init);
   library.find("hwloc_topology_destroy", hwloc.destroy);

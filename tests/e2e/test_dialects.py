@@ -37,7 +37,16 @@ def outcome(shell, launcher, line):
 
 def assert_alike(shell, build, name, line):
     MPI_BUILDS[build].require()
-    real = outcome(shell, MPI_BUILDS[build].launcher, line)
+    # Open MPI's launchers now and then hang, or fail, when their ranks end quickly.
+    for _ in range(4):
+        try:
+            real = outcome(shell, f"timeout -s KILL 15 {MPI_BUILDS[build].launcher}", line)
+            break
+        except AssertionError:
+            shell.machine.reset()
+            shell.run("rm -rf out*")
+    else:
+        real = outcome(shell, MPI_BUILDS[build].launcher, line)
     assert real
     assert outcome(shell, COMPAT / name, line) == real
 

@@ -54,8 +54,8 @@ def test_spawn_multiple_follows_its_keys_onto_a_host_that_the_parents_do_not_use
     (head.directory / "sub").mkdir()
     # Open MPI keeps the path key from every launcher.
     program = "$PWD/probe" if name.startswith("openmpi") else "path=$PWD probe"
-    result = head.run(f"rankrun --hosts n1:1,n2:2,n3:1 -n 2 ./probe spawn 1 host=n3 wdir=sub {program}"
-                      " child x : 1 ./probe child y")
+    result = head.run(f"rankrun --hosts n1:1,n2:2,n3:1 -n 2 -- ./probe spawn 1 host=n3 wdir=sub"
+                      f" {program} child x : 1 ./probe child y")
     assert reports(result) == ["child 0 of program 0 on n3 in sub: [x]",
                                "child 1 of program 1 on n2 in work: [y]", "spawned 2", "spawned 2"]
 
