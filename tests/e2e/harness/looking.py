@@ -2,10 +2,11 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from cluster import wait_until
-from programs import MPI_BUILDS, RANKRUN, Unavailable
+from programs import BUILD, CHECKOUT, MPI_BUILDS, RANKRUN, Unavailable
 from programs.compiler import compile_program
 
 from .site import Site
@@ -32,7 +33,7 @@ def as_user(uid: int) -> str:
     """The start of a command that runs as that user."""
     if os.geteuid() != 0:
         raise Unavailable("acting as another user needs root")
-    return f"setpriv --reuid={uid} --regid=65534 --clear-groups"
+    return f"{Path(__file__).with_name('as-user')} {uid} {BUILD} {CHECKOUT}/build"
 
 
 def stuck_program(site: Site, name: str) -> str:
