@@ -65,7 +65,7 @@ Result<> Children::try_start(HostId id, Child& child) {
   RANKRUN_ASSIGN(const auto command, agent_command(setup_.settings, *targets_.at(id), ticket_files_));
   if (setup_.log) setup_.log("running " + command_text(command));
   RANKRUN_ASSIGN(child.starter,
-                 StarterProcess::start(loop_, signals_, command, setup_.starter_environment,
+                 StarterProcess::start(loop_, signals_, method.carriage, command, setup_.starter_environment,
                                        {[this, id] { on_greeted(id); },
                                         [this, id](const Error& error) { not_started(id, error); },
                                         [this, id] { on_starter_exit(id); }}));

@@ -15,7 +15,7 @@ Result<> CollectiveStart::run_for(const plan::AgentTarget& target, const Environ
   RANKRUN_ASSIGN(const auto command, agent_command(settings_, target, {}));
   if (log) log("running " + command_text(command));
   RANKRUN_ASSIGN(auto process,
-                 StarterProcess::start(loop_, signals_, command, environment,
+                 StarterProcess::start(loop_, signals_, settings_.method.carriage, command, environment,
                                        {[] {}, [](const Error&) {}, on_news_,
                                         [this](std::string_view line) { read_complaint(line); }}));
   process->write(ticket);

@@ -184,6 +184,8 @@ class KeeperProcess {
     if (order.kind == KeeperOrder::Kind::kKill) {
       killing_ = true;
       signal_groups(SIGKILL);
+      // Whatever killed the agent may be about to kill this process too.
+      if (agent_gone_) os::remove_tree(plan_.directory);
     } else if (order.kind == KeeperOrder::Kind::kTerminate) {
       terminating_ = true;
       terminate_all();

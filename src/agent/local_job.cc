@@ -46,16 +46,13 @@ Result<> LocalJob::prepare(wire::Findings& findings) {
 void LocalJob::start(const wire::Start& order) {
   watch_.begin();
   commands_->agree(order.agreement);
-  // The name cannot be guessed, so no other user can take it first.
-  const std::string directory =
-      os::resolve_path(commands_->temporary_root(), "rankrun-" + to_hex(os::random_bytes(8)));
-  wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, watch_, directory);
+  wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, watch_, commands_->temporary_root());
   const auto add_variables = [this](Environment& environment, Rank rank) {
     wire_up_->add_variables(environment, rank);
   };
   auto keeper = Keeper::start(loop_, signals_,
                               {spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
-                               spec_->streams, directory, spec_->keep_strays},
+                               spec_->streams, wire_up_->folder(), spec_->keep_strays},
                               *this);
   if (!keeper) {
     logic_.failed(std::nullopt, keeper.error());

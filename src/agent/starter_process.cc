@@ -18,6 +18,7 @@ constexpr size_t kMostFinalReads = 8;
 }  // namespace
 
 Result<std::unique_ptr<StarterProcess>> StarterProcess::start(os::Loop& loop, os::Signals& signals,
+                                                              plan::Carriage carriage,
                                                               const std::vector<std::string>& command,
                                                               const Environment& environment, Events events) {
   const std::string& name = command.front();
@@ -27,12 +28,15 @@ Result<std::unique_ptr<StarterProcess>> StarterProcess::start(os::Loop& loop, os
   RANKRUN_ASSIGN(auto talk, os::make_socket_pair(SOCK_STREAM));
   RANKRUN_ASSIGN(os::Pipe errors, os::make_pipe());
   // In a session of its own it cannot ask for a password, and Ctrl-C does not cut the link under the job.
+  // A scheduler answers the death of its command by killing all that it started, keepers too. Left alone, the
+  // agents see their links close, clean up and exit, and the command follows them.
   RANKRUN_ASSIGN(const pid_t pid,
                  os::spawn({.path = *path,
                             .arguments = command,
                             .environment = environment,
                             .standard = {talk.second.get(), talk.second.get(), errors.write.get()},
-                            .own_session = true}));
+                            .own_session = true,
+                            .outlives_us = carriage != plan::Carriage::kBothWays}));
   return std::make_unique<StarterProcess>(loop, signals, pid, std::move(talk.first), std::move(errors.read),
                                           std::move(events));
 }

@@ -9,6 +9,7 @@
 
 #include "base/environment.h"
 #include "os/signals.h"
+#include "plan/tree_settings.h"
 #include "wire/ticket.h"
 
 namespace rankrun::agent {
@@ -23,6 +24,7 @@ class StarterProcess {
   };
 
   static Result<std::unique_ptr<StarterProcess>> start(os::Loop& loop, os::Signals& signals,
+                                                       plan::Carriage carriage,
                                                        const std::vector<std::string>& command,
                                                        const Environment& environment, Events events);
   StarterProcess(os::Loop& loop, os::Signals& signals, pid_t pid, os::Fd talk, os::Fd errors, Events events);

@@ -12,13 +12,13 @@ constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-               RankWatch& watch, std::string directory)
+               RankWatch& watch, std::string temporary_root)
     : loop_(loop),
       spec_(spec),
       host_(host.id),
       job_(job),
       watch_(watch),
-      directory_(std::move(directory)),
+      folder_(std::move(temporary_root)),
       pmi_(spec, host.id, *this),
       sockets_(loop,
                [this](Rank rank, std::string_view bytes) {
@@ -28,10 +28,6 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                }),
       pmix_(pmix::Service::create(loop, spec, host, *this)),
       abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
-
-WireUp::~WireUp() {
-  if (directory_made_) os::remove_tree(directory_);
-}
 
 void WireUp::disconnect(Rank rank) {
   loop_.run_posted();
@@ -106,8 +102,8 @@ void WireUp::fence_filled(std::string data) {
 
 std::optional<std::string> WireUp::topology_file() {
   const auto& topology = os::host_topology();
-  std::string path = directory_ + "/topology.xml";
-  if (!topology || !pmix_directory() || !os::write_private_file(path, topology->xml)) return std::nullopt;
+  std::string path = folder_.path() + "/topology.xml";
+  if (!topology || !folder_.make() || !os::write_private_file(path, topology->xml)) return std::nullopt;
   return path;
 }
 
@@ -128,11 +124,8 @@ void WireUp::pmix_fetch(Rank rank, uint64_t ticket) {
 }
 
 Result<std::string> WireUp::pmix_directory() {
-  if (!directory_made_) {
-    RANKRUN_TRY(os::make_private_directory(directory_));
-    directory_made_ = true;
-  }
-  return directory_;
+  RANKRUN_TRY(folder_.make());
+  return folder_.path();
 }
 
 }  // namespace rankrun::agent

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "agent/job_folder.h"
 #include "agent/pmi_sockets.h"
 #include "agent/rank_watch.h"
 #include "job/host_job.h"
@@ -14,11 +15,11 @@ namespace rankrun::agent {
 
 class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
  public:
-  // `directory` is made if a library needs it.
+  // The job's folder is made under `temporary_root`, if a library needs it.
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-         RankWatch& watch, std::string directory);
-  ~WireUp() override;
+         RankWatch& watch, std::string temporary_root);
 
+  const std::string& folder() const { return folder_.path(); }
   void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
   void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
   // Delivers all that the rank said before it exited.
@@ -61,8 +62,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   HostId host_;
   job::HostJob& job_;
   RankWatch& watch_;
-  std::string directory_;
-  bool directory_made_ = false;
+  JobFolder folder_;
   pmi::Server pmi_;
   PmiSockets sockets_;
   std::unique_ptr<pmix::Service> pmix_;

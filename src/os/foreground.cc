@@ -8,17 +8,13 @@
 
 #include "base/text.h"
 #include "os/fd.h"
+#include "os/spawn.h"
 
 namespace rankrun::os {
 
 Result<pid_t> start_in_foreground(const std::vector<std::string>& command, const Environment& environment) {
-  const auto pointers_to = [](const std::vector<std::string>& strings) {
-    std::vector<char*> pointers(strings.size() + 1);
-    for (size_t i = 0; i < strings.size(); ++i) pointers[i] = const_cast<char*>(strings[i].c_str());
-    return pointers;
-  };
-  const std::vector<char*> arguments = pointers_to(command);
-  const std::vector<char*> variables = pointers_to(environment.entries());
+  const std::vector<char*> arguments = null_terminated(command);
+  const std::vector<char*> variables = null_terminated(environment.entries());
   RANKRUN_ASSIGN(auto report, make_socket_pair(SOCK_STREAM));
   const pid_t parent = getpid();
   const pid_t pid = fork();

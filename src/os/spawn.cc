@@ -18,14 +18,6 @@
 namespace rankrun::os {
 namespace {
 
-std::vector<char*> null_terminated(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // The child shares our memory until it execs, and reports here.
 struct ChildFailure {
   const char* volatile attempt = nullptr;  // null for the exec itself
@@ -38,7 +30,8 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   if (!command.cpus.empty() && !bind_to_cpus(command.cpus)) return "bind it to its CPUs";
   if (command.memory && !set_memory_policy(*command.memory)) return "bind its memory";
   if ((command.own_session ? setsid() : setpgid(0, 0)) < 0) return "make a process group";
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return "tie it to its parent";
+  if (!command.outlives_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
+    return "tie it to its parent";
   for (int fd = 0; fd < 3; ++fd) {
     if (command.standard[fd] != fd && dup2(command.standard[fd], fd) < 0) return "connect its streams";
   }
@@ -92,6 +85,14 @@ void collect_available(Fd& fd, std::string& text, size_t limit) {
 }
 
 }  // namespace
+
+std::vector<char*> null_terminated(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 Result<pid_t> spawn(const Command& command) {
   const std::vector<char*> arguments = null_terminated(command.arguments);

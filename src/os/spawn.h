@@ -33,13 +33,14 @@ struct Command {
   IdSet cpus;                // to be bound to; empty: ours
   std::string pid_variable;  // gets the child's own process id
   bool own_session = false;  // it always leads a process group
+  bool outlives_us = false;
   std::optional<MemoryPolicy> memory;
   // Written to its stderr before it runs, around the CPUs that it then really has.
   std::string before_cpu_report;
   std::string after_cpu_report;
 };
 
-// The child starts with no signal blocked, and is killed if this thread ends.
+// The child starts with no signal blocked, and is killed if this thread ends, unless it `outlives_us`.
 // An error's status is 126 or 127 where the program is at fault.
 Result<pid_t> spawn(const Command& command);
 
@@ -52,6 +53,9 @@ struct Captured {
 
 // Runs a short helper and blocks until it ends. Output beyond `limit` bytes is an error.
 Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit);
+
+// For exec. The strings must outlive it.
+std::vector<char*> null_terminated(const std::vector<std::string>& strings);
 
 // "exited with status 3", "died of signal 9, ...".
 std::string wait_status_text(int wait_status);

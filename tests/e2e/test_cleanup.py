@@ -110,6 +110,27 @@ def test_temporary_folders_go_under_tmpdir_and_are_removed(site, number):
     wait_until(lambda: not list(scratch.iterdir()), "the folders to be removed")
 
 
+def test_the_next_job_removes_the_folders_of_one_that_was_killed_whole(site):
+    scratch = site.directory / "scratch"
+    scratch.mkdir()
+    site.environment["TMPDIR"] = str(scratch)
+    site.start("rankrun -n 2 pmix_client hang").wait_for("ready", 2)
+    folders = set(scratch.iterdir())
+    site.run("rankrun -n 2 pmix_client")
+    assert set(scratch.iterdir()) == folders, "a running job keeps its own"
+
+    launchers = [process for process in site.processes() if process.is_launcher]
+    # Children first: a stopped process that loses its parent is woken.
+    launchers.sort(key=lambda process: (not process.is_keeper, not process.is_agent))
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in launchers:
+            process.send(number)
+    wait_until(lambda: not site.processes(), "the job to be gone")
+    assert set(scratch.iterdir()) == folders != set()
+    site.run("rankrun -n 2 pmix_client")
+    assert not list(scratch.iterdir())
+
+
 def test_the_programs_own_files_in_shared_memory_are_kept(head):
     head.run("rankrun -n 1 sh -c 'echo kept >/dev/shm/results; kill -KILL $$'", 137)
     assert head.run("cat /dev/shm/results && rm /dev/shm/results").out == "kept\n"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cluster import wait_until
 from harness.batch import SlurmJob
 
 SAVES_ON_TERM = """
@@ -86,9 +87,14 @@ def test_ranks_keep_their_grace_when_the_front_end_is_killed_with_the_script(sit
 
 
 def test_a_killed_front_end_leaves_nothing_on_the_nodes(site):
-    job = running(site, "rankrun pmix_client hang")
+    """The script lives on, because at its end Slurm kills all that could clean up."""
+    job = running(site, "rankrun pmix_client hang; await test -e end")
+    assert site.machine.litter()
     next(process for process in site.processes("rankrun") if not process.is_agent).send()
-    job.finish("FAILED")
+    wait_until(lambda: not site.processes("srun") and not site.processes("rank-keeper"), "the step's end")
+    assert not site.machine.litter() and not site.processes("pmix_client")
+    site.touch("end")
+    job.finish()
 
 
 @pytest.mark.release_only
