@@ -3,8 +3,7 @@
 #include <elf.h>
 #include <unistd.h>
 
-#include <set>
-
+#include "os/elf.h"
 #include "os/fd.h"
 #include "os/files.h"
 
@@ -12,32 +11,6 @@ namespace rankrun::agent {
 namespace {
 
 constexpr size_t kHeadSize = 256;  // all that the kernel reads of a "#!" line
-
-template <class T>
-std::optional<T> structure_at(std::string_view bytes, size_t offset) {
-  if (offset + sizeof(T) > bytes.size()) return std::nullopt;
-  T value{};
-  bytes.copy(reinterpret_cast<char*>(&value), sizeof value, offset);
-  return value;
-}
-
-// The dynamic loader that a 64-bit ELF program names.
-std::optional<std::string> elf_loader(const std::string& path, std::string_view head) {
-  constexpr size_t kMostHeaders = 256;
-  constexpr size_t kLongestPath = 4096;
-  const auto header = head.starts_with(ELFMAG) ? structure_at<Elf64_Ehdr>(head, 0) : std::nullopt;
-  if (!header || header->e_ident[EI_CLASS] != ELFCLASS64) return std::nullopt;
-  const std::string table = os::read_part(
-      path, header->e_phoff, std::min<size_t>(header->e_phnum, kMostHeaders) * sizeof(Elf64_Phdr));
-  for (size_t offset = 0; const auto segment = structure_at<Elf64_Phdr>(table, offset);
-       offset += sizeof *segment) {
-    if (segment->p_type != PT_INTERP) continue;
-    const std::string name =
-        os::read_part(path, segment->p_offset, std::min<size_t>(segment->p_filesz, kLongestPath));
-    return name.substr(0, name.find('\0'));
-  }
-  return std::nullopt;
-}
 
 Result<> check_executable(const std::string& path, const std::string& description) {
   const int error = os::access_error(path, X_OK);
@@ -107,7 +80,7 @@ Result<os::Command> find_program(const plan::Program& program, Environment envir
   const std::string head = os::read_part(path, 0, kHeadSize);
   if (head.starts_with("#!")) {
     RANKRUN_TRY(check_script(command, head, directory));
-  } else if (const auto loader = elf_loader(path, head)) {
+  } else if (const auto loader = os::elf_loader(path)) {
     RANKRUN_TRY(check_executable(os::resolve_path(directory, *loader),
                                  format("the interpreter {} of {}", in_quotes(*loader), in_quotes(name))));
   } else if (head.starts_with("\xEF\xBB\xBF#!")) {
@@ -124,22 +97,10 @@ Result<os::Command> find_program(const plan::Program& program, Environment envir
 }
 
 Result<> check_libraries(const os::Command& command) {
-  constexpr Duration kPatience = std::chrono::seconds(5);
-  constexpr size_t kLongestListing = size_t{1} << 20;
-  const auto path =
-      os::real_path(os::resolve_path(command.directory.empty() ? "." : command.directory, command.path));
-  const auto loader = path ? elf_loader(*path, os::read_part(*path, 0, kHeadSize)) : std::nullopt;
-  // Only glibc's loader is known to list the libraries without running the program.
-  if (!loader || !(base_name(*loader).starts_with("ld-linux") || base_name(*loader).starts_with("ld64.so")))
-    return {};
-
-  os::Command lister{*loader, {*loader, *path}, command.environment, command.directory};
-  lister.environment.set("LD_TRACE_LOADED_OBJECTS", "1");
-  const auto listing = os::run_and_capture(std::move(lister), kPatience, kLongestListing);
-  if (!listing) return {};  // no verdict: the ranks will tell
-  std::set<std::string_view> missing;
-  for (const std::string_view line : split(listing->output, '\n')) {
-    if (line.ends_with("=> not found")) missing.insert(words(line).front());
+  std::vector<std::string> missing;
+  for (const auto& [name, path] :
+       os::resolve_libraries(command.path, command.environment, command.directory)) {
+    if (path.empty()) missing.push_back(name);
   }
   if (missing.empty()) return {};
   return fail(

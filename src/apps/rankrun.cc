@@ -66,13 +66,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
   Environment caller = os::own_environment();
   policy::undo_recorded_changes(caller);
   const auto parse = [&](const cli::Request& defaults) {
-    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults, os::read_file);
-    if (parsed || !parsed.error().message.starts_with("no program")) return parsed;
-    // --explain needs no program.
-    std::vector<std::string> completed = arguments;
-    completed.insert(completed.end(), {"--", "/bin/sh"});
-    auto explaining = cli::parse_command_line(invoked_as, completed, caller, defaults, os::read_file);
-    return explaining && !explaining->policy.explained.empty() ? explaining : parsed;
+    return cli::parse_command_line(invoked_as, arguments, caller, defaults, os::read_file);
   };
   RANKRUN_ASSIGN(cli::Request request, frontend::request_with_policy(parse, caller));
   if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));

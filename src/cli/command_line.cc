@@ -76,6 +76,9 @@ Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const
     for (; next < arguments.size() && (is_verbatim || arguments[next] != ":"); ++next)
       command.push_back(!is_verbatim && arguments[next] == "\\:" ? ":" : arguments[next]);
     if (command.empty() && next == arguments.size() && !parsing.program_file.empty()) return {};
+    // --explain runs nothing, so any program that every host has will do.
+    if (command.empty() && parsing.request.programs.empty() && !parsing.request.policy.explained.empty())
+      command = {"/bin/sh"};
     if (command.empty() && parsing.request.programs.empty())
       return fail("no program is named", format("Try: {0} -n 4 ./program. See {0} --help.", dialect.name));
     if (command.empty())
