@@ -61,7 +61,8 @@ void FakeAgent::start_child(const IdSet& hosts) {
   world_.outcome.most_links = std::max(world_.outcome.most_links, most_children_ + (is_root ? 0 : 1));
 
   const Reach reach = world_.scenario.hosts[id].reach;
-  const Duration login = world_.dice.up_to(kLongestLogin);
+  const auto& pace = world_.scenario.pace;
+  const Duration login = pace ? pace->login : world_.dice.up_to(kLongestLogin);
   const auto give_up = [this, hosts] {
     node_.child_not_started({hosts, {"ssh failed"}});
     review();
@@ -109,7 +110,7 @@ void FakeAgent::transmit(Pipe& pipe, Task arrival) {
                });
 }
 
-void FakeAgent::count(const Pipe& pipe, const wire::Envelope& envelope) {
+void FakeAgent::count(Pipe& pipe, const wire::Envelope& envelope) {
   Outcome& outcome = world_.outcome;
   const size_t size = world_.scenario.counts_bytes ? encoded_size(envelope) : 0;
   const auto add_to = [size](Traffic& traffic) { traffic = {traffic.messages + 1, traffic.bytes + size}; };
@@ -118,6 +119,12 @@ void FakeAgent::count(const Pipe& pipe, const wire::Envelope& envelope) {
   if (process_.is_front_end || pipe.peer->process_.is_front_end) add_to(outcome.front_end_traffic);
   if (std::holds_alternative<wire::Prepare>(envelope.message))
     outcome.plan_bytes = std::max(outcome.plan_bytes, size);
+  if (const auto& pace = world_.scenario.pace) {
+    const auto work = pace->message + std::chrono::microseconds(size / pace->bytes_per_microsecond);
+    busy_until_ = std::max<std::chrono::microseconds>(busy_until_, world_.now()) + work;
+    pipe.peer->busy_until_ = std::max(pipe.peer->busy_until_, busy_until_) + work;
+    pipe.last_arrival = std::chrono::ceil<Instant>(pipe.peer->busy_until_);
+  }
 }
 
 void FakeAgent::send(job::LinkId link, wire::Envelope envelope) {

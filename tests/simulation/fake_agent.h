@@ -45,7 +45,7 @@ class FakeAgent final : private job::Links {
 
   void link_child(HostId id);
   void transmit(Pipe& pipe, Task arrival);
-  void count(const Pipe& pipe, const wire::Envelope& envelope);
+  void count(Pipe& pipe, const wire::Envelope& envelope);
   void close_parent();
   void parent_gone();
   void from_below(job::LinkId link, wire::Envelope envelope);
@@ -67,6 +67,7 @@ class FakeAgent final : private job::Links {
   Timer shutdown_timer_;
   size_t most_children_ = 0;
   int64_t queued_output_ = 0;
+  std::chrono::microseconds busy_until_{};
   bool is_cut_ = false;
   bool finished_ = false;
 };

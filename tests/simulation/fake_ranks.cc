@@ -31,7 +31,8 @@ void FakeRanks::start(const wire::Start& /*order*/) {
   for (FakeRank& rank : ranks_) {
     record_of(rank).started_at = world_.now();
     logic_.started(rank.rank, static_cast<int>(rank.rank) + 1000);
-    wake(rank, Duration(0));
+    const auto spawn = world_.scenario.pace.value_or(Pace{}).spawn;
+    wake(rank, std::chrono::ceil<Duration>(spawn * (rank.rank - ranks_.front().rank + 1)));
     if (const auto delay = script_of(rank).crashes_after)
       world_.after(*delay, agent_, [this, &rank] { die(rank, Fate::kCrashed, {true, SIGSEGV}); });
   }

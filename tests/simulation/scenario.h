@@ -38,6 +38,14 @@ struct Accident {
   int subject = 0;  // a host or a signal
 };
 
+// What things take, for an estimate of a launch's time. An agent does one thing at a time.
+struct Pace {
+  Duration login{};                     // from running ssh to the agent's answer
+  std::chrono::microseconds spawn{};    // of one rank
+  std::chrono::microseconds message{};  // at each end of a link
+  uint64_t bytes_per_microsecond = 1;   // the same, to seal and send or to receive and open
+};
+
 struct Scenario {
   uint64_t seed = 0;
   std::vector<HostPlan> hosts;
@@ -54,6 +62,7 @@ struct Scenario {
   Instant reader_starts_at{};
   size_t reader_bytes_per_turn = size_t{1} << 30;
   bool counts_bytes = false;
+  std::optional<Pace> pace;  // none: delays are random, and work takes no time
 };
 
 inline constexpr size_t kFenceBytesPerRank = 16;
@@ -131,6 +140,7 @@ std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome
 
 inline constexpr uint32_t kCostRanksPerHost = 100;
 // Every rank joins, passes one fence, finalizes and exits.
+// docs/performance.md says where its pace comes from.
 Scenario cost_scenario(uint32_t hosts);
 
 }  // namespace rankrun::simulation

@@ -104,7 +104,11 @@ Scenario cost_scenario(uint32_t hosts) {
   using enum Step::Kind;
   return {.hosts = std::vector<HostPlan>(hosts, {.ranks = kCostRanksPerHost}),
           .scripts = {{.steps = {{kInit}, {kFence}, {kFinalize}, {kExit, 0}}}},
-          .counts_bytes = true};
+          .counts_bytes = true,
+          .pace = Pace{.login = Duration(250),
+                       .spawn = std::chrono::microseconds(400),
+                       .message = std::chrono::microseconds(20),
+                       .bytes_per_microsecond = 250}};
 }
 
 }  // namespace rankrun::simulation

@@ -81,6 +81,11 @@ TEST(Simulation, CostGrowsWithHostsAndNotWithRanksTimesHosts) {
     const Outcome cost = run(scenario);
     EXPECT_EQ(cost.status, 0);
     EXPECT_THAT(broken_promises(scenario, cost), IsEmpty());
+    // The hosts are at least two logins deep, and the fence's data must come down to them.
+    const Pace pace = scenario.pace.value_or(Pace{});
+    const std::chrono::microseconds fence(kFenceBytesPerRank * kCostRanksPerHost * hosts /
+                                          pace.bytes_per_microsecond);
+    EXPECT_GT(cost.exited_at, 2 * pace.login + scenario.fanout * fence);
     EXPECT_LT(cost.plan_bytes, 1000);
     EXPECT_LE(cost.most_links, scenario.fanout + 1);
     EXPECT_EQ(cost.fence_traffic.messages, 2 * hosts);  // one gather and one broadcast
