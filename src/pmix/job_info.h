@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/error.h"
 #include "plan/rank_environment.h"
 #include "pmix/info_list.h"
 

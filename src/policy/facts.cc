@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/host_list.h"
+#include "base/text.h"
 #include "os/files.h"
 #include "os/users.h"
 

@@ -1,6 +1,7 @@
 #include "policy/lua.h"
 
 #include <cmath>
+#include <cstddef>
 #include <cstdlib>
 #include <list>
 #include <lua.hpp>
