@@ -120,6 +120,13 @@ Rule transport_rule(const plan::PolicyInput& input) {
   return rule;
 }
 
+std::vector<std::string_view> transport_names() {
+  std::vector<std::string_view> names;
+  names.reserve(kTransports.size());
+  for (const Transport& transport : kTransports) names.push_back(transport.name);
+  return names;
+}
+
 bool is_about_transport(const Rule& rule) {
   return std::ranges::count(rule.conditions, Condition::Fact::kTransport, &Condition::fact) > 0;
 }
@@ -133,9 +140,7 @@ Result<> check_transport(const plan::JobSpec& spec) {
   }
   if (name == "shm" && !spec.policy.transport_interface.empty())
     return fail("--transport shm uses no interface, so --transport-iface cannot go with it");
-  std::vector<std::string_view> known;
-  known.reserve(kTransports.size());
-  for (const Transport& transport : kTransports) known.push_back(transport.name);
+  std::vector<std::string_view> known = transport_names();
   for (const Rule& rule : spec.policy.rules) {
     for (const Condition& condition : rule.conditions) {
       if (condition.fact != Condition::Fact::kTransport) continue;

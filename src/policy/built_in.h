@@ -19,6 +19,8 @@ Rule fast_start_rule(const Equipment& equipment, bool is_one_host);
 
 // --transport and --transport-iface.
 Rule transport_rule(const plan::PolicyInput& input);
+// The built-in ones; rules can add more.
+std::vector<std::string_view> transport_names();
 bool is_about_transport(const Rule& rule);
 // Whether the transport is known, to rankrun or to a rule, and can reach all of the job's hosts.
 Result<> check_transport(const plan::JobSpec& spec);

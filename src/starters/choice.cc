@@ -38,6 +38,13 @@ Result<> unify_own_names(Situation& situation) {
 
 }  // namespace
 
+std::vector<std::string_view> starter_names() {
+  std::vector<std::string_view> names;
+  names.reserve(kStarters.size());
+  for (const Starter* starter : kStarters) names.push_back(starter->name);
+  return names;
+}
+
 Result<Choice> Choice::make(Situation situation, const std::string& wanted, std::vector<std::string>& notes) {
   RANKRUN_TRY(unify_own_names(situation));
   Choice choice;
@@ -48,18 +55,16 @@ Result<Choice> Choice::make(Situation situation, const std::string& wanted, std:
 }
 
 Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::string>& notes) {
-  std::vector<std::string_view> names;
   std::vector<Fitness> fitness;
   const Starter* best = &kLocal;
   for (const Starter* starter : kStarters) {
-    names.push_back(starter->name);
     if (fitness.emplace_back(starter->assess(situation_)).applies && starter->priority > best->priority)
       best = starter;
     if (starter->name == wanted) starter_ = starter;
   }
   if (wanted.empty()) starter_ = best;
   if (starter_ == nullptr)
-    return fail(format("--starter needs one of {}, not {}", join(names, ", "), in_quotes(wanted)));
+    return fail(format("--starter needs one of {}, not {}", join(starter_names(), ", "), in_quotes(wanted)));
 
   for (size_t i = 0; i < kStarters.size(); ++i) {
     const Starter* starter = kStarters[i];

@@ -10,6 +10,9 @@
 
 namespace rankrun::starters {
 
+// What --starter takes.
+std::vector<std::string_view> starter_names();
+
 class Choice {
  public:
   // `wanted` is --starter, or empty. `notes` gets why each starter was chosen or passed over.
