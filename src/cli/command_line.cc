@@ -134,17 +134,6 @@ Result<> check_programs(const Parsing& parsing) {
   return {};
 }
 
-std::string option_lines(std::span<const Option> options, size_t width) {
-  std::string text;
-  for (const Option& option : options) {
-    if (option.help.empty()) continue;
-    auto spellings = words(option.names);
-    spellings.resize(std::min<size_t>(spellings.size(), 2));
-    text += format("  {:<{}}{}\n", format("{} {} ", join(spellings, ", "), option.value), width, option.help);
-  }
-  return text;
-}
-
 std::string help_text(const Dialect& dialect) {
   std::string text;
   if (&dialect != &kOwnDialect) {
@@ -203,6 +192,17 @@ Result<Request> parse_command_line(std::string_view invoked_as, const std::vecto
   if (request.diagnosis.silence_only_warns && !request.diagnosis.silence_limit)
     return fail("--silence-warn needs --silence-limit");
   return request;
+}
+
+std::string option_lines(std::span<const Option> options, size_t width) {
+  std::string text;
+  for (const Option& option : options) {
+    if (option.help.empty()) continue;
+    auto spellings = words(option.names);
+    spellings.resize(std::min<size_t>(spellings.size(), 2));
+    text += format("  {:<{}}{}\n", format("{} {} ", join(spellings, ", "), option.value), width, option.help);
+  }
+  return text;
 }
 
 std::string information_text(const Request& request) {

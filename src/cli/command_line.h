@@ -18,6 +18,8 @@ Result<Request> parse_command_line(std::string_view invoked_as, const std::vecto
 Result<> apply_option(Request& request, const Environment& caller, std::string_view name,
                       std::optional<std::string_view> value);
 
+// A line of help for each option, with the text in column `width`.
+std::string option_lines(std::span<const Option> options, size_t width);
 // What --help and --version print.
 std::string information_text(const Request& request);
 

@@ -1,4 +1,4 @@
-// Option tables. One table feeds the parser and --help.
+// Option tables. One table feeds the parser, --help, the man page and the shells' completion.
 #pragma once
 
 #include <functional>

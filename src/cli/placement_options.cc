@@ -42,14 +42,15 @@ constexpr auto kOptions = std::to_array<Option>({
      }},
     {"--membind", "POLICY", "none (default), local, preferred or interleave",
      [](Parsing& p, Text v) { return store_choice(p.request.binding.memory, v, plan::kMemoryBindingNames); }},
-    {"--gpus-per-rank", "K", "GPUs and the cores near them (--gpu-peers: hide no others)",
-     action::set_gpus_per_rank},
-    {"--gpu-peers", "", "", [](Parsing& p, Text) { return turn_on(p.request.binding.gpu_peers); }},
+    {"--gpus-per-rank", "K", "GPUs and the cores near them", action::set_gpus_per_rank},
+    {"--gpu-peers", "", "let a rank see the other ranks' GPUs too",
+     [](Parsing& p, Text) { return turn_on(p.request.binding.gpu_peers); }},
     {"--rank-vars", "torch", "set RANK, WORLD_SIZE, MASTER_ADDR and their kin", set_rank_variables},
     {"--report-bindings", "", "each rank says what it is bound to", action::report_bindings},
-    {"--dry-run", "", "print the plan and start no rank (--json: as JSON)",
+    {"--dry-run", "", "print the plan and start no rank",
      [](Parsing& p, Text) { return turn_on(p.request.dry_run); }},
-    {"--json", "", "", [](Parsing& p, Text) { return turn_on(p.request.json); }},
+    {"--json", "", "print the plan of --dry-run as JSON",
+     [](Parsing& p, Text) { return turn_on(p.request.json); }},
 });
 
 }  // namespace

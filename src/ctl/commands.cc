@@ -4,36 +4,64 @@
 #include <array>
 
 #include "base/version.h"
+#include "cli/command_line.h"
+#include "ctl/policy_check_options.h"
 #include "ctl/words.h"
 
 namespace rankrun::ctl {
 namespace {
 
-struct CommandEntry {
-  std::string_view name;
-  std::string_view usage;
-  std::string_view purpose;
-  Result<int> (*run)(const Arguments&);
-  bool has_own_help = false;
+constexpr auto kCommands = std::to_array<CommandEntry>({
+    {"ps", "[--json]", "list your jobs on this host; root sees everyone's", run_ps, kPsOptions},
+    {"status", "[JOB] [--ranks RANKS] [--all] [--watch] [--json]",
+     "show ranks by state; --all lists every rank", run_status, kStatusOptions},
+    {"stacks", "[JOB] [--ranks RANKS] [--full] [--json]", "merge all ranks' stacks; --full goes inside MPI",
+     run_stacks, kStacksOptions},
+    {"signal", "SIGNAL [JOB] [--ranks RANKS] [--json]", "send a signal to the ranks", run_signal,
+     kSignalOptions},
+    {"kill", "[JOB] [--ranks RANKS] [--json]", "end the job, or kill some of its ranks", run_kill,
+     kSignalOptions},
+    {"diff", "LAUNCHER|FILE LAUNCHER|FILE [--all] [--json]",
+     "show what differs for ranks under two launchers", run_diff, kDiffOptions},
+    {"probe", "LAUNCHER [--output FILE]", "save what ranks get under a launcher, for diff", run_probe,
+     kProbeOptions},
+    {"doctor", "[--hosts LIST] [--hostfile FILE] [--json] [PROGRAM]",
+     "check what a launch needs on every host", run_doctor, kDoctorOptions},
+    {"pool", "[--hosts LIST] [--hostfile FILE] [--ppn SLOTS] -- COMMAND...",
+     "keep agents up for every rankrun that COMMAND runs", run_pool, kPoolOptions},
+    {"policy", "check [OPTION...] [FILE...] [-- PROGRAM [ARGUMENT...]]", "test a policy before deploying it",
+     run_policy},
+});
+
+struct OwnOption {
+  std::string_view command;  // empty for all
+  cli::Option option;
 };
 
-constexpr auto kCommands = std::to_array<CommandEntry>({
-    {"ps", "[--json]", "list your jobs on this host; root sees everyone's", run_ps},
-    {"status", "[JOB] [--ranks RANKS] [--all] [--watch] [--json]",
-     "show ranks by state; --all lists every rank", run_status},
-    {"stacks", "[JOB] [--ranks RANKS] [--full] [--json]", "merge all ranks' stacks; --full goes inside MPI",
-     run_stacks},
-    {"signal", "SIGNAL [JOB] [--ranks RANKS] [--json]", "send a signal to the ranks", run_signal},
-    {"kill", "[JOB] [--ranks RANKS] [--json]", "end the job, or kill some of its ranks", run_kill},
-    {"diff", "LAUNCHER|FILE LAUNCHER|FILE [--all] [--json]",
-     "show what differs for ranks under two launchers", run_diff},
-    {"probe", "LAUNCHER [--output FILE]", "save what ranks get under a launcher, for diff", run_probe},
-    {"doctor", "[--hosts LIST] [--hostfile FILE] [--json] [PROGRAM]",
-     "check what a launch needs on every host", run_doctor},
-    {"pool", "[--hosts LIST] [--hostfile FILE] [--ppn SLOTS] -- COMMAND...",
-     "keep agents up for every rankrun that COMMAND runs", run_pool},
-    {"policy", "check ...", "test a policy before deploying it", run_policy, true},
+// An option that is not here means what it does to rankrun.
+constexpr auto kOwnOptions = std::to_array<OwnOption>({
+    {"", {"--json", "", "print JSON"}},
+    {"", {"--ranks", "RANKS", "only these ranks, as in 0,4-7"}},
+    {"status", {"--all", "", "list every rank, even of a large group"}},
+    {"status", {"--watch", "", "repeat every second until the job ends"}},
+    {"stacks", {"--full", "", "show the frames inside MPI too"}},
+    {"diff", {"--all", "", "show job ids, ports and the launchers' own variables too"}},
+    {"probe", {"--output", "FILE", "save the probe in this file"}},
+    {"doctor", {"--start-timeout", "SECONDS", "wait this long for hosts to start (default 15)"}},
+    {"pool", {"--ppn", "SLOTS", "slots on each host"}},
 });
+
+cli::Option described_option(std::string_view command, std::string_view name) {
+  for (const OwnOption& own : kOwnOptions) {
+    if (own.option.names == name && (own.command.empty() || own.command == command)) return own.option;
+  }
+  for (const cli::OptionGroup& group : cli::native_options()) {
+    for (const cli::Option& option : group.options) {
+      if (matches_any(words(option.names), name)) return {name, option.value, option.help};
+    }
+  }
+  return {name};
+}
 
 std::string usage_of(const CommandEntry& command) {
   return format("  rankctl {} {}\n      {}\n", command.name, command.usage, command.purpose);
@@ -51,6 +79,16 @@ bool asks_for_help(std::string_view word) { return word == "--help" || word == "
 
 }  // namespace
 
+std::span<const CommandEntry> commands() { return kCommands; }
+
+std::vector<cli::Option> described_options(const CommandEntry& command) {
+  if (command.run == run_policy) return policy_check_options();
+  std::vector<cli::Option> options;
+  for (const std::string_view word : words(command.options))
+    options.push_back(described_option(command.name, word.substr(0, word.find('='))));
+  return options;
+}
+
 Result<int> run(const Arguments& arguments) {
   if (arguments.empty()) return fail("rankctl needs a command", "See rankctl --help.");
   if (asks_for_help(arguments[0]) || arguments[0] == "help") return show(general_help());
@@ -59,8 +97,9 @@ Result<int> run(const Arguments& arguments) {
   for (const CommandEntry& command : kCommands) {
     names.push_back(command.name);
     if (command.name != arguments[0]) continue;
-    if (!command.has_own_help && arguments.size() > 1 && asks_for_help(arguments[1]))
-      return show("Usage:\n" + usage_of(command));
+    if (!command.options.empty() && arguments.size() > 1 && asks_for_help(arguments[1]))
+      return show(
+          format("Usage:\n{}\n{}", usage_of(command), cli::option_lines(described_options(command), 26)));
     return command.run({arguments.begin() + 1, arguments.end()});
   }
   return unknown_word("command", arguments[0], names);

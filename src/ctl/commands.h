@@ -1,14 +1,42 @@
 // rankctl's commands. Each takes the arguments after its name, and gives the exit status.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
+#include "cli/options.h"
 
 namespace rankrun::ctl {
 
 using Arguments = std::vector<std::string>;
+
+// The options of each command, as Words::parse takes them.
+inline constexpr std::string_view kPsOptions = "--json";
+inline constexpr std::string_view kStatusOptions = "--ranks= --all --watch --json";
+inline constexpr std::string_view kStacksOptions = "--ranks= --full --json";
+inline constexpr std::string_view kSignalOptions = "--ranks= --json";
+inline constexpr std::string_view kDiffOptions = "--all --json";
+inline constexpr std::string_view kProbeOptions = "--output= --json";
+inline constexpr std::string_view kDoctorOptions =
+    "--hosts= --hostfile= --wdir= --starter= --ssh= --agent-path= --iface= --port-range= --start-timeout= "
+    "--json";
+inline constexpr std::string_view kPoolOptions =
+    "--hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= --iface= --port-range= "
+    "--start-timeout= --lost-timeout= -v";
+
+struct CommandEntry {
+  std::string_view name;
+  std::string_view usage;
+  std::string_view purpose;
+  Result<int> (*run)(const Arguments&);
+  std::string_view options;  // none, if the command has a table and a --help of its own
+};
+
+std::span<const CommandEntry> commands();
+// For --help, the man page and completion. They have no `apply`.
+std::vector<cli::Option> described_options(const CommandEntry& command);
 
 // Chooses the command by the first argument.
 Result<int> run(const Arguments& arguments);

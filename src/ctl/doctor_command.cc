@@ -175,9 +175,7 @@ Result<int> run_doctor(const Arguments& arguments) {
     return show(
         join(record_lines(sender, checkup_json(examine_this_host(arguments[1], arguments[2])).text()), ""));
   }
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments,
-                                                 "--json --hosts= --hostfile= --wdir= --starter= --ssh= "
-                                                 "--agent-path= --iface= --port-range= --start-timeout="));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kDoctorOptions));
   if (given.operands().size() > 1)
     return fail(format("{} is one argument too many", in_quotes(given.operands()[1])),
                 "Name the program without its arguments.");

@@ -40,7 +40,7 @@ Result<int> confirm(const Words& given, const Target& target, const wire::JobVie
 }  // namespace
 
 Result<int> run_ps(const Arguments& arguments) {
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json"));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kPsOptions));
   if (!given.operands().empty()) return fail("rankctl ps takes no job", "For one job, use rankctl status.");
   constexpr std::string_view kRow = "{:<10} {:>6} {:>8} {:<9} {:>6} {:>9}  {:<16} {}\n";
   std::string table = format(kRow, "JOB", "UID", "PID", "STATE", "RANKS", "TIME", "HOSTS", "COMMAND");
@@ -63,7 +63,7 @@ Result<int> run_ps(const Arguments& arguments) {
 Result<int> run_status(const Arguments& arguments) {
   constexpr size_t kUsualRows = 32;
   constexpr std::string_view kClearScreen = "\x1b[H\x1b[2J";
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --all --watch --ranks="));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kStatusOptions));
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStatus));
   // The job checks the chosen ranks, but a fence can only be described from all of them.
   const IdSet& chosen = target.query.ranks;
@@ -84,7 +84,7 @@ Result<int> run_status(const Arguments& arguments) {
 }
 
 Result<int> run_stacks(const Arguments& arguments) {
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --full --ranks="));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kStacksOptions));
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStacks));
   RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
   return show(given.has("--json") ? job::stacks_json(job, given.has("--full")).text()
@@ -95,7 +95,7 @@ Result<int> run_signal(const Arguments& arguments) {
   Arguments plain = arguments;
   if (!plain.empty() && plain[0].starts_with('-') && os::parse_signal(plain[0].substr(1)))
     plain[0].erase(0, 1);  // as kill takes it
-  RANKRUN_ASSIGN(const Words given, Words::parse(plain, "--json --ranks="));
+  RANKRUN_ASSIGN(const Words given, Words::parse(plain, kSignalOptions));
   Arguments operands = given.operands();
   if (operands.empty()) return fail("rankctl signal needs a signal", "Try: rankctl signal USR1");
   if (operands.size() == 2 && !os::parse_signal(operands[0]))
@@ -112,7 +112,7 @@ Result<int> run_signal(const Arguments& arguments) {
 
 Result<int> run_kill(const Arguments& arguments) {
   constexpr Duration kLongestWait = std::chrono::seconds(15);
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --ranks="));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kSignalOptions));
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kKill));
   RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
   // So that the next command of a script finds the job gone, unless it has a long grace time.

@@ -4,6 +4,7 @@
 #include <array>
 #include <variant>
 
+#include "cli/command_line.h"
 #include "cli/values.h"
 
 namespace rankrun::ctl {
@@ -84,14 +85,18 @@ Result<PolicyCheck> parse_policy_check(const Arguments& arguments) {
   return check;
 }
 
+std::vector<cli::Option> policy_check_options() {
+  std::vector<cli::Option> options;
+  options.reserve(kCheckOptions.size());
+  for (const CheckOption& option : kCheckOptions) options.push_back({option.name, option.value, option.help});
+  return options;
+}
+
 std::string policy_check_help() {
-  std::string text =
-      "Usage: rankctl policy check [OPTION...] [FILE...] [-- PROGRAM [ARGUMENT...]]\n"
-      "Validates the policy, and shows what it does to a job on one node. Nothing is started.\n"
-      "A FILE is checked as one of the site's. What is not described is as it is here.\n\n";
-  for (const CheckOption& option : kCheckOptions)
-    text += format("  {:<20}{}\n", format("{} {}", option.name, option.value), option.help);
-  return text;
+  return "Usage: rankctl policy check [OPTION...] [FILE...] [-- PROGRAM [ARGUMENT...]]\n"
+         "Validates the policy, and shows what it does to a job on one node. Nothing is started.\n"
+         "A FILE is checked as one of the site's. What is not described is as it is here.\n\n" +
+         cli::option_lines(policy_check_options(), 20);
 }
 
 }  // namespace rankrun::ctl

@@ -22,6 +22,7 @@ struct PolicyCheck {
 };
 
 Result<PolicyCheck> parse_policy_check(const Arguments& arguments);
+std::vector<cli::Option> policy_check_options();
 std::string policy_check_help();
 
 }  // namespace rankrun::ctl

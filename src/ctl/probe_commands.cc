@@ -93,7 +93,7 @@ Result<Probe> obtain_probe(const std::string& source) {
 
 Result<int> run_probe(const Arguments& arguments) {
   if (arguments.size() == 1 && arguments[0] == kAsRank) return speak_as_rank();
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --output="));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kProbeOptions));
   if (given.operands().size() != 1)
     return fail("rankctl probe needs one launcher, in quotes",
                 "Try: rankctl probe 'srun -n2' --output srun.json");
@@ -106,7 +106,7 @@ Result<int> run_probe(const Arguments& arguments) {
 }
 
 Result<int> run_diff(const Arguments& arguments) {
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, "--json --all"));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kDiffOptions));
   if (given.operands().size() != 2)
     return fail("rankctl diff needs two launchers or saved probes",
                 "Try: rankctl diff 'srun -n2' 'mpirun -n 2'");
