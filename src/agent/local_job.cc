@@ -4,9 +4,11 @@
 
 #include <csignal>
 
+#include "agent/rank_processes.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/processes.h"
+#include "pmix/loading.h"
 
 namespace rankrun::agent {
 
@@ -21,6 +23,16 @@ plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
   host.cpus = {};
   for (const IdSet& cpus : host.slot_cpus) host.cpus.add(cpus);
   return host;
+}
+
+// Where Open MPI shares the host's libpmix and that is missing, a rank fails before it can ask us for PMIx.
+std::string missing_pmix(const plan::JobSpec& spec, Rank rank) {
+  const Environment& caller = spec.inherited.environment;
+  const auto library = linked_mpi_library(spec.programs[spec.program_of(rank)], caller);
+  if (!library || !library->ends_with(".so.40")) return {};  // Open MPI's number since its release 3
+  const auto loaded = pmix::load_libpmix(caller);
+  return loaded ? ""
+                : format("Open MPI needs PMIx, and {}\n{}", loaded.error().message, loaded.error().advice);
 }
 
 }  // namespace
@@ -117,7 +129,7 @@ void LocalJob::rank_started(Rank rank, int pid, Keeper::RankStreams streams) {
   input_.connect(rank, std::move(streams.input));
 }
 
-std::string LocalJob::evidence_for(const KeeperEvent& exit) const {
+std::string LocalJob::evidence_for(const KeeperEvent& exit) {
   const int status =
       WIFSIGNALED(exit.status) ? kStatusSignalBase + WTERMSIG(exit.status) : WEXITSTATUS(exit.status);
   if (status == kStatusSignalBase + SIGKILL && !killing_ &&
@@ -126,6 +138,10 @@ std::string LocalJob::evidence_for(const KeeperEvent& exit) const {
         "It probably ran out of memory: the kernel's out-of-memory killer has struck on that host, and the "
         "rank had used {} MiB.",
         exit.peak_memory_kib >> 10);
+  }
+  if (status != 0 && WIFEXITED(exit.status) && !logic_.has_joined()) {
+    if (missing_pmix_.empty()) missing_pmix_ = missing_pmix(*spec_, exit.rank);
+    if (!missing_pmix_.empty()) return missing_pmix_;
   }
   if (status == kStatusNotFound)
     return "That usually means a missing command or shared library; its output says which.";
@@ -145,7 +161,7 @@ void LocalJob::rank_exited(const KeeperEvent& exit) {
 void LocalJob::keeper_finished() {
   input_.remove_all();
   logic_.all_ended({.ranks = spec_->keeps_records ? watch_.views() : std::vector<wire::RankView>(),
-                    .singleton_finding = singleton_watch_.finding()});
+                    .singleton_finding = missing_pmix_.empty() ? singleton_watch_.finding() : ""});
   output_.drain();
   on_ended_();
 }

@@ -40,7 +40,7 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   void keeper_finished() override;
 
   void signal_chosen(const wire::Signal& signal) const;
-  std::string evidence_for(const KeeperEvent& exit) const;
+  std::string evidence_for(const KeeperEvent& exit);
 
   os::Loop& loop_;
   os::Signals& signals_;
@@ -58,6 +58,7 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   std::unique_ptr<Keeper> keeper_;
   uint64_t earlier_memory_kills_ = 0;
   bool killing_ = false;
+  std::string missing_pmix_;  // why ranks of Open MPI fail here, once that is known
 };
 
 }  // namespace rankrun::agent

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "os/elf.h"
 #include "os/files.h"
 #include "os/processes.h"
 
@@ -28,6 +29,22 @@ std::optional<std::string> mapped_mpi_library(pid_t pid) {
   const std::string maps = os::read_system_file(format("/proc/{}/maps", pid));
   for (const std::string_view line : split(maps, '\n')) {
     if (is_mpi_library(line)) return std::string(base_name(line));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> linked_mpi_library(const plan::Program& program, const Environment& environment) {
+  constexpr size_t kMostArgumentsTried = 16;
+  for (size_t i = 0; i < std::min(program.arguments.size(), kMostArgumentsTried); ++i) {
+    const std::string& word = program.arguments[i];
+    const auto path = word.find('/') != std::string::npos ? os::resolve_path(program.directory, word)
+                      : i == 0 ? os::search_path(word, environment.get("PATH"), program.directory)
+                               : std::nullopt;
+    const auto status = path ? os::file_status(*path) : std::nullopt;
+    if (!status || !S_ISREG(status->st_mode) || (i > 0 && base_name(program.arguments[0]) != "env")) continue;
+    for (const std::string& library : os::elf_needed(*path)) {
+      if (is_mpi_library(library)) return library;
+    }
   }
   return std::nullopt;
 }

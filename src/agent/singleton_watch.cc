@@ -3,14 +3,12 @@
 #include <unistd.h>
 
 #include "agent/rank_processes.h"
-#include "os/elf.h"
 #include "os/files.h"
 
 namespace rankrun::agent {
 namespace {
 
 constexpr Duration kLongestPause = std::chrono::seconds(5);
-constexpr size_t kMostArgumentsTried = 16;
 constexpr std::string_view kNoKnownReason =
     "Either the library was built for another launcher, without PMI or PMIx, or a wrapper hid the PMI_* and "
     "PMIX_* variables from it.";
@@ -47,7 +45,9 @@ SingletonWatch::SingletonWatch(os::Loop& loop, const plan::JobSpec& spec, const 
 void SingletonWatch::rank_started(Rank rank, int pid) {
   if (rank != 0 || spec_.layout.size() == 1) return;
   pid_ = pid;
-  finding_ = finding_in_file();
+  // For a program that is too quick to be seen.
+  if (const auto library = linked_mpi_library(spec_.programs.front(), spec_.inherited.environment))
+    finding_ = format("It links {}. {}", *library, kNoKnownReason);
   timer_.start(pause_);
 }
 
@@ -69,23 +69,5 @@ void SingletonWatch::look() {
 }
 
 std::string SingletonWatch::finding() const { return job_.has_joined() ? "" : finding_; }
-
-// For a program that is too quick to be seen. It may stand behind env.
-std::string SingletonWatch::finding_in_file() const {
-  const plan::Program& program = spec_.programs.front();
-  for (size_t i = 0; i < std::min(program.arguments.size(), kMostArgumentsTried); ++i) {
-    const std::string& word = program.arguments[i];
-    const auto path = word.find('/') != std::string::npos ? os::resolve_path(program.directory, word)
-                      : i == 0
-                          ? os::search_path(word, spec_.inherited.environment.get("PATH"), program.directory)
-                          : std::nullopt;
-    const auto status = path ? os::file_status(*path) : std::nullopt;
-    if (!status || !S_ISREG(status->st_mode) || (i > 0 && base_name(program.arguments[0]) != "env")) continue;
-    for (const std::string& library : os::elf_needed(*path)) {
-      if (is_mpi_library(library)) return format("It links {}. {}", library, kNoKnownReason);
-    }
-  }
-  return {};
-}
 
 }  // namespace rankrun::agent

@@ -19,7 +19,6 @@ class SingletonWatch {
 
  private:
   void look();
-  std::string finding_in_file() const;
 
   const plan::JobSpec& spec_;
   const job::HostJob& job_;

@@ -178,8 +178,10 @@ void Launch::wind_up() {
     if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
   }
   milestones_.ended = os::uptime();
-  if (const auto warning =
-          family_.has_begun() ? family_.first().diagnosis().singleton_warning() : std::nullopt)
+  // After rankrun's own failure, such as a missing libpmix, the ranks are not to blame for the lack of
+  // contact.
+  const bool could_serve = family_.has_begun() && status() != kStatusOwnFailure;
+  if (const auto warning = could_serve ? family_.first().diagnosis().singleton_warning() : std::nullopt)
     outputs_.say(*warning);
   outputs_.say(family_.verdict());
   if (request_.verbose) log("phases: " + job::phases_text(record()));

@@ -6,8 +6,11 @@ namespace rankrun::os {
 
 Result<Hwloc> load_hwloc() {
   // By name first, which finds a copy that libpmix has brought: two copies would mix their symbols.
-  RANKRUN_ASSIGN(auto library,
-                 SharedLibrary::load({"libhwloc.so.15", RANKRUN_HWLOC_LIBDIR "/libhwloc.so.15"}));
+  auto loaded = SharedLibrary::load({"libhwloc.so.15", RANKRUN_HWLOC_LIBDIR "/libhwloc.so.15"});
+  if (!loaded)
+    return fail("hwloc cannot be loaded: " + loaded.error().message,
+                "Install hwloc 2 (libhwloc15 on Debian).");
+  SharedLibrary& library = *loaded;
   Hwloc hwloc;
   library.find("hwloc_topology_init", hwloc.init);
   library.find("hwloc_topology_destroy", hwloc.destroy);
