@@ -14,15 +14,23 @@ option(BUILD_TESTING "Build the unit tests" ON)
 option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which is several times faster from scratch" ON)
 option(RANKRUN_STATIC "Link libraries other than libc statically, which saves a millisecond a launch" ON)
 option(RANKRUN_WERROR "Treat compiler warnings as errors" OFF)
+set(RANKRUN_SPANK AUTO CACHE STRING "Build the Slurm plugin: ON, OFF, or AUTO if Slurm's headers are found")
 set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
+# The program that writes them must run here, and would only slow a build that is made for checking.
+include(CMakeDependentOption)
+cmake_dependent_option(RANKRUN_MANUAL "Write the man pages and the shells' completion" ON
+  "NOT CMAKE_CROSSCOMPILING;NOT RANKRUN_SANITIZE" OFF)
+
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/CompilerOptions.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+include(cmake/Packages.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

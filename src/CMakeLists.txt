@@ -16,13 +16,17 @@ rankrun_folder(wire rankrun::plan cereal::cereal dep::sodium)
 rankrun_folder(job rankrun::wire)
 
 # With input and output.
-rankrun_folder(os rankrun::base dep::uv dep::hwloc)
+rankrun_folder(os rankrun::base dep::uv dep::hwloc dep::dw)
 rankrun_folder(policy rankrun::plan rankrun::os dep::lua dep::toml)
 rankrun_folder(starters rankrun::plan rankrun::os)
 rankrun_folder(pmix rankrun::plan rankrun::os dep::pmix)
 rankrun_folder(agent rankrun::job rankrun::pmi rankrun::pmix rankrun::policy rankrun::starters)
 rankrun_folder(frontend rankrun::agent rankrun::cli)
 rankrun_folder(ctl rankrun::frontend)
+
+# Runs only during the build.
+rankrun_folder(manual rankrun::ctl)
+set_target_properties(rankrun_manual PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # fmt's formatting code is compiled once, in base/format.cc; the rest sees only its light core header.
 target_include_directories(rankrun_base SYSTEM PUBLIC
@@ -48,9 +52,10 @@ if(TARGET dep::spank)
   # Its C++ runtime must not mix with that of another plugin.
   target_link_options(spank_rankrun PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
   set_target_properties(spank_rankrun PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-  install(TARGETS spank_rankrun LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/rankrun)
+  install(TARGETS spank_rankrun LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/rankrun COMPONENT spank)
 endif()
-install(DIRECTORY ../examples/policy DESTINATION ${CMAKE_INSTALL_DATADIR}/rankrun/examples
-  USE_SOURCE_PERMISSIONS)
 
 include(../cmake/Dialects.cmake)
+if(RANKRUN_MANUAL)
+  include(../cmake/Manual.cmake)
+endif()

@@ -1,0 +1,3 @@
+repo:
+  namespace: rankrun
+  api: v2.0
