@@ -28,6 +28,11 @@ ELSEWHERE = {
     '{"probe_version": 1': "tests/unit/views/probe_test.cc",
     "tools/demo": ".ci/run",
     "cmake -S . -B build": "tests/e2e/test_install.py",
+    "cpack --config": "tests/e2e/test_install.py",
+    "apt install ./rankrun": "tests/e2e/test_install.py",
+    "mkdir -p DIR": "tests/e2e/test_install.py",
+    "module use": "tests/e2e/test_install.py",
+    "spack repo add": "docs/install.md",  # which says that it has not been run
     "rankrun (front end": "docs/architecture.md",  # a picture
 }
 ALL = examples()
