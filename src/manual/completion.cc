@@ -24,7 +24,7 @@ struct ValueKind {
 constexpr auto kValueKinds = std::to_array<ValueKind>({
     {"FILE FILES PATH --output --error", "file", "_files"},
     {"DIR DIRS", "directory", "_files -/"},
-    {"COMMAND", "command", "_command_names -e"},
+    {"COMMAND", "command", " _command_names -e"},
     {"--hosts --host -hosts -host --nodelist --exclude", "hosts", "_sequence _hosts"},
     {"NAME[=VALUE] NAME=VALUE --unset --explain", "export", "_parameters -g \"*export*\""},
     {"--iface --transport-iface -iface", "interface", "_net_interfaces"},

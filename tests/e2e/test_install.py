@@ -108,13 +108,15 @@ class DebianRoot:
         self.path = site.directory / "root"
         apt = Path("/etc/apt")
         sources = [path for path in [apt / "sources.list", *apt.glob("sources.list.d/*")]
-                   if path.suffix in (".list", ".sources") and path.exists() and "bookworm" in path.read_text()]
+                   if path.suffix in (".list", ".sources") and path.exists()
+                   and "bookworm" in path.read_text().split()]
         # Hooks are left out, since they run programs that the new root lacks.
         settings = subprocess.check_output(["apt-config", "dump", "Acquire"], text=True)
         site.write("apt.conf", settings + 'Acquire::Retries "5";\n')
-        self._outside(require_command("mmdebstrap"), "--mode=root", "--variant=apt", "--dpkgopt=force-unsafe-io",
-                      f"--aptopt={site.directory}/apt.conf", "--skip=cleanup/apt/lists", "bookworm", self.path,
-                      *sources)
+        self._outside(require_command("mmdebstrap"), "--mode=root", "--variant=apt",
+                      "--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/locale/*",
+                      f"--aptopt={site.directory}/apt.conf", "--skip=cleanup/apt/lists",
+                      "bookworm", self.path, *sources)
         shutil.copy("/etc/hosts", self.path / "etc")
 
     @staticmethod
@@ -128,7 +130,8 @@ class DebianRoot:
 
     def run(self, command, status=0):
         """Runs on the launch host as an ordinary user, who also sees the MPI builds from conda-forge."""
-        mounts = "".join(f"mount --mkdir --rbind {path} root{path}; " for path in ("/proc", "/sys", "/dev", DEPS))
+        mounts = "".join(f"mount --mkdir --rbind {path} root{path}; "
+                         for path in ("/proc", "/sys", "/dev", DEPS))
         return self.site.run(f"unshare --mount sh -ec '{mounts} exec \"$@\"' - chroot --userspec=nobody root "
                              f"env HOME=/nonexistent {command}", status)
 
@@ -169,7 +172,8 @@ def test_the_library_that_the_build_chose_is_loaded(local, library, command):
     chosen = Path(build_setting(f"RANKRUN_{library.upper()}_LIBDIR"), f"lib{library}.so").resolve()
     job = local.start(f"rankrun {command}")
     job.wait_for("ready")
-    assert any(str(chosen) in process.proc_file("maps") for process in local.processes() if process.is_launcher)
+    launchers = [process for process in local.processes() if process.is_launcher]
+    assert any(str(chosen) in process.proc_file("maps") for process in launchers)
     job.send(signal.SIGTERM)
     job.finish(143)
 
@@ -194,7 +198,7 @@ def test_hosts_without_libpmix_run_mpich_jobs(cluster, head):
 @pytest.mark.release_only
 @pytest.mark.parametrize("name, status", [("openmpi4", 1), ("openmpi5", 125)])
 @pytest.mark.parametrize("hosts, lacking", [("head:2", "head"), ("n1,n2,n3", "n2")])
-def test_open_mpi_on_a_host_without_libpmix_is_told_what_to_install(cluster, head, name, status, hosts, lacking):
+def test_open_mpi_without_libpmix_is_told_what_to_install(cluster, head, name, status, hosts, lacking):
     """Debian's Open MPI 4 shares the host's libpmix, and fails by itself. The other has its own."""
     remove_libpmix(cluster, lacking)
     head.load(MPI_BUILDS[name])

@@ -59,7 +59,7 @@ class Prompt:
         before = line[:line.rindex(" ") + 1]
         after = re.findall("<<(.*)>>", self.job.out)[-1]
         assert after.startswith(before)
-        return {word.rstrip("=/*") for word in after.removeprefix(before).split()}
+        return {word.rstrip("=/*,") for word in after.removeprefix(before).split()}
 
 
 @pytest.fixture(params=START_FILES)
@@ -131,7 +131,8 @@ def test_every_option_of_help_is_offered(user, prompt):
     commands = rankctl_commands(user)
     assert set(commands) <= prompt.offers("rankctl ")
     for command in commands:
-        assert prompt.offers(f"rankctl {command} -") == {"--help", *options_in_help(user, f"rankctl {command}")}
+        listed = options_in_help(user, f"rankctl {command}")
+        assert prompt.offers(f"rankctl {command} -") == {"--help", *listed}
 
 
 def test_rankctl_takes_every_option_that_its_help_lists(user):
@@ -189,6 +190,10 @@ CASES = {
 def test_values_files_and_programs_are_offered_in_their_places(prompt):
     offered = {line: prompt.offers(line) for line in CASES}
     assert offered == {line: set(words.split()) for line, words in CASES.items()}
+
+
+def test_a_host_is_offered_after_others(prompt):
+    assert "n1:2,localhost" in prompt.offers("rankrun --hosts n1:2,localh")
 
 
 def test_running_jobs_are_offered(user, prompt):
