@@ -11,7 +11,11 @@ std::string format_arguments(fmt::string_view pattern, fmt::format_args argument
 
 template <class... Args>
 std::string format(fmt::format_string<Args...> pattern, Args&&... arguments) {
+#if FMT_VERSION >= 110000  // 12.2 deprecates the conversion, and 9 has no get()
+  return format_arguments(pattern.get(), fmt::make_format_args(arguments...));
+#else
   return format_arguments(pattern, fmt::make_format_args(arguments...));
+#endif
 }
 
 }  // namespace rankrun
