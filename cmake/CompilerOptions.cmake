@@ -14,6 +14,10 @@ endif()
 
 if(RANKRUN_WERROR)
   add_compile_options(-Werror)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    # clang 19 can report a deprecated call inside libstdc++ 12's own std::stable_sort.
+    add_compile_options(-Wno-error=deprecated-declarations)
+  endif()
 endif()
 
 if(RANKRUN_SANITIZE)
