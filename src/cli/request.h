@@ -17,6 +17,7 @@ namespace rankrun::cli {
 struct HostSource {
   std::string text;  // a list, or a file's name
   bool is_file = false;
+  std::vector<plan::Host> known;  // in place of `text`, for hosts that rankrun lists itself
 };
 
 struct ProgramRequest {

@@ -13,6 +13,9 @@ namespace {
 Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources) {
   plan::HostTable table;
   for (const cli::HostSource& source : sources) {
+    for (const plan::Host& host : source.known) {
+      RANKRUN_TRY(table.add(host));
+    }
     if (source.is_file) {
       RANKRUN_ASSIGN(const std::string contents, os::read_file(source.text, plan::kMaxHostFileSize));
       RANKRUN_TRY(table.add_file(contents, printable(source.text)));
