@@ -35,6 +35,18 @@ set_source_files_properties(base/format.cc base/json.cc policy/toml_tree.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(rankrun_base PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
 
+# The one file of C reads libpmix's internal headers, where they are installed.
+enable_language(C)
+set(records ${CMAKE_CURRENT_SOURCE_DIR}/pmix/client_records.c)
+set(records_flags -D_GNU_SOURCE -DRANKRUN_HAS_PMIX_INTERNALS
+  -isystem${pmix_INCLUDEDIR} -isystem${pmix_INCLUDEDIR}/pmix -isystem${pmix_INCLUDEDIR}/..)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+try_compile(RANKRUN_HAS_PMIX_INTERNALS ${CMAKE_CURRENT_BINARY_DIR} ${records} COMPILE_DEFINITIONS ${records_flags})
+unset(CMAKE_TRY_COMPILE_TARGET_TYPE)
+target_sources(rankrun_pmix PRIVATE ${records})
+set_source_files_properties(${records} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<BOOL:${RANKRUN_HAS_PMIX_INTERNALS}>:${records_flags}>")
+
 # In every program that can serve PMIx, libpmix must call our accept(), which checks who is connecting.
 target_link_options(rankrun_pmix INTERFACE LINKER:--export-dynamic-symbol=accept)
 

@@ -17,7 +17,7 @@
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
-#include "os/shared_library.h"
+#include "pmix/loading.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -79,11 +79,10 @@ void examine_mpi(const std::map<std::string, std::string>& libraries, Checkup& c
   if (library->second.empty()) return;
   const std::string name = mpi_name(library->second);
   checkup.findings.push_back({"MPI", Health::kGood, format("{} ({})", name, library->second)});
-  if (name.starts_with("Open MPI") &&
-      !os::SharedLibrary::load({RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"}) &&
-      getenv("RANKRUN_PMIX_LIBRARY") == nullptr) {
-    checkup.findings.push_back({"MPI", Health::kProblem, "Open MPI needs PMIx, and libpmix is not installed",
-                                "Install OpenPMIx 4 or later (libpmix2 on Debian)."});
+  if (!name.starts_with("Open MPI")) return;
+  if (const auto loaded = pmix::load_libpmix(); !loaded) {
+    checkup.findings.push_back({"MPI", Health::kProblem, "Open MPI needs PMIx, and " + loaded.error().message,
+                                loaded.error().advice});
   }
 }
 

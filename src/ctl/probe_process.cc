@@ -13,8 +13,8 @@
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
-#include "os/shared_library.h"
 #include "pmix/info_list.h"
+#include "pmix/loading.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -56,7 +56,7 @@ void ask_pmi(const Environment& environment, Services& services) {
 
 void ask_pmix(const Environment& environment, Services& services) {
   if (!environment.has("PMIX_NAMESPACE")) return;
-  auto library = os::SharedLibrary::load({RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
+  auto library = pmix::load_libpmix();
   if (!library) {
     services.protocols.emplace_back("PMIx");  // it is offered, and cannot be tried
     return;

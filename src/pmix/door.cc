@@ -25,11 +25,15 @@ namespace rankrun::pmix {
 
 class Door::Relay {
  public:
-  Relay(os::Loop& loop, os::Fd client, os::Fd server, FenceSpy spy)
+  Relay(os::Loop& loop, os::Fd client, os::Fd server, FenceSpy spy, std::string greeting)
       : spy_(std::move(spy)),
         client_(loop, std::move(client), *this, server_),
         server_(loop, std::move(server), *this, client_),
-        linger_(loop, [this] { server_.watch.close(); }) {}
+        linger_(loop, [this] { server_.watch.close(); }) {
+    spy_.from_client(greeting);
+    server_.unsent = std::move(greeting);
+    flush(client_, server_);
+  }
 
   bool is_closed() const { return !server_.watch.is_open(); }
 
@@ -86,27 +90,48 @@ class Door::Relay {
   os::Timer linger_;
 };
 
+Door::Caller::Caller(Door& door, os::Fd socket)
+    : watch(door.loop_, std::move(socket), [&door, this] { door.check(door.hear(*this)); }) {}
+
 Door::Door(os::Loop& loop, os::Fd listener, FenceSpy spy, Open open, Fail on_failure)
     : loop_(loop),
       spy_(std::move(spy)),
       open_(std::move(open)),
-      listener_(loop, std::move(listener), [this, on_failure = std::move(on_failure)] {
-        if (const auto admitted = admit(); !admitted) {
-          listener_.want_read(false);
-          on_failure(admitted.error());
-        }
-      }) {}
+      on_failure_(std::move(on_failure)),
+      listener_(loop, std::move(listener), [this] { check(admit()); }) {}
 
 Door::~Door() = default;
+
+void Door::check(const Result<>& outcome) {
+  if (outcome) return;
+  listener_.want_read(false);
+  on_failure_(outcome.error());
+}
 
 Result<> Door::admit() {
   RANKRUN_ASSIGN(os::Fd client, os::accept_from(listener_.fd()));
   if (!client || !os::is_from_own_user(client.get())) return {};
   os::send_without_delay(client.get());
+  callers_.remove_if([](const Caller& caller) { return !caller.watch.is_open(); });
+  callers_.emplace_back(*this, std::move(client));
+  return {};
+}
+
+// libpmix serves nobody while it waits for the rest of a greeting, so it gets only whole ones.
+Result<> Door::hear(Caller& caller) {
+  const auto buffer = os::scratch_buffer();
+  const os::Transfer got = os::read_some(caller.watch.fd(), buffer);
+  if (got.is_closed()) {
+    caller.watch.close();
+    return {};
+  }
+  os::acknowledge_at_once(caller.watch.fd());
+  if (!is_whole_greeting(caller.greeting.append(buffer.data(), got.size))) return {};
+  caller.watch.want_read(false);  // after a failure it stays open, so that the rank does not fail first
   RANKRUN_ASSIGN(const os::Endpoint server_port, open_());
   RANKRUN_ASSIGN(os::Fd server, os::start_connecting(server_port));
   relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
-  relays_.emplace_back(loop_, std::move(client), std::move(server), spy_);
+  relays_.emplace_back(loop_, caller.watch.release(), std::move(server), spy_, std::move(caller.greeting));
   return {};
 }
 

@@ -26,13 +26,24 @@ class Door {
 
  private:
   class Relay;
+  // A client whose first message is still coming.
+  struct Caller {
+    Caller(Door& door, os::Fd socket);
 
+    os::Watch watch;
+    std::string greeting;
+  };
+
+  void check(const Result<>& outcome);
   Result<> admit();
+  Result<> hear(Caller& caller);
 
   os::Loop& loop_;
   FenceSpy spy_;  // each connection gets a copy
   Open open_;
+  Fail on_failure_;
   os::Watch listener_;
+  std::list<Caller> callers_;
   std::list<Relay> relays_;
 };
 

@@ -28,6 +28,13 @@ bool is_fence_request(std::string_view body) {
 
 }  // namespace
 
+bool is_whole_greeting(std::string_view bytes) {
+  constexpr size_t kLongestGreeting = size_t{128} << 10;
+  if (bytes.size() < kHeaderSize) return false;
+  const size_t length = word_at(bytes, kLengthOffset);
+  return length > kLongestGreeting || bytes.size() >= kHeaderSize + length;
+}
+
 std::optional<std::string> FenceSpy::Splitter::next(std::string_view& bytes, bool length_in_host_order) {
   const size_t skipped = std::min(to_skip, bytes.size());
   to_skip -= skipped;

@@ -16,6 +16,9 @@
 
 namespace rankrun::pmix {
 
+// Whether a client's first message is all there, or is so long that libpmix will refuse it at its header.
+bool is_whole_greeting(std::string_view bytes);
+
 class FenceSpy {
  public:
   using Change = std::function<void(Rank, bool is_in_fence)>;

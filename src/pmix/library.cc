@@ -7,8 +7,9 @@
 
 #include "base/text.h"
 #include "os/host.h"
-#include "os/shared_library.h"
 #include "os/topology.h"
+#include "pmix/client_records.h"
+#include "pmix/loading.h"
 #include "pmix/names.h"
 
 namespace rankrun::pmix {
@@ -40,17 +41,8 @@ Result<Library*> Library::start(os::Loop& loop, HostId host, const std::string& 
 
 Result<> Library::load(const Environment& caller) {
   prepare_environment();
-  constexpr std::string_view kChoice = "RANKRUN_PMIX_LIBRARY";
-  const Environment own = os::own_environment();
-  const auto chosen = caller.has(kChoice) ? caller.get(kChoice) : own.get(kChoice);
-  auto library = os::SharedLibrary::load(
-      chosen ? std::vector{std::string(*chosen)}
-             : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
-  if (!library) {
-    return fail(
-        format("the program needs PMIx, and libpmix cannot be loaded: {}", library.error().message),
-        "Install OpenPMIx 4 or later (libpmix2 on Debian), or name the library in RANKRUN_PMIX_LIBRARY.");
-  }
+  auto library = load_libpmix(caller);
+  if (!library) return fail("the program needs PMIx, and " + library.error().message, library.error().advice);
   library->find("PMIx_server_init", init_);
   library->find("PMIx_server_register_nspace", register_nspace_);
   library->find("PMIx_server_deregister_nspace", deregister_nspace_);
@@ -85,17 +77,50 @@ Result<> Library::initialize(HostId host, const std::string& host_name, const st
   return check(init_(upcalls_for(*this), info.data(), info.size()), "start");
 }
 
+// libpmix's thread blocks while a client greets it, and the greeting comes through this thread. So once
+// there can be clients, nothing here may wait for libpmix. It takes requests in order, and ahead of any later
+// connection.
+Result<> Library::submit(const std::string& name_space, std::string_view attempt, InfoList info,
+                         const Registration& request) {
+  if (port_.port() == 0) return check(request(info, nullptr, nullptr), attempt);
+  struct Pending {
+    Library& library;
+    std::string name_space;
+    std::string_view attempt;
+    InfoList info;
+  };
+  const auto on_done = [](pmix_status_t status, void* context) {
+    const std::unique_ptr<Pending> pending(static_cast<Pending*>(context));
+    const auto outcome = pending->library.check(status, pending->attempt);
+    if (outcome) return;
+    pending->library.post(pending->name_space.c_str(), [error = outcome.error()](Requests* job) {
+      if (job != nullptr) job->cannot_serve(error);
+    });
+  };
+  auto* pending = new Pending{*this, name_space, attempt, std::move(info)};
+  const pmix_status_t status = request(pending->info, on_done, pending);
+  if (status != PMIX_SUCCESS) delete pending;
+  return check(status, attempt);
+}
+
+Result<> Library::add_name_space(const std::string& name_space, size_t local_size, InfoList info) {
+  return submit(name_space, "register a job", std::move(info),
+                [&](InfoList& kept, pmix_op_cbfunc_t done, void* context) {
+                  return register_nspace_(make_proc(name_space, 0).nspace, static_cast<int>(local_size),
+                                          kept.data(), kept.size(), done, context);
+                });
+}
+
 Result<> Library::add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
                           Requests& requests) {
   jobs_[name_space] = &requests;
-  const pmix_proc_t job = make_proc(name_space, PMIX_RANK_WILDCARD);
-  RANKRUN_TRY(check(register_nspace_(job.nspace, static_cast<int>(local_ranks.size()), info.data(),
-                                     info.size(), nullptr, nullptr),
-                    "register the job"));
+  RANKRUN_TRY(add_name_space(name_space, local_ranks.size(), std::move(info)));
   for (const Rank rank : local_ranks.ids()) {
     const pmix_proc_t proc = make_proc(name_space, rank);
     RANKRUN_TRY(
-        check(register_client_(&proc, geteuid(), getegid(), nullptr, nullptr, nullptr), "register a rank"));
+        submit(name_space, "register a rank", {}, [&](InfoList&, pmix_op_cbfunc_t done, void* context) {
+          return register_client_(&proc, geteuid(), getegid(), nullptr, done, context);
+        }));
   }
   return port_.port() != 0 ? Result<>() : find_port(name_space, local_ranks.first());
 }
@@ -126,9 +151,7 @@ bool Library::serves_groups() const {
 
 Result<> Library::add_peer(const std::string& name_space, InfoList info) {
   peers_[name_space];
-  return check(
-      register_nspace_(make_proc(name_space, 0).nspace, 0, info.data(), info.size(), nullptr, nullptr),
-      "register another job");
+  return add_name_space(name_space, 0, std::move(info));
 }
 
 void Library::hold_peer(const std::string& name_space, Requests& holder) {
@@ -170,8 +193,16 @@ void Library::post_call(std::string job, plan::Call call, plan::OnReturn done) {
 }
 
 void Library::deregister(const std::string& name_space) {
-  // With a callback, so that it does not block.
-  deregister_nspace_(make_proc(name_space, 0).nspace, [](pmix_status_t, void*) {}, nullptr);
+  struct Leaving {
+    std::string library_version;
+    std::string name_space;
+  };
+  const auto on_deregistered = [](pmix_status_t, void* context) {
+    const std::unique_ptr<Leaving> job(static_cast<Leaving*>(context));
+    rankrun_free_client_records(job->library_version.c_str(), job->name_space.c_str());
+  };
+  deregister_nspace_(make_proc(name_space, 0).nspace, on_deregistered,
+                     new Leaving{std::string(version()), name_space});
 }
 
 void Library::read_committed(const std::string& name_space, Rank rank, Completion done) {

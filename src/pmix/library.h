@@ -37,6 +37,7 @@ class Requests {
   virtual void fetch(Rank rank, Completion done) = 0;
   virtual void call(plan::Call call, plan::OnReturn done) = 0;
   virtual void lacks_groups() = 0;
+  virtual void cannot_serve(const Error& error) = 0;
 };
 
 class Library {
@@ -69,7 +70,12 @@ class Library {
   void post_call(std::string job, plan::Call call, plan::OnReturn done);
 
  private:
+  using Registration = std::function<pmix_status_t(InfoList& info, pmix_op_cbfunc_t done, void* context)>;
+
   explicit Library(os::Loop& loop) : loop_(loop) {}
+  Result<> submit(const std::string& name_space, std::string_view attempt, InfoList info,
+                  const Registration& request);
+  Result<> add_name_space(const std::string& name_space, size_t local_size, InfoList info);
   Requests* caller_for(const std::string& job, const plan::Call& call) const;
   void deregister(const std::string& name_space);
   Result<> load(const Environment& caller);

@@ -31,6 +31,11 @@ class LazyService final : public Service, private Requests {
   }
 
   ~LazyService() override {
+    // libpmix keeps whatever is not answered.
+    for (const auto& [ranks, queue] : fences_) {
+      for (const WaitingFence& fence : queue) fence.done(PMIX_ERR_UNREACH, {});
+    }
+    for (const auto& [ticket, done] : fetches_) done(PMIX_ERR_NOT_FOUND, {});
     if (library_ != nullptr) library_->remove_job(name_space_);
   }
 
@@ -123,6 +128,8 @@ class LazyService final : public Service, private Requests {
     library_->hold_peer(name_space, *this);
     return {};
   }
+
+  void cannot_serve(const Error& error) override { listener_.pmix_failed(error); }
 
   void lacks_groups() override {
     listener_.pmix_failed(

@@ -10,7 +10,7 @@ import pytest
 
 from cluster import wait_until
 from harness.batch import SlurmJob
-from programs import RANKRUN, Unavailable
+from programs import RANKRUN, Unavailable, require_command
 
 POOL = f"{RANKRUN.with_name('rankctl')} pool"
 TWO_HOSTS = "--hosts n1:2,n2:2"
@@ -123,6 +123,23 @@ def test_a_killed_client_leaves_nothing_while_the_pool_goes_on(pooled):
     assert pooled.run("rankrun -n 4 pmix_client").err == ""
 
 
+def test_a_rank_that_stalls_in_its_pmix_greeting_holds_up_no_other_job(small):
+    small.script("""
+        exec 9<>"/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}"
+        printf half >&9; echo dialled; await test -e end
+    """)
+    greeter = small.start("rankrun -n 1 ./app")
+    greeter.wait_for("dialled")
+    assert small.run("rankrun -n 1 pmix_client").out == "rank 0 of 1: read 1\n"
+    small.touch("end")
+    greeter.finish()
+
+
+def test_pmix_jobs_start_and_fail_side_by_side(pooled):
+    pooled.script("rankrun -n 2 pmix_client crash 1 2>/dev/null; (($? == 139)) && rankrun -n 1 pmix_client")
+    assert pooled.run("seq 8 | xargs -P 4 -n 1 ./app").out.count("read 1") == 8
+
+
 def test_a_stopped_client_holds_up_no_other(small):
     stopped = small.start("rankrun -n 1 yes")
     stopped.wait_for("y\n")
@@ -216,15 +233,18 @@ def test_a_job_may_choose_its_hosts_or_its_shape(head):
     close_pool(pool)
 
 
-@pytest.mark.parametrize("driver", ["xargs -a numbers -P 8 -I{} rankrun -n 1 ./app {}", "make -s -j 8"],
-                         ids=["xargs", "make"])
+@pytest.mark.parametrize("driver", [
+    "xargs -a numbers -P 8 -I{} rankrun -n 1 ./app {}", "make -s -j 8", "ctest -Q -j 8",
+    "parallel -j 8 -a numbers rankrun -n 1 ./app"], ids=lambda driver: driver.split()[0])
 def test_ordinary_tools_drive_an_ensemble(head, driver):
+    require_command(driver.split()[0])
     numbers = [str(number) for number in range(16)]
-    head.script(TAKE_A_SLOT)
+    head.script("    exec >>log" + TAKE_A_SLOT)
     head.write("numbers", "\n".join(numbers))
     head.write("Makefile", f"all: {' '.join(numbers)}\n{' '.join(numbers)}:; rankrun -n 1 ./app $@\n")
-    result = head.run(f"{POOL} {TWO_HOSTS} -- {driver}")
-    assert (result.lines, result.err) == (sorted(f"done {number}" for number in numbers), "")
+    head.write("CTestTestfile.cmake", "".join(f"add_test(t{n} rankrun -n 1 ./app {n})\n" for n in numbers))
+    assert head.run(f"{POOL} {TWO_HOSTS} -- {driver}").err == ""
+    assert sorted(head.read("log").splitlines()) == sorted(f"done {number}" for number in numbers)
 
 
 def test_a_batch_script_pools_its_allocation_in_one_step(shared_slurm):
@@ -387,4 +407,17 @@ def test_jobs_leave_no_descriptors_or_files_in_the_pool_or_its_agents(head):
     wait_until(lambda: all(count <= before[host] for host, count in descriptors().items())
                and not head.machine.litter(), f"no files, and descriptors back at {before}")
     assert len(before) == 3
+    close_pool(pool)
+
+
+@pytest.mark.release_only
+def test_pmix_jobs_leave_no_memory_in_an_agent(head):
+    """Left to itself, Debian's libpmix would keep over 1,400 kB."""
+    def kilobytes_after(jobs):
+        head.run(f"for _ in $(seq {jobs}); do rankrun pmix_client || exit; done")
+        return int(head.agents()["n1"].proc_file("status").partition("RssAnon:")[2].split()[0])
+
+    pool = open_pool(head, "--hosts n1:2")
+    before = kilobytes_after(10)
+    assert kilobytes_after(80) - before < 700
     close_pool(pool)
