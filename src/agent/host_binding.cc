@@ -81,13 +81,20 @@ Result<> HostBinding::find_seats(const plan::HostFacts& host, plan::BindingFindi
     gpus_ = plan::usable_gpus(hardware, environment);
   }
   const IdSet granted = granted_cpus(*spec_, host, hardware);
-  seats_.resize(ranks.size());
+  // A spawned rank sits where a rank of its parent would have, had the parent reached as far as its slot.
+  const std::vector<uint32_t> slots = plan::slots_of_shares(spec_->spawn_shares, host.id);
+  const IdSet seated = slots.empty() ? ranks : IdSet::between(0, std::ranges::max(slots) + 1);
+  seats_.resize(seated.size());
   if (request.needs_hardware()) {
-    RANKRUN_ASSIGN(seats_, plan::assign_seats(request, hardware, granted, gpus_, ranks));
+    RANKRUN_ASSIGN(seats_, plan::assign_seats(request, hardware, granted, gpus_, seated));
   }
   if (!request.level && !request.binds_cpus()) {
     for (size_t i = 0; i < std::min(seats_.size(), host.slot_cpus.size()); ++i)
       seats_[i].cpus = host.slot_cpus[i];
+  }
+  if (!slots.empty()) {
+    const std::vector<plan::Seat> by_slot = std::exchange(seats_, {});
+    for (const uint32_t slot : slots) seats_.push_back(by_slot[slot]);
   }
   if (request.describe) findings = {findings.agreement, std::move(hardware), granted, seats_};
   return {};

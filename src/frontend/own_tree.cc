@@ -133,13 +133,10 @@ void OwnTree::proceed() {
 
 Result<> OwnTree::start_more_agents(const IdSet& hosts) {
   const std::vector<HostId> ids = hosts.ids();
-  std::vector<cli::HostSource> listed;
-  for (const HostId id : ids) {
-    const bool is_ipv6 = names_[id].find(':') != std::string::npos;
-    listed.push_back({users_[id] + (is_ipv6 ? "[" + names_[id] + "]" : names_[id]) + ":1"});
-  }
+  cli::HostSource listed;
+  for (const HostId id : ids) listed.known.push_back({names_[id], users_[id], 1, true});
   RANKRUN_ASSIGN(LaunchPlan more,
-                 plan_for_all_slots(request_, std::move(listed), (*first_spec_)->inherited.environment));
+                 plan_for_all_slots(request_, {std::move(listed)}, (*first_spec_)->inherited.environment));
   for (plan::AgentTarget& target : more.tree.below) target.id = ids.at(target.id);
   if (more.own_host) more.own_host->id = ids.at(more.own_host->id);
   await(hosts);
@@ -162,8 +159,12 @@ Result<> OwnTree::open_slot_book() {
     slots[known->second] = static_cast<uint32_t>(all.spec->layout.ranks_on(listed).size());
   }
   for (const plan::AgentTarget& target : all.tree.below) {
-    if (!target.user.empty()) users_[ids.at(target.name)] = target.user + "@";
+    if (!target.user.empty()) users_[ids.at(target.name)] = target.user;
   }
+  // No host has fewer slots than the first job has ranks there, so that children's slots come after theirs.
+  for (const HostId host : first.layout.hosts().ids())
+    slots[host] = std::max(slots[host], static_cast<uint32_t>(first.layout.ranks_on(host).size()));
+  if (slots.size() == 1) slots[0] = std::max(slots[0], first.universe_size);  // unlisted, it has its CPUs
   book_.emplace(std::move(slots));
   for (const HostId host : first.layout.hosts().ids()) {
     book_->take({.wishes = {{static_cast<uint32_t>(first.layout.ranks_on(host).size()), IdSet::of(host)}},
@@ -172,31 +173,32 @@ Result<> OwnTree::open_slot_book() {
   return {};
 }
 
-Result<plan::Layout> OwnTree::find_room(wire::JobKey key, const plan::JobSpec& spec,
-                                        const std::vector<std::string>& hosts) {
+Result<job::SlotBook::Shares> OwnTree::find_room(wire::JobKey key, const plan::JobSpec& spec,
+                                                 const std::vector<std::string>& hosts) {
   RANKRUN_TRY(open_slot_book());
   for (const HostId host : unusable_.ids()) book_->remove_host(host);
   RANKRUN_ASSIGN(plan::SlotClaim claim, claim_of_spawn(spec, hosts, names_));
   claim.may_oversubscribe = request_.oversubscribe || spec.scheduler.empty();
+  claim.spreads = spreads_ranks(request_);
   const auto shares = book_->take(claim);
   if (!shares && claim.may_oversubscribe) return fail("its hosts cannot be reached");
   if (!shares)
     return fail(format("the allocation has too few slots free ({})", book_->free_count()),
                 "Start fewer ranks at first with -n, or add --oversubscribe.");
-  shares_[key] = *shares;
-  return layout_of(*shares);
+  return shares_[key] = *shares;
 }
 
 void OwnTree::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                             Placed done) {
-  auto layout = find_room(key, spec, hosts);
-  if (!layout) {
-    events_.say(located("cannot spawn", layout.error()));
+  auto shares = find_room(key, spec, hosts);
+  if (!shares) {
+    events_.say(located("cannot spawn", shares.error()));
     loop_.defer(
-        [done = std::move(done), cause = job::Cause{layout.error()}] { done(tl::unexpected(cause)); });
+        [done = std::move(done), cause = job::Cause{shares.error()}] { done(tl::unexpected(cause)); });
     return;
   }
-  set_layout(spec, std::move(*layout), names_);
+  set_layout(spec, layout_of(*shares), names_);
+  spec.spawn_shares = std::move(*shares);
   placing_.push_back({Shared(std::move(spec)), std::move(done)});
   proceed();
 }

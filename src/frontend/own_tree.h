@@ -42,8 +42,8 @@ class OwnTree final : public Tree, private job::Console {
 
   void receive(wire::Envelope envelope);
   Result<> open_slot_book();
-  Result<plan::Layout> find_room(wire::JobKey key, const plan::JobSpec& spec,
-                                 const std::vector<std::string>& hosts);
+  Result<job::SlotBook::Shares> find_room(wire::JobKey key, const plan::JobSpec& spec,
+                                          const std::vector<std::string>& hosts);
   Result<> start_more_agents(const IdSet& hosts);
   void await(const IdSet& hosts);
   void proceed();

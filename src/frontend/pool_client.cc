@@ -69,27 +69,26 @@ Result<> PoolClient::confine(cli::Request& request) {
   freedom_ = names_hosts || request.binding.torch_variables ? Freedom::kNamedHosts
              : has_shape                                    ? Freedom::kAnyHosts
                                                             : Freedom::kAnySlots;
+  spreads_ = spreads_ranks(request);
   slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
   oversubscribes_ = std::exchange(request.oversubscribe, true);  // the pool counts the slots, not the plan
   request.starter = "ssh";                                       // which takes any hosts, and is never run
   if (!request.hosts.empty()) return {};
+  std::vector<plan::Host>& hosts = request.hosts.emplace_back().known;
   for (HostId host = 0; host < names_.size(); ++host) {
-    if (offer_->slots[host] == 0) continue;
-    const bool is_ipv6 = names_[host].find(':') != std::string::npos;
-    request.hosts.push_back(
-        {format("{}:{}", is_ipv6 ? "[" + names_[host] + "]" : names_[host], offer_->slots[host])});
+    if (offer_->slots[host] != 0) hosts.push_back({names_[host], "", offer_->slots[host], true});
   }
-  if (request.hosts.empty()) return fail("the pool has lost all its hosts");
+  if (hosts.empty()) return fail("the pool has lost all its hosts");
   return {};
 }
 
 Result<> PoolClient::adopt(const job::HostNames& planned) {
   for (HostId id = 0; id < planned.size(); ++id) {
-    const auto host = hosts_named(planned[id], names_);
+    const auto host = host_named(planned[id], names_);
     if (!host)
       return fail(format("{} is not in the pool, which has {}", planned[id], printable(offer_->host_names)));
-    if (offer_->slots[host->first()] == 0) return fail(format("the pool has lost {}", planned[id]));
-    planned_hosts_.push_back(host->first());
+    if (offer_->slots[*host] == 0) return fail(format("the pool has lost {}", planned[id]));
+    planned_hosts_.push_back(*host);
   }
   return {};
 }
@@ -129,7 +128,9 @@ void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::
     refuse(std::move(done), located("cannot spawn", claim.error()));
     return;
   }
+  claim->slots_per_rank = slots_per_rank_;
   claim->may_oversubscribe = oversubscribes_;
+  claim->spreads = spreads_;
   placing_.emplace(key, Placing{std::move(spec), std::move(done)});
   send({key, std::move(*claim)});
 }

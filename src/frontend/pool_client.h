@@ -56,6 +56,7 @@ class PoolClient final : public Tree {
   job::HostNames names_{{}};
   Freedom freedom_ = Freedom::kAnySlots;
   bool oversubscribes_ = false;
+  bool spreads_ = false;
   uint32_t slots_per_rank_ = 1;
   std::vector<HostId> planned_hosts_;
   IdSet granted_hosts_;

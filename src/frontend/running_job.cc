@@ -3,6 +3,20 @@
 #include "os/files.h"
 
 namespace rankrun::frontend {
+namespace {
+
+plan::BindingRequest binding_of_children(const plan::JobSpec& parent) {
+  plan::BindingRequest binding = parent.binding;
+  binding.may_share = true;         // whether a spawn may oversubscribe is decided by its slots
+  binding.torch_variables = false;  // they describe the parent's job
+  // CPUs that are named for the parent's ranks, or in its slots of a pool, are not the children's.
+  const bool is_pooled = !parent.shares.empty();
+  if (is_pooled || binding.listed_by_rank) binding.listed.clear();
+  if (is_pooled) binding.only_cores = {};
+  return binding;
+}
+
+}  // namespace
 
 RunningJob::RunningJob(os::Loop& loop, const cli::Request& request, wire::JobKey key,
                        Shared<plan::JobSpec> spec, Tree& tree, Outputs& outputs, Hooks hooks)
@@ -60,7 +74,7 @@ Result<plan::JobSpec> spawned_job(const plan::JobSpec& parent, const plan::Call&
   spec.id = format("{}-{}", parent.id.substr(0, parent.id.find('-')), number);
   spec.streams.input_ranks = {};
   spec.streams.input_inherited = false;
-  spec.binding = {};  // it was worked out for the parent's ranks, which still hold those CPUs
+  spec.binding = binding_of_children(parent);
   spec.programs.clear();
   spec.preset_keys.clear();
   for (const plan::NamedValue& value : call.values) spec.preset_keys.push_back({value.name, value.value});

@@ -5,22 +5,36 @@
 #include "starters/support.h"
 
 namespace rankrun::frontend {
+namespace {
 
 Result<IdSet> hosts_named(const std::string& list, const job::HostNames& names) {
   plan::HostTable table;
   RANKRUN_TRY(table.add_list(list));
   IdSet chosen;
   for (const plan::Host& host : table.hosts()) {
-    const std::string name = host.name == "localhost" ? os::host_name() : host.name;
-    HostId id = 0;
-    while (id < names.size() && !starters::is_same_host(names[id], name)) ++id;
-    if (id == names.size()) {
-      return fail(
-          format("{} is not among the job's hosts, {}", name, printable(names.fold(IdSet::between(0, id)))));
+    const auto id = host_named(host.name, names);
+    if (!id) {
+      const IdSet all = IdSet::between(0, static_cast<HostId>(names.size()));
+      return fail(format("{} is not among the job's hosts, {}", host.name, printable(names.fold(all))));
     }
-    chosen.add(id);
+    chosen.add(*id);
   }
   return chosen;
+}
+
+}  // namespace
+
+std::optional<HostId> host_named(const std::string& name, const job::HostNames& names) {
+  const std::string wanted = name == "localhost" ? os::host_name() : name;
+  for (HostId id = 0; id < names.size(); ++id) {
+    if (starters::is_same_host(names[id], wanted)) return id;
+  }
+  return std::nullopt;
+}
+
+bool spreads_ranks(const cli::Request& request) {
+  using enum plan::Mapping::Kind;
+  return request.ranks_per_host || request.mapping.kind == kCyclic || request.mapping.kind == kEven;
 }
 
 Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vector<std::string>& hosts,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "cli/request.h"
 #include "job/exit_rule.h"
 #include "os/loop.h"
 #include "wire/messages.h"
@@ -39,7 +40,9 @@ class Tree {
   virtual void shut_down() = 0;
 };
 
-Result<IdSet> hosts_named(const std::string& list, const job::HostNames& names);
+std::optional<HostId> host_named(const std::string& name, const job::HostNames& names);
+// Whether it asks for ranks to be dealt over the hosts, which then holds for its spawns too.
+bool spreads_ranks(const cli::Request& request);
 // A wish for each program of a spawn.
 Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vector<std::string>& hosts,
                                        const job::HostNames& names);

@@ -17,6 +17,22 @@ plan::SlotShare SlotBook::take_on(HostId host, uint32_t ranks, uint32_t slots_pe
   return share;
 }
 
+// The emptiest hosts come first. Once all are full, all take turns.
+bool SlotBook::deal(const plan::SlotClaim& claim, uint32_t ranks, std::vector<HostId> hosts, Shares& shares) {
+  std::ranges::stable_sort(hosts, std::greater(), [&](HostId host) { return free_[host].size(); });
+  const auto is_full = [&](HostId host) { return free_[host].size() < claim.slots_per_rank; };
+  while (ranks > 0) {
+    const bool are_all_full = std::ranges::all_of(hosts, is_full);
+    if (hosts.empty() || (are_all_full && !claim.may_oversubscribe)) return false;
+    for (const HostId host : hosts) {
+      if (ranks == 0 || (is_full(host) && !are_all_full)) continue;
+      shares.push_back(take_on(host, 1, claim.slots_per_rank));
+      --ranks;
+    }
+  }
+  return true;
+}
+
 bool SlotBook::take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wish, IdSet& given_whole,
                          Shares& shares) {
   std::vector<HostId> hosts =
@@ -27,6 +43,8 @@ bool SlotBook::take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wis
   const auto room_on = [&](HostId host) {
     return static_cast<uint32_t>(free_[host].size() / claim.slots_per_rank);
   };
+
+  if (claim.spreads) return deal(claim, wish.ranks, hosts, shares);
 
   // One host if any will do, since ranks that share memory talk fastest.
   auto whole = std::ranges::find_if(hosts, [&](HostId host) { return room_on(host) >= wish.ranks; });

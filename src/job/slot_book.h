@@ -28,6 +28,7 @@ class SlotBook {
  private:
   bool take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wish, IdSet& given_whole,
                  Shares& shares);
+  bool deal(const plan::SlotClaim& claim, uint32_t ranks, std::vector<HostId> hosts, Shares& shares);
   plan::SlotShare take_on(HostId host, uint32_t ranks, uint32_t slots_per_rank);
 
   std::vector<uint32_t> slots_;

@@ -87,6 +87,7 @@ struct JobSpec {
   PolicyInput policy;
   BindingRequest binding;
   std::vector<SlotShare> shares;          // in a pool: its slots, which decide its CPUs
+  std::vector<SlotShare> spawn_shares;    // spawned outside a pool: its slots, beside its parent's
   std::vector<VariableEdit> preset_keys;  // what a spawned job finds in its PMI key-value space
   Streams streams;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
@@ -105,8 +106,8 @@ struct JobSpec {
 
   void serialize(auto& archive) {
     archive(id, parent_id, programs, layout, host_names, inherited, starter, scheduler, node_variables,
-            policy, binding, shares, preset_keys, streams, fabric_key, universe_size, keep_going, keep_strays,
-            keeps_records, only_inspect);
+            policy, binding, shares, spawn_shares, preset_keys, streams, fabric_key, universe_size,
+            keep_going, keep_strays, keeps_records, only_inspect);
   }
 };
 

@@ -18,4 +18,16 @@ std::vector<IdSet> cpus_of_shares(const std::vector<SlotShare>& shares, HostId h
   return by_rank;
 }
 
+std::vector<uint32_t> slots_of_shares(const std::vector<SlotShare>& shares, HostId host) {
+  std::vector<uint32_t> by_rank;
+  uint32_t extra = 0;
+  for (const SlotShare& share : shares) {
+    if (share.host != host) continue;
+    const std::vector<uint32_t> slots = share.slots.ids();
+    for (size_t rank = 0; rank < share.ranks; ++rank)
+      by_rank.push_back(rank < slots.size() ? slots[rank] : share.host_slots + extra++);
+  }
+  return by_rank;
+}
+
 }  // namespace rankrun::plan

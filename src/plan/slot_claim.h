@@ -20,8 +20,9 @@ struct SlotClaim {
   uint32_t slots_per_rank = 1;
   bool may_wait = false;
   bool may_oversubscribe = false;  // once every slot that it could use is taken
+  bool spreads = false;            // ranks are dealt to the hosts in turn
 
-  void serialize(auto& archive) { archive(wishes, slots_per_rank, may_wait, may_oversubscribe); }
+  void serialize(auto& archive) { archive(wishes, slots_per_rank, may_wait, may_oversubscribe, spreads); }
 };
 
 // Consecutive ranks of one wish.
@@ -36,5 +37,8 @@ struct SlotShare {
 
 // The CPUs of each rank that `shares` put on `host`: slots divide the host's CPUs evenly, in order.
 std::vector<IdSet> cpus_of_shares(const std::vector<SlotShare>& shares, HostId host, const IdSet& cpus);
+
+// The slot of each such rank, where a rank takes one. Those that found none free follow the host's last.
+std::vector<uint32_t> slots_of_shares(const std::vector<SlotShare>& shares, HostId host);
 
 }  // namespace rankrun::plan
