@@ -20,6 +20,7 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
       watch_(watch),
       folder_(std::move(temporary_root)),
       pmi_(spec, host.id, *this),
+      session_watch_(loop, spec.layout.ranks_on(host.id), pmi_, job),
       sockets_(loop,
                [this](Rank rank, std::string_view bytes) {
                  const auto served = pmi_.receive(rank, bytes);
@@ -28,6 +29,11 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                }),
       pmix_(pmix::Service::create(loop, spec, host, *this)),
       abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
+
+WireUp::~WireUp() {
+  // libpmix keeps whatever is not answered, and another job's ranks here may be in the same call.
+  for (const auto& [ticket, open] : calls_) open.done({.failure = "the job has ended"});
+}
 
 void WireUp::disconnect(Rank rank) {
   loop_.run_posted();
@@ -65,8 +71,9 @@ void WireUp::call(plan::Call call, plan::OnReturn done) {
   call.ticket = ++last_ticket_;
   OpenCall& open = calls_[call.ticket] = {std::move(done)};
   if (call.patience) {
+    // The root decides, so that a name that can be read only once is never handed to one who has left.
     open.deadline = std::make_unique<os::Timer>(loop_, [this, ticket = call.ticket] {
-      finish_call({.ticket = ticket, .failure = "the time ran out"});
+      job_.report(plan::Call{.kind = plan::Call::Kind::kGiveUp, .from = host_, .ticket = ticket});
     });
     open.deadline->start(*call.patience);
   }
@@ -86,6 +93,7 @@ void WireUp::joined(Rank rank) {
 }
 
 void WireUp::entered_fence(Rank rank) {
+  session_watch_.entered_fence(rank);
   job_.set_waiting(rank, true);
   job_.entered_fence(rank);
 }

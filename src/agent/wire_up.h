@@ -7,6 +7,7 @@
 #include "agent/job_folder.h"
 #include "agent/pmi_sockets.h"
 #include "agent/rank_watch.h"
+#include "agent/session_watch.h"
 #include "job/host_job.h"
 #include "pmi/server.h"
 #include "pmix/service.h"
@@ -18,6 +19,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   // The job's folder is made under `temporary_root`, if a library needs it.
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
          RankWatch& watch, std::string temporary_root);
+  ~WireUp() override;
 
   const std::string& folder() const { return folder_.path(); }
   void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
@@ -64,6 +66,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   RankWatch& watch_;
   JobFolder folder_;
   pmi::Server pmi_;
+  SessionWatch session_watch_;
   PmiSockets sockets_;
   std::unique_ptr<pmix::Service> pmix_;
   os::Timer abort_timer_;

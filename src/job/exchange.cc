@@ -27,6 +27,7 @@ bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
   const Caller caller{key, call->from, call->ticket};
   if (call->kind == kPublish) publish(caller, *call);
   if (call->kind == kLookup && !look_up(caller, *call)) lookups_.emplace_back(caller, *call);
+  if (call->kind == kGiveUp) give_up(caller);
   if (call->kind == kUnpublish) unpublish(caller, *call);
   if (call->kind == kMeet) meet(caller, *call);
   if (call->kind == kFetch) fetch(caller, *call);
@@ -74,6 +75,11 @@ bool Exchange::look_up(const Caller& caller, const plan::Call& call) {
   if (result.values.empty()) result.failure = "the name is not published";
   answer(caller, std::move(result));
   return true;
+}
+
+void Exchange::give_up(const Caller& caller) {
+  if (lookups_.remove_if([&](const auto& waiting) { return waiting.first == caller; }) > 0)
+    refuse(caller, "the name was not published in time");
 }
 
 size_t Exchange::forget(const std::function<bool(const Published&)>& is_unwanted) {

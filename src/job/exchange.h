@@ -38,6 +38,8 @@ class Exchange {
     wire::JobKey key = 0;
     HostId host = 0;
     uint64_t ticket = 0;
+
+    bool operator==(const Caller&) const = default;
   };
   struct Published {
     plan::NamedValue value;
@@ -58,6 +60,7 @@ class Exchange {
   void refuse(const Caller& caller, std::string reason) { answer(caller, {.failure = std::move(reason)}); }
   void publish(const Caller& caller, const plan::Call& call);
   bool look_up(const Caller& caller, const plan::Call& call);
+  void give_up(const Caller& caller);
   void unpublish(const Caller& caller, const plan::Call& call);
   size_t forget(const std::function<bool(const Published&)>& is_unwanted);
   Result<IdSet> hosts_of(const std::vector<plan::Member>& members) const;

@@ -42,9 +42,10 @@ struct Call {
     kPublish,    // `values`
     kLookup,     // the names of `values`
     kUnpublish,  // the same; none for all of the caller's
-    kMeet,   // returns when every host of `members` has called with the same `label`, with all their `data`
-    kFetch,  // what the one rank in `members` has committed to PMIx
-    kSpawn,  // `programs`, with `values` in their key-value space
+    kMeet,    // returns when every host of `members` has called with the same `label`, with all their `data`
+    kFetch,   // what the one rank in `members` has committed to PMIx
+    kSpawn,   // `programs`, with `values` in their key-value space
+    kGiveUp,  // makes the lookup with the same `ticket` fail, if it is still waiting
   };
   Kind kind = Kind::kLookup;
   Rank rank = 0;

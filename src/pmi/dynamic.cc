@@ -1,4 +1,4 @@
-// The PMI-1 commands that reach beyond the job, or to a part of it: spawn, names and group barriers.
+// The PMI commands that reach beyond the job, or to a part of it: spawn, names and group barriers.
 #include "base/text.h"
 #include "pmi/server.h"
 
@@ -7,30 +7,65 @@ namespace {
 
 constexpr size_t kMostSpawnBlocks = 1024;
 
-// The pairs PREFIX_key_N and PREFIX_val_N.
-std::vector<plan::NamedValue> numbered_pairs(const Request& request, std::string_view prefix) {
+constexpr std::string_view kPmi2ProgramField = "subcmd=";
+
+// What each version calls the fields of a spawn. Those that are numbered are given without the number.
+struct SpawnFields {
+  std::string_view program, count, argument;
+  size_t first_argument;
+  std::string_view info_key, info_value, preset_key, preset_value;
+};
+constexpr SpawnFields kPmi1Spawn{"execname",  "nprocs",    "arg",         1,
+                                 "info_key_", "info_val_", "preput_key_", "preput_val_"};
+constexpr SpawnFields kPmi2Spawn{"subcmd", "maxprocs", "argv", 0, "infokey", "infoval", "ppkey", "ppval"};
+
+std::vector<plan::NamedValue> numbered_pairs(const Request& request, std::string_view key,
+                                             std::string_view value) {
   std::vector<plan::NamedValue> pairs;
-  while (const auto name = request.find(format("{}_key_{}", prefix, pairs.size()))) {
-    const std::string_view value = request.find(format("{}_val_{}", prefix, pairs.size())).value_or("");
-    pairs.push_back({std::string(*name), std::string(value)});
+  while (const auto name = request.find(format("{}{}", key, pairs.size()))) {
+    const std::string_view text = request.find(format("{}{}", value, pairs.size())).value_or("");
+    pairs.push_back({std::string(*name), std::string(text)});
   }
   return pairs;
 }
 
-Result<plan::SpawnedProgram> spawned_program(const Request& request) {
-  plan::SpawnedProgram spawned;
+Result<> add_program(plan::Call& spawn, const Request& request, const SpawnFields& fields) {
+  if (spawn.programs.size() == kMostSpawnBlocks)
+    return fail(format("a PMI spawn names more than the limit of {} programs", kMostSpawnBlocks));
+  plan::SpawnedProgram& spawned = spawn.programs.emplace_back();
   plan::Program& program = spawned.program;
-  RANKRUN_ASSIGN(program.arguments.emplace_back(), request.require("execname"));
-  while (const auto argument = request.find(format("arg{}", program.arguments.size())))
+  RANKRUN_ASSIGN(program.arguments.emplace_back(), request.require(fields.program));
+  size_t number = fields.first_argument;
+  while (const auto argument = request.find(format("{}{}", fields.argument, number++)))
     program.arguments.emplace_back(*argument);
-  RANKRUN_ASSIGN(const auto count, request.require("nprocs"));
+  RANKRUN_ASSIGN(const auto count, request.require(fields.count));
   program.rank_count = parse_integer<uint32_t>(count).value_or(0);
-  for (const plan::NamedValue& info : numbered_pairs(request, "info")) {
+  for (const plan::NamedValue& info : numbered_pairs(request, fields.info_key, fields.info_value)) {
     if (info.name == "wdir") program.directory = info.value;
     if (info.name == "host" || info.name == "hosts") spawned.hosts = info.value;
     if (info.name == "path") spawned.path = info.value;
   }
-  return spawned;
+  return {};
+}
+
+// The programs of a PMI-2 spawn repeat the same fields, so each is made a message of its own.
+std::vector<std::string> pmi2_programs(std::string_view message) {
+  std::vector<std::string> bodies;
+  for (size_t start = 0, end = 0; start < message.size(); start = end) {
+    end = message.find(';', start);
+    while (end < message.size() && message.substr(end, 2) == ";;") end = message.find(';', end + 2);
+    end = std::min(end, message.size()) + 1;
+    const std::string_view field = message.substr(start, end - start);
+    if (field.starts_with(kPmi2ProgramField)) bodies.emplace_back("cmd=spawn;");
+    if (!bodies.empty()) bodies.back() += field;
+  }
+  for (std::string& body : bodies) body = format("{:<6}{}", body.size(), body);
+  return bodies;
+}
+
+std::string pmi2_outcome(const Request& request, const plan::Return& result, Fields on_success) {
+  return result.failure ? pmi2_response(request, {{"rc", "-1"}, {"errmsg", printable(*result.failure)}})
+                        : pmi2_response(request, on_success);
 }
 
 std::string outcome_fields(const plan::Return& result) {
@@ -42,11 +77,10 @@ std::string outcome_fields(const plan::Return& result) {
 // Each program comes as a block of its own, and only the last is answered.
 Result<> Server::serve_spawn(Client& client, const Request& request) {
   plan::Call& spawn = client.spawn;
-  RANKRUN_ASSIGN(spawn.programs.emplace_back(), spawned_program(request));
+  RANKRUN_TRY(add_program(spawn, request, kPmi1Spawn));
   // Some clients repeat these in every block, and some give them only in the first.
-  if (spawn.values.empty()) spawn.values = numbered_pairs(request, "preput");
-  if (spawn.programs.size() > kMostSpawnBlocks)
-    return fail(format("a PMI spawn names more than the limit of {} programs", kMostSpawnBlocks));
+  if (spawn.values.empty())
+    spawn.values = numbered_pairs(request, kPmi1Spawn.preset_key, kPmi1Spawn.preset_value);
   if (request.find("spawnssofar") != request.find("totspawns")) return {};
   spawn.kind = plan::Call::Kind::kSpawn;
   spawn.rank = client.rank;
@@ -56,23 +90,78 @@ Result<> Server::serve_spawn(Client& client, const Request& request) {
   return {};
 }
 
-Result<> Server::serve_name(Client& client, const Request& request) {
+Result<> Server::serve_pmi2_spawn(Client& client, const Request& request, std::string_view message) {
+  plan::Call spawn{.kind = plan::Call::Kind::kSpawn,
+                   .rank = client.rank,
+                   .values = numbered_pairs(request, kPmi2Spawn.preset_key, kPmi2Spawn.preset_value)};
+  for (std::string_view part : pmi2_programs(message)) {
+    RANKRUN_ASSIGN(const auto fields, take_pmi2_request(part));
+    RANKRUN_TRY(add_program(spawn, fields.value_or(request), kPmi2Spawn));
+  }
+  listener_.call(std::move(spawn), [this, request, rank = client.rank](const plan::Return& result) {
+    listener_.reply(rank, pmi2_outcome(request, result, {{"rc", "0"}, {"jobid", "rankrun-" + result.job}}));
+  });
+  return {};
+}
+
+Result<> Server::call_about_name(Client& client, std::string_view verb, std::string_view name,
+                                 std::string_view port, plan::OnReturn done) {
   using enum plan::Call::Kind;
+  RANKRUN_TRY(charge(client, name, port));
+  listener_.call({.kind = verb == "publish"  ? kPublish
+                          : verb == "lookup" ? kLookup
+                                             : kUnpublish,
+                  .rank = client.rank,
+                  .values = {{std::string(name), std::string(port), 0, {spec_.id, IdSet::of(client.rank)}}}},
+                 std::move(done));
+  return {};
+}
+
+Result<> Server::serve_name(Client& client, const Request& request) {
   const std::string verb(request.command().substr(0, request.command().find('_')));
   RANKRUN_ASSIGN(const auto service, request.require("service"));
-  const std::string_view port = request.find("port").value_or("");
-  RANKRUN_TRY(charge(client, service, port));
-  listener_.call(
-      {.kind = verb == "publish"  ? kPublish
-               : verb == "lookup" ? kLookup
-                                  : kUnpublish,
-       .rank = client.rank,
-       .values = {{std::string(service), std::string(port), 0, {spec_.id, IdSet::of(client.rank)}}}},
-      [this, verb, rank = client.rank](const plan::Return& result) {
-        const std::string found = result.values.empty() ? "" : format("port={} ", result.values[0].value);
-        listener_.reply(rank, format("cmd={}_result {}{}\n", verb, found, outcome_fields(result)));
-      });
-  return {};
+  const auto done = [this, verb, rank = client.rank](const plan::Return& result) {
+    const std::string found = result.values.empty() ? "" : format("port={} ", result.values[0].value);
+    listener_.reply(rank, format("cmd={}_result {}{}\n", verb, found, outcome_fields(result)));
+  };
+  return call_about_name(client, verb, service, request.find("port").value_or(""), done);
+}
+
+Result<> Server::serve_pmi2_name(Client& client, const Request& request) {
+  const std::string_view verb = request.command().substr(request.command().find('-') + 1);
+  RANKRUN_ASSIGN(const auto name, request.require("name"));
+  const auto done = [this, request, rank = client.rank](const plan::Return& result) {
+    if (result.values.empty()) {
+      listener_.reply(rank, pmi2_outcome(request, result, {{"rc", "0"}}));
+      return;
+    }
+    // MPICH's client reads the one field, and Slurm's the other.
+    const std::string& port = result.values[0].value;
+    listener_.reply(rank, pmi2_response(request, {{"rc", "0"}, {"port", port}, {"value", port}}));
+  };
+  return call_about_name(client, verb, name, request.find("port").value_or(""), done);
+}
+
+Error explain_partial_session(Rank absent) {
+  return {
+      format("its session's communicator cannot be made, because rank {} has made none, and this build of "
+             "MPICH needs every rank for the first",
+             absent),
+      "Let every rank make a communicator, if only of mpi://SELF, or build MPICH with group barriers "
+      "(CPPFLAGS=-DHAVE_PMI_BARRIER_GROUP=1)."};
+}
+
+bool Server::is_mpich_waiting_with_nothing_put() const {
+  return has_recent_mpich_ && in_fence_ > 0 && !has_filled_a_fence_ && store_.news().empty();
+}
+
+// If all of a host's ranks are left out, their last barrier meets the others' first, and their address is
+// missing after it.
+Result<> Server::check_not_left_out(std::string_view key) const {
+  constexpr std::string_view kFirstAddress = "-allgather-1-";
+  if (!has_recent_mpich_ || !key.starts_with(kFirstAddress) || store_.get(key)) return {};
+  const auto absent = parse_integer<Rank>(key.substr(kFirstAddress.size()));
+  return absent ? fail(explain_partial_session(*absent)) : Result<>();
 }
 
 // PMI 1.2: "group=WORLD:TAG", "group=NODE:TAG" or "group=0,2,5:TAG".

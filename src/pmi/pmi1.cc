@@ -37,6 +37,7 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
   std::string reply;
   if (command == "get") {
     RANKRUN_ASSIGN(const auto key, request.require("key"));
+    RANKRUN_TRY(check_not_left_out(key));
     const auto value = get(client, key);
     reply = value ? format("cmd=get_result rc=0 msg=success value={}\n", *value)
                   : "cmd=get_result rc=-1 msg=key_not_found\n";

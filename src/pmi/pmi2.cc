@@ -55,6 +55,9 @@ Result<> Server::serve_pmi2(Client& client, const Request& request) {
            {"rank", std::to_string(client.rank)},
            {"size", std::to_string(spec_.layout.size())},
            {"appnum", std::to_string(spec_.program_of(client.rank))},
+           // Clients take the field itself for the sign that they were spawned.
+           {spec_.parent_id.empty() ? "jobid" : "spawner-jobid",
+            "rankrun-" + (spec_.parent_id.empty() ? spec_.id : spec_.parent_id)},
            {"debugged", "FALSE"},
            {"pmiverbose", "FALSE"}});
   } else if (command == "job-getid") {
@@ -63,8 +66,9 @@ Result<> Server::serve_pmi2(Client& client, const Request& request) {
     client.speaks_pmi2 = false;  // a wrapper script's next program starts afresh on the same descriptor
     listener_.finalized(client.rank);
     reply({{"rc", "0"}});
-  } else if (command == "spawn" || command == "ring" || command.starts_with("name-") ||
-             command.starts_with("job-")) {
+  } else if (command == "name-publish" || command == "name-lookup" || command == "name-unpublish") {
+    return serve_pmi2_name(client, request);
+  } else if (command == "ring" || command.starts_with("job-")) {
     reply({{"rc", "-1"}, {"errmsg", "rankrun does not serve this over PMI-2"}});
   } else {
     return fail(format("it sent the unknown PMI-2 command {}", in_quotes(command)));

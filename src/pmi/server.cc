@@ -20,10 +20,14 @@ Result<> Server::receive(Rank rank, std::string_view bytes) {
   Client& client = clients_.at(rank);
   if (!client.unparsed.empty()) bytes = client.unparsed.append(bytes);
   while (!bytes.empty()) {
+    const std::string_view before = bytes;
     RANKRUN_ASSIGN(const auto request,
                    client.speaks_pmi2 ? take_pmi2_request(bytes) : take_pmi1_request(bytes));
     if (!request) break;
-    RANKRUN_TRY(client.speaks_pmi2 ? serve_pmi2(client, *request) : serve_pmi1(client, *request));
+    const std::string_view message = before.substr(0, before.size() - bytes.size());
+    RANKRUN_TRY(!client.speaks_pmi2             ? serve_pmi1(client, *request)
+                : request->command() == "spawn" ? serve_pmi2_spawn(client, *request, message)
+                                                : serve_pmi2(client, *request));
   }
   client.unparsed = std::string(bytes);
   return {};
@@ -46,6 +50,7 @@ Result<> Server::put(Client& client, const Request& request) {
 
 std::optional<std::string_view> Server::get(const Client& client, std::string_view key) {
   if (key == "PMI_process_mapping") listener_.asked_for_layout(client.rank);
+  has_recent_mpich_ |= key == "PMI_mpi_memory_alloc_kinds";
   if (key == "PMI_hwloc_xmlfile" && !store_.get(key)) {
     const auto path = listener_.topology_file();
     // PMI-1 has no way to write a space that all clients read.
@@ -58,7 +63,9 @@ Result<> Server::enter_fence(Client& client, std::string reply) {
   if (client.fence_reply) return fail("it entered a PMI barrier while it was waiting in one");
   client.fence_reply = std::move(reply);
   listener_.entered_fence(client.rank);
-  if (++in_fence_ == clients_.size()) listener_.fence_filled(store_.take_news());
+  if (++in_fence_ < clients_.size()) return {};
+  has_filled_a_fence_ = true;
+  listener_.fence_filled(store_.take_news());
   return {};
 }
 

@@ -19,6 +19,9 @@ inline constexpr size_t kMaxPutPerRank = size_t{16} << 20;
 // Advertised to clients, which size their buffers by it; several break if it is raised.
 inline constexpr size_t kAdvertisedValueSize = 1024;
 
+// For a rank of MPICH that waits for one which has made no communicator.
+Error explain_partial_session(Rank absent);
+
 class Server {
  public:
   class Listener {
@@ -48,6 +51,8 @@ class Server {
   Result<> receive(Rank rank, std::string_view bytes);
   // `data` is what every host gave to fence_filled, in any order.
   void complete_fence(std::string_view data);
+  // In the job's first fence. MPICH puts an address as soon as a host's ranks have met.
+  bool is_mpich_waiting_with_nothing_put() const;
 
  private:
   struct Client {
@@ -64,14 +69,19 @@ class Server {
   Result<> serve_pmi1_init(Client& client, const Request& request);
   Result<> serve_barrier(Client& client, const Request& request);
   Result<> serve_name(Client& client, const Request& request);
+  Result<> call_about_name(Client& client, std::string_view verb, std::string_view name,
+                           std::string_view port, plan::OnReturn done);
   Result<> serve_spawn(Client& client, const Request& request);
   Result<> serve_pmi2(Client& client, const Request& request);
   Result<> serve_pmi2_attribute(Client& client, const Request& request);
+  Result<> serve_pmi2_name(Client& client, const Request& request);
+  Result<> serve_pmi2_spawn(Client& client, const Request& request, std::string_view message);
   void reply_pmi2_value(const Client& client, const Request& request, std::optional<std::string_view> value);
 
   static Result<> charge(Client& client, std::string_view key, std::string_view value);
   Result<> put(Client& client, const Request& request);
   std::optional<std::string_view> get(const Client& client, std::string_view key);
+  Result<> check_not_left_out(std::string_view key) const;
   Result<> enter_fence(Client& client, std::string reply);
   Result<> abort(const Client& client, const Request& request);
 
@@ -83,6 +93,8 @@ class Server {
   Store store_;
   Store node_attributes_;
   size_t in_fence_ = 0;
+  bool has_filled_a_fence_ = false;
+  bool has_recent_mpich_ = false;
 };
 
 }  // namespace rankrun::pmi

@@ -7,12 +7,20 @@ import signal
 import pytest
 
 from cluster import wait_until
-from programs import DEPS, MPI_BUILDS, RANKRUN, SOURCES
+from programs import DEPS, MPI_BUILDS, RANKRUN, SOURCES, Unavailable
 
 slow = pytest.mark.release_only
 NEWER_PMIX = DEPS / "openmpi5/lib/libpmix.so.2"
 SPAWNERS = [name for name in MPI_BUILDS if name != "mpich4"]  # Debian's MPICH cannot open a port.
 both_families = pytest.mark.parametrize("name", ["openmpi4", "mpich5"])
+# ./spawn COUNT PROGRAM: rank 0 spawns over PMI-1, and every rank then runs PROGRAM itself.
+SPAWN = """
+    ask() { printf '%s\\n' "$@" >&"$PMI_FD"; read -r answer <&"$PMI_FD"; [[ $answer == *rc=0* ]] || exit 9; }
+    ask 'cmd=init pmi_version=1 pmi_subversion=1'
+    ((rank == 0)) && ask mcmd=spawn "nprocs=$1" "execname=$2" totspawns=1 spawnssofar=1 endcmd
+    ask cmd=finalize
+    exec "$2"
+"""
 
 
 def load(site, name):
@@ -67,6 +75,41 @@ def test_under_slurm_children_take_the_free_slots_and_no_more(shared_slurm, name
     result = shared_slurm.run("salloc -Q -N3 rankrun -n 1 ./probe spawn 3 ./probe child then 2 ./probe child")
     assert reports(result) == [*children("n2", "n3"), "refused", "spawned 2"]
     assert result.says("cannot spawn", "too few slots free (2)", "--oversubscribe")
+
+
+@pytest.mark.parametrize("pooled", [False, True], ids=["alone", "in_a_pool"])
+def test_children_are_bound_like_their_parent_to_other_cpus(local, pooled):
+    cpus = os.sched_getaffinity(0)
+    if len(cpus) < 2:
+        raise Unavailable("separate CPUs need two")
+    local.script(SPAWN, "spawn")
+    local.script("awk '/Cpus_allowed_list/ { print $2 }' /proc/self/status")
+    pool = f"{RANKRUN.with_name('rankctl')} pool --" if pooled else ""
+    result = local.run(f"{pool} rankrun -n 1 --bind thread --report-bindings ./spawn 1 ./app")
+    assert len({int(line) for line in result.lines} & cpus) == 2
+    assert result.err.count(": bound to CPUs") == 2
+
+
+@pytest.mark.parametrize("option, hosts", [("", ["n1", "n1", "n1"]), ("--map cyclic", ["n1", "n2", "n3"])])
+def test_children_are_dealt_over_the_hosts_if_their_parent_was(head, option, hosts):
+    head.script(SPAWN, "spawn")
+    assert head.run(f"rankrun --hosts n[1-3]:3 -n 1 {option} ./spawn 2 hostname").lines == hosts
+
+
+def test_slurms_pmi2_client_spawns(site):
+    assert site.run("rankrun -n 1 pmi2_client spawn").lines == [
+        "child 0 of program 0 in /work: [a b] port p", "child 1 of program 0 in /work: [a b] port p",
+        "child 2 of program 1 in /: [c] port p", "spawned job 1"]
+
+
+@slow
+def test_mvapich_spawns_and_publishes_over_pmi2(head):
+    load(head, "mvapich")
+    head.environment["MPIR_CVAR_PMI_VERSION"] = "2"
+    result = head.run("rankrun --hosts n1:1,n2:2 -n 1 --report report -- ./probe spawn 1 ./missing"
+                      " then 1 ./probe names : 1 ./probe names")
+    assert reports(result) == ["found a-port, which is gone"] * 2 + ["refused", "spawned 2"]
+    assert json.loads(head.read("report"))["protocol"] == "PMI-2"
 
 
 @slow
@@ -185,6 +228,25 @@ def test_two_jobs_connect_by_name(head, name):
     assert reports(result) == ["accepted 1", "connected to 1", "spawned 1", "spawned 1"]
 
 
+@slow
+@both_families
+def test_two_jobs_of_a_pool_connect_by_name(head, name):
+    load(head, name)
+    head.environment["MPIR_CVAR_CH4_NETMOD"] = "ofi"
+    head.script("rankrun --hosts n2:1,n3:1 ./probe join & rankrun --hosts n1:1,n2:1 ./probe serve && wait $!")
+    result = head.run(f"{RANKRUN.with_name('rankctl')} pool --hosts n1:1,n2:2,n3:1 -- ./app")
+    assert reports(result) == ["accepted 2"] * 2 + ["connected to 2"] * 2
+
+
+def test_slurms_pmi2_client_finds_a_name_while_it_is_published(site):
+    assert site.run("rankrun -n 2 pmi2_client names").lines == ["found the harbour"] * 2
+
+
+@slow
+def test_a_lookup_that_ran_out_of_time_does_not_use_up_a_later_name(head):
+    assert head.run("rankrun --hosts n1 pmix_client late").out == "found harbour\n"
+
+
 def test_two_parts_of_a_job_connect(site):
     load(site, "openmpi4")
     assert reports(site.run("rankrun -n 3 ./probe meet")) == ["accepted 1", "accepted 1", "connected to 2"]
@@ -200,6 +262,21 @@ def test_a_session_of_the_mpich_family_makes_a_communicator(head, name, group, s
     load(head, name)
     result = head.run(f"rankrun --hosts {three_slots(name)} ./probe session {group}")
     assert reports(result) == [f"member {rank} of {size}" for rank in range(size)]
+
+
+@slow
+def test_mpich5_makes_a_communicator_of_some_ranks_if_the_others_make_one_too(head):
+    load(head, "mpich5")
+    result = head.run("rankrun --hosts n1:1,n2:2 -n 2 ./probe session 0 1 : -n 1 ./probe session 2")
+    assert reports(result) == ["member 0 of 1", "member 0 of 2", "member 1 of 2"]
+
+
+@slow
+@pytest.mark.parametrize("hosts", ["n1:2", "n1:1,n2:1"])
+def test_mpich5_fails_with_the_reason_if_a_rank_makes_no_communicator(head, hosts):
+    load(head, "mpich5")
+    result = head.run(f"rankrun --hosts {hosts} ./probe session 0", 125)
+    assert result.says("rank 0 on n1", "rank 1 has made none", "HAVE_PMI_BARRIER_GROUP")
 
 
 @slow

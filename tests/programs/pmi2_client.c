@@ -2,6 +2,8 @@
 //
 //   wireup   put, fence, read and check every rank's value (the default)
 //   node     each host's first rank sets a node attribute, and the others wait for it
+//   names    publishes, looks up and unpublishes
+//   spawn    spawns two programs, which are this one in its mode "child"
 
 #include <slurm/pmi2.h>
 
@@ -41,11 +43,52 @@ static void share_node_attribute(int rank) {
   printf("rank %d: leader %s\n", rank, value);
 }
 
+static void use_names(int rank) {
+  char port[PMI2_MAX_VALLEN];
+  if (rank == 0) CHECK(PMI2_Nameserv_publish("ocean", NULL, "the harbour") == PMI2_SUCCESS);
+  barrier();
+  CHECK(PMI2_Nameserv_publish("ocean", NULL, "another") != PMI2_SUCCESS);
+  CHECK(PMI2_Nameserv_lookup("ocean", NULL, port, sizeof port) == PMI2_SUCCESS);
+  printf("found %s\n", port);
+  barrier();
+  if (rank == 0) CHECK(PMI2_Nameserv_unpublish("ocean", NULL) == PMI2_SUCCESS);
+  barrier();
+  CHECK(PMI2_Nameserv_lookup("ocean", NULL, port, sizeof port) != PMI2_SUCCESS);
+}
+
+static void spawn(const char* self) {
+  const char *programs[] = {self, self}, *first[] = {"child", "a b"}, *second[] = {"child", "c"};
+  const char** arguments[] = {first, second};
+  const struct MPID_Info directory = {.key = "wdir", .value = "/"}, port = {.key = "port", .value = "p"};
+  const struct MPID_Info *infos[] = {NULL, &directory}, *presets[] = {&port};
+  int errors[3];
+  char job[256];
+  CHECK(PMI2_Job_Spawn(2, programs, (int[]){2, 2}, arguments, (int[]){2, 1}, (int[]){0, 1}, infos, 1, presets,
+                       job, sizeof job, errors) == PMI2_SUCCESS);
+  printf("spawned job %s\n", strrchr(job, '-') + 1);
+}
+
+static void describe_child(int rank, int application, const char* word) {
+  char port[PMI2_MAX_VALLEN], directory[4096];
+  int length;
+  CHECK(PMI2_KVS_Get(NULL, PMI2_ID_NULL, "port", port, sizeof port, &length) == PMI2_SUCCESS);
+  CHECK(getcwd(directory, sizeof directory) != NULL);
+  printf("child %d of program %d in %s: [%s] port %s\n", rank, application, strrchr(directory, '/'), word,
+         port);
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   int spawned, size, rank, application;
   CHECK(PMI2_Init(&spawned, &size, &rank, &application) == PMI2_SUCCESS);
-  if (mode_is(argv, "node")) {
+  CHECK(!spawned == !mode_is(argv, "child"));
+  if (spawned) {
+    describe_child(rank, application, argv[2]);
+  } else if (mode_is(argv, "spawn")) {
+    spawn(argv[0]);
+  } else if (mode_is(argv, "names")) {
+    use_names(rank);
+  } else if (mode_is(argv, "node")) {
     share_node_attribute(rank);
   } else if (!act_out_ending(argv, rank, abort_job, barrier)) {
     wire_up(rank, size);

@@ -4,6 +4,7 @@
 //   direct   the same without data collection, so that other hosts' values need direct modex
 //   subset   the even ranks wire up among themselves, while the odd ones wait in a full fence
 //   layout   print what the launcher registered about this rank
+//   late     wait in vain for a name, then publish it to be read once, and read it
 
 #include <pmix.h>
 
@@ -67,12 +68,30 @@ static void print_layout(unsigned size) {
          get(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS)->data.string);
 }
 
+static void publish_late(void) {
+  const bool yes = true;
+  const int seconds = 1;
+  const pmix_persistence_t once = PMIX_PERSIST_FIRST_READ;
+  pmix_info_t patience[2] = {0}, entry[2] = {0};
+  pmix_pdata_t wanted = {.key = "ocean"};
+  PMIx_Info_load(&patience[0], PMIX_WAIT, &yes, PMIX_BOOL);
+  PMIx_Info_load(&patience[1], PMIX_TIMEOUT, &seconds, PMIX_INT);
+  PMIx_Info_load(&entry[0], wanted.key, "harbour", PMIX_STRING);
+  PMIx_Info_load(&entry[1], PMIX_PERSISTENCE, &once, PMIX_PERSIST);
+  CHECK(PMIx_Lookup(&wanted, 1, patience, 2) != PMIX_SUCCESS);
+  CHECK(PMIx_Publish(entry, 2) == PMIX_SUCCESS);
+  CHECK(PMIx_Lookup(&wanted, 1, NULL, 0) == PMIX_SUCCESS);
+  printf("found %s\n", wanted.value.data.string);
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   CHECK(PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
   const unsigned size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
   if (mode_is(argv, "layout")) {
     print_layout(size);
+  } else if (mode_is(argv, "late")) {
+    publish_late();
   } else if (mode_is(argv, "subset")) {
     if (self.rank % 2 == 0) wire_up(size, 2, /*collect=*/true);
   } else if (!act_out_ending(argv, (int)self.rank, abort_job, barrier)) {

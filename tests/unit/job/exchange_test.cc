@@ -65,6 +65,15 @@ TEST_F(ExchangeTest, ANameThatIsReadOnceGoesToTheFirstWhoWaits) {
   EXPECT_EQ(call(2, publish), "2@0:;1@0:port;");
 }
 
+TEST_F(ExchangeTest, ALookupThatIsGivenUpIsAnsweredOnceAndTakesNoName) {
+  call(1, {.kind = kLookup, .values = {{"name"}}, .waits = true, .ticket = 7});
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .from = 1, .ticket = 7}), "");
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .ticket = 7}), "1@0:the name was not published in time;");
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .ticket = 7}), "");
+  EXPECT_EQ(call(2, {.kind = kPublish, .values = publish.values, .read_once = true}), "2@0:;");
+  EXPECT_EQ(look_up(), "2@0:port;");
+}
+
 TEST_F(ExchangeTest, NamesMeetALimitAndEndWithTheirJob) {
   const std::string half(kMaxPublishedBytes / 2, 'v');
   const plan::Call second{.kind = kPublish, .values = {{"other", half}}};

@@ -73,6 +73,23 @@ TEST(PmiSpawn, BlocksMakeOneCallWithTheFirstBlocksKeys) {
   EXPECT_EQ(host.answer({}), "1<cmd=spawn_result rc=0 msg=success\n");
 }
 
+TEST(PmiSpawn, OnePmi2MessageNamesEveryProgram) {
+  CallingHost host;
+  host.tell(0, "cmd=init pmi_version=2 pmi_subversion=0\n");
+  const std::string_view body =
+      "cmd=spawn;thrid=9;ncmds=2;preputcount=1;ppkey0=K;ppval0=V;subcmd=a;maxprocs=2;argc=2;"
+      "argv0=x;;subcmd=y;argv1=z;;;subcmd=b;maxprocs=1;argc=0;infokeycount=1;infokey0=host;infoval0=n1;";
+  host.tell(0, format("{:<6}{}", body.size(), body));
+  const plan::Call call = host.calls.at(0);
+  ASSERT_EQ(call.programs.size(), 2);
+  EXPECT_EQ(call.values.at(0).value, "V");
+  EXPECT_THAT(call.programs[0].program.arguments, ElementsAre("a", "x;subcmd=y", "z;"));
+  EXPECT_THAT(call.programs[1].program.arguments, ElementsAre("b"));
+  EXPECT_THAT((std::vector{call.programs[0].hosts, call.programs[1].hosts}), ElementsAre("", "n1"));
+  EXPECT_THAT(host.answer({.job = "j-1"}), testing::EndsWith("-response;thrid=9;rc=0;jobid=rankrun-j-1;"));
+  EXPECT_THAT(host.answer({.failure = "no room"}), testing::EndsWith("rc=-1;errmsg=no room;"));
+}
+
 TEST(PmiSpawn, AChildFindsItsParentsKeys) {
   EXPECT_EQ(CallingHost().tell(0, "cmd=get key=PORT\n"), "0<cmd=get_result rc=0 msg=success value=p\n");
 }
