@@ -1,5 +1,7 @@
 #include "frontend/pool_client.h"
 
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +14,12 @@ namespace rankrun::frontend {
 namespace {
 
 constexpr Duration kTimeToGreet = std::chrono::seconds(60);
+
+// As under xargs and in batch scripts.
+bool has_null_input() {
+  struct stat input{};
+  return fstat(STDIN_FILENO, &input) == 0 && S_ISCHR(input.st_mode) && input.st_rdev == makedev(1, 3);
+}
 
 plan::Layout moved_to(const plan::Layout& layout, const std::vector<plan::SlotShare>& shares) {
   plan::Layout moved;
@@ -73,6 +81,7 @@ Result<> PoolClient::confine(cli::Request& request) {
   slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
   oversubscribes_ = std::exchange(request.oversubscribe, true);  // the pool counts the slots, not the plan
   request.starter = "ssh";                                       // which takes any hosts, and is never run
+  request.tree.agent_path = "rankrun";                           // nor is this, so it need not be looked for
   if (!request.hosts.empty()) return {};
   std::vector<plan::Host>& hosts = request.hosts.emplace_back().known;
   for (HostId host = 0; host < names_.size(); ++host) {
@@ -115,6 +124,8 @@ void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Event
   pooled.node_variables = offer_->node_variables;
   pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
   pooled.streams.input_inherited = false;
+  if (has_null_input())
+    pooled.streams.input_ranks = {};  // which saves a thread, and a round trip to the host
   // A rank that used the pool could wait for its own slots.
   pooled.inherited.environment.unset(kPoolVariable);
   send({key, std::move(claim)});

@@ -156,7 +156,8 @@ void HostJob::report_exit(Rank rank, const RankExit& exit) {
              (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_)) {
     report_failure(FailureKind::kUnfinalized, rank, 0, {});
   }
-  if (!doomed_) report(wire::Departed{rank, state.pid, state.fences, state.stage != Stage::kOutside});
+  if (doomed_ || spec_->layout.size() == 1) return;  // nobody can be waiting for it
+  report(wire::Departed{rank, state.pid, state.fences, state.stage != Stage::kOutside});
 }
 
 void HostJob::failed(std::optional<Rank> rank, const Error& error) {

@@ -229,7 +229,7 @@ def test_two_jobs_connect_by_name(head, name):
 
 
 @slow
-@both_families
+@pytest.mark.parametrize("name", SPAWNERS)
 def test_two_jobs_of_a_pool_connect_by_name(head, name):
     load(head, name)
     head.environment["MPIR_CVAR_CH4_NETMOD"] = "ofi"

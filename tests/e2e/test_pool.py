@@ -90,6 +90,7 @@ def test_each_job_has_its_own_environment_directory_streams_and_status(pooled):
     first = pooled.run("mkdir a; cd a; umask 077; echo one | MINE=set rankrun -n 1 ../app 3", status=3)
     second = pooled.run("echo two | rankrun -n 1 ./app 0")
     assert first.out == "set a 0077 outside one\n" and first.says("error 3", "rank 0")
+    assert pooled.run("rankrun -n 1 ./app 0 </dev/null").out == second.out.replace("two", "")
     assert (second.out, second.err) == ("unset work 0022 outside two\n", "error 0\n")
 
 
