@@ -90,8 +90,9 @@ Result<os::Command> RankCommands::find_command(Rank rank) const {
                  find_program(spec_->programs[spec_->program_of(rank)],
                               policy_.environment_of(rank, binding_.variables(place_of(rank)))));
   // On the caller's own machine the loader's message is clear enough, and the check would double the
-  // launch. A prolog may yet say where the libraries are.
-  if ((host_->is_remote || spec_->layout.hosts().size() > 1) && !policy_.has_hooks()) {
+  // launch, as it would on one host of a pool. A prolog may yet say where the libraries are.
+  const bool is_pooled = !spec_->shares.empty() && spec_->parent_id.empty();
+  if (((host_->is_remote && !is_pooled) || spec_->layout.hosts().size() > 1) && !policy_.has_hooks()) {
     RANKRUN_TRY(check_libraries(command));
   }
   command.umask = spec_->inherited.umask;

@@ -42,13 +42,16 @@ void SessionWatch::look() {
   if (running != ranks.end() && std::ranges::none_of(ranks, is_at(wire::RankStage::kBeforeInit))) {
     is_waiter_leaving_ = is_waiter_leaving_ || is_in_call(*first_waiter_, "MPI_Session_finalize");
     if (!is_waiter_leaving_) return;
-    if (is_in_call(*running, "MPI_Comm_create_from_group")) {
+    // Twice, since other libraries of the family make a communicator of one rank without waiting.
+    const bool was_making =
+        std::exchange(is_other_making_, is_in_call(*running, "MPI_Comm_create_from_group"));
+    if (was_making && is_other_making_) {
       job_.failed(*running, pmi::explain_partial_session(*first_waiter_));
       return;
     }
   }
   pause_ = std::min(pause_ * 2, kLongestSessionPause);
-  timer_.start(pause_);
+  timer_.start(is_other_making_ ? kFirstPause : pause_);
 }
 
 }  // namespace rankrun::agent

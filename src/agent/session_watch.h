@@ -21,6 +21,8 @@ class SessionWatch {
   void entered_fence(Rank rank);
 
  private:
+  static constexpr Duration kFirstPause{400};
+
   void look();
   bool is_in_call(Rank rank, std::string_view function);
 
@@ -29,7 +31,8 @@ class SessionWatch {
   job::HostJob& job_;
   std::optional<Rank> first_waiter_;
   bool is_waiter_leaving_ = false;
-  Duration pause_{500};
+  bool is_other_making_ = false;
+  Duration pause_ = kFirstPause;
   std::optional<Result<std::unique_ptr<os::StackReader>>> stack_reader_;
   os::Timer timer_;
 };

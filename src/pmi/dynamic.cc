@@ -152,7 +152,8 @@ Error explain_partial_session(Rank absent) {
 }
 
 bool Server::is_mpich_waiting_with_nothing_put() const {
-  return has_recent_mpich_ && in_fence_ > 0 && !has_filled_a_fence_ && store_.news().empty();
+  return has_recent_mpich_ && !has_offered_groups_ && in_fence_ > 0 && !has_filled_a_fence_ &&
+         store_.news().empty();
 }
 
 // If all of a host's ranks are left out, their last barrier meets the others' first, and their address is

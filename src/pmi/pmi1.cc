@@ -26,6 +26,7 @@ Result<> Server::serve_pmi1_init(Client& client, const Request& request) {
   client.speaks_pmi2 = wanted == "2";
   listener_.joined(client.rank);
   const bool has_groups = request.find("pmi_subversion") == "2" || enables_mpich_groups(spec_, client.rank);
+  has_offered_groups_ |= has_groups;
   const std::string_view minor = client.speaks_pmi2 ? "0" : has_groups ? "2" : "1";
   listener_.reply(client.rank,
                   format("cmd=response_to_init pmi_version={} pmi_subversion={} rc=0\n", wanted, minor));

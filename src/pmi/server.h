@@ -95,6 +95,7 @@ class Server {
   size_t in_fence_ = 0;
   bool has_filled_a_fence_ = false;
   bool has_recent_mpich_ = false;
+  bool has_offered_groups_ = false;
 };
 
 }  // namespace rankrun::pmi

@@ -265,6 +265,13 @@ def test_a_session_of_the_mpich_family_makes_a_communicator(head, name, group, s
 
 
 @slow
+@pytest.mark.parametrize("name", ["mpich4", "mvapich"])
+def test_an_older_mpich_stops_by_itself_at_a_communicator_of_some_ranks(local, name):
+    load(local, name)
+    assert "is_self_group" in local.run("rankrun -n 3 ./probe session 0 2", 1).err
+
+
+@slow
 def test_mpich5_makes_a_communicator_of_some_ranks_if_the_others_make_one_too(head):
     load(head, "mpich5")
     result = head.run("rankrun --hosts n1:1,n2:2 -n 2 ./probe session 0 1 : -n 1 ./probe session 2")
