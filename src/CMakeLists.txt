@@ -38,7 +38,7 @@ target_compile_definitions(rankrun_base PRIVATE RANKRUN_VERSION="${PROJECT_VERSI
 # The one file of C reads libpmix's internal headers, where they are installed.
 enable_language(C)
 set(records ${CMAKE_CURRENT_SOURCE_DIR}/pmix/client_records.c)
-set(records_flags -D_GNU_SOURCE -DRANKRUN_HAS_PMIX_INTERNALS
+set(records_flags -D_GNU_SOURCE -DRANKRUN_HAS_PMIX_INTERNALS -I${CMAKE_CURRENT_SOURCE_DIR}
   -isystem${pmix_INCLUDEDIR} -isystem${pmix_INCLUDEDIR}/pmix -isystem${pmix_INCLUDEDIR}/..)
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 try_compile(RANKRUN_HAS_PMIX_INTERNALS ${CMAKE_CURRENT_BINARY_DIR} ${records} COMPILE_DEFINITIONS ${records_flags})

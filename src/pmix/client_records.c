@@ -1,4 +1,4 @@
-#include "client_records.h"
+#include "pmix/client_records.h"
 
 #include <pmix_version.h>
 
