@@ -5,6 +5,7 @@
 #include <string>
 
 #include "os/tcp_table.h"
+#include "pmix/hang_up.h"
 
 // The program exports this, so libpmix calls it in place of the C library's. rankrun itself uses accept4.
 // A stranger is handed over already shut down: libpmix drops it, whereas an error can end its listener.
@@ -26,14 +27,17 @@ namespace rankrun::pmix {
 class Door::Relay {
  public:
   Relay(os::Loop& loop, os::Fd client, os::Fd server, FenceSpy spy, std::string greeting)
-      : spy_(std::move(spy)),
+      : loop_(loop),
+        spy_(std::move(spy)),
         client_(loop, std::move(client), *this, server_),
         server_(loop, std::move(server), *this, client_),
-        linger_(loop, [this] { server_.watch.close(); }) {
+        linger_(loop, [this] { hang_up(); }) {
     spy_.from_client(greeting);
     server_.unsent = std::move(greeting);
     flush(client_, server_);
   }
+
+  ~Relay() { hang_up(); }
 
   bool is_closed() const { return !server_.watch.is_open(); }
 
@@ -84,6 +88,9 @@ class Door::Relay {
     linger_.start(kLinger);
   }
 
+  void hang_up() { hang_up_in_turn(loop_, server_.watch.release()); }
+
+  os::Loop& loop_;
   FenceSpy spy_;
   Leg client_;
   Leg server_;

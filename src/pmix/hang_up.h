@@ -1,0 +1,11 @@
+#pragma once
+
+#include "os/loop.h"
+
+namespace rankrun::pmix {
+
+// Closes a connection to libpmix, once libpmix has dealt with the end of each earlier one. If it finds two
+// ranks of one fence gone at the same moment, it frees the fence twice, and then serves no job again.
+void hang_up_in_turn(os::Loop& loop, os::Fd connection);
+
+}  // namespace rankrun::pmix
