@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <memory>
+#include <variant>
 
 namespace rankrun::pmix {
 namespace {
@@ -14,8 +15,8 @@ class HangUpQueue {
  public:
   explicit HangUpQueue(os::Loop& loop) : loop_(loop), deadline_(loop, [this] { next(); }) {}
 
-  void add(os::Fd connection) {
-    waiting_.push_back(std::move(connection));
+  void add(std::variant<os::Fd, os::Task> step) {
+    waiting_.push_back(std::move(step));
     if (!current_) next();
   }
 
@@ -25,9 +26,12 @@ class HangUpQueue {
     if (current_) current_->close();
     loop_.dispose(std::move(current_));
     deadline_.stop();
+    for (; !waiting_.empty() && std::holds_alternative<os::Task>(waiting_.front()); waiting_.pop_front())
+      std::get<os::Task>(waiting_.front())();
     if (waiting_.empty()) return;
-    shutdown(waiting_.front().get(), SHUT_WR);
-    current_ = std::make_unique<os::Watch>(loop_, std::move(waiting_.front()), [this] {
+    auto& connection = std::get<os::Fd>(waiting_.front());
+    shutdown(connection.get(), SHUT_WR);
+    current_ = std::make_unique<os::Watch>(loop_, std::move(connection), [this] {
       if (os::read_some(current_->fd(), os::scratch_buffer()).is_closed()) next();
     });
     waiting_.pop_front();
@@ -35,16 +39,22 @@ class HangUpQueue {
   }
 
   os::Loop& loop_;
-  std::deque<os::Fd> waiting_;
+  std::deque<std::variant<os::Fd, os::Task>> waiting_;
   std::unique_ptr<os::Watch> current_;
   os::Timer deadline_;
 };
 
+HangUpQueue& hang_up_queue(os::Loop& loop) {
+  static auto* const queue = new HangUpQueue(loop);  // one for all jobs, as libpmix is
+  return *queue;
+}
+
 }  // namespace
 
 void hang_up_in_turn(os::Loop& loop, os::Fd connection) {
-  static auto* const queue = new HangUpQueue(loop);  // one for all jobs, as libpmix is
-  if (connection) queue->add(std::move(connection));
+  if (connection) hang_up_queue(loop).add(std::move(connection));
 }
+
+void after_hang_ups(os::Loop& loop, os::Task task) { hang_up_queue(loop).add(std::move(task)); }
 
 }  // namespace rankrun::pmix

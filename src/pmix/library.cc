@@ -9,6 +9,7 @@
 #include "os/host.h"
 #include "os/topology.h"
 #include "pmix/client_records.h"
+#include "pmix/hang_up.h"
 #include "pmix/loading.h"
 #include "pmix/names.h"
 
@@ -161,7 +162,9 @@ void Library::hold_peer(const std::string& name_space, Requests& holder) {
 void Library::remove_job(const std::string& name_space) {
   const auto job = jobs_.extract(name_space);
   if (!job) return;
-  deregister(name_space);
+  // Left to close them itself, libpmix 5.0 goes on watching a waiting rank's descriptor, and never hears the
+  // next client that gets the same number.
+  after_hang_ups(loop_, [this, name_space] { deregister(name_space); });
   for (auto peer = peers_.begin(); peer != peers_.end();) {
     peer->second.erase(job.mapped());
     if (peer->second.empty()) deregister(peer->first);

@@ -36,6 +36,7 @@ class LazyService final : public Service, private Requests {
       for (const WaitingFence& fence : queue) fence.done(PMIX_ERR_UNREACH, {});
     }
     for (const auto& [ticket, done] : fetches_) done(PMIX_ERR_NOT_FOUND, {});
+    door_.reset();
     if (library_ != nullptr) library_->remove_job(name_space_);
   }
 

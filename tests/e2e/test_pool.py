@@ -10,7 +10,7 @@ import pytest
 
 from cluster import wait_until
 from harness.batch import SlurmJob
-from programs import RANKRUN, Unavailable, require_command
+from programs import DEPS, MPI_BUILDS, RANKRUN, Unavailable, require_command
 
 POOL = f"{RANKRUN.with_name('rankctl')} pool"
 TWO_HOSTS = "--hosts n1:2,n2:2"
@@ -139,6 +139,14 @@ def test_a_rank_that_stalls_in_its_pmix_greeting_holds_up_no_other_job(small):
 def test_pmix_jobs_start_and_fail_side_by_side(pooled):
     pooled.script("rankrun -n 2 pmix_client crash 1 2>/dev/null; (($? == 139)) && rankrun -n 1 pmix_client")
     assert pooled.run("seq 8 | xargs -P 4 -n 1 ./app").out.count("read 1") == 8
+
+
+@pytest.mark.release_only
+def test_they_do_so_with_libpmix_5_too(local):
+    MPI_BUILDS["openmpi5"].require()
+    pool = open_pool(local, "--ppn 4", f"env RANKRUN_PMIX_LIBRARY={DEPS}/openmpi5/lib/libpmix.so.2")
+    test_pmix_jobs_start_and_fail_side_by_side(local)
+    close_pool(pool)
 
 
 def test_a_stopped_client_holds_up_no_other(small):
