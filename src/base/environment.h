@@ -1,10 +1,12 @@
-// A process environment as a value. Entries keep their order and their bytes, odd ones included.
+// A process environment as a value. Entries keep their bytes, odd ones included. They keep their order too,
+// except that a large environment fills a gap with its last entry.
 #pragma once
 
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace rankrun {
@@ -12,7 +14,7 @@ namespace rankrun {
 class Environment {
  public:
   Environment() = default;
-  explicit Environment(std::vector<std::string> entries) : entries_(std::move(entries)) {}
+  explicit Environment(std::vector<std::string> entries) : entries_(std::move(entries)) { index(); }
 
   static std::string_view name_of(std::string_view entry) { return entry.substr(0, entry.find('=')); }
 
@@ -26,11 +28,25 @@ class Environment {
   // Each "NAME=value".
   const std::vector<std::string>& entries() const { return entries_; }
 
-  bool operator==(const Environment&) const = default;
-  void serialize(auto& archive) { archive(entries_); }
+  bool operator==(const Environment& other) const { return entries_ == other.entries_; }
+  void save(auto& archive) const { archive(entries_); }
+  void load(auto& archive) {
+    archive(entries_);
+    index();
+  }
 
  private:
+  struct NameHash {
+    using is_transparent = void;
+    size_t operator()(std::string_view name) const { return std::hash<std::string_view>{}(name); }
+  };
+
+  void index();
+
   std::vector<std::string> entries_;
+  // So that a pass over all variables is not quadratic. Empty for an environment of the usual size, which is
+  // quicker to search than to index, and for one that has a name twice.
+  std::unordered_map<std::string, size_t, NameHash, std::equal_to<>> positions_;
 };
 
 }  // namespace rankrun

@@ -20,6 +20,8 @@ std::string extended_path(std::string_view list, std::string_view addition, bool
   return join(entries, ":");
 }
 
+bool is_pattern(std::string_view name) { return name.find('*') != std::string_view::npos; }
+
 std::optional<std::string> owned_value(const Environment& environment, std::string_view name) {
   const auto value = environment.get(name);
   return value ? std::optional<std::string>(*value) : std::nullopt;
@@ -29,7 +31,9 @@ std::optional<std::string> owned_value(const Environment& environment, std::stri
 
 void apply_change(Environment& environment, const Change& change) {
   using enum Change::Kind;
-  if (change.kind == kUnset) {
+  if (change.kind == kUnset && !is_pattern(change.name)) {
+    environment.unset(change.name);
+  } else if (change.kind == kUnset) {
     environment.unset_if([&](std::string_view name) { return matches(change.name, name); });
   } else if (change.kind == kDefault) {
     environment.set_default(change.name, change.value);
@@ -41,20 +45,30 @@ void apply_change(Environment& environment, const Change& change) {
   }
 }
 
+void Ledger::enter(Entry entry) {
+  accounts_[entry.name].push_back(entries_.size());
+  entries_.push_back(std::move(entry));
+}
+
+std::span<const size_t> Ledger::account_of(std::string_view name) const {
+  const auto account = accounts_.find(name);
+  return account == accounts_.end() ? std::span<const size_t>() : account->second;
+}
+
 void Ledger::open_account(std::string_view name) {
   auto value = owned_value(environment_, name);
-  if (value && std::ranges::find(entries_, name, &Entry::name) == entries_.end())
-    entries_.push_back({std::string(name), Layer::kCaller, {origin_, "has", std::move(value)}});
+  if (value && account_of(name).empty())
+    enter({std::string(name), Layer::kCaller, {origin_, "has", std::move(value)}});
 }
 
 void Ledger::apply(const Change& change, Layer layer, std::string_view note) {
   std::vector<std::string> names;
-  if (change.kind != Change::Kind::kUnset) {
-    names.push_back(change.name);
-  } else {
+  if (change.kind == Change::Kind::kUnset && is_pattern(change.name)) {
     for (const std::string& entry : environment_.entries()) {
       if (matches(change.name, Environment::name_of(entry))) names.emplace_back(Environment::name_of(entry));
     }
+  } else if (change.kind != Change::Kind::kUnset || environment_.has(change.name)) {
+    names.push_back(change.name);
   }
   std::string action(change_key(change.kind));
   if (change.kind == Change::Kind::kDefault && environment_.has(change.name)) action = "default not needed";
@@ -62,33 +76,31 @@ void Ledger::apply(const Change& change, Layer layer, std::string_view note) {
   for (const std::string& name : names) open_account(name);
   apply_change(environment_, change);
   for (const std::string& name : names)
-    entries_.push_back({name, layer, {change.origin, action, owned_value(environment_, name)}});
+    enter({name, layer, {change.origin, action, owned_value(environment_, name)}});
 }
 
 void Ledger::become(const Environment& after, std::string_view origin, Layer layer) {
   if (after == environment_) return;
-  const auto enter = [&](std::string_view name) {
+  const auto note_change = [&](std::string_view name) {
     open_account(name);
-    entries_.push_back({std::string(name),
-                        layer,
-                        {std::string(origin), after.has(name) ? "set" : "unset", owned_value(after, name)}});
+    enter({std::string(name),
+           layer,
+           {std::string(origin), after.has(name) ? "set" : "unset", owned_value(after, name)}});
   };
   for (const std::string& entry : after.entries()) {
     const std::string_view name = Environment::name_of(entry);
-    if (after.get(name) != environment_.get(name)) enter(name);
+    if (after.get(name) != environment_.get(name)) note_change(name);
   }
   for (const std::string& entry : environment_.entries()) {
     const std::string_view name = Environment::name_of(entry);
-    if (environment_.has(name) && !after.has(name)) enter(name);
+    if (environment_.has(name) && !after.has(name)) note_change(name);
   }
   environment_ = after;
 }
 
 std::vector<plan::Step> Ledger::steps_of(std::string_view name) const {
   std::vector<plan::Step> steps;
-  for (const Entry& entry : entries_) {
-    if (entry.name == name) steps.push_back(entry.step);
-  }
+  for (const size_t position : account_of(name)) steps.push_back(entries_[position].step);
   if (steps.empty() && environment_.has(name))
     steps.push_back({origin_, "has", owned_value(environment_, name)});
   return steps;
@@ -97,8 +109,9 @@ std::vector<plan::Step> Ledger::steps_of(std::string_view name) const {
 const Ledger::Entry* Ledger::author_of(std::string_view name) {
   open_account(name);
   const Entry* author = nullptr;
-  for (const Entry& entry : entries_) {
-    if (entry.name == name && (author == nullptr || author->step.value != entry.step.value)) author = &entry;
+  for (const size_t position : account_of(name)) {
+    const Entry& entry = entries_[position];
+    if (author == nullptr || author->step.value != entry.step.value) author = &entry;
   }
   return author;
 }

@@ -1,6 +1,8 @@
 // An environment that remembers who changed what.
 #pragma once
 
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,12 +37,15 @@ class Ledger {
   const Entry* author_of(std::string_view name);
 
  private:
+  void enter(Entry entry);
+  std::span<const size_t> account_of(std::string_view name) const;
   // The starting value is entered only when something touches it.
   void open_account(std::string_view name);
 
   Environment environment_;
   std::string origin_;
   std::vector<Entry> entries_;
+  std::map<std::string, std::vector<size_t>, std::less<>> accounts_;  // where each name's entries are
 };
 
 }  // namespace rankrun::policy
