@@ -57,7 +57,8 @@ Result<> expand_item(std::string_view item, std::vector<std::string>& names) {
     RANKRUN_ASSIGN(auto numbers, expand_numbers(rest.substr(open + 1, close - open - 1)));
     count *= numbers.size();
     if (count > kMaxHosts) return too_many_hosts();
-    length += open + numbers.back().size();
+    length +=
+        open + std::ranges::max(numbers, {}, [](const std::string& text) { return text.size(); }).size();
     groups.push_back({rest.substr(0, open), std::move(numbers)});
     rest.remove_prefix(close + 1);
   }

@@ -154,13 +154,12 @@ Result<> HostTable::add_list(std::string_view list) {
   const std::string tidy = tidied(list);
   RANKRUN_ASSIGN(const auto mentions, parse_mentions(tidy));
   for (const Mention& mention : mentions) {
-    // ssh would take "4" for the address 0.0.0.4; the user almost surely meant a count.
-    if (parse_integer<uint64_t>(mention.pattern)) {
-      return fail(format("{} is a number, not a host", in_quotes(mention.pattern)), std::string(kHostForms));
-    }
     RANKRUN_ASSIGN(auto names, expand_host_list(mention.pattern));
     if (names.empty()) return fail("a host's name is missing", std::string(kHostForms));
     for (std::string& name : names) {
+      // ssh would take "4" for the address 0.0.0.4; the user almost surely meant a count.
+      if (name.find_first_not_of("0123456789") == std::string::npos)
+        return fail(format("{} is a number, not a host", in_quotes(name)), std::string(kHostForms));
       RANKRUN_TRY(add({std::move(name), std::string(mention.user), mention.slots.value_or(1),
                        mention.slots.has_value()}));
     }

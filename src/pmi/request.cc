@@ -83,7 +83,7 @@ Result<std::optional<Request>> take_pmi1_request(std::string_view& input) {
   if (std::min(end, input.size()) > kMaxMessage) return oversized();
   if (end == std::string_view::npos) {
     // Noise is refused at once: its writer may never send a newline.
-    const std::string_view start = input.substr(0, 4);
+    const std::string_view start = trim(input).substr(0, 4);
     if (!std::string_view("cmd=").starts_with(start) && !std::string_view("mcmd").starts_with(start)) {
       return malformed(input);
     }
@@ -106,10 +106,11 @@ Result<std::optional<Request>> take_pmi2_request(std::string_view& input) {
 }
 
 std::string pmi2_response(const Request& request, Fields fields) {
-  std::string body = format("cmd={}-response;", request.command());
+  std::string body;
   const auto append = [&](std::string_view name, std::string_view value) {
     body.append(name).append("=").append(join(split(value, ';'), ";;")).append(";");
   };
+  append("cmd", format("{}-response", request.command()));
   if (const auto thread = request.find("thrid")) append("thrid", *thread);
   for (const auto& [name, value] : fields) append(name, value);
   return format("{:<{}}{}", body.size(), kPmi2LengthSize, body);

@@ -29,6 +29,11 @@ TEST(Hosts, AFileReadsTheSameHoweverItWasSaved) {
     EXPECT_EQ(read_host_file(file), "a*2 b*4") << file;
 }
 
+TEST(Hosts, ANumberIsNotAHostHoweverItIsWritten) {
+  for (const char* line : {"4", "[2-4] slots=8", "me@1[0-1]", "99999999999999999999999"})
+    EXPECT_THAT(read_host_file(line), testing::HasSubstr("is a number, not a host")) << line;
+}
+
 TEST(Hosts, AnErrorNamesTheFileAndLine) {
   for (const char* line :
        {"b:0", "b:x", "b:", "b:99999999999", "b:2 slots=2", "b 4", "slots=2", "b colour=red",

@@ -101,6 +101,17 @@ TEST(Pmi, MalformedMessagesAreErrors) {
     EXPECT_THAT(PmiHost().tell(0, std::string(kInit2) + bad), testing::StartsWith("error: ")) << bad;
 }
 
+TEST(Pmi, SpaceBeforeACommandMayArriveByItself) {
+  PmiHost host;
+  EXPECT_EQ(host.tell(0, " "), "");
+  EXPECT_EQ(host.tell(0, "cmd=get_appnum\n"), "0<cmd=appnum appnum=0 rc=0\n");
+}
+
+TEST(Pmi, ACommandsNameIsEscapedInTheAnswer) {
+  EXPECT_THAT(PmiHost().tell(0, std::string(kInit2) + framed("cmd=job-;;x;")),
+              HasSubstr("cmd=job-;;x-response;rc=-1;"));
+}
+
 TEST(Pmi, EndlessMessagesAndPutsMeetALimit) {
   EXPECT_THAT(PmiHost().tell(0, "cmd=" + std::string(kMaxMessage, 'x')), HasSubstr("limit of 64 KiB"));
   EXPECT_THAT(PmiHost().tell(0, std::string(kInit2) + "999999"), HasSubstr("limit of 64 KiB"));
