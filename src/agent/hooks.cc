@@ -10,6 +10,7 @@
 
 #include "os/files.h"
 #include "os/loop.h"
+#include "policy/prolog_output.h"
 #include "policy/rule_reader.h"
 
 namespace rankrun::agent {
@@ -171,27 +172,12 @@ void Hooks::run_together(std::vector<Run>& runs) {
   }
 }
 
-// The lines of Slurm's TaskProlog. As there, any other is ignored.
 Result<> Hooks::follow_prolog(const Run& run) {
   if (!run.problem.empty()) return fail(run.failure());
   auto& changes = is_for_node(run.hook->moment) ? node_exports_ : rank_exports_[run.rank];
-  for (std::string_view line : split(run.output, '\n')) {
-    line = line.substr(0, line.find('\0'));
-    if (line.ends_with('\r')) line.remove_suffix(1);
-    const auto parts = words(line);
-    if (parts.empty()) continue;
-    std::string_view rest = line.substr(line.find(parts[0]) + parts[0].size());
-    if (parts[0] == "print") {
-      printed_[run.rank].append(rest.substr(std::min<size_t>(1, rest.size()))) += '\n';
-    } else if (parts[0] == "unset" && parts.size() == 2) {
-      changes.push_back({plan::Change::Kind::kUnset, std::string(parts[1])});
-    } else if (const size_t equals = rest.find('=');
-               parts[0] == "export" && equals != std::string_view::npos) {
-      const std::string name(trim(rest.substr(0, equals)));
-      if (policy::is_variable_name(name))
-        changes.push_back({plan::Change::Kind::kSet, name, std::string(rest.substr(equals + 1))});
-    }
-  }
+  const policy::PrologOutput output = policy::read_prolog_output(run.output);
+  changes.insert(changes.end(), output.changes.begin(), output.changes.end());
+  if (!output.printed.empty()) printed_[run.rank] += output.printed;
   return {};
 }
 

@@ -9,9 +9,11 @@
 #include "frontend/pool_client.h"
 #include "frontend/report_file.h"
 #include "frontend/submission.h"
+#include "frontend/user_files.h"
 #include "os/clock.h"
-#include "os/files.h"
+#include "os/fd.h"
 #include "os/host.h"
+#include "os/memory.h"
 #include "os/processes.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
@@ -66,7 +68,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
   Environment caller = os::own_environment();
   policy::undo_recorded_changes(caller);
   const auto parse = [&](const cli::Request& defaults) {
-    return cli::parse_command_line(invoked_as, arguments, caller, defaults, os::read_file);
+    return cli::parse_command_line(invoked_as, arguments, caller, defaults, frontend::read_user_file);
   };
   RANKRUN_ASSIGN(cli::Request request, frontend::request_with_policy(parse, caller));
   if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));
@@ -82,6 +84,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
 int main(int argc, char** argv) {
   rankrun::os::uptime();  // starts the clock of --report
   rankrun::os::note_own_arguments(argc, argv);
+  rankrun::os::exit_when_out_of_memory();
   rankrun::os::fill_standard_descriptors();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;

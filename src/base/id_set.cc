@@ -100,14 +100,17 @@ std::string IdSet::text() const {
 }
 
 std::optional<IdSet> IdSet::from_text(std::string_view text) {
-  IdSet set;
+  std::vector<Range> listed;
   for (const std::string_view item : split(text, ',')) {
     const auto bounds = split(item, '-');
     const auto low = parse_integer<int32_t>(trim(bounds.front()));
     const auto high = parse_integer<int32_t>(trim(bounds.back()));
     if (bounds.size() > 2 || !low || !high || *high < *low) return std::nullopt;
-    set.add(Range{static_cast<uint32_t>(*low), static_cast<uint32_t>(*high) + 1});
+    listed.push_back({static_cast<uint32_t>(*low), static_cast<uint32_t>(*high) + 1});
   }
+  std::ranges::sort(listed);  // adding a range moves all that come after it
+  IdSet set;
+  for (const Range range : listed) set.add(range);
   return set;
 }
 

@@ -48,16 +48,26 @@ Json from_library(const nlohmann::json& value) {
   return {};
 }
 
+// The library's own way to see the depth, a callback, makes it quadratic in the length of an array.
+bool nests_too_deep(std::string_view text) {
+  size_t depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    const char c = text[i];
+    in_string ^= c == '"';
+    if (in_string && c == '\\') ++i;
+    if (!in_string && (c == '[' || c == '{')) ++depth;
+    if (!in_string && (c == ']' || c == '}') && depth > 0) --depth;
+  }
+  return depth > kMaxJsonDepth;
+}
+
 }  // namespace
 
 Result<Json> Json::parse(std::string_view text) {
-  const auto limit_depth = [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (static_cast<size_t>(depth) > kMaxJsonDepth)
-      throw std::length_error(format("it nests more than {} deep", kMaxJsonDepth));
-    return true;
-  };
+  if (nests_too_deep(text)) return fail(format("not valid JSON: it nests more than {} deep", kMaxJsonDepth));
   try {
-    return from_library(nlohmann::json::parse(text, limit_depth));
+    return from_library(nlohmann::json::parse(text));
   } catch (const std::exception& exception) {
     const std::string_view reason = exception.what();  // after the library's "[json.exception...] "
     return fail("not valid JSON: " + printable(trim(reason.substr(reason.find(']') + 1))));

@@ -73,7 +73,10 @@ Result<std::vector<std::string_view>> text_lines(std::string_view contents) {
   if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
   std::vector<std::string_view> lines;
   while (!contents.empty()) {
-    lines.push_back(contents.substr(0, contents.find_first_of("\r\n")));
+    if (lines.size() == kMaxLines) return fail(format("the file has more than {} lines", kMaxLines));
+    const auto end = std::ranges::find_if(contents, [](char c) { return c == '\r' || c == '\n'; });
+    if (lines.emplace_back(contents.begin(), end).size() > kMaxLineSize)
+      return fail(format("line {} is longer than the limit of {}", lines.size(), size_text(kMaxLineSize)));
     contents.remove_prefix(lines.back().size());
     contents.remove_prefix(contents.starts_with("\r\n") ? 2 : std::min<size_t>(1, contents.size()));
   }
@@ -96,6 +99,11 @@ std::string seconds_text(Duration duration) {
   text.erase(text.find_last_not_of('0') + 1);
   if (text.ends_with('.')) text.pop_back();
   return text + " s";
+}
+
+std::string size_text(size_t bytes) {
+  if (bytes % (1U << 20) == 0) return format("{} MiB", bytes >> 20);
+  return bytes % (1U << 10) == 0 ? format("{} KiB", bytes >> 10) : counted(bytes, "byte");
 }
 
 std::string counted(size_t count, std::string_view noun) {
@@ -154,6 +162,8 @@ std::optional<std::string_view> nearest(std::string_view word,
     const bool abbreviates = word.size() >= 3 &&
                              (candidate.starts_with(word) || word.starts_with(candidate)) &&
                              candidate.size() >= 3;
+    const size_t least = std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size());
+    if (least >= best_distance && !abbreviates) continue;
     const size_t distance = std::min(edit_distance(word, candidate), abbreviates ? 2 : kLongestWord);
     if (distance < best_distance && distance < word.size()) {
       best = candidate;

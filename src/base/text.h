@@ -23,6 +23,10 @@ std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 std::string_view base_name(std::string_view path);
 
+// Without these, a file of one-byte lines or words would take many times its size in memory.
+inline constexpr size_t kMaxLines = 2'000'000;
+inline constexpr size_t kMaxLineSize = size_t{4} << 20;
+
 // The lines of a file as people save it: any line ending, with or without a byte-order mark.
 Result<std::vector<std::string_view>> text_lines(std::string_view contents);
 
@@ -50,6 +54,9 @@ std::optional<T> parse_integer(std::string_view text) {
 // Seconds with an optional fraction, such as "90" or "0.25", rounded up to a millisecond.
 std::optional<Duration> parse_seconds(std::string_view text);
 std::string seconds_text(Duration duration);
+
+// "64 KiB", "16 MiB".
+std::string size_text(size_t bytes);
 
 // "1 rank", "2 ranks".
 std::string counted(size_t count, std::string_view noun);

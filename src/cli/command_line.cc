@@ -83,6 +83,7 @@ Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const
       return fail("no program is named", format("Try: {0} -n 4 ./program. See {0} --help.", dialect.name));
     if (command.empty())
       return fail("no program follows the ':'", "To pass a colon to a program, write '\\:' in quotes.");
+    RANKRUN_TRY(parsing.request.size.add_program(command));
     parsing.request.programs.push_back(std::exchange(parsing.program, {}));
     if (next == arguments.size()) return {};
   }

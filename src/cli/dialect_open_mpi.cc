@@ -144,6 +144,7 @@ Result<> set_parameter(Parsing& parsing, Text prefix, Text value) {
 // Lines of -x and --mca options, or of "name = value".
 Result<> apply_tune_line(Parsing& parsing, Text line) {
   if (const size_t equals = line.find('='); !line.starts_with('-') && equals != Text::npos) {
+    RANKRUN_TRY(parsing.request.size.add_text(line));
     parsing.key = trim(line.substr(0, equals));
     return set_parameter(parsing, "OMPI_MCA_", trim(line.substr(equals + 1)));
   }

@@ -254,7 +254,10 @@ Result<> read_program_rules(Parsing& parsing) {
   const std::string path = arguments.front();
   arguments.erase(arguments.begin());
   return for_each_line(parsing, path, [&](Text line) {
-    return store(parsing.request.program_rules.emplace_back(), parse_program_rule(line));
+    ProgramRule& rule = parsing.request.program_rules.emplace_back();
+    return store(rule, parse_program_rule(line)).and_then([&] {
+      return parsing.request.size.add_program(rule.arguments);
+    });
   });
 }
 

@@ -52,6 +52,7 @@ Result<> for_each_line(const Parsing& parsing, std::string_view path,
                        const std::function<Result<>(std::string_view line)>& use) {
   if (!parsing.read_file) return fail(format("{} cannot be read by this command", in_quotes(path)));
   RANKRUN_ASSIGN(const std::string contents, parsing.read_file(std::string(path), kMaxJobFileSize));
+  RANKRUN_TRY(parsing.request.size.add_text(contents));
   const auto lines = text_lines(contents);
   if (!lines) return fail(located(printable(path), lines.error()));
   bool is_empty = true;
@@ -59,6 +60,10 @@ Result<> for_each_line(const Parsing& parsing, std::string_view path,
   for (size_t i = 0; i < lines->size(); ++i) {
     const std::string_view line = trim((*lines)[i]);
     if (!line.starts_with('#')) joined += line;
+    if (joined.size() > kMaxLineSize) {
+      return fail(format("{}:{}: the continued line is longer than the limit of {}", printable(path), i + 1,
+                         size_text(kMaxLineSize)));
+    }
     if (joined.ends_with('\\')) {
       joined.back() = ' ';
       if (i + 1 < lines->size()) continue;

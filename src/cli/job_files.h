@@ -1,4 +1,4 @@
-// The files that other launchers take a part of the job from. None can name another.
+// The files that other launchers take a part of the job from. None can lead to itself.
 #pragma once
 
 #include <functional>

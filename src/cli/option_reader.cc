@@ -31,8 +31,9 @@ const Option* search_options(const Dialect& dialect, const auto& visit) {
 const Option* find_option(const Dialect& dialect, std::string_view name) {
   const bool any_dashes = dialect.syntax == Syntax::kAnyDashes || dialect.syntax == Syntax::kAnyCase;
   const std::string wanted = dialect.syntax == Syntax::kAnyCase ? lowercase(name) : std::string(name);
+  const std::string_view bare = without_dashes(wanted);
   const Option* exact = search_options(dialect, [&](std::string_view spelling, const Option&) {
-    return any_dashes ? without_dashes(spelling) == without_dashes(wanted) : spelling == wanted;
+    return any_dashes ? spelling.ends_with(bare) && without_dashes(spelling) == bare : spelling == wanted;
   });
   if (exact != nullptr || dialect.syntax != Syntax::kGetopt || !name.starts_with("--")) return exact;
   const Option* only = nullptr;
@@ -73,9 +74,14 @@ Result<> apply_found(Parsing& parsing, const Dialect& dialect, const Option* opt
   if (option->value.empty() && value) return fail(format("{} takes no value", name), see_help(dialect));
   if (needs_value(*option) && !value)
     return fail(format("{} needs a value: {} {}", name, name, option->value));
+  Request& request = parsing.request;
+  const size_t own_edits = parsing.program.edits.size();
+  const size_t shared_edits = request.every_program.edits.size();
   auto applied = option->apply(parsing, value.value_or(""));
   if (!applied) return fail(format("{} {}", name, applied.error().message), applied.error().advice);
-  return {};
+  RANKRUN_TRY(request.size.add_edits(std::span(parsing.program.edits).subspan(own_edits)));
+  RANKRUN_TRY(request.size.add_edits(std::span(request.every_program.edits).subspan(shared_edits)));
+  return request.size.add_text(value.value_or(""));
 }
 
 std::optional<std::string_view> take_word(std::span<const std::string> words, size_t& next) {

@@ -1,5 +1,7 @@
 #include "cli/program_rules.h"
 
+#include <algorithm>
+
 #include "base/shell_words.h"
 #include "cli/values.h"
 
@@ -30,6 +32,30 @@ std::string with_fields_filled(std::string_view word, Rank rank, uint32_t offset
   return filled;
 }
 
+constexpr uint32_t kNoRule = UINT32_MAX;
+
+// Positions in `rules`.
+Result<std::vector<uint32_t>> rule_of_each_rank(const std::vector<ProgramRule>& rules, uint32_t rank_count) {
+  std::vector<uint32_t> rule_of(rank_count, kNoRule);
+  bool has_rest = false;
+  for (uint32_t position = 0; position < rules.size(); ++position) {
+    const IdSet& ranks = rules[position].ranks;
+    if (ranks.empty()) {
+      if (!std::exchange(has_rest, true)) std::ranges::replace(rule_of, kNoRule, position);
+      continue;
+    }
+    if (ranks.ranges().back().end > rank_count) {
+      return fail(format("--multi-prog names rank {}, and the job has {}", ranks.ranges().back().end - 1,
+                         counted(rank_count, "rank")));
+    }
+    for (const Rank rank : ranks.ids()) {
+      if (std::exchange(rule_of[rank], position) != kNoRule)
+        return fail(format("--multi-prog names rank {} twice", rank));
+    }
+  }
+  return rule_of;
+}
+
 }  // namespace
 
 Result<ProgramRule> parse_program_rule(std::string_view line) {
@@ -44,29 +70,22 @@ Result<ProgramRule> parse_program_rule(std::string_view line) {
 
 Result<std::vector<ProgramRequest>> apply_program_rules(const std::vector<ProgramRule>& rules,
                                                         const ProgramRequest& base, uint32_t rank_count) {
-  std::vector<const ProgramRule*> rule_of(rank_count);
-  for (const ProgramRule& rule : rules) {
-    if (!rule.ranks.empty() && rule.ranks.ranges().back().end > rank_count) {
-      return fail(format("--multi-prog names rank {}, and the job has {}", rule.ranks.ranges().back().end - 1,
-                         counted(rank_count, "rank")));
-    }
-    for (const Rank rank : (rule.ranks.empty() ? IdSet::between(0, rank_count) : rule.ranks).ids()) {
-      if (rule_of[rank] != nullptr && !rule.ranks.empty())
-        return fail(format("--multi-prog names rank {} twice", rank));
-      if (rule_of[rank] == nullptr) rule_of[rank] = &rule;
-    }
-  }
+  RANKRUN_ASSIGN(const std::vector<uint32_t> rule_of, rule_of_each_rank(rules, rank_count));
+  std::vector<uint32_t> ranks_so_far(rules.size());
   std::vector<ProgramRequest> programs;
+  JobSize size;
   for (Rank rank = 0; rank < rank_count; ++rank) {
-    const ProgramRule* rule = rule_of[rank];
-    if (rule == nullptr) return fail(format("--multi-prog has no program for rank {}", rank));
+    if (rule_of[rank] == kNoRule) return fail(format("--multi-prog has no program for rank {}", rank));
+    const ProgramRule& rule = rules[rule_of[rank]];
+    const uint32_t offset = rule.ranks.empty() ? rank : ranks_so_far[rule_of[rank]]++;
     std::vector<std::string> arguments;
-    arguments.reserve(rule->arguments.size() + base.arguments.size());
-    for (const std::string& word : rule->arguments)
-      arguments.push_back(
-          with_fields_filled(word, rank, rule->ranks.empty() ? rank : rule->ranks.position(rank)));
+    arguments.reserve(rule.arguments.size() + base.arguments.size());
+    for (const std::string& word : rule.arguments)
+      arguments.push_back(with_fields_filled(word, rank, offset));
     arguments.insert(arguments.end(), base.arguments.begin(), base.arguments.end());
     if (programs.empty() || programs.back().arguments != arguments) {
+      RANKRUN_TRY(size.add_program(arguments, base.directory));
+      RANKRUN_TRY(size.add_edits(base.edits));
       programs.push_back(base);
       programs.back().arguments = std::move(arguments);
       programs.back().rank_count = 0;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/diagnosis_request.h"
+#include "cli/job_size.h"
 #include "cli/policy_request.h"
 #include "plan/job_spec.h"
 #include "plan/placement.h"
@@ -84,6 +85,8 @@ struct Request {
 
   PolicyRequest policy;
   DiagnosisRequest diagnosis;
+
+  JobSize size;  // of all that has been read
 };
 
 }  // namespace rankrun::cli

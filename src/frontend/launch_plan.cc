@@ -58,10 +58,13 @@ Result<> describe_programs(const cli::Request& request, const Environment& calle
     RANKRUN_ASSIGN(by_rule, cli::apply_program_rules(request.program_rules, request.programs.front(),
                                                      spec.layout.size()));
   }
+  cli::JobSize size;  // again, since each program now gets a copy of what they share
   for (const cli::ProgramRequest& program : by_rule.empty() ? request.programs : by_rule) {
     RANKRUN_ASSIGN(spec.programs.emplace_back(),
                    describe_program(program, request.every_program,
                                     program.rank_count.value_or(spec.layout.size()), caller));
+    RANKRUN_TRY(size.add_program(program.arguments, spec.programs.back().directory));
+    RANKRUN_TRY(size.add_edits(spec.programs.back().edits));
   }
   return {};
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "os/files.h"
+#include "frontend/user_files.h"
 #include "os/hardware.h"
 #include "os/host.h"
 #include "plan/binding.h"
@@ -14,7 +14,7 @@ Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources) 
   plan::HostTable table;
   for (const cli::HostSource& source : sources) {
     if (source.is_file) {
-      RANKRUN_ASSIGN(const std::string contents, os::read_file(source.text, plan::kMaxHostFileSize));
+      RANKRUN_ASSIGN(const std::string contents, read_user_file(source.text, plan::kMaxHostFileSize));
       RANKRUN_TRY(table.add_file(contents, printable(source.text)));
     } else if (const auto added = table.add_list(source.text); !added) {
       return fail(located("--hosts", added.error()));
@@ -91,6 +91,20 @@ bool depends_on_default_slots(const std::vector<plan::Host>& listed, const plan:
   return listed.empty() || !std::ranges::all_of(listed, &plan::Host::slots_given);
 }
 
+// An agent would take gigabytes to find out that it cannot open enough files for so many.
+Result<> check_ranks_per_host(const plan::Placement& placement) {
+  constexpr size_t kMaxRanksPerHost = size_t{1} << 18;
+  if (placement.layout.size() <= kMaxRanksPerHost) return {};
+  const std::vector<IdSet> ranks = placement.layout.ranks_by_node();
+  for (size_t node = 0; node < ranks.size(); ++node) {
+    if (ranks[node].size() <= kMaxRanksPerHost) continue;
+    return fail(format("{} ranks would run on {}, and the limit for a host is {}", ranks[node].size(),
+                       placement.hosts[node].name, kMaxRanksPerHost),
+                "Lower -n, or add hosts.");
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<PlacedRanks> place_ranks(const cli::Request& request, const Environment& caller,
@@ -121,6 +135,7 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const Environment& 
   }
   const bool exceeds_slots = request.oversubscribe || request.mapping.kind == plan::Mapping::Kind::kRounds;
   RANKRUN_ASSIGN(plan::Placement placement, choice.place(std::move(ranks), exceeds_slots));
+  RANKRUN_TRY(check_ranks_per_host(placement));
   return PlacedRanks{std::move(choice), std::move(placement), assumed_units};
 }
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,22 +16,58 @@
 
 namespace rankrun::os {
 
-Result<std::string> read_file(const std::string& path, size_t limit) {
-  RANKRUN_ASSIGN(const Fd file, open_file(path, O_RDONLY));
+namespace {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+bool is_readable_by(int fd, Deadline deadline) {
+  for (;;) {
+    const auto left = std::chrono::ceil<Duration>(deadline - std::chrono::steady_clock::now());
+    if (left <= Duration(0)) return false;
+    pollfd wanted{fd, POLLIN};
+    if (poll(&wanted, 1, static_cast<int>(left.count())) > 0) return true;
+  }
+}
+
+tl::unexpected<Error> too_large(const std::string& path, size_t limit) {
+  return fail(format("{} is larger than the limit of {}", in_quotes(path), size_text(limit)));
+}
+
+Result<std::string> read_to_end(const Fd& file, const std::string& path, size_t limit,
+                                std::optional<Duration> patience) {
+  const Deadline deadline = patience ? std::chrono::steady_clock::now() + *patience : Deadline();
   std::string contents;
   std::array<char, 8192> buffer;
-  while (contents.size() <= limit) {
+  // First, because a named pipe that has had no writer yet reads as empty.
+  while (!patience || is_readable_by(file.get(), deadline)) {
     const Transfer got = read_some(file.get(), buffer);
     if (got.error != 0) return system_failure("read " + in_quotes(path), got.error);
     if (got.is_closed()) return contents;
+    if (contents.size() + got.size > limit) return too_large(path, limit);
     contents.append(buffer.data(), got.size);
   }
-  return fail(format("{} is larger than the limit of {} KiB", in_quotes(path), limit >> 10));
+  return fail(format("{} did not come to an end within {}", in_quotes(path), seconds_text(*patience)),
+              "It is a pipe or a device. See that something writes to it, and then closes it.");
+}
+
+}  // namespace
+
+Result<std::string> read_file_within(const std::string& path, size_t limit, Duration patience) {
+  const auto status = file_status(path);
+  const bool is_stream = status && !S_ISREG(status->st_mode);
+  RANKRUN_ASSIGN(const Fd file, open_file(path, is_stream ? O_RDONLY | O_NONBLOCK : O_RDONLY));
+  if (status && !is_stream && static_cast<uint64_t>(status->st_size) > limit) return too_large(path, limit);
+  return read_to_end(file, path, limit, is_stream ? std::optional(patience) : std::nullopt);
+}
+
+Result<std::string> read_file(const std::string& path, size_t limit) {
+  return read_file_within(path, limit, std::chrono::minutes(1));
 }
 
 std::string read_system_file(const std::string& path) {
   constexpr size_t kLimit = size_t{256} << 20;
-  return read_file(path, kLimit).value_or("");
+  const auto file = open_file(path, O_RDONLY);
+  return file ? read_to_end(*file, path, kLimit, std::nullopt).value_or("") : "";
 }
 
 std::string read_part(const std::string& path, uint64_t offset, size_t size) {

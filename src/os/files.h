@@ -9,10 +9,13 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace rankrun::os {
 
+// It may be a pipe or a device, which has a minute to come to its end.
 Result<std::string> read_file(const std::string& path, size_t limit);
+Result<std::string> read_file_within(const std::string& path, size_t limit, Duration patience);
 // For /proc and /sys: empty if it cannot be read.
 std::string read_system_file(const std::string& path);
 // At most `size` bytes from `offset`; fewer, or none, if there are not so many or it cannot be read.

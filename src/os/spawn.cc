@@ -143,7 +143,8 @@ Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit
     if (!too_much && !captured.timed_out) continue;
     kill(-pid, SIGKILL);
     if (!exited) waitpid(pid, &captured.wait_status, 0);
-    if (too_much) return fail(format("{} printed more than {} KiB", in_quotes(command.path), limit >> 10));
+    if (too_much)
+      return fail(format("{} printed more than the limit of {}", in_quotes(command.path), size_text(limit)));
     break;
   }
   return captured;

@@ -204,7 +204,8 @@ class RuleReader {
         const std::string list = join(std::exchange(choices, {}), ",");
         for (const std::string_view pattern : split_host_list(list)) {
           if (!is_host_pattern(pattern))
-            return wrong(item, in_quotes(pattern) + " is not a host list", "Write it like n[1-64,70],gpu*.");
+            return wrong(item, in_quotes(pattern) + " is not a host list",
+                         "Write it like n[1-64,70],gpu*, with at most 4 stars and ranges in a name.");
           choices.emplace_back(pattern);
         }
       }

@@ -1,13 +1,13 @@
 // cereal walks the messages; these two archives give it plain strings instead of streams, and bounds.
 #include "wire/codec.h"
 
+#include <algorithm>
 #include <bit>
 #include <cereal/cereal.hpp>
 #include <cereal/types/chrono.hpp>
 #include <cereal/types/optional.hpp>
 #include <cereal/types/string.hpp>
 #include <cereal/types/variant.hpp>
-#include <cereal/types/vector.hpp>
 #include <cstring>
 
 namespace rankrun::wire {
@@ -71,6 +71,23 @@ void serialize(Decoder& decoder, cereal::SizeTag<T>& tag) {
   decoder(size);
   decoder.require(size);  // every element takes at least a byte
   tag.size = size;
+}
+
+template <class T>
+void save(Encoder& encoder, const std::vector<T>& items) {
+  encoder(static_cast<uint32_t>(items.size()));
+  for (const T& item : items) encoder(item);
+}
+
+// cereal's own makes all the elements first, and one in memory can be hundreds of times a byte.
+template <class T>
+void load(Decoder& decoder, std::vector<T>& items) {
+  uint32_t count = 0;
+  decoder(count);
+  decoder.require(count);
+  items.clear();
+  items.reserve(std::min<size_t>(count, decoder.rest.size() / sizeof(T)));
+  while (items.size() < count) decoder(items.emplace_back());
 }
 
 template <class T>

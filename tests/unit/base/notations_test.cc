@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
+#include <map>
+
 #include "base/environment.h"
 #include "base/host_list.h"
 #include "base/json.h"
@@ -23,6 +25,12 @@ TEST(HostList, RefusesBrokenAndEndlessRanges) {
   for (const char* bad :
        {"n[1", "n]", "n[[1]]", "n[]", "n[3-1]", "n[a]", "n[0-18446744073709551615]", "a[0-1999]b[0-999]"})
     EXPECT_FALSE(expand_host_list(bad)) << bad;
+}
+
+TEST(HostList, TheWidestNumberCountsTowardsANamesLength) {
+  const std::string prefix(kMaxHostName - 2, 'n');
+  EXPECT_TRUE(expand_host_list(prefix + "[10,1]"));
+  EXPECT_FALSE(expand_host_list(prefix + "[100,1]"));
 }
 
 TEST(HostList, AFoldedListExpandsToTheSameNames) {
@@ -65,6 +73,45 @@ TEST(Environment, KeepsOddEntriesAndReplacesRepeats) {
   EXPECT_THAT(environment.entries(), ElementsAre("AB=1", "odd", "A=x=\ny"));
   environment.unset_if([](std::string_view name) { return name.starts_with('A'); });
   EXPECT_THAT(environment.entries(), ElementsAre("odd"));
+}
+
+TEST(Environment, ALargeOneAgreesWithAMapAsItGrowsAndShrinks) {
+  Environment environment({"odd"});
+  std::map<std::string, std::string> model;
+  for (size_t step = 0; step < 6000; ++step) {
+    const std::string name = format("V{}", step * step % 1999);
+    if (step % 5 == 0 || step > 4000) {
+      environment.unset(name);
+      model.erase(name);
+    } else {
+      environment.set(name, model[name] = std::to_string(step));
+    }
+    if (step == 3000) {
+      ASSERT_GT(model.size(), 600U);
+      environment.unset_if([](std::string_view other) { return other.ends_with('7'); });
+      std::erase_if(model, [](const auto& entry) { return entry.first.ends_with('7'); });
+    }
+    ASSERT_EQ(environment.entries().size(), model.size() + 1);
+    if (step % 500 != 0) continue;
+    for (const auto& [known, value] : model) ASSERT_EQ(environment.get(known), value);
+  }
+}
+
+TEST(Environment, ALargeOneStillLosesEveryRepeat) {
+  std::vector<std::string> entries{"A=1", "A=2"};
+  while (entries.size() < 1000) entries.push_back(format("V{}=", entries.size()));
+  Environment environment(entries);
+  EXPECT_EQ(environment.get("A"), "1");
+  environment.unset("A");
+  EXPECT_EQ(environment.entries().size(), 998U);
+}
+
+TEST(Json, OnlyBracketsOutsideStringsNest) {
+  const auto nested = [](size_t depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  EXPECT_TRUE(Json::parse(nested(kMaxJsonDepth)));
+  EXPECT_FALSE(Json::parse(nested(kMaxJsonDepth + 1)));
+  EXPECT_TRUE(Json::parse(R"("\")" + std::string(100, '[') + '"'));
+  EXPECT_FALSE(Json::parse(R"(["\\",)" + nested(kMaxJsonDepth) + "]"));
 }
 
 TEST(Json, WritesAnyBytesAndReadsThemBack) {

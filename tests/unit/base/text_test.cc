@@ -23,6 +23,12 @@ TEST(Text, LinesAreTheSameHoweverTheFileWasSaved) {
   EXPECT_THAT(text_lines({"a\0b", 3}).error().message, HasSubstr("NUL"));
 }
 
+TEST(Text, LinesAreLimitedInLength) {
+  const std::string longest = "\n" + std::string(kMaxLineSize, 'x');
+  EXPECT_TRUE(text_lines(longest));
+  EXPECT_EQ(text_lines(longest + "x").error().message, "line 2 is longer than the limit of 4 MiB");
+}
+
 TEST(Text, ANumberIsTheWholeTextAndFitsItsType) {
   EXPECT_EQ(parse_integer<uint8_t>("255"), 255);
   for (const char* bad : {"", "256", "-1", "+1", " 1", "1x", "0x1"})

@@ -84,5 +84,12 @@ TEST(Channel, AStrangerCanMakeItHoldLittle) {
             "a frame is too long");
 }
 
+TEST(Channel, AFrameOverTheLimitIsRefusedByItsLengthAlone) {
+  ChannelPair pair;
+  EXPECT_EQ(feed(pair.parent, pair.sealed("hello")), "[hello]");
+  EXPECT_EQ(feed(pair.parent, std::string_view("\x01\0\0\x40", 4)), "a frame is too long");
+  EXPECT_EQ(feed(pair.child, std::string_view("\0\0\0\x40", 4)), "");
+}
+
 }  // namespace
 }  // namespace rankrun::wire

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+
+namespace rankrun::frontend {
+
+// A file that the command line names. A policy can make a launch be planned twice, and a pipe such as
+// <(command) can be read only once, so what a pipe gave is remembered.
+Result<std::string> read_user_file(const std::string& path, size_t limit);
+
+}  // namespace rankrun::frontend
