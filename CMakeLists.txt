@@ -14,6 +14,7 @@ option(BUILD_TESTING "Build the unit tests" ON)
 option(CMAKE_UNITY_BUILD "Compile each folder as one unit, which is several times faster from scratch" ON)
 option(RANKRUN_STATIC "Link libraries other than libc statically, which saves a millisecond a launch" ON)
 option(RANKRUN_WERROR "Treat compiler warnings as errors" OFF)
+option(RANKRUN_FUZZ "Build the fuzzer, as tools/fuzz does; needs clang" OFF)
 set(RANKRUN_SPANK AUTO CACHE STRING "Build the Slurm plugin: ON, OFF, or AUTO if Slurm's headers are found")
 set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -31,6 +32,9 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
 include(cmake/Packages.cmake)
+if(RANKRUN_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,0 +1,98 @@
+// A command line in any dialect, with the files that it names, as far as the placement of its ranks.
+#include "cli/command_line.h"
+#include "cli/dialect.h"
+#include "cli/program_rules.h"
+#include "plan/output_pattern.h"
+#include "target.h"
+
+namespace rankrun::fuzz {
+namespace {
+
+void check_placement(const cli::Request& request) {
+  uint32_t total = 0;
+  for (const cli::ProgramRequest& program : request.programs) total += program.rank_count.value_or(0);
+  plan::RankRequest wanted{.per_host = request.ranks_per_host, .mapping = request.mapping, .own_name = "n1"};
+  if (total > 0) wanted.total = total;
+  const auto placement = plan::place({{"n1", "", 2, true}, {"n2"}, {"n3.site", "", 4, true}}, wanted);
+  if (!placement) return;
+  const uint32_t size = placement->layout.size();
+  require(size > 0 && (total == 0 || size == total), "the job has the ranks that were asked for");
+  require(placement->layout.hosts() == IdSet::between(0, placement->hosts.size()), "each host has a rank");
+  if (request.program_rules.empty()) return;
+  const auto programs = cli::apply_program_rules(request.program_rules, request.programs[0], size);
+  if (!programs) return;
+  uint32_t covered = 0;
+  for (const cli::ProgramRequest& program : *programs) covered += *program.rank_count;
+  require(covered == size, "--multi-prog gives each rank one program");
+}
+
+// The parts are the words, the contents of every file, and the caller's variables.
+void fuzz_command_line(std::string_view invoked_as, std::string_view input) {
+  if (asks_for_many(input) || input.find('\0') != std::string_view::npos) return;
+  const auto given = split(take_part(input), ' ');
+  const std::string file(take_part(input));
+  const auto variables = split(input, '\n');
+  const auto request =
+      cli::parse_command_line(invoked_as, std::vector<std::string>(given.begin(), given.end()),
+                              Environment(std::vector<std::string>(variables.begin(), variables.end())), {},
+                              [&](const std::string&, size_t) -> Result<std::string> { return file; });
+  if (!request) {
+    require(!request.error().message.empty() && request.error().status == kStatusOwnFailure,
+            "a refusal has a message and status 125");
+    return;
+  }
+  if (request->action != cli::Request::Action::kLaunch) return;
+  require(!request->programs.empty(), "a launch has a program");
+  for (const cli::ProgramRequest& program : request->programs)
+    require(!program.arguments.empty() || !request->program_rules.empty(), "a program has a name");
+  for (const std::string& pattern : {request->label, request->output_pattern, request->error_pattern})
+    require(plan::expand_pattern(pattern, {}).has_value(), "a pattern that is accepted can be expanded");
+  check_placement(*request);
+}
+
+std::string option_names(std::span<const cli::Option> options) {
+  std::string names = ": -- = , ";
+  for (const cli::Option& option : options) names.append(option.names) += ' ';
+  return names;
+}
+
+std::string native_option_names() {
+  std::string names;
+  for (const cli::OptionGroup& group : cli::native_options()) names += option_names(group.options);
+  return names;
+}
+
+}  // namespace
+
+std::vector<Target> command_line_targets() {
+  return {
+      {"rankrun",
+       [](std::string_view input) { fuzz_command_line("rankrun", input); },
+       {"-n 4 --hosts n1:2,n2 --env A=b --env C --output o.%r --timeout 1.5 a x : -n2 --wdir /d b\f\fC=d",
+        "--map cyclic --ppn 2 --bind core --port-range 1-9 --stdin all --ssh ssh --dry-run --json -- a :"},
+       native_option_names()},
+      {"mpirun",
+       [](std::string_view input) { fuzz_command_line("mpirun", input); },
+       {"-np 4 --map-by ppr:2:node:PE=2 --bind-to core:report -x A=b --mca btl self --output tag,dir=d a",
+        "--app f\f-np 1 -H n1 a 'b c' # d\n-np 2 \\\n -H n2 e\n",
+        "--rankfile f a\frank 0=n1 slot=1:0-2\nrank 1=+n1 slot=0,2;1:*\n",
+        "--tune f --prefix /p a\f-x A --mca b c\nplm_rsh_args = "
+        "-v\n\fOMPI_MCA_rmaps_base_mapping_policy=node"},
+       option_names(cli::kOpenMpiDialect.options) + "ppr: :PE= :file= socket slot= rank mca_base_env_list"},
+      {"mpiexec",
+       [](std::string_view input) { fuzz_command_line("mpiexec", input); },
+       {"-n 4 -ppn 2 -genv A b -envlist A,B -bind-to user:0+2,1 -prepend-pattern %r%p%g%% a",
+        "-rankmap (vector,(0,2,1),(1,1,2)) -bind-to core:2 -nolocal a\f\fMPIEXEC_TIMEOUT=5",
+        "-configfile f\f-n 1 -host n1 a : -n 1 -host n2 b\n"},
+       option_names(cli::kHydraDialect.options) + "(vector, ,(0,1,1) user: HYDRA_BINDING="},
+      {"srun",
+       [](std::string_view input) { fuzz_command_line("srun", input); },
+       {"-lN2-3 -n5 -m plane=2:block,pack --cpu-bind=v,mask_cpu:0x3*2,c -t 1-2:3 --export=ALL,A=b -r1 a",
+        "-n4 --multi-prog f x\f0,2 a %t '%o'\n* b %o\n",
+        "-o %3t%j%x%N -D d -w n[1-2] -x n3 a\f\fSLURM_JOB_ID=7\nSLURM_NTASKS=3",
+        "-m arbitrary -F f a\fn2\nn1 # c\nn2\n"},
+       option_names(cli::kSrunDialect.options) + "map_cpu: cyclic NONE %t %% SLURM_NTASKS_PER_NODE="},
+  };
+}
+
+}  // namespace rankrun::fuzz

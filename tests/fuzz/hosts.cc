@@ -1,0 +1,98 @@
+// Host lists, host files, and the allocations that schedulers describe.
+#include "plan/hosts.h"
+
+#include <sys/mman.h>
+
+#include "base/host_list.h"
+#include "base/text.h"
+#include "os/fd.h"
+#include "starters/starter.h"
+#include "target.h"
+
+namespace rankrun::fuzz {
+namespace {
+
+void check_hosts(const std::vector<plan::Host>& hosts) {
+  require(!hosts.empty(), "what is accepted has a host");
+  for (const plan::Host& host : hosts) {
+    for (const std::string& name : {host.name, host.user}) {
+      require(!name.starts_with('-') && name.find_first_of(" \t\n'\"`$;&|<>()*?\\#") == std::string::npos,
+              "neither ssh nor a shell finds a meaning in a name");
+    }
+    require(!host.name.empty() && host.name.size() <= kMaxHostName, "a name's length is within the limit");
+    require(host.slots >= 1 && host.slots <= plan::kMaxRanks, "the slots are within the limit");
+  }
+}
+
+void fuzz_host_lists(std::string_view input) {
+  if (asks_for_many(input)) return;
+  const auto names = expand_host_list(input);
+  if (!names) return;
+  for (const std::string& name : *names) require(name.size() <= kMaxHostName, "no name is over the limit");
+  require(expand_host_list(fold_host_list(*names)) == names, "a folded list expands to the same names");
+}
+
+void fuzz_host_files(std::string_view input) {
+  if (asks_for_many(input)) return;
+  plan::HostTable table;
+  if (!table.add_file(input, "hosts")) return;
+  check_hosts(table.hosts());
+
+  plan::HostTable on_windows;
+  require(
+      on_windows.add_file(join(*text_lines(input), "\r\n"), "hosts") && on_windows.hosts() == table.hosts(),
+      "line endings make no difference");
+  plan::HostTable rewritten;
+  for (const plan::Host& host : table.hosts()) {
+    const std::string user = host.user.empty() ? "" : host.user + "@";
+    require(rewritten.add_list(format("{}{} slots={}", user, host.name, host.slots)) &&
+                rewritten.hosts().back().name == host.name,
+            "a host that is accepted can be listed by its name");
+  }
+}
+
+// The first part has a variable on each line. Each variable that names a file gets the second part.
+void fuzz_allocations(std::string_view input) {
+  if (asks_for_many(input)) return;
+  const std::string_view variables = take_part(input);
+  const os::Fd file(memfd_create("hosts", MFD_CLOEXEC));
+  require(file && os::write_all(file.get(), input) == 0, "a file can be made in memory");
+  starters::Situation situation{.host_name = "here"};
+  for (const std::string_view line : split(variables, '\n')) {
+    const std::string_view name = Environment::name_of(line);
+    const std::string value(line.substr(std::min(name.size() + 1, line.size())));
+    situation.environment.set(name, name.ends_with("FILE") ? format("/proc/self/fd/{}", file.get()) : value);
+  }
+  // Not Flux, which runs commands to learn its allocation.
+  for (const auto* starter : {&starters::kSlurm, &starters::kLsf, &starters::kPbs, &starters::kGridEngine}) {
+    if (!starter->assess(situation).applies) continue;
+    if (const auto allocation = starter->read_allocation(situation)) check_hosts(allocation->hosts);
+  }
+}
+
+}  // namespace
+
+std::vector<Target> host_targets() {
+  return {
+      {"host-lists",
+       fuzz_host_lists,
+       {"n[01-04,7],login", "r[1-2]n[8-10]-ib a9 a10 a011"},
+       "[ ] - , [0-1] 000000000"},
+      {"host-files",
+       fuzz_host_files,
+       {"n1:2\nme@n[2-4] slots=8 # fast\nn1\n", "[::1]:2,fe::1%eth0 user=me\r\nn5 : 3 max_slots = 4"},
+       "slots= cpu= count= user= max-slots= @ :: [::1] % # [1-2] \xC2\xA0 \xEF\xBB\xBF"},
+      {"allocations",
+       fuzz_allocations,
+       {"SLURM_JOB_ID=1\nSLURM_JOB_NODELIST=n[1-3]\nSLURM_TASKS_PER_NODE=2(x2),1\nSLURM_NTASKS=5",
+        ("SLURM_JOBID=1\nSLURM_HET_SIZE=1\nSLURM_JOB_NODELIST_HET_GROUP_0=a\n"
+         "SLURM_JOB_CPUS_PER_NODE_HET_GROUP_0=4\nSLURM_CPUS_PER_TASK_HET_GROUP_0=2"),
+        "LSB_JOBID=1\nLSB_MCPU_HOSTS=a 2 b 1\nLSB_AFFINITY_HOSTFILE\fa 0,1\na 2-3 0\nb\n",
+        "LSB_JOBID=1\nLSB_DJOB_RANKFILE\nLSB_HOSTS=a b\nCSM_ALLOCATION_ID=1\fa\nb\n",
+        "PBS_JOBID=1\nPBS_NODEFILE\nPBS_NP=3\fa\na\nb\n",
+        "JOB_ID=1\nPE_HOSTFILE\nNSLOTS=3\fa 2 all.q@a UNDEFINED\nb 1\n"},
+       "(x ) SLURM_STEP_NODELIST= SLURM_JOB_NUM_NODES= SLURM_NODELIST= LSB_DJOB_HOSTFILE LSB_HOSTS="},
+  };
+}
+
+}  // namespace rankrun::fuzz
