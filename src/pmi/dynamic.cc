@@ -120,7 +120,9 @@ Result<> Server::call_about_name(Client& client, std::string_view verb, std::str
 Result<> Server::serve_name(Client& client, const Request& request) {
   const std::string verb(request.command().substr(0, request.command().find('_')));
   RANKRUN_ASSIGN(const auto service, request.require("service"));
-  const auto done = [this, verb, rank = client.rank](const plan::Return& result) {
+  const auto done = [this, verb, rank = client.rank](plan::Return result) {
+    if (!result.values.empty() && result.values[0].value.find('\n') != std::string::npos)
+      result = {.failure = "its value has a newline, which PMI-1 cannot send"};
     const std::string found = result.values.empty() ? "" : format("port={} ", result.values[0].value);
     listener_.reply(rank, format("cmd={}_result {}{}\n", verb, found, outcome_fields(result)));
   };

@@ -39,7 +39,9 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
   if (command == "get") {
     RANKRUN_ASSIGN(const auto key, request.require("key"));
     RANKRUN_TRY(check_not_left_out(key));
-    const auto value = get(client, key);
+    auto value = get(client, key);
+    if (value && value->find('\n') != std::string_view::npos)
+      value.reset();  // put over PMI-2; it cannot be sent
     reply = value ? format("cmd=get_result rc=0 msg=success value={}\n", *value)
                   : "cmd=get_result rc=-1 msg=key_not_found\n";
   } else if (command == "put") {

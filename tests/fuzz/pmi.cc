@@ -27,9 +27,7 @@ class PmiJob final : public pmi::Server::Listener {
   void reply(Rank rank, std::string_view bytes) override {
     log_ += format("{}<{}", rank, bytes);
     if (bytes.starts_with("cmd=")) {
-      // PMI-2 can put a value with a newline, which PMI-1 has no way to write.
-      const bool is_mixed = log_.find("pmi_version=2") != std::string::npos;
-      require(is_mixed || bytes.find('\n') == bytes.size() - 1, "a PMI-1 answer is one line");
+      require(bytes.find('\n') == bytes.size() - 1, "a PMI-1 answer is one line");
     } else {
       const auto answer = pmi::take_pmi2_request(bytes);
       require(answer && *answer && (*answer)->find("rc") && bytes.empty(), "a PMI-2 answer is one message");

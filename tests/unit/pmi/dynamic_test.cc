@@ -115,6 +115,13 @@ TEST(PmiNames, EachCommandBecomesItsCall) {
                                       testing::Field(&plan::Call::kind, CallKind::kUnpublish)));
 }
 
+TEST(PmiDynamic, ANameWithANewlineCannotForgeAnAnswer) {
+  CallingHost host;
+  host.tell(0, "cmd=lookup_name service=s\n");
+  EXPECT_THAT(host.answer({.values = {{"s", "p\ncmd=abort"}}}),
+              testing::MatchesRegex("0<cmd=lookup_result rc=-1 [^\n]*\n"));
+}
+
 TEST(PmiGroups, VersionOnePointTwoIsOfferedOnlyToThoseWhoWantIt) {
   constexpr std::string_view kInit = "cmd=init pmi_version=1 pmi_subversion=1\n";
   CallingHost host;

@@ -41,6 +41,13 @@ class PmiHost final : public Server::Listener {
   Server server;
 };
 
+TEST(Pmi, AValueWithANewlineIsNotSentOverPmi1) {
+  PmiHost host;
+  host.tell(0, kInit2);
+  host.tell(0, framed("cmd=kvs-put;key=a;value=1\n2;"));
+  EXPECT_EQ(host.tell(1, "cmd=get key=a\n"), "1<cmd=get_result rc=-1 msg=key_not_found\n");
+}
+
 TEST(Pmi, AFenceCarriesValuesBetweenHostsAndProtocols) {
   PmiHost first(0);
   PmiHost second(1);
