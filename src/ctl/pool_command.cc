@@ -219,11 +219,7 @@ Result<cli::Request> pool_request(const Words& given, const Environment& caller)
 }  // namespace
 
 Result<int> run_pool(const Arguments& arguments) {
-  RANKRUN_ASSIGN(const Words given,
-                 Words::parse(arguments,
-                              "-v --hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= "
-                              "--iface= --port-range= --start-timeout= --lost-timeout=",
-                              true));
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kPoolOptions, true));
   if (given.operands().empty())
     return fail("rankctl pool needs a command", "Try: rankctl pool --hosts n1:8,n2:8 -- make -j check");
   os::fill_standard_descriptors();
