@@ -166,10 +166,13 @@ class Cluster:
         lines = path.read_text().splitlines(keepends=True)
         self.replace_file(path, "".join(line for line in lines if name not in line.split()))
 
+    def undo_changes(self) -> None:
+        self._changes.close()
+
     def reset(self) -> None:
         """Ends what jobs left running, undoes the changes above, and removes the litter."""
         end_processes(self._everything_but_daemons)
-        self._changes.close()
+        self.undo_changes()
         for entry in self.litter():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)

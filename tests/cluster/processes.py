@@ -59,6 +59,12 @@ class Process:
         lines = self.proc_file(file).splitlines()
         return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
 
+    def parent(self) -> int | None:
+        """None once the process has gone."""
+        with contextlib.suppress(OSError):
+            return int(self._field("status", "PPid"))
+        return None
+
     def is_stopped(self) -> bool:
         return self._field("status", "State") == "T"
 

@@ -1,0 +1,139 @@
+"""A cluster that runs one launch at a time, so that whatever is left on it is that launch's doing."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from cluster import Cluster, Process, wait_until
+from cluster.processes import HANG_GUARD_SECONDS
+from programs import RANKRUN
+
+from .scenario import NODES, SLOTS, SMALL_DISK_BYTES, Scenario
+
+LOST_TIMEOUT = ("--lost-timeout", "2")
+FULL_TMPDIR, SMALL_DISK, FILLER = "/run/full", "/run/small", "filler"
+
+
+class Standing:
+    """A pool or an allocation that serves many launches. It lasts until its command's input ends."""
+
+    def __init__(self, cluster: Cluster, command: Sequence[str], environment: dict[str, str]) -> None:
+        before = {process.pid for process in cluster.ps()}
+        self.process = subprocess.Popen(
+            cluster.command("head", [*command, "sh", "-c", "env -0; exec cat >/dev/null"]), env=environment,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
+        wait_until(lambda: self.process.poll() is not None or any(
+            process.name == "cat" and process.pid not in before for process in cluster.ps()), command[0])
+        if self.process.returncode is not None:
+            raise RuntimeError(f"{' '.join(command)} ended with status {self.process.returncode}")
+        assert self.process.stdout
+        variables = os.fsdecode(os.read(self.process.stdout.fileno(), 1 << 16)).split("\0")[:-1]
+        self.environment = dict(variable.split("=", 1) for variable in variables)
+        self.pids = {process.pid for process in cluster.ps()} - before
+
+    def close(self) -> None:
+        """A process that does not end is found among the leftovers."""
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.close()
+        self.process.stdout.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(HANG_GUARD_SECONDS)
+
+
+class Lane:
+    """`patience` is how long a launch may take to end, and then its hosts to become clean."""
+
+    def __init__(self, cluster: Cluster, launcher: Path = RANKRUN,
+                 patience: float = HANG_GUARD_SECONDS) -> None:
+        self.cluster = cluster
+        self.launcher = launcher
+        self.patience = patience
+        self.standing: dict[str, Standing] = {}
+        self._environment = {"PATH": "/usr/bin:/bin", "HOME": str(cluster.folder), **cluster.environment}
+        self._disks: list[Path] = []
+
+    # --- Before a launch -------------------------------------------------------------------------
+
+    def _allocation(self) -> dict[str, str]:
+        if "slurm" not in self.standing:
+            self.cluster.ensure_slurm()
+            command = ["salloc", "--quiet", f"--nodelist={','.join(NODES)}", f"--ntasks-per-node={SLOTS}"]
+            self.standing["slurm"] = Standing(self.cluster, command, self._environment)
+        return self.standing["slurm"].environment
+
+    def environment_for(self, scenario: Scenario) -> dict[str, str]:
+        """Starts the allocation and the pool that the launch needs, unless they stand."""
+        environment = self._allocation() if scenario.is_under_slurm else self._environment
+        if scenario.is_pooled:
+            if scenario.fault == "cut":
+                self.dismiss(scenario.setting)
+            if scenario.setting not in self.standing:
+                hosts = ",".join(f"{node}:{SLOTS}" for node in NODES)
+                command = [str(RANKRUN.with_name("rankctl")), "pool", "--hosts", hosts,
+                           *(LOST_TIMEOUT if scenario.fault == "cut" else ()), "--"]
+                self.standing[scenario.setting] = Standing(self.cluster, command, environment)
+            environment = self.standing[scenario.setting].environment
+        return environment | ({"TMPDIR": FULL_TMPDIR} if scenario.temporary.startswith("tmpdir") else {})
+
+    def _mount(self, host: str, folder: str, options: str, then: str = "") -> None:
+        self.cluster.change(host, f"mount --mkdir -t tmpfs -o {options} tmpfs {folder}; {then}",
+                            undo=f"umount --lazy {folder}")
+
+    def fill_disks(self, scenario: Scenario) -> None:
+        if scenario.output.startswith("full"):
+            self._mount(scenario.launch_host, SMALL_DISK, f"size={SMALL_DISK_BYTES}")
+        for host in scenario.hosts:
+            if scenario.temporary == "tmpdir-full":
+                self._mount(host, FULL_TMPDIR, "size=1", f"echo >{FULL_TMPDIR}/{FILLER}")
+                self._disks.append(self.cluster.path(host, FULL_TMPDIR))
+            elif scenario.temporary == "tmpdir-no-inodes":
+                self._mount(host, FULL_TMPDIR, "nr_inodes=1")
+        if scenario.temporary == "all-full":
+            each = "for disk in /tmp /dev/shm; do mount -o remount,size={} $disk; {} $disk/{}; done"
+            self.cluster.change(scenario.victim_host, each.format(1, "echo >", FILLER),
+                                undo=each.format("50%", "rm -f", FILLER))
+
+    # --- After a launch --------------------------------------------------------------------------
+
+    def dismiss(self, name: str) -> None:
+        if name in self.standing:
+            self.standing.pop(name).close()
+
+    def _stray_processes(self) -> list[Process]:
+        standing = {pid for holder in self.standing.values() for pid in holder.pids}
+        return [process for process in self.cluster.ps() if process.pid not in standing]
+
+    def leftovers(self, but: str = "") -> list[str]:
+        """The processes, `but` those of one name, and the files that stay for longer than `patience`."""
+        def look() -> list[str]:
+            found = [f"on {process.host}, process {process.pid}: {' '.join(process.arguments)[:80]}"
+                     for process in self._stray_processes() if process.name != but]
+            files = [*self.cluster.litter(), *(entry for disk in self._disks for entry in disk.iterdir())]
+            return found + [f"file {file}" for file in files if file.name != FILLER]
+
+        try:
+            wait_until(lambda: not look(), "clean-up", self.patience)
+        except TimeoutError:
+            return look()
+        return []
+
+    def repair(self) -> None:
+        """Heals the network, and empties the disks."""
+        self._disks.clear()
+        self.cluster.undo_changes()
+
+    def close(self) -> list[str]:
+        """Ends the pools and the allocation, and returns what they leave. The lane can be used again."""
+        for name in reversed(list(self.standing)):
+            self.dismiss(name)
+        leftovers = self.leftovers()
+        self.reset()
+        return leftovers
+
+    def reset(self) -> None:
+        self._disks.clear()
+        self.cluster.reset()
+        for name in list(self.standing):
+            self.dismiss(name)

@@ -1,0 +1,91 @@
+"""Runs one scenario on a lane, and gathers the evidence."""
+
+import os
+import shlex
+import subprocess
+import time
+from dataclasses import dataclass
+
+from .command import arguments_of
+from .folder import LaunchFolder
+from .lane import SMALL_DISK, Lane
+from .oracle import Evidence, Finding, judge
+from .reader import Reader
+from .scenario import HOST_LOSSES, Scenario
+from .striker import Striker
+
+POLL_SECONDS = 0.004
+STALL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: list[Finding]
+    account: str
+    """The command, and what rankrun and the ranks' libraries said."""
+
+
+def _start(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> tuple[subprocess.Popen[bytes], Reader]:
+    environment = lane.environment_for(scenario)
+    lane.fill_disks(scenario)
+    command = [str(lane.launcher), *arguments_of(scenario)]
+    full_file = lane.cluster.path(scenario.launch_host, f"{SMALL_DISK}/out.all")
+    reader = Reader(scenario, os.open(full_file, os.O_WRONLY | os.O_CREAT)
+                    if scenario.output == "full-stdout" else None)
+    with open(folder.path / "text.0.0" if "from-stdin" in scenario.traits else os.devnull, "rb") as stdin:
+        process = subprocess.Popen(lane.cluster.command(scenario.launch_host, command, folder.path),
+                                   env=environment, stdin=stdin, stdout=reader.far_ends[0],
+                                   stderr=reader.far_ends[1], start_new_session=True)
+    for descriptor in reader.far_ends:
+        os.close(descriptor)
+    return process, reader
+
+
+def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
+    """A launch has ended when rankrun has, and nothing holds its output open."""
+    evidence = Evidence(folder.texts)
+    process, reader = _start(lane, scenario, folder)
+    striker = Striker(lane, scenario, folder, process.pid)
+    began = time.monotonic()
+    try:
+        while evidence.status is None and evidence.seconds < lane.patience:
+            is_running = process.poll() is None
+            if is_running:
+                striker.act()
+            elif reader.is_at_end:
+                evidence.status = process.returncode
+                break
+            reader.read(POLL_SECONDS, is_running)
+            seconds = time.monotonic() - began
+            evidence.has_stalled |= seconds - evidence.seconds > STALL_SECONDS
+            evidence.seconds = seconds
+    finally:
+        process.kill()
+        process.wait()
+        reader.close()
+    evidence.has_struck = striker.has_struck
+    files = [*folder.path.glob("out.*"), *lane.cluster.path(scenario.launch_host, SMALL_DISK).glob("out.*")]
+    evidence.outputs = reader.outputs + [file.read_bytes() for file in files]
+    return evidence
+
+
+def _leftovers(lane: Lane, scenario: Scenario) -> list[str]:
+    if scenario.is_pooled and scenario.fault in HOST_LOSSES | {"kill-pool"}:
+        lane.dismiss(scenario.setting)
+    # A host that is cut off must clean up alone, but Slurm's own process there waits for the network.
+    leftovers = lane.leftovers(but="slurmstepd" if scenario.fault == "cut" else "")
+    lane.repair()
+    return leftovers or (lane.leftovers() if scenario.fault == "cut" else [])
+
+
+def run_launch(lane: Lane, scenario: Scenario) -> Outcome:
+    with LaunchFolder(lane.cluster.folder, scenario) as folder:
+        evidence = _follow(lane, scenario, folder)
+        if evidence.status is not None:
+            evidence.leftovers = _leftovers(lane, scenario) + folder.unexpected_files()
+        evidence.written = folder.written()
+        findings = judge(scenario, evidence)
+        if findings:
+            lane.reset()
+        said = evidence.messages[-1500:] + folder.clients_log()[-1500:] if findings else ""
+        return Outcome(findings, f"{scenario}\n$ rankrun {shlex.join(arguments_of(scenario))}\n{said}")

@@ -1,0 +1,167 @@
+"""What one launch is and what goes wrong in it, as a function of the seed and the launch's number."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from signal import SIGHUP, SIGINT, SIGKILL, SIGTERM
+
+NODES = ("n1", "n2", "n3")
+SLOTS = 3
+MOST_RANKS = 8
+PIPE_BYTES = 1 << 16
+SMALL_DISK_BYTES = 1 << 16
+
+# The weights keep launches cheap: ssh logins, srun and MPI_Init are nearly all of the cost.
+SETTINGS = {"one-host": 34, "ssh-flat": 10, "ssh-deep": 8, "ssh-tcp": 4, "slurm": 12, "pool": 26,
+            "slurm-pool": 6}
+MPI_CLIENTS = {"mpich5": 1.5, "openmpi4": 1.0, "openmpi5": 0.5}
+CLIENTS = {"plain": 32, "pmi1": 25, "pmi2": 18, "pmix": 22, **MPI_CLIENTS}
+FAULTS = {"none": 20, "abort": 14, "exit": 10, "crash": 5, "unfinalized": 3, "not-found": 1,
+          "not-executable": 1, "timeout": 3, "kill-rank": 8, "kill-keeper": 7, "kill-agent": 8,
+          "kill-starter": 5, "kill-front-end": 8, "signal": 8, "kill-pool": 1, "cut": 2.5, "outage": 1.5}
+OUTPUTS = {"pipes": 36, "one-pipe": 10, "slow-reader": 14, "stuck-reader": 12, "closed-pipe": 10, "files": 7,
+           "one-file": 5, "full-files": 5, "full-stdout": 4}
+TEMPORARY = {"roomy": 88, "tmpdir-full": 5, "tmpdir-no-inodes": 4, "all-full": 3}
+
+STRIKES = {name for name in FAULTS if name.startswith("kill-")} | {"signal", "cut", "outage"}
+"""The faults that come from outside the job."""
+HOST_LOSSES = {"kill-agent", "kill-starter", "cut"}
+FAILING_OUTPUTS = {"closed-pipe", "full-files", "full-stdout"}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: str = ""
+    setting: str = "one-host"
+    launch_host: str = "head"
+    rank_hosts: tuple[str, ...] = ("head", "head")
+    is_chain: bool = False
+    """Whether each host is reached through the one before."""
+    client: str = "plain"
+    fault: str = "none"
+    victim: int = 0
+    """The rank that the fault strikes, or whose host it does."""
+    code: int = 0
+    """An exit code or a signal."""
+    moment: str = "settled"
+    """A strike comes `delay` after: its target exists (early), all ranks do (running), or all wait."""
+    delay: float = 0
+    output: str = "pipes"
+    temporary: str = "roomy"
+    text_bytes: int = 1000
+    line_bytes: int = 60
+    chunk_bytes: int = 4096
+    traits: tuple[str, ...] = ()
+
+    @property
+    def ranks(self) -> range:
+        return range(len(self.rank_hosts))
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(self.rank_hosts))
+
+    @property
+    def victim_host(self) -> str:
+        return self.rank_hosts[self.victim]
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.setting.endswith("pool")
+
+    @property
+    def is_under_slurm(self) -> bool:
+        return self.setting.startswith("slurm")
+
+    def kinds(self) -> dict[str, str]:
+        return {"setting": self.setting, "ranks": self.client, "fault": self.fault, "output": self.output,
+                "temporary folder": self.temporary}
+
+
+def _pick(chance: random.Random, weights: Mapping[str, float], without: set[str] | None = None) -> str:
+    names = [name for name in weights if name not in (without or ())]
+    return chance.choices(names, [weights[name] for name in names])[0]
+
+
+def _place(chance: random.Random, scenario: Scenario) -> Scenario:
+    setting = scenario.setting
+    if setting == "one-host":
+        most = 3 if scenario.client in MPI_CLIENTS else MOST_RANKS
+        return replace(scenario, rank_hosts=("head",) * chance.randint(1, most))
+    is_chain = setting == "ssh-deep" or (setting in ("ssh-tcp", "slurm") and chance.random() < 0.4)
+    hosts = NODES[:chance.choice((2, 2, 3) if is_chain else (1, 2, 2, 3))]
+    has_own_ranks = not scenario.is_pooled and not is_chain and len(hosts) > 1 and chance.random() < 0.4
+    most = 1 if scenario.client in MPI_CLIENTS else SLOTS
+    rank_hosts = [host for host in hosts for _ in range(chance.randint(1, most))][:MOST_RANKS]
+    return replace(scenario, rank_hosts=tuple(rank_hosts), is_chain=is_chain,
+                   launch_host=hosts[0] if has_own_ranks else "head")
+
+
+def _impossible_faults(scenario: Scenario) -> set[str]:
+    faults = set()
+    if scenario.client == "plain":
+        faults |= {"abort", "unfinalized"}
+    if len(scenario.ranks) == 1:
+        faults |= {"unfinalized"}
+    if scenario.setting == "one-host":
+        faults |= HOST_LOSSES | {"outage"}
+    if scenario.setting == "ssh-tcp":  # Its ssh carries no link.
+        faults |= {"kill-starter"}
+    if not scenario.is_pooled:
+        faults |= {"kill-pool"}
+    return faults
+
+
+def _add_fault(chance: random.Random, scenario: Scenario) -> Scenario:
+    fault = _pick(chance, FAULTS, _impossible_faults(scenario))
+    needs_agent = fault in HOST_LOSSES | {"outage"}
+    victims = [rank for rank, host in enumerate(scenario.rank_hosts)
+               if not needs_agent or host != scenario.launch_host]
+    # Slurm's libpmi2 passes its code to exit, so only a byte of it arrives.
+    abort_codes = (0, 1, 7, 255) if scenario.client == "pmi2" else (0, 1, 7, 255, 256, 300, -1)
+    codes = {"abort": abort_codes, "exit": (1, 2, 42, 255), "kill-rank": (SIGKILL, SIGTERM),
+             "signal": (SIGINT, SIGTERM, SIGHUP)}.get(fault, (0,))
+    moment = chance.choice(("early", "running", "settled"))
+    if fault in ("cut", "outage") and moment == "early":  # That is a start that stalls, for a minute.
+        moment = "running"
+    # What an MPI library does about a peer that dies in MPI_Init is its own affair.
+    if scenario.client in MPI_CLIENTS and fault in STRIKES - {"signal", "kill-front-end", "outage"}:
+        moment = "settled"
+    return replace(scenario, fault=fault, victim=chance.choice(victims), code=int(chance.choice(codes)),
+                   moment=moment, delay=round(chance.choice((0, 0.005, 0.03, 0.15)) * chance.random(), 4))
+
+
+def _add_output(chance: random.Random, scenario: Scenario) -> Scenario:
+    ends_unread = scenario.fault == "timeout" or (scenario.fault == "signal" and scenario.moment != "settled")
+    output = _pick(chance, OUTPUTS, set() if ends_unread else {"stuck-reader"})
+    is_large = output in FAILING_OUTPUTS | {"slow-reader", "stuck-reader"} or chance.random() < 0.1
+    # A large text overflows a pipe and the small disk, and often the credit and the queue too.
+    size = chance.randint(3 * PIPE_BYTES, 12 * PIPE_BYTES) if is_large else chance.choice((0, 100, 20000))
+    return replace(scenario, output=output, text_bytes=size, line_bytes=chance.choice((60, 1000, 70000)),
+                   chunk_bytes=chance.choice((1000, 4096, 100000)))
+
+
+def _add_traits(chance: random.Random, scenario: Scenario) -> Scenario:
+    odds = {"from-stdin": 0.15, "label": 0.1, "line-buffered": 0.08, "stray": 0.08, "stubborn": 0.06,
+            "background": 0.4, "keep-going": 0.3}
+    if scenario.fault in ("none", "outage"):
+        del odds["background"]  # Such ranks must get to write everything.
+    if scenario.client != "plain" or scenario.fault not in ("exit", "crash"):
+        del odds["keep-going"]
+    if scenario.fault == "kill-rank" and scenario.code == SIGTERM:
+        del odds["stubborn"]
+    traits = [name for name, share in odds.items() if chance.random() < share]
+    if "keep-going" in traits and "background" in traits:
+        traits.remove("background")
+    # Slurm and the MPI libraries need room for files of their own.
+    unfit = {"all-full"} if scenario.is_under_slurm else set()
+    temporary = "roomy" if scenario.client in MPI_CLIENTS else _pick(chance, TEMPORARY, unfit)
+    return replace(scenario, traits=tuple(traits), temporary=temporary)
+
+
+def draw(seed: int, number: int) -> Scenario:
+    chance = random.Random(f"{seed}/{number}")
+    scenario = Scenario(f"{seed}/{number}", _pick(chance, SETTINGS), client=_pick(chance, CLIENTS))
+    for step in (_place, _add_fault, _add_output, _add_traits):
+        scenario = step(chance, scenario)
+    return scenario
