@@ -7,6 +7,7 @@
     slurm     `head`, with Slurm running on the cluster
     shared_slurm   the same, but Slurm is not restarted, and its TaskProlog runs the test's $TASK_PROLOG
     grid_engine    `head`, with Grid Engine running on the cluster
+    user1, user2   like `head`, but the shells of two ordinary users
 
 A test that passes is then checked for having left nothing behind on any host.
 """
@@ -17,6 +18,7 @@ import pytest
 
 from cluster import Cluster, ThisMachine
 from harness import Site
+from harness.users import UserSite
 from programs import RANKRUN, Unavailable
 
 CLUSTER_SIZE = 4
@@ -60,8 +62,7 @@ def launch_host(request):
     return machine
 
 
-def checked_site(request, machine, across_hosts=False):
-    site = Site(machine, across_hosts)
+def checked(request, site):
     try:
         yield site
         if request.node.stash.get(PASSED, False):
@@ -74,17 +75,27 @@ def checked_site(request, machine, across_hosts=False):
 def site(request):
     across_hosts = request.param == "across_hosts"
     machine = request.getfixturevalue("cluster" if across_hosts else "launch_host")
-    yield from checked_site(request, machine, across_hosts)
+    yield from checked(request, Site(machine, across_hosts))
 
 
 @pytest.fixture
 def local(request, launch_host):
-    yield from checked_site(request, launch_host)
+    yield from checked(request, Site(launch_host))
 
 
 @pytest.fixture
 def head(request, cluster):
-    yield from checked_site(request, cluster)
+    yield from checked(request, Site(cluster))
+
+
+@pytest.fixture
+def user1(request, cluster):
+    yield from checked(request, UserSite(cluster, "user1"))
+
+
+@pytest.fixture
+def user2(request, cluster):
+    yield from checked(request, UserSite(cluster, "user2"))
 
 
 @pytest.fixture
@@ -100,7 +111,7 @@ def shared_slurm(cluster, head):
     prolog.chmod(0o755)
     cluster.ensure_slurm({"extra.conf": f"TaskProlog={prolog}\n"})
     yield head
-    cluster.run("head", "scancel --quiet --user=root")
+    cluster.run("head", "scancel --quiet --partition=all")
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ class Site:
         self.directory.mkdir()
         self._bin = self._root / "bin"
         self._bin.mkdir()
-        (self._bin / "rankrun").symlink_to(RANKRUN)
+        self._put_on_path(RANKRUN, "rankrun")
         (machine.folder / "log").mkdir(exist_ok=True)
         sanitizer_log = f"log_path={machine.folder}/log/sanitizer"
         # Built from nothing, so that a developer's own MPI or Slurm variables stay out.
@@ -85,10 +85,13 @@ class Site:
         build.require()
         self.environment |= build.environment
 
+    def _put_on_path(self, file: Path, name: str) -> None:
+        (self._bin / name).symlink_to(file)
+
     def _provide_programs(self, text: str) -> None:
         for name in PROGRAM_NAMES:
             if re.search(rf"(?<![\w/]){name}\b", text) and not (self._bin / name).exists():
-                (self._bin / name).symlink_to(program(name))
+                self._put_on_path(Path(program(name)), name)
 
     def _expand(self, command: str) -> str:
         self._provide_programs(command)
@@ -98,9 +101,12 @@ class Site:
 
     # --- Running ---------------------------------------------------------------------------------
 
+    def _shell(self) -> list[str]:
+        return ["env", "--default-signal", "bash", "--norc", "-o", "pipefail", "-c"]
+
     def _start(self, command: str, on_terminal: bool = False, host: str | None = None) -> Job:
         command = self._expand(textwrap.dedent(command))
-        shell = ["env", "--default-signal", "bash", "--norc", "-o", "pipefail", "-c", command]
+        shell = [*self._shell(), command]
         on_host = self.machine.command(host or self.machine.launch_host, shell, self.directory)
         self._jobs.append(Job(command, on_host, self.environment, on_terminal))
         return self._jobs[-1]
