@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "base/text.h"
 #include "base/version.h"
+#include "os/host.h"
 #include "os/local_socket.h"
 #include "os/network.h"
 #include "wire/codec.h"
@@ -14,10 +16,6 @@ constexpr size_t kMaxQuery = size_t{1} << 20;
 constexpr size_t kMostClients = 64;
 
 }  // namespace
-
-std::string control_name(uid_t owner, std::string_view job) {
-  return format("{}{}.{}", kControlPrefix, owner, job);
-}
 
 std::string control_bytes(wire::Message message) {
   return format("{}\n", version()) + wire::encode({wire::kTree, std::move(message)});
@@ -34,7 +32,8 @@ Result<wire::Message> parse_control_bytes(std::string_view bytes) {
 }
 
 std::unique_ptr<ControlPort> ControlPort::open(os::Loop& loop, std::string_view job, Handler handler) {
-  auto listener = os::listen_locally(control_name(geteuid(), job));
+  auto listener =
+      os::listen_locally(format("{}{}.{}.{}", kControlPrefix, geteuid(), job, to_hex(os::random_bytes(8))));
   return listener ? std::make_unique<ControlPort>(loop, std::move(*listener), std::move(handler)) : nullptr;
 }
 

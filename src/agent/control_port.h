@@ -5,8 +5,6 @@
 // the end of the stream.
 #pragma once
 
-#include <sys/types.h>
-
 #include <functional>
 #include <map>
 #include <memory>
@@ -17,10 +15,10 @@
 
 namespace rankrun::agent {
 
+// A socket's name goes on with UID.JOB.RANDOM. Every user can see a job's id, so without the last part
+// another could take the name first on the job's other hosts.
 inline constexpr std::string_view kControlPrefix = "rankrun.job.";
 
-// "rankrun.job.UID.JOB".
-std::string control_name(uid_t owner, std::string_view job);
 std::string control_bytes(wire::Message message);
 Result<wire::Message> parse_control_bytes(std::string_view bytes);
 
@@ -29,7 +27,7 @@ class ControlPort {
   // The query's ticket is set, for answer().
   using Handler = std::function<void(wire::Query)>;
 
-  // Null if the name is taken: the front end and an agent may share a host.
+  // Null if no socket can be made: the job runs all the same.
   static std::unique_ptr<ControlPort> open(os::Loop& loop, std::string_view job, Handler handler);
   ControlPort(os::Loop& loop, os::Fd listener, Handler handler);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "agent/control_port.h"
 #include "os/host.h"
@@ -14,15 +15,34 @@
 namespace rankrun::ctl {
 namespace {
 
-std::vector<JobAddress> all_jobs() {
+// Anyone can take any name, so the name alone proves nothing.
+os::Fd connect_if_genuine(const JobAddress& job) {
+  auto socket = os::connect_locally(job.socket);
+  return socket && os::peer_user(socket->get()) == job.owner ? std::move(*socket) : os::Fd();
+}
+
+std::vector<JobAddress> jobs_called(std::string_view start_of_name) {
   std::vector<JobAddress> jobs;
-  for (const std::string& name : os::local_listeners(agent::kControlPrefix)) {
+  for (const std::string& name : os::local_listeners(start_of_name)) {
     const auto parts = split(std::string_view(name).substr(agent::kControlPrefix.size()), '.');
-    if (const auto owner = parse_integer<uid_t>(parts[0]); owner && parts.size() == 2)
-      jobs.push_back({*owner, printable(parts[1])});
+    if (const auto owner = parse_integer<uid_t>(parts[0]); owner && parts.size() >= 2)
+      jobs.push_back({*owner, printable(parts[1]), name});
   }
-  std::ranges::sort(jobs, {}, &JobAddress::id);
+  std::erase_if(jobs, [](const JobAddress& job) { return !connect_if_genuine(job); });
+  // A job has two sockets on a host that its front end shares with an agent.
+  const auto identity = [](const JobAddress& job) { return std::tie(job.id, job.owner); };
+  std::ranges::sort(jobs, {}, identity);
+  jobs.erase(std::ranges::unique(jobs, {}, identity).begin(), jobs.end());
   return jobs;
+}
+
+std::vector<JobAddress> all_jobs() { return jobs_called(agent::kControlPrefix); }
+
+// A job gets a new socket once its agents are up.
+os::Fd connect_to(const JobAddress& job) {
+  if (os::Fd socket = connect_if_genuine(job)) return socket;
+  const auto moved = jobs_called(format("{}{}.{}.", agent::kControlPrefix, job.owner, job.id));
+  return moved.empty() ? os::Fd() : connect_if_genuine(moved.front());
 }
 
 bool is_reachable(const JobAddress& job) { return geteuid() == 0 || job.owner == geteuid(); }
@@ -33,20 +53,18 @@ Duration patience_for(wire::Query::Kind kind) {
 }
 
 Result<wire::JobView> converse(const JobAddress& job, const wire::Query& query) {
-  const auto socket = os::connect_locally(agent::control_name(job.owner, job.id));
+  const os::Fd socket = connect_to(job);
   if (!socket) return fail("it has ended");
-  // Anyone can take any name, so the name alone proves nothing.
-  if (os::peer_user(socket->get()) != job.owner) return fail("another user is posing as it");
-  os::write_all(socket->get(), agent::control_bytes(query));
-  shutdown(socket->get(), SHUT_WR);
+  os::write_all(socket.get(), agent::control_bytes(query));
+  shutdown(socket.get(), SHUT_WR);
 
   std::string bytes;
   for (os::Transfer got{.would_block = true}; !got.is_closed() && bytes.size() <= wire::kMaxFrame;) {
-    pollfd watched{socket->get(), POLLIN, 0};
+    pollfd watched{socket.get(), POLLIN, 0};
     if (poll(&watched, 1, static_cast<int>(patience_for(query.kind).count())) == 0) {
       return fail("it does not answer", "Its rankrun may be suspended; continue it with fg or kill -CONT.");
     }
-    got = os::read_some(socket->get(), os::scratch_buffer());
+    got = os::read_some(socket.get(), os::scratch_buffer());
     bytes.append(os::scratch_buffer().data(), got.size);
   }
   RANKRUN_ASSIGN(wire::Message message, agent::parse_control_bytes(bytes));
@@ -95,9 +113,7 @@ Result<JobAddress> find_job(const std::optional<std::string>& id) {
   return jobs[0];
 }
 
-bool is_present(const JobAddress& job) {
-  return os::connect_locally(agent::control_name(job.owner, job.id)).has_value();
-}
+bool is_present(const JobAddress& job) { return static_cast<bool>(connect_to(job)); }
 
 Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query) {
   return converse(job, query).map_error([&](const Error& error) { return located("job " + job.id, error); });

@@ -14,6 +14,7 @@ namespace rankrun::ctl {
 struct JobAddress {
   uid_t owner = 0;
   std::string id;
+  std::string socket;
 };
 
 // The caller's own; for root, everyone's.

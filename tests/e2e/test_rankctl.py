@@ -138,10 +138,11 @@ def test_only_the_owner_and_root_reach_a_job(local):
 
 def test_the_job_itself_hangs_up_on_another_user(local):
     job = start_idle_job(local, prefix=as_user(GUEST))
+    name = local.run("grep -o 'rankrun[.]job[.].*' /proc/net/unix").lines[0]
     local.write("client.py", f"""
         import contextlib, socket
         with socket.socket(socket.AF_UNIX) as link, contextlib.suppress(ConnectionError):
-            link.connect("\\0rankrun.job.{GUEST}.{ask(local, 'ps')['jobs'][0]['job']}")
+            link.connect("\\0{name}")
             print("connected")
             link.shutdown(socket.SHUT_WR)
             if link.recv(100):
