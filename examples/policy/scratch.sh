@@ -2,10 +2,11 @@
 # The prolog and epilog of scratch.toml.
 set -eu
 
-folder=/tmp/scratch-$RANKRUN_JOB
+# Every user can see a job's id, so the name needs a random part, and only our own folder is removed.
+name=scratch-$RANKRUN_JOB
 if [ "$1" = make ]; then
-    mkdir -m 700 "$folder"
+    folder=$(mktemp -d "/tmp/$name.XXXXXXXXXX")
     echo "export SCRATCH=$folder"
 else
-    rm -rf "$folder"
+    find /tmp -maxdepth 1 -ignore_readdir_race -name "$name.*" -user "$(id -u)" -exec rm -rf {} +
 fi

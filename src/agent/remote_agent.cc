@@ -44,9 +44,10 @@ std::string read_input_line() {
 
 Result<wire::Ticket> obtain_ticket(const std::vector<std::string>& arguments) {
   if (arguments.size() >= 3 && arguments[0] == kTicketFlag) {
-    auto line = os::read_file(arguments[2], wire::kMaxTicket);
+    // Anyone can see these paths, and where a folder is not shared anyone may be able to put a file there.
+    auto line = os::read_private_file(arguments[2], wire::kMaxTicket);
     for (size_t i = 3; i < arguments.size() && !line; ++i)
-      line = os::read_file(arguments[i], wire::kMaxTicket);
+      line = os::read_private_file(arguments[i], wire::kMaxTicket);
     if (!line) return fail(line.error().message, "Start from a directory that all hosts share.");
     RANKRUN_ASSIGN(wire::Ticket ticket, wire::parse_ticket(*line));
     ticket.host = arguments[1];

@@ -92,8 +92,8 @@ Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path) {
   }
   os::make_parent_directories(path);
   // Without O_NONBLOCK, a FIFO that nobody reads would hang the launch.
-  RANKRUN_ASSIGN(os::Fd file, os::open_file(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK |
-                                                      (request_.append_to_files ? 0 : O_TRUNC)));
+  RANKRUN_ASSIGN(os::Fd file, os::create_or_open(path, O_WRONLY | O_APPEND | O_NONBLOCK |
+                                                           (request_.append_to_files ? 0 : O_TRUNC)));
   const auto status = os::file_status(file.get());
   if (sinks_.size() > kMostOpenFiles && S_ISREG(status->st_mode)) file.close();
   Sink& sink = add_sink({path, file.get()}, main_writer_);

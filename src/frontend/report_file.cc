@@ -9,6 +9,7 @@
 namespace rankrun::frontend {
 
 Result<> check_report_path(const std::string& path) {
+  if (const auto found = os::exists_unplanted(path); !found) return fail(located("--report", found.error()));
   const auto status = os::file_status(path);
   if (status && S_ISDIR(status->st_mode)) return fail(format("--report: {} is a directory", in_quotes(path)));
   if (status && !S_ISREG(status->st_mode)) return {};

@@ -12,7 +12,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
-#include "os/fd.h"
+#include "os/host.h"
 
 namespace rankrun::os {
 
@@ -64,6 +64,14 @@ Result<std::string> read_file(const std::string& path, size_t limit) {
   return read_file_within(path, limit, std::chrono::minutes(1));
 }
 
+Result<std::string> read_private_file(const std::string& path, size_t limit) {
+  RANKRUN_ASSIGN(const Fd file, open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+  const auto status = file_status(file.get());
+  if (!status || status->st_uid != geteuid() || (status->st_mode & (S_IRWXG | S_IRWXO)) != 0)
+    return fail(format("{} is another user's, or open to others", in_quotes(path)));
+  return read_to_end(file, path, limit, std::nullopt);
+}
+
 std::string read_system_file(const std::string& path) {
   constexpr size_t kLimit = size_t{256} << 20;
   const auto file = open_file(path, O_RDONLY);
@@ -96,15 +104,37 @@ Result<> write_private_file(const std::string& path, std::string_view contents) 
   return write_new_file(path, contents, 0600);
 }
 
+Result<bool> exists_unplanted(const std::string& path) {
+  struct stat entry{};
+  if (lstat(path.c_str(), &entry) != 0) return false;
+  if (entry.st_uid == geteuid() || entry.st_uid == 0) return true;
+  constexpr mode_t kShared = S_ISVTX | S_IWOTH;
+  const auto folder = file_status(path.substr(0, path.size() - base_name(path).size()) + ".");
+  if (folder && ((folder->st_mode & kShared) != kShared || folder->st_uid == entry.st_uid)) return true;
+  return fail(
+      format("{} was put in that shared folder by another user (uid {})", in_quotes(path), entry.st_uid),
+      "Choose another name, or a folder of your own.");
+}
+
+Result<Fd> create_or_open(const std::string& path, int flags) {
+  RANKRUN_ASSIGN(const bool existed, exists_unplanted(path));
+  auto file = open_file(path, flags | O_CREAT | (existed ? 0 : O_EXCL));
+  if (file || existed) return file;
+  // It may have appeared just now, as when two jobs share a log.
+  RANKRUN_ASSIGN(const bool exists, exists_unplanted(path));
+  return exists ? open_file(path, flags) : std::move(file);
+}
+
 Result<> replace_file(const std::string& path, std::string_view contents) {
-  if (const auto status = file_status(path);
+  RANKRUN_ASSIGN(const bool exists, exists_unplanted(path));
+  if (const auto status = exists ? file_status(path) : std::nullopt;
       status && (!S_ISREG(status->st_mode) || path.starts_with("/dev/std"))) {
     RANKRUN_ASSIGN(const Fd file, open_file(path, O_WRONLY | O_APPEND | O_NONBLOCK));
     const int error = write_all(file.get(), contents);
     return error == 0 ? Result<>() : system_failure("write " + in_quotes(path), error);
   }
-  const std::string target = real_path(path).value_or(path);
-  const std::string draft = format("{}.{}.part", target, getpid());
+  const std::string target = exists ? real_path(path).value_or(path) : path;
+  const std::string draft = format("{}.{}.part", target, to_hex(random_bytes(8)));
   RANKRUN_TRY(write_new_file(draft, contents, 0666));
   if (rename(draft.c_str(), target.c_str()) == 0) return {};
   const int error = errno;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "os/fd.h"
 
 namespace rankrun::os {
 
@@ -22,7 +23,13 @@ std::string read_system_file(const std::string& path);
 std::string read_part(const std::string& path, uint64_t offset, size_t size);
 // Makes a new file that only its owner can read.
 Result<> write_private_file(const std::string& path, std::string_view contents);
+// Only such a file: not a link, and nothing that another user has made or could have changed.
+Result<std::string> read_private_file(const std::string& path, size_t limit);
 
+// Whether there is anything at `path`. Fails for what another user has put in a folder such as /tmp: the
+// rule of fs.protected_symlinks, _regular and _fifos, which many kernels leave off. The next two apply it.
+Result<bool> exists_unplanted(const std::string& path);
+Result<Fd> create_or_open(const std::string& path, int flags);
 // Readers see the old contents or the new, never a part. A device or a pipe is simply written to.
 Result<> replace_file(const std::string& path, std::string_view contents);
 
