@@ -122,10 +122,14 @@ Result<os::Command> RankCommands::command_for(Rank rank, const std::vector<plan:
 
 std::string RankCommands::temporary_root() const {
   const std::string chosen(policy_.environment_of(ranks_.first(), {}).get("TMPDIR").value_or(""));
+  constexpr uint64_t kLeastRoom = uint64_t{1} << 20;
+  std::optional<std::string> first_full;
   for (const std::string& candidate : {chosen, std::string("/tmp"), std::string("/dev/shm")}) {
-    if (candidate.starts_with('/') && os::is_writable_directory(candidate)) return candidate;
+    if (!candidate.starts_with('/') || !os::is_writable_directory(candidate)) continue;
+    if (os::has_room(candidate, kLeastRoom)) return candidate;
+    if (!first_full) first_full = candidate;
   }
-  return "/tmp";
+  return first_full.value_or("/tmp");
 }
 
 }  // namespace rankrun::agent

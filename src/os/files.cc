@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <array>
@@ -174,6 +175,15 @@ int access_error(const std::string& path, int mode) { return access(path.c_str()
 
 bool is_writable_directory(const std::string& path) {
   return !path.empty() && access_error(path + "/.", W_OK | X_OK) == 0;
+}
+
+bool has_room(const std::string& path, uint64_t bytes) {
+  constexpr fsfilcnt_t kFewFiles = 16;
+  struct statvfs disk{};
+  if (statvfs(path.c_str(), &disk) != 0) return true;
+  // A total of 0 means that there is no limit, or none that is known.
+  return (disk.f_blocks == 0 || disk.f_bavail * disk.f_frsize >= bytes) &&
+         (disk.f_files == 0 || disk.f_favail >= kFewFiles);
 }
 
 std::optional<std::string> real_path(const std::string& path) {

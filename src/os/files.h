@@ -41,6 +41,8 @@ bool is_same_file(const std::optional<struct stat>& a, const std::optional<struc
 // 0, or the errno that says why not. `mode` is as for access().
 int access_error(const std::string& path, int mode);
 bool is_writable_directory(const std::string& path);
+// Whether the disk that holds `path` has that many bytes free, and can take a few more files.
+bool has_room(const std::string& path, uint64_t bytes);
 std::optional<std::string> real_path(const std::string& path);
 
 Result<> make_private_directory(const std::string& path);

@@ -131,6 +131,16 @@ def test_the_next_job_removes_the_folders_of_one_that_was_killed_whole(site):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("limit", ["size=4k", "nr_inodes=1"])
+def test_a_full_tmpdir_is_passed_over(head, cluster, limit):
+    cluster.change("head", f"mount --mkdir -t tmpfs -o {limit} tmpfs /run/full", undo="umount /run/full")
+    job = head.start("env TMPDIR=/run/full rankrun -n 2 pmix_client hang")
+    job.wait_for("ready", 2)
+    assert cluster.run("head", "ls -d /tmp/rankrun-*; ls /run/full").count("\n") == 1
+    job.send(signal.SIGTERM)
+    job.finish(143)
+
+
 def test_the_programs_own_files_in_shared_memory_are_kept(head):
     head.run("rankrun -n 1 sh -c 'echo kept >/dev/shm/results; kill -KILL $$'", 137)
     assert head.run("cat /dev/shm/results && rm /dev/shm/results").out == "kept\n"
