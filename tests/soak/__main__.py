@@ -107,6 +107,8 @@ def main() -> int:
             else:
                 has_time = time.monotonic() - began < 60 * options.minutes
                 pipe.send(numbers.pop() if numbers and has_time else None)
+    for lane in multiprocessing.active_children():
+        lane.join()
     tally.show(time.monotonic() - began)
     if numbers:
         print(f"The time limit left {len(numbers)} launches undone.")

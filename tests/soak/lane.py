@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import shlex
+import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from cluster import Cluster, Process, wait_until
 from cluster.processes import HANG_GUARD_SECONDS
-from programs import RANKRUN
+from programs import RANKRUN, program
 
 from .scenario import NODES, SLOTS, SMALL_DISK_BYTES, Scenario
 
@@ -43,13 +45,12 @@ class Standing:
 
 
 class Lane:
-    """`patience` is how long a launch may take to end, and then its hosts to become clean."""
-
-    def __init__(self, cluster: Cluster, launcher: Path = RANKRUN,
-                 patience: float = HANG_GUARD_SECONDS) -> None:
+    def __init__(self, cluster: Cluster, launcher: Path = RANKRUN, seconds_to_end: float = HANG_GUARD_SECONDS,
+                 seconds_to_clean: float = HANG_GUARD_SECONDS) -> None:
         self.cluster = cluster
         self.launcher = launcher
-        self.patience = patience
+        self.seconds_to_end = seconds_to_end
+        self._seconds_to_clean = seconds_to_clean
         self.standing: dict[str, Standing] = {}
         self._environment = {"PATH": "/usr/bin:/bin", "HOME": str(cluster.folder), **cluster.environment}
         self._disks: list[Path] = []
@@ -105,8 +106,26 @@ class Lane:
         standing = {pid for holder in self.standing.values() for pid in holder.pids}
         return [process for process in self.cluster.ps() if process.pid not in standing]
 
+    def describe_processes(self) -> str:
+        """With the stacks of rankrun's own, if gdb is installed."""
+        text = ""
+        for process in self.cluster.ps():
+            text += f"on {process.host}, process {process.pid}: {process.name}\n"
+            if (process.is_launcher or process.name == "rankctl") and (gdb := shutil.which("gdb")):
+                stacks = subprocess.run([gdb, "-batch", "-p", str(process.pid), "-iex", "set sysroot /", "-ex",
+                                         "thread apply all bt 14"], capture_output=True, text=True).stdout
+                text += "".join(f"  {line[:150]}\n" for line in stacks.splitlines() if line.startswith("#"))
+        return text
+
+    def run_next_job(self, hosts: Sequence[str]) -> None:
+        """Removes the folders whose keepers were killed with their agents, in the way the manual promises."""
+        with contextlib.suppress(TimeoutError):
+            wait_until(lambda: not self._stray_processes(), "the job's end", self._seconds_to_clean)
+        for host in hosts:
+            self.cluster.run(host, shlex.join([str(RANKRUN), program("pmix_client")]))
+
     def leftovers(self, but: str = "") -> list[str]:
-        """The processes, `but` those of one name, and the files that stay for longer than `patience`."""
+        """The processes, `but` those of one name, and the files that do not go in time."""
         def look() -> list[str]:
             found = [f"on {process.host}, process {process.pid}: {' '.join(process.arguments)[:80]}"
                      for process in self._stray_processes() if process.name != but]
@@ -114,7 +133,7 @@ class Lane:
             return found + [f"file {file}" for file in files if file.name != FILLER]
 
         try:
-            wait_until(lambda: not look(), "clean-up", self.patience)
+            wait_until(lambda: not look(), "clean-up", self._seconds_to_clean)
         except TimeoutError:
             return look()
         return []

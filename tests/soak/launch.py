@@ -11,7 +11,7 @@ from .folder import LaunchFolder
 from .lane import SMALL_DISK, Lane
 from .oracle import Evidence, Finding, judge
 from .reader import Reader
-from .scenario import HOST_LOSSES, Scenario
+from .scenario import HOST_LOSSES, NODES, Scenario
 from .striker import Striker
 
 POLL_SECONDS = 0.004
@@ -48,7 +48,7 @@ def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
     striker = Striker(lane, scenario, folder, process.pid)
     began = time.monotonic()
     try:
-        while evidence.status is None and evidence.seconds < lane.patience:
+        while evidence.status is None and evidence.seconds < lane.seconds_to_end:
             is_running = process.poll() is None
             if is_running:
                 striker.act()
@@ -59,6 +59,8 @@ def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
             seconds = time.monotonic() - began
             evidence.has_stalled |= seconds - evidence.seconds > STALL_SECONDS
             evidence.seconds = seconds
+        if evidence.status is None:
+            evidence.scene = lane.describe_processes()
     finally:
         process.kill()
         process.wait()
@@ -72,6 +74,8 @@ def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
 def _leftovers(lane: Lane, scenario: Scenario) -> list[str]:
     if scenario.is_pooled and scenario.fault in HOST_LOSSES | {"kill-pool"}:
         lane.dismiss(scenario.setting)
+    if scenario.kills_srun and scenario.client not in ("plain", "pmi1", "pmi2"):
+        lane.run_next_job(NODES)
     # A host that is cut off must clean up alone, but Slurm's own process there waits for the network.
     leftovers = lane.leftovers(but="slurmstepd" if scenario.fault == "cut" else "")
     lane.repair()
@@ -87,5 +91,5 @@ def run_launch(lane: Lane, scenario: Scenario) -> Outcome:
         findings = judge(scenario, evidence)
         if findings:
             lane.reset()
-        said = evidence.messages[-1500:] + folder.clients_log()[-1500:] if findings else ""
+        said = evidence.messages[-1500:] + folder.clients_log()[-1500:] + evidence.scene if findings else ""
         return Outcome(findings, f"{scenario}\n$ rankrun {shlex.join(arguments_of(scenario))}\n{said}")

@@ -33,6 +33,8 @@ class Evidence:
     seconds: float = 0
     has_stalled: bool = False
     """Whether the whole machine stood still for a time that rankrun's timers could notice."""
+    scene: str = ""
+    """What was running in a hang."""
     leftovers: list[str] = field(default_factory=list)
 
     @property
@@ -46,6 +48,8 @@ def _statuses_of_fault(scenario: Scenario, evidence: Evidence) -> set[int]:
         return {0}
     if fault in STRIKES and not evidence.has_struck:
         return {OWN_FAILURE} if fault == "cut" and evidence.has_stalled else set()
+    if scenario.kills_srun:
+        return {OWN_FAILURE, 128 + SIGKILL}
     if fault == "abort":
         return {code & 255 or (255 if code else 0)}
     if fault == "signal":  # Before rankrun has a handler it dies of the signal, which a shell shows alike.
@@ -91,8 +95,7 @@ def _hosts_that_may_lose_output(scenario: Scenario, evidence: Evidence) -> list[
         return hosts
     if not evidence.has_struck:
         return []
-    # One srun holds every agent.
-    if fault in ("kill-front-end", "kill-pool") or (fault == "kill-starter" and scenario.is_under_slurm):
+    if fault in ("kill-front-end", "kill-pool") or scenario.kills_srun:
         return hosts
     if fault in HOST_LOSSES:
         return hosts[hosts.index(scenario.victim_host):] if scenario.is_chain else [scenario.victim_host]

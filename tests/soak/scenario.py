@@ -73,6 +73,11 @@ class Scenario:
     def is_under_slurm(self) -> bool:
         return self.setting.startswith("slurm")
 
+    @property
+    def kills_srun(self) -> bool:
+        """Slurm answers that by killing every process of the step: agents, keepers and ranks, in any order."""
+        return self.is_under_slurm and self.fault == "kill-starter"
+
     def kinds(self) -> dict[str, str]:
         return {"setting": self.setting, "ranks": self.client, "fault": self.fault, "output": self.output,
                 "temporary folder": self.temporary}

@@ -1,0 +1,50 @@
+"""A short run of the soak (tests/soak), and proof that each of its counters can fire."""
+
+import signal
+
+import pytest
+
+from programs import RANKRUN
+from soak import Lane, Scenario, draw, run_launch
+from soak.scenario import FAULTS, OUTPUTS, SETTINGS, TEMPORARY
+
+pytestmark = pytest.mark.release_only
+
+SEED, LAUNCHES = 1, 40
+
+
+def test_a_seeded_run_finds_nothing(cluster, shared_slurm):
+    lane = Lane(cluster)
+    try:
+        for number in range(LAUNCHES):
+            outcome = run_launch(lane, draw(SEED, number))
+            assert not outcome.findings, f"tools/soak --seed {SEED} --only {number}\n{outcome.account}"
+    finally:
+        leftovers = lane.close()
+    assert not leftovers
+
+
+def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
+    scenarios = [draw(SEED, number) for number in range(2000)]
+    assert {kind for scenario in scenarios for kind in scenario.kinds().values()} >= {
+        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY}
+    assert draw(SEED, 7) == scenarios[7] != draw(SEED + 1, 7)
+
+
+@pytest.mark.parametrize("wrapper, scenario, counter", [
+    ("launch; exec sleep infinity", Scenario(), "hangs"),
+    ("launch; sleep infinity &", Scenario(), "hangs"),
+    ("launch; exit 0", Scenario(fault="exit", code=3), "wrong statuses"),
+    ("launch 2> >(grep -av ^rankrun: >&2)", Scenario(fault="exit", code=3), "wrong statuses"),
+    ("launch; exit 0", Scenario(fault="kill-rank", code=signal.SIGKILL), "wrong statuses"),
+    ("launch | head -c -2", Scenario(), "lost bytes"),
+    ("launch | sed 3d", Scenario(), "lost bytes"),
+    ("launch | tr -d '\\n'", Scenario(), "lost bytes"),
+    ("launch; setsid sleep infinity &>/dev/null &", Scenario(), "leftovers"),
+    ("launch; touch /dev/shm/segment", Scenario(), "leftovers"),
+])
+def test_a_faulty_launcher_is_counted(cluster, head, wrapper, scenario, counter):
+    head.script(f'arguments=("$@"); launch() {{ {RANKRUN} "${{arguments[@]}}"; }}; {wrapper}')
+    patience = {"hangs": {"seconds_to_end": 0.3}, "leftovers": {"seconds_to_clean": 0.1}}.get(counter, {})
+    outcome = run_launch(Lane(cluster, head.directory / "app", **patience), scenario)
+    assert {finding.counter for finding in outcome.findings} == {counter}, outcome
