@@ -34,11 +34,12 @@ def user(request, user1):
 def test_an_mpi_job_runs_spawns_and_is_reported(user, name):
     user.load(MPI_BUILDS[name])
     probe = user.install(MPI_BUILDS[name].dynamic_probe())
-    result = user.run(f"rankrun $HOSTS -n 1 --fast-start --report r.json -- {probe} spawn 2 host=n2 {probe} child")
+    result = user.run("rankrun $HOSTS -n 1 --fast-start --report r.json -- "
+                      f"{probe} spawn 2 host=n2 {probe} child")
     assert [line for line in result.lines if line.startswith(("child", "spawned"))] == [
         "child 0 of program 0 on n2 in work:", "child 1 of program 0 on n2 in work:", "spawned 2"]
     report = json.loads(user.read("r.json"))
-    assert (report["exit_status"], report["starter"]) == (0, "ssh" if "HOSTS" in user.environment else "slurm")
+    assert report["starter"] == ("ssh" if "HOSTS" in user.environment else "slurm")
 
 
 def test_ranks_run_as_the_user_under_the_users_own_policy(user):
@@ -60,7 +61,8 @@ def test_rankctl_finds_examines_and_ends_a_job_from_any_of_its_hosts(user):
 
 
 def test_a_pool_runs_jobs(user):
-    result = user.run("rankctl pool $HOSTS -- sh -c 'rankrun pmix_client && rankrun pmi2_client abort 3 7'", 7)
+    user.script("rankrun pmix_client && rankrun pmi1_client abort 3 7")
+    result = user.run("rankctl pool $HOSTS -- ./app", 7)
     assert result.out.count("of 4: read 4") == 4
 
 

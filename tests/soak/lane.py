@@ -112,8 +112,9 @@ class Lane:
         for process in self.cluster.ps():
             text += f"on {process.host}, process {process.pid}: {process.name}\n"
             if (process.is_launcher or process.name == "rankctl") and (gdb := shutil.which("gdb")):
-                stacks = subprocess.run([gdb, "-batch", "-p", str(process.pid), "-iex", "set sysroot /", "-ex",
-                                         "thread apply all bt 14"], capture_output=True, text=True).stdout
+                orders = ["-iex", "set sysroot /", "-ex", "thread apply all bt 10"]
+                stacks = subprocess.run([gdb, "-batch", "-p", str(process.pid), *orders], capture_output=True,
+                                        text=True).stdout
                 text += "".join(f"  {line[:150]}\n" for line in stacks.splitlines() if line.startswith("#"))
         return text
 

@@ -74,6 +74,8 @@ def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
 def _leftovers(lane: Lane, scenario: Scenario) -> list[str]:
     if scenario.is_pooled and scenario.fault in HOST_LOSSES | {"kill-pool"}:
         lane.dismiss(scenario.setting)
+    if scenario.fault == "outage":  # The job may have ended during it.
+        lane.cluster.heal(scenario.victim_host)
     if scenario.kills_srun and scenario.client not in ("plain", "pmi1", "pmi2"):
         lane.run_next_job(NODES)
     # A host that is cut off must clean up alone, but Slurm's own process there waits for the network.

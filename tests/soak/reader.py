@@ -48,8 +48,8 @@ class Reader:
             is_stdout = pipe == self._stdout
             if is_stdout and self._kind == "slow-reader":
                 self._next_read_at = time.monotonic() + len(data) / SLOW_BYTES_A_SECOND
-            has_enough = is_stdout and self._kind == "closed-pipe" and len(self._received[pipe]) > self._wanted
-            if not data or has_enough:
+            has_enough = self._kind == "closed-pipe" and len(self._received[pipe]) > self._wanted
+            if not data or (is_stdout and has_enough):
                 self._close(pipe)
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ SMALL_DISK_BYTES = 1 << 16
 SETTINGS = {"one-host": 34, "ssh-flat": 10, "ssh-deep": 8, "ssh-tcp": 4, "slurm": 12, "pool": 26,
             "slurm-pool": 6}
 MPI_CLIENTS = {"mpich5": 1.5, "openmpi4": 1.0, "openmpi5": 0.5}
-CLIENTS = {"plain": 32, "pmi1": 25, "pmi2": 18, "pmix": 22, **MPI_CLIENTS}
+CLIENTS: dict[str, float] = {"plain": 32, "pmi1": 25, "pmi2": 18, "pmix": 22, **MPI_CLIENTS}
 FAULTS = {"none": 20, "abort": 14, "exit": 10, "crash": 5, "unfinalized": 3, "not-found": 1,
           "not-executable": 1, "timeout": 3, "kill-rank": 8, "kill-keeper": 7, "kill-agent": 8,
           "kill-starter": 5, "kill-front-end": 8, "signal": 8, "kill-pool": 1, "cut": 2.5, "outage": 1.5}
@@ -75,7 +75,7 @@ class Scenario:
 
     @property
     def kills_srun(self) -> bool:
-        """Slurm answers that by killing every process of the step: agents, keepers and ranks, in any order."""
+        """Slurm answers that by killing every process of the step: agents, keepers and ranks at once."""
         return self.is_under_slurm and self.fault == "kill-starter"
 
     def kinds(self) -> dict[str, str]:
