@@ -62,7 +62,8 @@ class Striker:
             return self._aim() is not None
         if moment == "running" or self._scenario.fault == "outage":
             return all(self._folder.pids())
-        return self._folder.clients_log().count("ready\n") == len(self._scenario.ranks)
+        # Under MPICH stdout has no buffer, so a word and its newline can come apart.
+        return self._folder.clients_log().count("ready") >= len(self._scenario.ranks)
 
     def act(self) -> None:
         """Called over and over while the front end runs."""
