@@ -54,7 +54,8 @@ def test_status_shows_every_state_and_what_ranks_use(site):
     assert status["open_fence"] == {"waiting": "0", "missing": "1-2"}
     assert [rank["host"] for rank in status["ranks"]] == site.rank_hosts(3)
     assert status["ranks"][0]["pid"] == site.processes("pmi1_client")[0].pid
-    assert all(rank["memory_bytes"] > 100_000 for rank in status["ranks"])
+    # A rank that is in the middle of an exec has next to no memory.
+    wait_until(lambda: all(rank["memory_bytes"] > 100_000 for rank in ask(site, "status")["ranks"]), "memory")
     assert [rank["seconds_since_output"] is None for rank in status["ranks"][1:]] == [False, True]
     wait_until(lambda: ask(site, "status --ranks 2")["ranks"][0]["cpu_percent"] > 0, "CPU use")
     text = site.run(f"{RANKCTL} status --ranks 0").out
