@@ -6,6 +6,7 @@
 
 #include <cstdio>
 
+#include "agent/leftovers.h"
 #include "base/text.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -36,7 +37,10 @@ void remove_abandoned_folders(const std::string& parent) {
     if (lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid())
       continue;
     const auto file = os::open_file(lock_path(folder), O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-    if (file && try_lock(*file)) os::remove_tree(folder);
+    if (!file || !try_lock(*file)) continue;
+    // The lock dates from that job's start of MPI, and its keeper had the segments to remove too.
+    if (const auto lock = os::file_status(file->get())) remove_abandoned_segments(lock->st_mtime);
+    os::remove_tree(folder);
   }
 }
 

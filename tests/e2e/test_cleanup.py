@@ -141,6 +141,23 @@ def test_a_full_tmpdir_is_passed_over(head, cluster, limit):
     job.finish(143)
 
 
+def test_the_next_job_removes_the_segments_of_one_that_was_killed_whole(head, cluster):
+    job = head.start("rankrun -n 1 pmix_client hang")
+    job.wait_for("ready")
+    # Older than the next job, so that its own keeper would pass the segment over.
+    cluster.run("head", "touch /dev/shm/mpich_shm_left; sleep 1.1")
+    [keeper] = head.processes("rank-keeper")
+    job.send(signal.SIGSTOP)
+    wait_until(head.processes("rankrun")[0].is_stopped, "rankrun to stop")
+    keeper.send(signal.SIGKILL)
+    job.send(signal.SIGKILL)
+    job.finish(-signal.SIGKILL)
+    wait_until(lambda: not head.processes(), "the job to be gone")
+    assert len(cluster.litter()) == 2
+    head.run("rankrun -n 1 pmix_client")
+    assert cluster.litter() == []
+
+
 def test_the_programs_own_files_in_shared_memory_are_kept(head):
     head.run("rankrun -n 1 sh -c 'echo kept >/dev/shm/results; kill -KILL $$'", 137)
     assert head.run("cat /dev/shm/results && rm /dev/shm/results").out == "kept\n"
