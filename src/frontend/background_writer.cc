@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "os/files.h"
 #include "os/thread.h"
 
 namespace rankrun::frontend {
@@ -37,7 +38,31 @@ int write_parts(int fd, std::span<iovec> parts) {
 
 }  // namespace
 
+// Returns how much was written. Waking the thread for every piece took a fifth of a loud job's time.
+size_t BackgroundWriter::write_at_once(const Destination& destination, std::string_view bytes) {
+  constexpr size_t kLoudPiece = size_t{32} << 10;
+  const auto [entry, is_new] = habits_.try_emplace(&destination);
+  Habits& habits = entry->second;
+  if (is_new) {
+    // File systems differ in how well they keep the promise not to wait.
+    const auto status = os::file_status(destination.fd);
+    habits.can_write_at_once = status && (S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode));
+  }
+  if (!habits.can_write_at_once || backlog_ > 0) return 0;
+  if (bytes.size() >= kLoudPiece && !std::exchange(habits.is_enlarged, true))
+    os::enlarge_pipe(destination.fd, kMostBytesAtOnce);
+  const iovec part{const_cast<char*>(bytes.data()), bytes.size()};
+  const ssize_t written = pwritev2(destination.fd, &part, 1, -1, RWF_NOWAIT);
+  // Terminals and older kernels refuse the flag. A real error is met again, and reported, by the thread.
+  if (written < 0 && errno != EAGAIN) habits.can_write_at_once = false;
+  if (written <= 0) return 0;
+  ++progress_;
+  return static_cast<size_t>(written);
+}
+
 void BackgroundWriter::write(const Destination& destination, std::string bytes) {
+  bytes.erase(0, write_at_once(destination, bytes));
+  if (bytes.empty()) return;
   if (!has_thread_) {
     if (const int error = os::start_thread([this] { run(); }); error != 0) {
       loop_.defer([this, &destination, error] { on_failure_(destination, error); });

@@ -1,11 +1,13 @@
 // Writes on a thread of its own, so that a reader who stops, or a disk that stalls, never stops the event
-// loop. The descriptors stay blocking, since other programs share them.
+// loop. The descriptors stay blocking, since other programs share them. What the kernel can take without
+// waiting is written at once instead.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -42,6 +44,12 @@ class BackgroundWriter {
     std::string bytes;
   };
 
+  struct Habits {
+    bool can_write_at_once = false;
+    bool is_enlarged = false;
+  };
+
+  size_t write_at_once(const Destination& destination, std::string_view bytes);
   void run();
   std::vector<Piece> take_batch();
   static int write_batch(const std::vector<Piece>& batch);
@@ -50,6 +58,7 @@ class BackgroundWriter {
   os::Task on_progress_;
   Failure on_failure_;
   bool has_thread_ = false;
+  std::map<const Destination*, Habits> habits_;
 
   std::mutex mutex_;
   std::condition_variable has_work_;

@@ -100,7 +100,11 @@ int write_all(int fd, std::string_view bytes) {
 
 void set_nonblocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK); }
 
-void enlarge_pipe(int fd, size_t size) { fcntl(fd, F_SETPIPE_SZ, static_cast<int>(size)); }
+void enlarge_pipe(int fd, size_t size) {
+  const int wanted = static_cast<int>(size);
+  if (const int present = fcntl(fd, F_GETPIPE_SZ); present > 0 && present < wanted)
+    fcntl(fd, F_SETPIPE_SZ, wanted);
+}
 
 std::span<char> scratch_buffer() {
   static std::array<char, size_t{120} << 10> buffer;  // copies of it stay below malloc's mmap threshold
