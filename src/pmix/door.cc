@@ -31,17 +31,20 @@ class Door::Relay {
         spy_(std::move(spy)),
         client_(loop, std::move(client), *this, server_),
         server_(loop, std::move(server), *this, client_),
-        linger_(loop, [this] { hang_up(); }) {
+        linger_(loop, [this] { hang_up(Duration(0)); }) {
     spy_.from_client(greeting);
     server_.unsent = std::move(greeting);
     flush(client_, server_);
   }
 
-  ~Relay() { hang_up(); }
+  // libpmix must have dealt with a fence that the job's last messages completed, before its members go.
+  ~Relay() { hang_up(spy_.is_in_fence() ? kLinger : Duration(0)); }
 
   bool is_closed() const { return !server_.watch.is_open(); }
 
  private:
+  static constexpr Duration kLinger = std::chrono::seconds(1);
+
   struct Leg {
     Leg(os::Loop& loop, os::Fd fd, Relay& relay, Leg& other)
         : watch(
@@ -81,14 +84,13 @@ class Door::Relay {
   void close() {
     // Told that a client has gone, libpmix fails its peers' fences, and they could exit before the rank
     // that really failed has been reaped. So it is told late.
-    constexpr Duration kLinger = std::chrono::seconds(1);
     client_.watch.close();
     server_.watch.want_read(false);
     server_.watch.want_write(false);
     linger_.start(kLinger);
   }
 
-  void hang_up() { hang_up_in_turn(loop_, server_.watch.release()); }
+  void hang_up(Duration delay) { hang_up_in_turn(loop_, server_.watch.release(), delay); }
 
   os::Loop& loop_;
   FenceSpy spy_;

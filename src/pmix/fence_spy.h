@@ -1,6 +1,6 @@
 // Tells from a PMIx client's traffic whether it is waiting in a fence, which libpmix keeps to itself until
-// every rank on the host has arrived. Only rankctl's view depends on it: traffic of an unknown form is
-// passed on all the same, and the rank then shows as running.
+// every rank on the host has arrived. Traffic of an unknown form is passed on all the same, and the rank
+// then counts as running.
 //
 // A message is a 16-byte header (index, tag, length) and a body. A client's first names its namespace and
 // rank; each later one starts with a count of 1 and a command. The answer carries the request's tag.
@@ -28,6 +28,7 @@ class FenceSpy {
 
   void from_client(std::string_view bytes);
   void from_server(std::string_view bytes);
+  bool is_in_fence() const { return fence_tag_.has_value(); }
 
  private:
   // Cuts a stream into messages, keeping only the start of each.

@@ -13,9 +13,14 @@ constexpr Duration kTimeToHangUp = std::chrono::seconds(5);
 
 class HangUpQueue {
  public:
-  explicit HangUpQueue(os::Loop& loop) : loop_(loop), deadline_(loop, [this] { next(); }) {}
+  explicit HangUpQueue(os::Loop& loop) : loop_(loop), timer_(loop, [this] { next(); }) {}
 
-  void add(std::variant<os::Fd, os::Task> step) {
+  struct Step {
+    std::variant<os::Fd, os::Task> what;
+    Instant not_before{};
+  };
+
+  void add(Step step) {
     waiting_.push_back(std::move(step));
     if (!current_) next();
   }
@@ -25,23 +30,24 @@ class HangUpQueue {
   void next() {
     if (current_) current_->close();
     loop_.dispose(std::move(current_));
-    deadline_.stop();
-    for (; !waiting_.empty() && std::holds_alternative<os::Task>(waiting_.front()); waiting_.pop_front())
-      std::get<os::Task>(waiting_.front())();
+    timer_.stop();
+    for (; !waiting_.empty() && std::holds_alternative<os::Task>(waiting_.front().what); waiting_.pop_front())
+      std::get<os::Task>(waiting_.front().what)();
     if (waiting_.empty()) return;
-    auto& connection = std::get<os::Fd>(waiting_.front());
+    if (waiting_.front().not_before > os::now()) return timer_.start_at(waiting_.front().not_before);
+    auto& connection = std::get<os::Fd>(waiting_.front().what);
     shutdown(connection.get(), SHUT_WR);
     current_ = std::make_unique<os::Watch>(loop_, std::move(connection), [this] {
       if (os::read_some(current_->fd(), os::scratch_buffer()).is_closed()) next();
     });
     waiting_.pop_front();
-    deadline_.start(kTimeToHangUp);
+    timer_.start(kTimeToHangUp);
   }
 
   os::Loop& loop_;
-  std::deque<std::variant<os::Fd, os::Task>> waiting_;
+  std::deque<Step> waiting_;
   std::unique_ptr<os::Watch> current_;
-  os::Timer deadline_;
+  os::Timer timer_;
 };
 
 HangUpQueue& hang_up_queue(os::Loop& loop) {
@@ -51,10 +57,10 @@ HangUpQueue& hang_up_queue(os::Loop& loop) {
 
 }  // namespace
 
-void hang_up_in_turn(os::Loop& loop, os::Fd connection) {
-  if (connection) hang_up_queue(loop).add(std::move(connection));
+void hang_up_in_turn(os::Loop& loop, os::Fd connection, Duration delay) {
+  if (connection) hang_up_queue(loop).add({std::move(connection), os::now() + delay});
 }
 
-void after_hang_ups(os::Loop& loop, os::Task task) { hang_up_queue(loop).add(std::move(task)); }
+void after_hang_ups(os::Loop& loop, os::Task task) { hang_up_queue(loop).add({std::move(task)}); }
 
 }  // namespace rankrun::pmix

@@ -4,9 +4,10 @@
 
 namespace rankrun::pmix {
 
-// Closes a connection to libpmix, once libpmix has dealt with the end of each earlier one. If it finds two
-// ranks of one fence gone at the same moment, it frees the fence twice, and then serves no job again.
-void hang_up_in_turn(os::Loop& loop, os::Fd connection);
+// Closes a connection to libpmix, after `delay` and once libpmix has dealt with each earlier one's end. If it
+// finds two ranks of one fence gone at the same moment, it frees the fence twice, and then serves no job
+// again.
+void hang_up_in_turn(os::Loop& loop, os::Fd connection, Duration delay);
 // Runs `task` once every connection given so far is closed.
 void after_hang_ups(os::Loop& loop, os::Task task);
 
