@@ -4,7 +4,6 @@
 
 #include <deque>
 #include <memory>
-#include <variant>
 
 namespace rankrun::pmix {
 namespace {
@@ -16,8 +15,9 @@ class HangUpQueue {
   explicit HangUpQueue(os::Loop& loop) : loop_(loop), timer_(loop, [this] { next(); }) {}
 
   struct Step {
-    std::variant<os::Fd, os::Task> what;
+    os::Fd connection;
     Instant not_before{};
+    os::Task task;  // in place of a connection
   };
 
   void add(Step step) {
@@ -31,11 +31,10 @@ class HangUpQueue {
     if (current_) current_->close();
     loop_.dispose(std::move(current_));
     timer_.stop();
-    for (; !waiting_.empty() && std::holds_alternative<os::Task>(waiting_.front().what); waiting_.pop_front())
-      std::get<os::Task>(waiting_.front().what)();
+    for (; !waiting_.empty() && waiting_.front().task; waiting_.pop_front()) waiting_.front().task();
     if (waiting_.empty()) return;
     if (waiting_.front().not_before > os::now()) return timer_.start_at(waiting_.front().not_before);
-    auto& connection = std::get<os::Fd>(waiting_.front().what);
+    auto& connection = waiting_.front().connection;
     shutdown(connection.get(), SHUT_WR);
     current_ = std::make_unique<os::Watch>(loop_, std::move(connection), [this] {
       if (os::read_some(current_->fd(), os::scratch_buffer()).is_closed()) next();
@@ -61,6 +60,6 @@ void hang_up_in_turn(os::Loop& loop, os::Fd connection, Duration delay) {
   if (connection) hang_up_queue(loop).add({std::move(connection), os::now() + delay});
 }
 
-void after_hang_ups(os::Loop& loop, os::Task task) { hang_up_queue(loop).add({std::move(task)}); }
+void after_hang_ups(os::Loop& loop, os::Task task) { hang_up_queue(loop).add({.task = std::move(task)}); }
 
 }  // namespace rankrun::pmix
