@@ -17,6 +17,7 @@ option(RANKRUN_WERROR "Treat compiler warnings as errors" OFF)
 option(RANKRUN_FUZZ "Build the fuzzer, as tools/fuzz does; needs clang" OFF)
 set(RANKRUN_SPANK AUTO CACHE STRING "Build the Slurm plugin: ON, OFF, or AUTO if Slurm's headers are found")
 set(RANKRUN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(RANKRUN_SANITIZE_EXCEPT "" CACHE STRING "Checks of those to leave out, such as null")
 
 # The program that writes them must run here, and would only slow a build that is made for checking.
 include(CMakeDependentOption)
