@@ -150,3 +150,9 @@ def test_rankctl_evaluates_a_described_job(local):
 def test_rankctl_finds_bad_lua_in_a_rule_that_does_not_apply(local):
     local.write("new.toml", "[[rule]]\nwhen.host = 'elsewhere'\ncompute.A = '1 +'")
     assert local.run(f"{RANKCTL} policy check new.toml", status=125).says("new.toml:3")
+
+
+@pytest.mark.parametrize("line", ["[a\u044ar]", "\u00e9 = 1", "a = \u00e9", "a = 1 \u03b1"])
+def test_a_stray_letter_outside_ascii_is_a_syntax_error(local, line):
+    (local.directory / "f.toml").write_text(f"# caf\u00e9\n{line}\n", encoding="utf-8")
+    assert local.run("rankrun --policy f.toml true", 125).says("f.toml:2")
