@@ -49,7 +49,16 @@ struct Redirect {
 // Up.
 struct HostUp {
   HostId host = 0;
-  void serialize(auto& archive) { archive(host); }
+  std::string machine;      // equal for two agents on one machine, whatever names they were reached by
+  std::string system_name;  // what the machine calls itself
+  void serialize(auto& archive) { archive(host, machine, system_name); }
+};
+
+// Up: a line that the starter's command printed for a host, such as a Slurm TaskProlog's "print".
+struct StarterOutput {
+  HostId host = 0;
+  std::string text;
+  void serialize(auto& archive) { archive(host, text); }
 };
 
 // Up: the first of `hosts` could not be started, and so the others were not tried.
@@ -223,6 +232,16 @@ struct Output {
   void serialize(auto& archive) { archive(rank, stream, bytes); }
 };
 
+// Up: text that a rank's library hands to the launcher to print, such as Open MPI's error and help messages.
+// The front end prints the first of each `topic`, and counts the ranks that repeat it.
+struct LibraryMessage {
+  Rank rank = 0;
+  Stream stream = Stream::kError;
+  std::string topic;  // empty: it is printed every time
+  std::string text;
+  void serialize(auto& archive) { archive(rank, stream, topic, text); }
+};
+
 // Down one link: this much output has been passed on.
 struct Credit {
   uint64_t amount = 0;
@@ -264,7 +283,7 @@ using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, Host
                              Prepare, Prepared, Start, Signal, Failure, Departed, Inquest, InquestDone, End,
                              Ended, Drained, Release, Fence, ModexRequest, ModexReply, Output, Credit, Input,
                              InputTaken, Survey, Surveyed, Joined, Query, Answer, plan::Call, plan::Return,
-                             PoolOffer, plan::SlotClaim, Granted>;
+                             PoolOffer, plan::SlotClaim, Granted, StarterOutput, LibraryMessage>;
 
 struct Envelope {
   JobKey job = kTree;
