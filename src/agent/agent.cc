@@ -76,6 +76,10 @@ void Agent::signal_jobs(int number) {
   for (const auto& [key, job] : jobs_) job->logic().receive(wire::Signal{number});
 }
 
+void Agent::report_for_jobs(const wire::Message& message) {
+  for (const auto& [key, job] : jobs_) job->logic().report(message);
+}
+
 void Agent::send(job::LinkId link, wire::Envelope envelope) {
   if (link == job::kLocalLink) {
     loop_.defer([this, envelope = std::move(envelope)] { to_local_job(envelope); });

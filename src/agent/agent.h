@@ -33,6 +33,8 @@ class Agent final : private job::Links {
   bool fail_jobs(const Error& error);
 
   void signal_jobs(int number);
+  // Sends news up for each job that has ranks here.
+  void report_for_jobs(const wire::Message& message);
 
   // At the root: starts agents on more hosts, or takes on this one, for a spawn.
   void extend(TreeSetup setup, std::optional<plan::HostFacts> host);

@@ -10,6 +10,7 @@
 
 #include "os/files.h"
 #include "os/loop.h"
+#include "os/processes.h"
 #include "policy/prolog_output.h"
 #include "policy/rule_reader.h"
 
@@ -91,7 +92,7 @@ struct Hooks::Run {
     } else if (!abandon) {
       return false;
     }
-    if (!exited && kill(-pid, SIGKILL) == 0) waitpid(pid, nullptr, 0);
+    if (!exited && kill(-pid, SIGKILL) == 0) os::reap_killed(pid);
     pid = 0;
     output = captured_text(std::exchange(output_file, {}));
     errors = captured_text(std::exchange(errors_file, {}));

@@ -6,7 +6,7 @@
 
 #include <cstdio>
 
-#include "agent/leftovers.h"
+#include "agent/segments.h"
 #include "base/text.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -38,8 +38,7 @@ void remove_abandoned_folders(const std::string& parent) {
       continue;
     const auto file = os::open_file(lock_path(folder), O_RDWR | O_NOFOLLOW | O_NONBLOCK);
     if (!file || !try_lock(*file)) continue;
-    // The lock dates from that job's start of MPI, and its keeper had the segments to remove too.
-    if (const auto lock = os::file_status(file->get())) remove_abandoned_segments(lock->st_mtime);
+    Segments::recorded_in(folder).remove();
     os::remove_tree(folder);
   }
 }

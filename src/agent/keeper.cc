@@ -7,11 +7,25 @@
 #include <csignal>
 
 #include "agent/hooks.h"
-#include "agent/leftovers.h"
+#include "agent/segments.h"
+#include "os/files.h"
 #include "os/packet.h"
 #include "os/processes.h"
 
 namespace rankrun::agent {
+
+namespace {
+
+// A scheduler that suspends the job stops the agent too, within this time.
+constexpr Duration kTimeToStayStopped = std::chrono::seconds(1);
+constexpr Duration kWatchdogInterval = std::chrono::seconds(1);
+// For processes that have been killed and show no sign of dying. The first is within the front end's own
+// wait.
+constexpr Duration kHurriedPatience = std::chrono::seconds(4);
+constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr size_t kMostStraysNamed = 16;
+
+}  // namespace
 
 Result<std::unique_ptr<Keeper>> Keeper::start(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan,
                                               Listener& listener) {
@@ -30,12 +44,68 @@ Keeper::Keeper(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan, Lis
       streams_(plan.streams),
       listener_(listener),
       socket_(loop, std::move(socket), [this] { read_event(); }),
+      pid_(pid),
+      directory_(plan.directory),
+      unended_ranks_(plan.ranks.size()),
+      stop_timer_(loop, [this] { wake_if_stopped(); }),
+      watchdog_(loop, [this] { check_progress(); }),
       keep_strays_(plan.keep_strays) {
   signals.watch_child(pid, [this](int wait_status) { on_exit(wait_status); });
+  signals.watch_for_stop(pid, [this] { stop_timer_.start(kTimeToStayStopped); });
 }
 
 void Keeper::order(KeeperOrder order) {
-  if (socket_.is_open()) os::send_packet(socket_.fd(), packet_bytes(order));
+  if (!socket_.is_open()) return;
+  os::send_packet(socket_.fd(), packet_bytes(order));
+  if (order.kind != KeeperOrder::Kind::kKill) return;
+  is_hurried_ |= !order.spares_strays;
+  expect_end();
+}
+
+// While it is stopped, nobody would learn of a rank's end.
+void Keeper::wake_if_stopped() {
+  if (os::process_status(pid_).value_or(os::ProcessStatus{}).state != 'T') return;
+  kill(pid_, SIGCONT);
+  listener_.keeper_warned(
+      {"rank-keeper, the ranks' parent process, was stopped by a signal, and has been continued"});
+}
+
+void Keeper::expect_end() {
+  if (!watchdog_.is_running()) watchdog_.start(kWatchdogInterval);
+}
+
+void Keeper::check_progress() {
+  std::vector<wire::Casualty> stuck;
+  // A process with much memory can take a minute to die, and is busy meanwhile.
+  Duration cpu_time{};
+  for (const pid_t pid : os::descendants_of(pid_)) {
+    const auto status = os::process_status(pid);
+    if (!status) continue;
+    if (status->is_exiting) cpu_time += status->cpu_time;
+    const auto rank = ranks_.find(pid);
+    stuck.push_back({wire::Casualty::Kind::kStuck, status->name,
+                     rank == ranks_.end() ? std::nullopt : std::optional(rank->second)});
+  }
+  if (std::exchange(dying_cpu_time_, cpu_time) != cpu_time && !is_hurried_) stuck_for_ = {};
+  stuck_for_ += kWatchdogInterval;
+  if (stuck_for_ < (is_hurried_ ? kHurriedPatience : kPatience)) return watchdog_.start(kWatchdogInterval);
+
+  // It is left to clean up if it ever can.
+  signals_.forget_child(pid_);
+  socket_.close();
+  if (stuck.empty()) stuck.push_back({wire::Casualty::Kind::kStuck, "rank-keeper"});
+  casualties_.insert(casualties_.end(), stuck.begin(), stuck.end());
+  listener_.keeper_finished(std::move(casualties_));
+}
+
+void Keeper::note_waiting(bool for_filters, std::string_view names) {
+  stuck_for_ = {};
+  if (names.empty()) return;
+  auto listed = split(names, '\0');
+  listed.resize(std::min(listed.size(), kMostStraysNamed));
+  const wire::Lingering strays{0, {listed.begin(), listed.end()}, for_filters};
+  if (strays.names == strays_.names && strays.are_filters == strays_.are_filters) return;
+  listener_.strays_linger(strays_ = strays);
 }
 
 // Returns whether there was one.
@@ -46,19 +116,28 @@ bool Keeper::read_event() {
   if (got.size == 0) return false;
 
   const auto event = packet_value<KeeperEvent>(packet.bytes);
+  const std::string_view text = std::string_view(packet.bytes).substr(sizeof event);
   if (packet.lost_fds) {
     listener_.keeper_failed(event.rank, os::system_failure("connect to it", EMFILE).value());
   } else if (event.kind == KeeperEvent::Kind::kStarted) {
     RankStreams streams{std::move(packet.fds.at(0)), std::move(packet.fds.at(1))};
     if (!streams_.merged) streams.errors = std::move(packet.fds.at(2));
-    if (is_fed_input(streams_, event.rank)) streams.input = std::move(packet.fds.back());
+    if (packet.fds.size() > (streams_.merged ? 2 : 3)) streams.input = std::move(packet.fds.back());
+    ranks_[event.pid] = event.rank;
     listener_.rank_started(event.rank, event.pid, std::move(streams));
   } else if (event.kind == KeeperEvent::Kind::kNotStarted) {
-    const auto texts = split(std::string_view(packet.bytes).substr(sizeof event), '\0');
+    const auto texts = split(text, '\0');
     listener_.keeper_failed(
         event.rank, {std::string(texts[0]), std::string(texts.size() > 1 ? texts[1] : ""), event.status});
   } else if (event.kind == KeeperEvent::Kind::kExited) {
+    ranks_.erase(event.pid);
+    if (--unended_ranks_ == 0) expect_end();
     listener_.rank_exited(event);
+  } else if (event.kind == KeeperEvent::Kind::kWaiting) {
+    note_waiting(event.status != 0, text);
+  } else if (event.kind == KeeperEvent::Kind::kCasualty) {
+    casualties_.push_back({static_cast<wire::Casualty::Kind>(event.status), std::string(text),
+                           event.pid != 0 ? std::optional(event.rank) : std::nullopt});
   } else {
     finished_ = true;
   }
@@ -73,7 +152,9 @@ void Keeper::on_exit(int wait_status) {
                             {"rank-keeper, the ranks' parent process, " + os::wait_status_text(wait_status)});
     clean_up_in_its_place();
   }
-  listener_.keeper_finished();
+  watchdog_.stop();
+  stop_timer_.stop();
+  listener_.keeper_finished(std::move(casualties_));
 }
 
 // Its ranks died with it, and what they had started has fallen to this process.
@@ -82,13 +163,11 @@ void Keeper::clean_up_in_its_place() {
   const auto is_orphan = [&](pid_t pid) { return !signals_.is_watched(pid) && getsid(pid) != getsid(0); };
   for (bool found = !keep_strays_; std::exchange(found, false);) {
     for (const pid_t pid : os::children_of(getpid())) {
-      if (!is_orphan(pid) || kill(pid, SIGKILL) != 0) continue;
-      waitpid(pid, nullptr, 0);
-      found = true;
+      if (is_orphan(pid) && kill(pid, SIGKILL) == 0) found |= os::reap_killed(pid);
     }
   }
   Hooks(commands_, [](Duration) { return usleep(1000) == 0; }).run_epilogs();
-  remove_abandoned_segments(started_at_);
+  Segments::recorded_in(directory_).remove();
 }
 
 }  // namespace rankrun::agent

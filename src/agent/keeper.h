@@ -2,10 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 
 #include "agent/keeper_protocol.h"
 #include "os/signals.h"
+#include "wire/ending.h"
 
 namespace rankrun::agent {
 
@@ -21,8 +23,10 @@ class Keeper {
     virtual void rank_started(Rank rank, int pid, RankStreams streams) = 0;
     virtual void rank_exited(const KeeperEvent& exit) = 0;
     virtual void keeper_failed(std::optional<Rank> rank, const Error& error) = 0;
-    // The keeper has gone, and so has every process of the job.
-    virtual void keeper_finished() = 0;
+    virtual void keeper_warned(const Error& warning) = 0;
+    virtual void strays_linger(wire::Lingering strays) = 0;
+    // The keeper has gone, and so has every process of the job that is not among the casualties as stuck.
+    virtual void keeper_finished(std::vector<wire::Casualty> casualties) = 0;
   };
 
   static Result<std::unique_ptr<Keeper>> start(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan,
@@ -36,13 +40,27 @@ class Keeper {
   bool read_event();
   void on_exit(int wait_status);
   void clean_up_in_its_place();
+  void note_waiting(bool for_filters, std::string_view names);
+  void wake_if_stopped();
+  void expect_end();
+  void check_progress();
 
   os::Signals& signals_;
   const RankCommands& commands_;
   plan::Streams streams_;
   Listener& listener_;
   os::Watch socket_;
-  time_t started_at_ = time(nullptr);
+  pid_t pid_;
+  std::string directory_;
+  size_t unended_ranks_;
+  std::map<pid_t, Rank> ranks_;  // that are running
+  std::vector<wire::Casualty> casualties_;
+  wire::Lingering strays_;
+  os::Timer stop_timer_;
+  os::Timer watchdog_;
+  Duration stuck_for_{};
+  Duration dying_cpu_time_{};
+  bool is_hurried_ = false;
   bool keep_strays_;
   bool finished_ = false;
 };

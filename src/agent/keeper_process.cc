@@ -12,10 +12,14 @@
 #include <array>
 #include <csignal>
 #include <map>
+#include <set>
 
+#include "agent/caller_descriptors.h"
 #include "agent/hooks.h"
+#include "agent/job_processes.h"
 #include "agent/keeper_protocol.h"
-#include "agent/leftovers.h"
+#include "agent/rank_processes.h"
+#include "agent/segments.h"
 #include "os/files.h"
 #include "os/loop.h"
 #include "os/packet.h"
@@ -25,37 +29,44 @@
 namespace rankrun::agent {
 namespace {
 
-// A stray may be a filter that is still writing a rank's output. It gets this long to finish, and as long
-// again after SIGTERM.
-constexpr Duration kStrayPatience{200};
-constexpr Duration kKillRound{20};
+constexpr Duration kShortestLookPause{20};
+constexpr Duration kLongestLookPause{250};
+constexpr Duration kSignOfLifeInterval{500};
+// Scripts use 3 to 9 for their own redirections.
+constexpr int kLowestPmiFd = 10;
 constexpr Duration kEchoTime{500};
 constexpr Duration kForever{-1};
 
+std::vector<pid_t> mpi_processes() {
+  std::vector<pid_t> found = os::descendants_of(getpid());
+  std::erase_if(found, [](pid_t pid) { return !mapped_mpi_library(pid); });
+  return found;
+}
+
 class KeeperProcess {
  public:
-  KeeperProcess(const KeeperPlan& plan, int socket)
+  KeeperProcess(const KeeperPlan& plan, int socket, bool has_callers_input)
       : plan_(plan),
         socket_(socket),
-        hooks_(plan.commands, [this](Duration longest) { return wait_for_hooks(longest); }) {
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
-    child_signals_ = os::Fd(signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
+        passes_on_input_(has_callers_input || plan.streams.input_inherited),
+        hooks_(plan.commands, [this](Duration longest) { return wait_for_hooks(longest); }),
+        processes_(plan.grace, plan.keep_strays,
+                   [this](const wire::Casualty& casualty) { tell_casualty(casualty); }),
+        running_(processes_.ranks()) {
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGCONT);  // for os::now()
+    child_signals_ = os::Fd(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
   }
 
   void run() {
-    const time_t started_at = time(nullptr);
     start_ranks();
     while (!running_.empty()) wait_for_news(kForever);
-    if (!plan_.keep_strays) {
-      end_strays();
-    } else {
-      end_rank_groups();
-    }
+    wait_for_strays();
     if (plan_.commands.policy().has_hooks()) run_epilogs();
-    os::remove_tree(plan_.directory);
-    remove_abandoned_segments(started_at);
+    remove_folder();
+    segments_.remove();
     tell({KeeperEvent::Kind::kFinished});
   }
 
@@ -70,33 +81,66 @@ class KeeperProcess {
     tell({KeeperEvent::Kind::kNotStarted, rank, 0, error.status}, error.message + '\0' + error.advice);
   }
 
+  void tell_casualty(const wire::Casualty& casualty) {
+    if (!casualty.rank && !told_casualties_.emplace(casualty.kind, casualty.name).second) return;
+    tell({KeeperEvent::Kind::kCasualty, casualty.rank.value_or(0), casualty.rank ? 1 : 0,
+          static_cast<int>(casualty.kind)},
+         casualty.name);
+  }
+
+  // Without these signs of life, the agent would soon give this process up for stuck.
+  void tell_waiting(const wire::Lingering& strays = {}) {
+    if (os::now() - told_waiting_at_ < kSignOfLifeInterval && strays.names.empty() == told_no_strays_) return;
+    told_waiting_at_ = os::now();
+    told_no_strays_ = strays.names.empty();
+    tell({KeeperEvent::Kind::kWaiting, 0, 0, strays.are_filters ? 1 : 0},
+         join(strays.names, std::string(1, '\0')));
+  }
+
+  bool is_ending() const { return terminating_ || killing_; }
+
+  void wait_while_suspended() {
+    if (!suspended_) return;
+    const Instant began = os::now();
+    while (suspended_) {
+      tell({KeeperEvent::Kind::kWaiting});
+      wait_for_news(kSignOfLifeInterval, !in_hooks_);
+    }
+    os::leave_out_time(os::now() - began);
+  }
+
   void start_ranks() {
-    if (const auto failure = hooks_.run_prologs()) return tell_not_started(failure->rank, failure->error);
+    in_hooks_ = true;
+    const auto failure = hooks_.run_prologs();
+    in_hooks_ = false;
+    if (failure) return tell_not_started(failure->rank, failure->error);
     for (const Rank rank : plan_.ranks) {
       wait_for_news(Duration(0));
-      while (suspended_ && !terminating_ && !killing_) wait_for_news(kForever);
-      if (terminating_ || killing_) return;
+      wait_while_suspended();
+      if (is_ending()) return;
       if (const auto started = start(rank); !started) return tell_not_started(rank, started.error());
     }
   }
 
   // Returns whether the job goes on.
   bool wait_for_hooks(Duration longest) {
+    tell_waiting();
     wait_for_news(longest, false);
-    return !terminating_ && !killing_;
+    wait_while_suspended();
+    return !is_ending();
   }
 
   void run_epilogs() {
-    in_epilogs_ = true;
+    in_hooks_ = true;
     const std::string report = hooks_.run_epilogs();
-    in_epilogs_ = false;
+    in_hooks_ = false;
     // A reader that is stuck must not keep the job alive.
     if (epilog_output_) {
       os::set_nonblocking(epilog_output_.get());
       os::write_some(epilog_output_.get(), report);
       epilog_output_.close();
     }
-    if (!plan_.keep_strays) end_strays();
+    wait_for_strays();
   }
 
   Result<os::Pipe> make_output(bool as_terminal) const {
@@ -110,8 +154,12 @@ class KeeperProcess {
     const plan::Streams& streams = plan_.streams;
     RANKRUN_ASSIGN(os::Command command, plan_.commands.command_for(rank, hooks_.exports(rank)));
     plan_.add_wire_up_variables(command.environment, rank);
-    RANKRUN_ASSIGN(const auto pmi, os::make_socket_pair(SOCK_STREAM));
-    RANKRUN_ASSIGN(const os::Pipe output, make_output(streams.output_terminal));
+    RANKRUN_ASSIGN(auto pmi, os::make_socket_pair(SOCK_STREAM));
+    if (pmi.second.get() < kLowestPmiFd) {
+      RANKRUN_ASSIGN(pmi.second, os::duplicate(pmi.second.get(), kLowestPmiFd));
+    }
+    RANKRUN_ASSIGN(const os::Pipe output,
+                   make_output(streams.output_terminal || plan_.commands.needs_terminal(rank)));
     std::vector<int> agent_ends{pmi.first.get(), output.read.get()};
     command.extra_fd = pmi.second.get();
     command.environment.set("PMI_FD", std::to_string(command.extra_fd));
@@ -124,17 +172,16 @@ class KeeperProcess {
       agent_ends.push_back(errors.read.get());
     }
     os::Pipe input;
-    if (is_fed_input(streams, rank)) {
+    if (!streams.input_ranks.contains(rank)) {
+      command.standard[0] = STDOUT_FILENO;  // which is /dev/null here
+    } else if (passes_on_input_) {
+      processes_.note_job_input(STDIN_FILENO);
+    } else {
       RANKRUN_ASSIGN(input, os::make_pipe());
       command.standard[0] = input.read.get();
       agent_ends.push_back(input.write.get());
-    } else if (!streams.input_ranks.contains(rank)) {
-      if (!nothing_) {
-        RANKRUN_ASSIGN(nothing_, os::open_file("/dev/null", O_RDONLY));
-      }
-      command.standard[0] = nothing_.get();
+      processes_.note_job_input(input.read.get());
     }
-
     if (plan_.commands.policy().has_hooks()) {
       os::write_all(command.standard[1], hooks_.printed(rank));
       if (!epilog_output_) {
@@ -153,6 +200,7 @@ class KeeperProcess {
     if (poll(watched.data(), watched.size(), static_cast<int>(longest.count())) <= 0) return;
     if (watched[0].revents != 0) {
       signalfd_siginfo info{};
+      os::now();
       if (read(child_signals_.get(), &info, sizeof info) > 0 && may_reap) reap();
     }
     if (watched[1].revents != 0) take_order();
@@ -181,17 +229,11 @@ class KeeperProcess {
     agent_gone_ = got.is_closed();
     const auto order =
         agent_gone_ ? KeeperOrder{KeeperOrder::Kind::kKill} : packet_value<KeeperOrder>(packet.bytes);
-    if (order.kind == KeeperOrder::Kind::kKill) {
-      killing_ = true;
-      signal_groups(SIGKILL);
-      // Whatever killed the agent may be about to kill this process too.
-      if (agent_gone_) os::remove_tree(plan_.directory);
-    } else if (order.kind == KeeperOrder::Kind::kTerminate) {
-      terminating_ = true;
-      terminate_all();
+    if (order.kind != KeeperOrder::Kind::kSignal) {
+      end(order);
     } else if (order.signal_number == SIGSTOP || order.signal_number == SIGCONT) {
       suspended_ = order.signal_number == SIGSTOP;
-      signal_all(order.signal_number);
+      processes_.signal_all(order.signal_number);
     } else if (!was_sent_to_everyone(order.signal_number)) {
       for (const auto& [pid, rank] : running_) kill(pid, order.signal_number);
     }
@@ -208,78 +250,54 @@ class KeeperProcess {
     return echo_ends_at_.contains(number) && os::now() < echo_ends_at_[number];
   }
 
-  void signal_groups(int number) {
-    for (const auto& [pid, rank] : running_) {
-      if (kill(-pid, number) != 0 || getpgid(pid) != pid) kill(pid, number);  // it may have left its group
-      if (number == SIGTERM || number == SIGKILL) signalled_groups_.push_back(pid);
-    }
+  void end(const KeeperOrder& order) {
+    (order.kind == KeeperOrder::Kind::kKill ? killing_ : terminating_) = true;
+    // A prolog is abandoned by itself, and the order may arrive after the epilogs of a failed job have begun.
+    if (std::exchange(suspended_, false) && in_hooks_) processes_.signal_all(SIGCONT);
+    if (in_hooks_) return;
+    segments_.look_for(mpi_processes);
+    if (order.kind == KeeperOrder::Kind::kTerminate)
+      return processes_.terminate(order.spares_strays, was_sent_to_everyone(SIGTERM));
+    processes_.kill(order.spares_strays);
+    // Whatever killed the agent may be about to kill this process too.
+    if (agent_gone_) remove_folder();
   }
 
-  // Each process once. Groups go first, since a signal to a group cannot miss a child that is being forked.
-  void signal_all(int number) {
-    signal_groups(number);
-    // The order to end a job that failed may arrive after its epilogs have begun.
-    if (plan_.keep_strays || in_epilogs_) return;
-    for (const pid_t pid : os::descendants_of(getpid())) {
-      if (!running_.contains(pid) && !running_.contains(getpgid(pid))) kill(pid, number);
-    }
+  void remove_folder() {
+    segments_.add(Segments::recorded_in(plan_.directory));
+    os::remove_tree(plan_.directory);
   }
 
-  void terminate_all() {
-    if (!was_sent_to_everyone(SIGTERM)) signal_all(SIGTERM);
-    if (std::exchange(suspended_, false)) signal_all(SIGCONT);
-  }
-
-  // Returns whether any child is left.
-  bool wait_for_strays(Duration patience) {
-    const Instant deadline = os::now() + patience;
-    while (reap()) {
-      const Duration left = deadline - os::now();
-      if (killing_ || left <= Duration(0)) return true;
-      wait_for_news(left);
+  void wait_for_strays() {
+    processes_.begin_wait();
+    for (Duration pause = kShortestLookPause; reap();
+         pause = std::min(pause + pause / 4, kLongestLookPause)) {
+      const JobProcesses::Verdict verdict = processes_.review();
+      if (verdict.is_over) return;
+      if (verdict.is_patient) tell_waiting(verdict.strays);
+      wait_for_news(verdict.is_patient ? pause : kShortestLookPause);
+      wait_while_suspended();
     }
-    return false;
-  }
-
-  void end_strays() {
-    // A wrapper script dies of SIGTERM at once. The program under it still gets the whole grace time.
-    while (terminating_ && !killing_ && reap()) wait_for_news(kForever);
-    if (!wait_for_strays(kStrayPatience)) return;
-    if (!killing_) terminate_all();
-    wait_for_strays(kStrayPatience);
-    while (reap()) {
-      bool reached_any = false;
-      for (const pid_t pid : os::descendants_of(getpid()))
-        reached_any |= kill(pid, SIGKILL) == 0 || errno != EPERM;
-      if (!reached_any) return;  // all that is left runs as another user
-      wait_for_news(kKillRound);
-    }
-  }
-
-  // --keep-strays spares what a rank leaves, but not the program under a wrapper that the job's end killed.
-  void end_rank_groups() {
-    const auto is_empty = [](pid_t group) { return kill(-group, 0) != 0; };
-    while (!killing_ && !signalled_groups_.empty()) {
-      wait_for_news(kKillRound);
-      std::erase_if(signalled_groups_, is_empty);
-    }
-    for (const pid_t group : signalled_groups_) kill(-group, SIGKILL);
   }
 
   const KeeperPlan& plan_;
   int socket_;
+  bool passes_on_input_;
   Hooks hooks_;
+  JobProcesses processes_;
+  std::map<pid_t, Rank>& running_;
+  Segments segments_;
   os::Fd epilog_output_;  // the first rank's stderr
   os::Fd child_signals_;
-  os::Fd nothing_;
-  std::map<pid_t, Rank> running_;
-  std::vector<pid_t> signalled_groups_;
+  std::set<std::pair<wire::Casualty::Kind, std::string>> told_casualties_;
+  Instant told_waiting_at_{};
+  bool told_no_strays_ = true;
   std::map<int, Instant> echo_ends_at_;
   bool suspended_ = false;
   bool terminating_ = false;
   bool killing_ = false;
   bool agent_gone_ = false;
-  bool in_epilogs_ = false;
+  bool in_hooks_ = false;
 };
 
 }  // namespace
@@ -293,7 +311,12 @@ void run_keeper(const KeeperPlan& plan, int socket) {
   os::adopt_orphans();
   os::rename_process("rank-keeper");  // pkill rankrun must spare the one process that can clean up afterwards
   os::close_private_descriptors(socket);
-  KeeperProcess(plan, socket).run();
+  // If this process gets stuck, whoever reads rankrun's output must not be kept waiting for its end.
+  if (const auto nothing = os::open_file("/dev/null", O_RDONLY)) {
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing->get(), fd);
+  }
+  const bool has_callers_input = take_caller_descriptors(plan.streams, socket);
+  KeeperProcess(plan, socket, has_callers_input).run();
   _exit(0);
 }
 

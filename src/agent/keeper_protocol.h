@@ -21,12 +21,14 @@ struct KeeperPlan {
   plan::Streams streams;
   std::string directory;  // removed at the end, if it has been made
   bool keep_strays = false;
+  Duration grace{};
 };
 
 struct KeeperOrder {
   enum class Kind : uint32_t { kSignal, kTerminate, kKill };
   Kind kind = Kind::kSignal;
   int signal_number = 0;
+  bool spares_strays = false;
 };
 
 struct KeeperEvent {
@@ -34,6 +36,8 @@ struct KeeperEvent {
     kStarted,     // with the agent's ends of PMI, stdout, stderr if apart, and stdin if it is fed
     kNotStarted,  // `status` is the job's, and the reason follows as text
     kExited,      // `status` is the wait status
+    kWaiting,     // for a good reason; `status` says whether the names that follow are of filters
+    kCasualty,    // `status` is its kind, `pid` is 0 unless it is a rank, and its name follows
     kFinished,    // no process or file is left
   };
   Kind kind = Kind::kFinished;
@@ -54,10 +58,6 @@ T packet_value(std::string_view bytes) {
   T value;
   bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
-}
-
-inline bool is_fed_input(const plan::Streams& streams, Rank rank) {
-  return streams.input_ranks.contains(rank) && !streams.input_inherited;
 }
 
 // The keeper's whole life.

@@ -29,7 +29,7 @@ plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
 std::string missing_pmix(const plan::JobSpec& spec, Rank rank) {
   const Environment& caller = spec.inherited.environment;
   const auto library = linked_mpi_library(spec.programs[spec.program_of(rank)], caller);
-  if (!library || !library->ends_with(".so.40")) return {};  // Open MPI's number since its release 3
+  if (!library || !is_open_mpi(*library)) return {};
   const auto loaded = pmix::load_libpmix(caller);
   return loaded ? ""
                 : format("Open MPI needs PMIx, and {}\n{}", loaded.error().message, loaded.error().advice);
@@ -64,11 +64,11 @@ void LocalJob::start(const wire::Start& order) {
   };
   auto keeper = Keeper::start(loop_, signals_,
                               {spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
-                               spec_->streams, wire_up_->folder(), spec_->keep_strays},
+                               spec_->streams, wire_up_->folder(), spec_->keep_strays, spec_->grace.time},
                               *this);
   if (!keeper) {
     logic_.failed(std::nullopt, keeper.error());
-    keeper_finished();
+    keeper_finished({});
     return;
   }
   keeper_ = std::move(*keeper);
@@ -92,9 +92,10 @@ bool LocalJob::is_dying(int pid) {
   return !process || process->is_exiting;
 }
 
-void LocalJob::end(bool kill) {
-  killing_ |= kill;
-  keeper_->order({kill ? KeeperOrder::Kind::kKill : KeeperOrder::Kind::kTerminate});
+void LocalJob::end(const wire::End& order) {
+  killing_ |= order.kill;
+  keeper_->order(
+      {order.kill ? KeeperOrder::Kind::kKill : KeeperOrder::Kind::kTerminate, 0, order.spares_strays});
 }
 
 void LocalJob::wire_up(const wire::Message& message) {
@@ -158,10 +159,17 @@ void LocalJob::rank_exited(const KeeperEvent& exit) {
   logic_.exited(exit.rank, outcome);
 }
 
-void LocalJob::keeper_finished() {
+void LocalJob::strays_linger(wire::Lingering strays) {
+  strays.host = host_.id;
+  logic_.report(std::move(strays));
+}
+
+void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
   input_.remove_all();
   logic_.all_ended({.ranks = spec_->keeps_records ? watch_.views() : std::vector<wire::RankView>(),
-                    .singleton_finding = missing_pmix_.empty() ? singleton_watch_.finding() : ""});
+                    .singleton_finding = missing_pmix_.empty() ? singleton_watch_.finding() : "",
+                    .casualties = std::move(casualties),
+                    .input_used = input_.most_read()});
   output_.drain();
   on_ended_();
 }

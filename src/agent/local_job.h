@@ -29,15 +29,17 @@ class LocalJob final : private job::Ranks, private Keeper::Listener {
   void signal(int number) override;
   void freeze(int pid) override;
   bool is_dying(int pid) override;
-  void end(bool kill) override;
+  void end(const wire::End& order) override;
   void resume_output() override { output_.resume(); }
-  void feed_input(const Shared<std::string>& bytes) override { input_.feed(bytes); }
+  void feed_input(const wire::Input& input) override { input_.feed(input); }
   void wire_up(const wire::Message& message) override;
 
   void rank_started(Rank rank, int pid, Keeper::RankStreams streams) override;
   void rank_exited(const KeeperEvent& exit) override;
   void keeper_failed(std::optional<Rank> rank, const Error& error) override { logic_.failed(rank, error); }
-  void keeper_finished() override;
+  void keeper_warned(const Error& warning) override { logic_.warn(warning); }
+  void strays_linger(wire::Lingering strays) override;
+  void keeper_finished(std::vector<wire::Casualty> casualties) override;
 
   void signal_chosen(const wire::Signal& signal) const;
   std::string evidence_for(const KeeperEvent& exit);

@@ -2,23 +2,65 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <array>
+
 #include "agent/hooks.h"
 #include "agent/program_check.h"
+#include "agent/rank_processes.h"
 #include "os/files.h"
 #include "os/limits.h"
 
 namespace rankrun::agent {
 namespace {
 
-Result<> reserve_descriptors(size_t rank_count) {
-  constexpr size_t kPerRank = 3;
-  constexpr size_t kOwn = 32;
-  const size_t needed = rank_count * kPerRank + kOwn;
-  const uint64_t available = os::use_all_open_files();
-  if (available >= needed) return {};
-  return fail(format("{} need {} open files, and the hard limit is {}", counted(rank_count, "rank"), needed,
-                     available),
+bool links_pmix(const plan::JobSpec& spec, Rank rank) {
+  const plan::Program& program = spec.programs[spec.program_of(rank)];
+  const auto is_pmix = [](const std::string& library) {
+    return is_open_mpi(library) || library.starts_with("libpmix.");
+  };
+  return std::ranges::any_of(linked_libraries(program, spec.inherited.environment), is_pmix);
+}
+
+Result<> reserve_descriptors(const plan::JobSpec& spec, const IdSet& ranks) {
+  constexpr size_t kOwn = 16;
+  constexpr size_t kOwnForPmix = 24;
+  constexpr size_t kPerPmixRank = 3;  // both ends of the relay, and libpmix's
+  size_t needed =
+      kOwn + ranks.size() * (spec.streams.merged ? 2 : 3) + ranks.common(spec.streams.input_ranks).size();
+  const size_t for_pmix = kOwnForPmix + ranks.size() * kPerPmixRank;
+  const uint64_t limit = os::use_all_open_files();
+  const uint64_t spare = os::spare_descriptors(needed + for_pmix);
+  if (spare < needed + for_pmix && links_pmix(spec, ranks.first())) needed += for_pmix;
+  if (spare >= needed) return {};
+  return fail(format("{} need {} open files, and the hard limit is {}", counted(ranks.size(), "rank"),
+                     needed + limit - spare, limit),
               "Raise it (ulimit -Hn), or run fewer ranks on a host.");
+}
+
+// A login host's limits are there to guard it, and would break RDMA and kill long jobs on another.
+std::vector<plan::SoftLimit> limits_on(const plan::HostFacts& host, const plan::JobSpec& spec) {
+  constexpr std::array kGuards{RLIMIT_MEMLOCK, RLIMIT_CPU, RLIMIT_AS, RLIMIT_NPROC};
+  std::vector<plan::SoftLimit> limits = spec.inherited.limits;
+  if (!host.is_remote) return limits;
+  for (plan::SoftLimit& limit : limits) {
+    const uint64_t hosts_own = os::initial_limit(limit.resource);
+    // Slurm has passed on those that the site wants passed on.
+    if (spec.starter == "slurm" && !limit.is_changed_in_pool) {
+      limit.value = hosts_own;
+    } else if (std::ranges::count(kGuards, limit.resource) > 0) {
+      limit.value = std::max(limit.value, hosts_own);
+    }
+  }
+  return limits;
+}
+
+// Open MPI 4 leaves stdout as it is, and counts on its own launcher's terminal. So do PyTorch's C++ programs.
+bool buffers_its_lines(const plan::JobSpec& spec, const plan::Program& program,
+                       const Environment& environment) {
+  if (!wants_whole_lines(environment)) return false;
+  if (spec.binding.torch_variables) return !runs_python(program, environment);
+  return std::ranges::any_of(linked_libraries(program, environment), is_open_mpi);
 }
 
 // Only those that differ from the agent's own.
@@ -58,19 +100,22 @@ Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan
   RankCommands commands(spec, host);
   RANKRUN_ASSIGN(commands.binding_, HostBinding::prepare(spec, host, findings.binding));
   RANKRUN_TRY(commands.apply_policy(findings));
-  RANKRUN_TRY(reserve_descriptors(commands.ranks_.size()));
+  RANKRUN_TRY(reserve_descriptors(spec, commands.ranks_));
   RANKRUN_TRY(check_hooks(commands));
+  const std::vector<plan::SoftLimit> limits = limits_on(host, spec);
   for (const Rank rank : commands.ranks_.ids()) {
     const auto& changes = commands.policy_.treatment_of(rank).limits;
     if (!changes.empty())
-      commands.policy_limits_[rank] =
-          grant_limits(with_changes(spec.inherited.limits, changes), findings.warnings);
+      commands.policy_limits_[rank] = grant_limits(with_changes(limits, changes), findings.warnings);
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
-    RANKRUN_ASSIGN(commands.programs_[index], commands.find_command(rank));
+    RANKRUN_ASSIGN(os::Command command, commands.find_command(rank));
+    if (buffers_its_lines(spec, spec.programs[index], std::exchange(command.environment, {})))
+      commands.terminal_programs_.add(index);
+    commands.programs_[index] = std::move(command);
   }
   if (commands.policy_limits_.size() < commands.ranks_.size())
-    commands.limits_ = grant_limits(spec.inherited.limits, findings.warnings);
+    commands.limits_ = grant_limits(limits, findings.warnings);
   return commands;
 }
 
@@ -97,7 +142,6 @@ Result<os::Command> RankCommands::find_command(Rank rank) const {
   }
   command.umask = spec_->inherited.umask;
   if (spec_->scheduler == "slurm") command.pid_variable = "SLURM_TASK_PID";
-  command.environment = {};
   return command;
 }
 

@@ -18,6 +18,9 @@ class RankCommands {
   void agree(const plan::BindingAgreement& agreement) { binding_.agree(agreement); }
   // `exports` are what prologs asked for.
   Result<os::Command> command_for(Rank rank, const std::vector<plan::Change>& exports = {}) const;
+  // Whether its stdout must be a terminal for its lines to leave its stdio buffer.
+  bool needs_terminal(Rank rank) const { return terminal_programs_.contains(spec_->program_of(rank)); }
+
   const policy::HostPolicy& policy() const { return policy_; }
   const IdSet& ranks() const { return ranks_; }
   // Where the job's temporary directory can be made.
@@ -36,7 +39,8 @@ class RankCommands {
   IdSet ranks_;
   HostBinding binding_;
   policy::HostPolicy policy_;
-  std::map<uint32_t, os::Command> programs_;                     // those that have ranks here
+  std::map<uint32_t, os::Command> programs_;  // those that have ranks here
+  IdSet terminal_programs_;
   std::vector<os::LimitSetting> limits_;                         // the caller's
   std::map<Rank, std::vector<os::LimitSetting>> policy_limits_;  // in their place, where rules give some
 };

@@ -8,13 +8,17 @@
 
 #include "agent/agent.h"
 #include "agent/agent_command.h"
+#include "agent/carrier.h"
 #include "agent/dialer.h"
+#include "agent/orphaned_jobs.h"
 #include "agent/signal_sorter.h"
 #include "base/signal_names.h"
+#include "job/credit.h"
+#include "job/grace.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
-#include "os/tcp_table.h"
+#include "os/network.h"
 
 namespace rankrun::agent {
 namespace {
@@ -25,19 +29,27 @@ namespace {
   os::exit_now(kStatusOwnFailure);
 }
 
-// A byte at a time, because what follows the line belongs to the link.
-std::string read_input_line() {
+// Slurm sends a warning and stops the job two seconds later.
+constexpr Duration kTimeToBeStopped = std::chrono::seconds(5);
+
+void check_for_cut(WelcomeWatch& watch) {
+  if (watch.is_cut_off()) give_up({"the agent has had no word from the host that started it"});
+}
+
+// A byte at a time, because what follows the line belongs to the link. A scheduler may take long to deliver
+// it, and ends the agent itself if it cannot.
+std::string read_input_line(bool comes_through_scheduler) {
   std::string line;
   char c = 0;
+  WelcomeWatch watch;
   while (line.size() <= wire::kMaxTicket) {
-    const os::Transfer got = os::read_some(STDIN_FILENO, {&c, 1});
-    if (got.would_block) {
-      os::wait_until_ready(STDIN_FILENO, POLLIN);
-    } else if (got.is_closed() || c == '\n') {
-      break;
-    } else {
-      line += c;
+    if (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, WelcomeWatch::kInterval.count()) == 0) {
+      if (!comes_through_scheduler) check_for_cut(watch);
+      continue;
     }
+    const os::Transfer got = os::read_some(STDIN_FILENO, {&c, 1});
+    if (got.is_closed() || c == '\n') break;
+    line.append(got.size, c);
   }
   return line;
 }
@@ -54,7 +66,7 @@ Result<wire::Ticket> obtain_ticket(const std::vector<std::string>& arguments) {
     return ticket;
   }
   if (arguments.empty()) os::write_all(STDOUT_FILENO, wire::greeting());
-  RANKRUN_ASSIGN(wire::Ticket ticket, wire::parse_ticket(read_input_line()));
+  RANKRUN_ASSIGN(wire::Ticket ticket, wire::parse_ticket(read_input_line(!arguments.empty())));
   if (arguments.size() == 2 && arguments[0] == kNameFromFlag) {
     ticket.host = os::own_environment().get(arguments[1]).value_or(os::host_name());
   }
@@ -76,14 +88,25 @@ class RemoteAgent {
         signals_(signals),
         ticket_(std::move(ticket)),
         environment_(os::own_environment()),
-        grace_timer_(loop, [this] { agent_->parent_gone(); }) {
-    signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught.number); });
+        grace_timer_(loop,
+                     [this] {
+                       orphans_->flush();
+                       agent_->parent_gone();
+                     }),
+        welcome_timer_(loop,
+                       [this] {
+                         check_for_cut(welcome_watch_);
+                         welcome_timer_.start(WelcomeWatch::kInterval);
+                       }),
+        suspension_timer_(loop, [this] { report_suspension(false); }) {
+    signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
   }
 
   Result<> connect(bool input_stays_open) {
     RANKRUN_ASSIGN(os::Fd input, take_standard(STDIN_FILENO));
     if (ticket_.addresses.empty()) {
       RANKRUN_ASSIGN(os::Fd output, take_standard(STDOUT_FILENO));
+      welcome_timer_.start(WelcomeWatch::kInterval);
       // The parent's proof is the first activity, and nothing can be sent before it.
       const auto on_proof = [this] { introduce(std::move(unproven_)); };
       unproven_ = std::make_unique<Link>(
@@ -116,6 +139,7 @@ class RemoteAgent {
   void introduce(std::unique_ptr<Link> link) {
     Link* const candidate = link.get();
     candidates_[candidate] = std::move(link);
+    os::watch_peer_host(candidate->fd(), true);
     const auto on_message = [this, candidate](wire::Envelope envelope) {
       if (auto* welcome = std::get_if<wire::Welcome>(&envelope.message))
         settle(candidate, std::move(*welcome));
@@ -134,9 +158,11 @@ class RemoteAgent {
     for (auto& [address, link] : std::exchange(candidates_, {})) discard(loop_, std::move(link));
     loop_.dispose(std::move(dialer_));
     starter_watch_.reset();
+    welcome_timer_.stop();
+    os::watch_peer_host(parent_->fd(), false);  // heartbeats take over
     parent_is_front_end_ = welcome.from_front_end;
-    own_host_ = welcome.self.id;
-    grace_ = welcome.settings.grace;
+    in_scheduler_ = welcome.settings.method.carriage != plan::Carriage::kBothWays;
+    if (in_scheduler_) orphans_.emplace(welcome);
     sorter_ = std::make_unique<SignalSorter>(
         loop_, welcome.settings.method, parent_is_front_end_,
         SignalSorter::Events{[this](int number) { agent_->signal_jobs(number); },
@@ -161,56 +187,63 @@ class RemoteAgent {
   void from_parent(wire::Envelope envelope) {
     if (const auto* signal = std::get_if<wire::Signal>(&envelope.message))
       suspended_ = signal->number == SIGSTOP;
-    if (std::holds_alternative<wire::Start>(envelope.message)) has_ranks_ = true;
+    if (orphans_) orphans_->note(envelope);
     agent_->from_parent(std::move(envelope));
   }
 
   void to_parent(const wire::Envelope& envelope) {
-    if (const auto* ended = std::get_if<wire::Ended>(&envelope.message);
-        ended != nullptr && ended->host == own_host_) {
-      has_ranks_ = false;
-      if (grace_timer_.is_running()) grace_timer_.start(Duration(0));
+    if (orphans_) orphans_->note(envelope);
+    if (!is_orphaned_) return parent_->send(envelope);
+    if (const auto* output = std::get_if<wire::Output>(&envelope.message)) {
+      orphans_->write(envelope.job, *output);
+      act_as_parent({envelope.job, wire::Credit{static_cast<uint64_t>(job::cost_of(*output))}});
     }
-    parent_->send(envelope);
+    if (orphans_->unfinished().empty()) grace_timer_.start(Duration(0));
   }
 
-  // When a job is cancelled, its script dies at once, and the scheduler may then kill the front end.
+  void act_as_parent(wire::Envelope envelope) {
+    loop_.defer([this, envelope = std::move(envelope)] { agent_->from_parent(envelope); });
+  }
+
   void on_parent_closed() {
     sorter_->release_orders();
-    if (has_ranks_ && sorter_->is_in_grace()) {
-      grace_timer_.start(grace_);
-    } else {
-      agent_->parent_gone();
+    if (!orphans_ || orphans_->unfinished().empty() || !sorter_->is_in_grace()) return agent_->parent_gone();
+    is_orphaned_ = true;
+    for (const wire::JobKey key : orphans_->unfinished()) {
+      act_as_parent({key, wire::Credit{job::kOutputWindow}});
+      act_as_parent({key, wire::End{.kill = false, .spares_strays = true}});
     }
+    job::Grace grace(orphans_->grace());
+    if (termination_) grace.note_termination(termination_->by_scheduler, os::now());
+    if (const auto time = grace.for_ending_at(os::now())) grace_timer_.start(*time);
   }
 
-  // The connection that carries the link: our own, or sshd's.
-  std::optional<os::TcpSocket> carrier() const {
-    auto local = os::Endpoint::local_end_of(parent_->fd());
-    auto remote = os::Endpoint::remote_end_of(parent_->fd());
-    if (const auto ssh = words(environment_.get("SSH_CONNECTION").value_or("")); !local && ssh.size() == 4) {
-      remote = os::Endpoint::from_address(ssh[0], parse_integer<uint16_t>(ssh[1]).value_or(0));
-      local = os::Endpoint::from_address(ssh[2], parse_integer<uint16_t>(ssh[3]).value_or(0));
-    }
-    return local && remote ? os::find_tcp_socket(*local, *remote) : std::nullopt;
-  }
-
-  // A front end that is stopped says nothing, but its kernel still acknowledges our heartbeats.
   void on_silence() {
-    const auto connection = carrier();
-    const bool only_stopped =
-        connection ? connection->is_established && !connection->is_retransmitting : suspended_;
-    if (parent_is_front_end_ && only_stopped) return;
+    if (is_orphaned_) return;
+    if (parent_is_front_end_ && is_carrier_sound(parent_->fd(), environment_).value_or(suspended_)) return;
     parent_->close();
     agent_->parent_gone();
   }
 
-  void on_signal(int number) {
-    if (sorter_) {
-      sorter_->caught(number);
-    } else if (os::is_ending_signal(number)) {
-      end_by_signal(number);
+  void report_suspension(bool has_begun) {
+    if (std::exchange(is_being_suspended_, has_begun) == has_begun) return;
+    has_begun ? suspension_timer_.start(kTimeToBeStopped) : suspension_timer_.stop();
+    to_parent({wire::kTree, wire::Suspension{has_begun}});
+    agent_->report_for_jobs(wire::Suspension{has_begun});
+  }
+
+  void on_signal(const os::CaughtSignal& caught) {
+    const int number = caught.number;
+    if (!agent_) {
+      if (os::is_ending_signal(number)) end_by_signal(number);
+      return;
     }
+    if (number == SIGTERM || number == SIGHUP) {
+      termination_ = {is_from_scheduler(caught, in_scheduler_)};
+      agent_->report_for_jobs(*termination_);
+    }
+    if (in_scheduler_ && (number == SIGTSTP || number == SIGCONT)) report_suspension(number == SIGTSTP);
+    sorter_->caught(number);
   }
 
   void end_by_signal(int number) {
@@ -225,6 +258,9 @@ class RemoteAgent {
   wire::Ticket ticket_;
   Environment environment_;
   os::Timer grace_timer_;
+  WelcomeWatch welcome_watch_;
+  os::Timer welcome_timer_;
+  os::Timer suspension_timer_;
   std::unique_ptr<SignalSorter> sorter_;
   std::unique_ptr<os::Watch> starter_watch_;
   std::unique_ptr<Link> unproven_;
@@ -232,9 +268,11 @@ class RemoteAgent {
   std::map<Link*, std::unique_ptr<Link>> candidates_;
   std::unique_ptr<Link> parent_;
   std::unique_ptr<Agent> agent_;
-  HostId own_host_ = 0;
-  Duration grace_{};
-  bool has_ranks_ = false;
+  std::optional<OrphanedJobs> orphans_;
+  std::optional<wire::Terminated> termination_;
+  bool in_scheduler_ = false;
+  bool is_orphaned_ = false;
+  bool is_being_suspended_ = false;  // by the scheduler
   bool parent_is_front_end_ = false;
   bool suspended_ = false;
 };

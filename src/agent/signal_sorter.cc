@@ -1,7 +1,11 @@
 #include "agent/signal_sorter.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <csignal>
 
+#include "os/processes.h"
 #include "os/signals.h"
 
 namespace rankrun::agent {
@@ -26,6 +30,16 @@ void block_unhandled_signals() {
 }
 
 }  // namespace
+
+bool is_from_scheduler(const os::CaughtSignal& caught, bool in_allocation) {
+  constexpr auto kSenders =
+      std::to_array<std::string_view>({"slurmstepd*", "slurmd", "salloc", "sge_shepherd", "sge_execd",
+                                       "pbs_mom", "sbatchd", "res", "flux-shell", "flux-imp"});
+  // Many sites hide root's processes from users.
+  if (in_allocation && caught.from_root && geteuid() != 0) return true;
+  const auto sender = os::process_status(caught.sender);
+  return sender && matches_any(kSenders, sender->name);
+}
 
 SignalSorter::SignalSorter(os::Loop& loop, const plan::StartMethod& method, bool parent_is_front_end,
                            Events events)

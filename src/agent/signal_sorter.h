@@ -8,10 +8,14 @@
 #include <vector>
 
 #include "os/loop.h"
+#include "os/signals.h"
 #include "plan/tree_settings.h"
 #include "wire/messages.h"
 
 namespace rankrun::agent {
+
+// Whether a scheduler sent it, and so will follow it with SIGKILL when the site's time has passed.
+bool is_from_scheduler(const os::CaughtSignal& caught, bool in_allocation);
 
 class SignalSorter {
  public:

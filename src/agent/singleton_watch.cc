@@ -31,12 +31,6 @@ std::string reason_in(const Environment& environment) {
   return std::string(kNoKnownReason);
 }
 
-Environment environment_of(pid_t pid) {
-  const std::string block = os::read_system_file(format("/proc/{}/environ", pid));
-  const auto entries = split(block, '\0');
-  return Environment({entries.begin(), entries.end()});
-}
-
 }  // namespace
 
 SingletonWatch::SingletonWatch(os::Loop& loop, const plan::JobSpec& spec, const job::HostJob& job)

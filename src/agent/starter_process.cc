@@ -1,11 +1,13 @@
 #include "agent/starter_process.h"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
 #include "os/files.h"
+#include "os/limits.h"
 #include "os/spawn.h"
 
 namespace rankrun::agent {
@@ -30,13 +32,17 @@ Result<std::unique_ptr<StarterProcess>> StarterProcess::start(os::Loop& loop, os
   // In a session of its own it cannot ask for a password, and Ctrl-C does not cut the link under the job.
   // A scheduler answers the death of its command by killing all that it started, keepers too. Left alone, the
   // agents see their links close, clean up and exit, and the command follows them.
-  RANKRUN_ASSIGN(const pid_t pid,
-                 os::spawn({.path = *path,
-                            .arguments = command,
-                            .environment = environment,
-                            .standard = {talk.second.get(), talk.second.get(), errors.write.get()},
-                            .own_session = true,
-                            .outlives_us = carriage != plan::Carriage::kBothWays}));
+  RANKRUN_ASSIGN(
+      const pid_t pid,
+      os::spawn({.path = *path,
+                 .arguments = command,
+                 .environment = environment,
+                 .standard = {talk.second.get(), talk.second.get(), errors.write.get()},
+                 // srun would hand the limit that this process has raised for itself on to the ranks.
+                 .limits = {{RLIMIT_NOFILE, os::initial_limit(RLIMIT_NOFILE),
+                             os::current_limit(RLIMIT_NOFILE).hard}},
+                 .own_session = true,
+                 .outlives_us = carriage != plan::Carriage::kBothWays}));
   return std::make_unique<StarterProcess>(loop, signals, pid, std::move(talk.first), std::move(errors.read),
                                           std::move(events));
 }

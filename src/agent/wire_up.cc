@@ -1,5 +1,6 @@
 #include "agent/wire_up.h"
 
+#include "agent/rank_processes.h"
 #include "os/files.h"
 #include "os/topology.h"
 
@@ -103,7 +104,26 @@ void WireUp::aborted(Rank rank, std::optional<int> code, std::string_view messag
   if (!code && !abort_timer_.is_running()) abort_timer_.start(kTimeToGiveAbortCode);
 }
 
+// While every rank here waits in a fence: later they might all crash at once.
+void WireUp::record_segments() {
+  const auto processes = [this] {
+    std::vector<pid_t> found;
+    for (const Rank rank : spec_.layout.ranks_on(host_).ids()) {
+      if (const int pid = job_.view_of(rank).pid; pid != 0) found.push_back(working_process(pid));
+    }
+    return found;
+  };
+  if (segments_.look_for(processes) && folder_.make()) segments_.save(folder_.path());
+}
+
+void WireUp::pmix_waits(Rank rank, bool is_in_fence) {
+  job_.set_waiting(rank, is_in_fence);
+  is_in_fence ? in_pmix_fence_.add(rank) : in_pmix_fence_.remove(rank);
+  if (is_in_fence && in_pmix_fence_ == spec_.layout.ranks_on(host_)) record_segments();
+}
+
 void WireUp::fence_filled(std::string data) {
+  record_segments();
   job_.report(
       wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_.layout.size()), Shared(std::move(data))});
 }
@@ -116,6 +136,7 @@ std::optional<std::string> WireUp::topology_file() {
 }
 
 void WireUp::pmix_joined(Rank rank) {
+  if (const int pid = job_.view_of(rank).pid; pid != 0) bring_out_whole_lines(pid);
   job_.joined(rank, "PMIx");
   job_.needs_peers(rank);
   watch_.joined(rank);

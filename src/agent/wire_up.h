@@ -7,6 +7,7 @@
 #include "agent/job_folder.h"
 #include "agent/pmi_sockets.h"
 #include "agent/rank_watch.h"
+#include "agent/segments.h"
 #include "agent/session_watch.h"
 #include "job/host_job.h"
 #include "pmi/server.h"
@@ -35,6 +36,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   };
 
   void finish_call(const plan::Return& result);
+  void record_segments();
 
   void reply(Rank rank, std::string_view bytes) override { sockets_.send(rank, bytes); }
   void joined(Rank rank) override;
@@ -48,7 +50,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   std::optional<std::string> topology_file() override;
 
   void pmix_joined(Rank rank) override;
-  void pmix_waits(Rank rank, bool is_in_fence) override { job_.set_waiting(rank, is_in_fence); }
+  void pmix_waits(Rank rank, bool is_in_fence) override;
   void pmix_finalized(Rank rank) override { job_.finalized(rank); }
   void pmix_aborted(Rank rank, int code, const std::string& message) override {
     job_.aborted(rank, code, message);
@@ -65,6 +67,8 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   job::HostJob& job_;
   RankWatch& watch_;
   JobFolder folder_;
+  Segments segments_;
+  IdSet in_pmix_fence_;
   pmi::Server pmi_;
   SessionWatch session_watch_;
   PmiSockets sockets_;

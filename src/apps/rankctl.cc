@@ -5,10 +5,12 @@
 #include "os/fd.h"
 #include "os/memory.h"
 #include "os/processes.h"
+#include "os/signals.h"
 
 int main(int argc, char** argv) {
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::os::keep_child_statuses();
   const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));

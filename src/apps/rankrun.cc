@@ -86,6 +86,7 @@ int main(int argc, char** argv) {
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
   rankrun::os::fill_standard_descriptors();
+  rankrun::os::keep_child_statuses();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(outcome.error()));

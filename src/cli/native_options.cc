@@ -42,8 +42,11 @@ constexpr auto kStreamOptions = std::to_array<Option>({
 
 constexpr auto kEndingOptions = std::to_array<Option>({
     {"--timeout", "SECONDS", "end the job with status 124 after this long", action::set_timeout},
-    {"--grace", "SECONDS", "time between TERM and KILL (default 3)",
-     [](Parsing& p, Text v) { return store(p.request.grace, seconds_value(v)); }},
+    {"--grace", "SECONDS", "time to end after TERM (default 3; more for outside signals)",
+     [](Parsing& p, Text v) {
+       p.request.grace.is_chosen = true;
+       return store(p.request.grace.time, seconds_value(v));
+     }},
     {"--keep-going", "", "let the other ranks run on when one fails",
      [](Parsing& p, Text) { return turn_on(p.request.keep_going); }},
     {"--keep-strays", "", "spare processes that ranks leave behind",

@@ -73,7 +73,7 @@ struct Request {
   bool line_buffered = false;
 
   std::optional<Duration> timeout;
-  Duration grace = std::chrono::seconds(3);
+  plan::GraceTime grace;
   bool keep_going = false;
   bool keep_strays = false;
 

@@ -8,8 +8,11 @@
 #include <tuple>
 
 #include "agent/control_port.h"
+#include "os/clock.h"
+#include "os/foreground.h"
 #include "os/host.h"
 #include "os/local_socket.h"
+#include "os/processes.h"
 #include "wire/channel.h"
 
 namespace rankrun::ctl {
@@ -52,16 +55,23 @@ Duration patience_for(wire::Query::Kind kind) {
   return std::chrono::seconds(kind == kStacks ? 45 : kind == kSummary ? 3 : 10);
 }
 
-Result<wire::JobView> converse(const JobAddress& job, const wire::Query& query) {
-  const os::Fd socket = connect_to(job);
-  if (!socket) return fail("it has ended");
+// The process that serves the job on this host, if it is stopped.
+std::optional<pid_t> stopped_server(const os::Fd& socket) {
+  const auto pid = os::peer_process(socket.get());
+  const auto status = pid ? os::process_status(*pid) : std::nullopt;
+  return status && status->state == 'T' ? pid : std::nullopt;
+}
+
+void send_query(const os::Fd& socket, const wire::Query& query) {
   os::write_all(socket.get(), agent::control_bytes(query));
   shutdown(socket.get(), SHUT_WR);
+}
 
+Result<wire::JobView> await_answer(const os::Fd& socket, Duration patience) {
   std::string bytes;
   for (os::Transfer got{.would_block = true}; !got.is_closed() && bytes.size() <= wire::kMaxFrame;) {
     pollfd watched{socket.get(), POLLIN, 0};
-    if (poll(&watched, 1, static_cast<int>(patience_for(query.kind).count())) == 0) {
+    if (poll(&watched, 1, static_cast<int>(patience.count())) == 0) {
       return fail("it does not answer", "Its rankrun may be suspended; continue it with fg or kill -CONT.");
     }
     got = os::read_some(socket.get(), os::scratch_buffer());
@@ -72,6 +82,16 @@ Result<wire::JobView> converse(const JobAddress& job, const wire::Query& query) 
   if (answer == nullptr) return fail("its answer cannot be read");
   if (answer->error) return fail(*answer->error);
   return std::move(answer->job);
+}
+
+Result<wire::JobView> converse(const JobAddress& job, const wire::Query& query) {
+  const os::Fd socket = connect_to(job);
+  if (!socket) return fail("it has ended");
+  if (const auto pid = stopped_server(socket))
+    return fail("it is suspended, and does not answer",
+                format("Continue it with fg or kill -CONT {}.", *pid));
+  send_query(socket, query);
+  return await_answer(socket, patience_for(query.kind));
 }
 
 }  // namespace
@@ -111,6 +131,28 @@ Result<JobAddress> find_job(const std::optional<std::string>& id) {
     return fail(format("job {} belongs to another user", jobs[0].id),
                 "Only its owner and root can reach it.");
   return jobs[0];
+}
+
+std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& jobs) {
+  constexpr size_t kMostAskedAtOnce = 200;
+  std::vector<Result<wire::JobView>> summaries;
+  while (summaries.size() < jobs.size()) {
+    std::vector<os::Fd> sockets;
+    for (size_t i = summaries.size(); i < jobs.size() && sockets.size() < kMostAskedAtOnce; ++i) {
+      if (sockets.emplace_back(connect_to(jobs[i]))) send_query(sockets.back(), {});
+    }
+    const Instant deadline = os::now() + patience_for(wire::Query::Kind::kSummary);
+    for (const os::Fd& socket : sockets) {
+      if (const auto pid = stopped_server(socket)) {
+        summaries.emplace_back(
+            wire::JobView{.id = jobs[summaries.size()].id, .pid = *pid, .state = "suspended"});
+      } else {
+        summaries.push_back(socket ? await_answer(socket, std::max(deadline - os::now(), Duration(0)))
+                                   : fail("it has ended"));
+      }
+    }
+  }
+  return summaries;
 }
 
 bool is_present(const JobAddress& job) { return static_cast<bool>(connect_to(job)); }

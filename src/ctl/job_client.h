@@ -23,5 +23,7 @@ std::vector<JobAddress> reachable_jobs();
 Result<JobAddress> find_job(const std::optional<std::string>& id);
 bool is_present(const JobAddress& job);
 Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query);
+// Asks them all at once. Of a job that is suspended, only the id, the pid and that state are known.
+std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& jobs);
 
 }  // namespace rankrun::ctl

@@ -45,14 +45,18 @@ Result<int> run_ps(const Arguments& arguments) {
   constexpr std::string_view kRow = "{:<10} {:>6} {:>8} {:<9} {:>6} {:>9}  {:<16} {}\n";
   std::string table = format(kRow, "JOB", "UID", "PID", "STATE", "RANKS", "TIME", "HOSTS", "COMMAND");
   Json::Array list;
-  for (const JobAddress& address : reachable_jobs()) {
-    const auto answer = ask(address, {});
+  const std::vector<JobAddress> addresses = reachable_jobs();
+  const auto answers = summaries_of(addresses);
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const JobAddress& address = addresses[i];
+    const auto& answer = answers[i];
     if (!answer && !is_present(address)) continue;
     const wire::JobView job = answer.value_or(wire::JobView{.id = address.id, .state = "no answer"});
-    table += answer ? format(kRow, job.id, address.owner, job.pid, job.state, job.size,
-                             job::clock_text(job.elapsed), job::names_in(job).fold(job.hosts),
-                             printable(job.command))
-                    : format(kRow, job.id, address.owner, "?", job.state, "?", "?", "?", "?");
+    table += job.size > 0 ? format(kRow, job.id, address.owner, job.pid, job.state, job.size,
+                                   job::clock_text(job.elapsed), job::names_in(job).fold(job.hosts),
+                                   printable(job.command))
+                          : format(kRow, job.id, address.owner, answer ? std::to_string(job.pid) : "?",
+                                   job.state, "?", "?", "?", "?");
     Json::Object entry = job::summary_json(job);
     entry.emplace_back("uid", address.owner);
     list.emplace_back(std::move(entry));

@@ -4,10 +4,12 @@
 
 #include <csignal>
 
+#include "agent/signal_sorter.h"
 #include "cli/command_line.h"
 #include "ctl/words.h"
 #include "frontend/own_tree.h"
 #include "frontend/pool_client.h"
+#include "job/grace.h"
 #include "job/pool_desk.h"
 #include "os/files.h"
 #include "os/foreground.h"
@@ -21,8 +23,8 @@ namespace {
 
 // Clients that are stopped by the same Ctrl-Z get this long to have their ranks stopped.
 constexpr Duration kTimeToSuspendJobs{300};
-// Jobs that outlast the command keep their own --grace, up to this.
-constexpr Duration kTimeToEndJobs = std::chrono::seconds(60);
+// For jobs that outlast the command, beyond their own grace.
+constexpr Duration kTimeToEndJobs = std::chrono::seconds(30);
 
 void complain(const Error& error) { os::write_all(STDERR_FILENO, render(error)); }
 
@@ -53,7 +55,7 @@ class Pool {
         desk_(std::move(slots),
               {[this](uint64_t client, const wire::Envelope& envelope) { to_client(client, envelope); },
                [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }}),
-        suspension_(loop, os::stop_self),
+        suspension_(loop, [this] { os::stop_self(is_stopped_at_terminal_); }),
         last_call_(loop, [this] { shut_down(); }) {
     signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
   }
@@ -94,7 +96,8 @@ class Pool {
     Environment environment = spec_->inherited.environment;
     environment.set(frontend::kPoolVariable, name);
     RANKRUN_ASSIGN(command_pid_, os::start_in_foreground(command_, environment));
-    os::use_all_open_files();  // only now, so that the command keeps the caller's limit
+    os::use_all_open_files();                  // only now, so that the command keeps the caller's limit
+    os::keep_inherited_descriptors_private();  // each job brings its own
     signals_.watch_child(command_pid_, [this](int wait_status) {
       died_of_interrupt_ = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
       close(WIFSIGNALED(wait_status) ? kStatusSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
@@ -128,10 +131,13 @@ class Pool {
                                                       spec_->node_variables}});
       return;
     }
-    if (auto* prepare = std::get_if<wire::Prepare>(&envelope.message);
-        prepare != nullptr && !spec_->scheduler.empty()) {
+    auto* prepare = std::get_if<wire::Prepare>(&envelope.message);
+    if (prepare != nullptr) longest_grace_ = std::max(longest_grace_, prepare->spec->grace.time);
+    if (prepare != nullptr && !spec_->scheduler.empty()) {
       plan::JobSpec job = *prepare->spec;
       job.scheduler = spec_->scheduler;
+      for (plan::SoftLimit& limit : job.inherited.limits)
+        limit.is_changed_in_pool = limit.value != os::initial_limit(limit.resource);
       if (job.node_variables.follows_changes) keep_own_variables(job, spec_->inherited.environment);
       prepare->spec = Shared(std::move(job));
     }
@@ -147,17 +153,22 @@ class Pool {
         lost != nullptr && command_pid_ != 0) {
       complain({"the pool has " + job::explain_loss(*lost, tree_.names()).message, "It goes on without it."});
     }
+    if (const auto* terminated = std::get_if<wire::Terminated>(&envelope.message))
+      is_ended_by_scheduler_ |= terminated->by_scheduler;
     desk_.from_tree(std::move(envelope));
   }
 
   void on_signal(os::CaughtSignal caught) {
     if (caught.number == SIGTSTP) {
+      is_stopped_at_terminal_ = caught.from_terminal;
       suspension_.start(kTimeToSuspendJobs);
     } else if (command_pid_ == 0) {
       if (os::is_ending_signal(caught.number)) tree_.cancel(job::explain_interruption(caught.number));
     } else if (!caught.from_terminal && !status_) {
       kill(command_pid_, caught.number);  // the terminal's signals reach it by themselves
     }
+    is_ended_by_scheduler_ |=
+        caught.number == SIGTERM && agent::is_from_scheduler(caught, !spec_->scheduler.empty());
     interrupted_at_terminal_ |= caught.number == SIGINT && caught.from_terminal;
   }
 
@@ -170,7 +181,7 @@ class Pool {
       kill(*client.pid, SIGTERM);
       kill(*client.pid, SIGCONT);
     }
-    last_call_.start(kTimeToEndJobs);
+    if (!is_ended_by_scheduler_) last_call_.start(longest_grace_ + kTimeToEndJobs);
     if (clients_.empty()) shut_down();
   }
 
@@ -197,6 +208,9 @@ class Pool {
   uint64_t last_client_ = 0;
   pid_t command_pid_ = 0;
   std::optional<int> status_;
+  Duration longest_grace_ = job::kOutsideSignalGrace;
+  bool is_ended_by_scheduler_ = false;
+  bool is_stopped_at_terminal_ = false;
   bool is_shutting_down_ = false;
   bool died_of_interrupt_ = false;
   bool interrupted_at_terminal_ = false;

@@ -63,13 +63,9 @@ size_t BackgroundWriter::write_at_once(const Destination& destination, std::stri
 void BackgroundWriter::write(const Destination& destination, std::string bytes) {
   bytes.erase(0, write_at_once(destination, bytes));
   if (bytes.empty()) return;
-  if (!has_thread_) {
-    if (const int error = os::start_thread([this] { run(); }); error != 0) {
-      loop_.defer([this, &destination, error] { on_failure_(destination, error); });
-      return;
-    }
-    has_thread_ = true;
-  }
+  has_thread_ = has_thread_ || os::start_thread([this] { run(); }) == 0;
+  // With no process to spare, waiting for the reader is better than losing the message that says so.
+  if (!has_thread_) return write_and_report({{&destination, std::move(bytes)}});
   {
     const std::lock_guard lock(mutex_);
     backlog_ += weight_of(bytes);
@@ -107,22 +103,30 @@ int BackgroundWriter::write_batch(const std::vector<Piece>& batch) {
   const Destination& destination = *batch.front().destination;
   if (destination.fd >= 0) return write_parts(destination.fd, parts);
 
-  const int fd = open(destination.name.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  constexpr int kFlags = O_WRONLY | O_APPEND | O_CLOEXEC;
+  int fd = open(destination.name.c_str(), kFlags);
+  if (fd < 0 && errno == ENOENT) {  // it has been renamed, as when logs are rotated
+    os::make_parent_directories(destination.name);
+    fd = open(destination.name.c_str(), kFlags | O_CREAT | O_EXCL, 0666);
+  }
   if (fd < 0) return errno;
   const int error = write_parts(fd, parts);
   return close(fd) != 0 && error == 0 ? errno : error;
 }
 
+void BackgroundWriter::write_and_report(const std::vector<Piece>& batch) {
+  const Destination* destination = batch.front().destination;
+  if (const int error = failed_.contains(destination) ? 0 : write_batch(batch); error != 0) {
+    failed_.insert(destination);
+    loop_.post([this, destination, error] { on_failure_(*destination, error); });
+  }
+  ++progress_;
+}
+
 void BackgroundWriter::run() {
-  std::set<const Destination*> failed;
   while (true) {
     const std::vector<Piece> batch = take_batch();
-    const Destination* destination = batch.front().destination;
-    if (const int error = failed.contains(destination) ? 0 : write_batch(batch); error != 0) {
-      failed.insert(destination);
-      loop_.post([this, destination, error] { on_failure_(*destination, error); });
-    }
-    ++progress_;
+    write_and_report(batch);
     std::unique_lock lock(mutex_);
     for (const Piece& piece : batch) backlog_ -= weight_of(piece.bytes);
     if (!awaited_level_ || backlog_ > *awaited_level_) continue;

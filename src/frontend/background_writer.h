@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,7 @@ class BackgroundWriter {
 
   size_t write_at_once(const Destination& destination, std::string_view bytes);
   void run();
+  void write_and_report(const std::vector<Piece>& batch);
   std::vector<Piece> take_batch();
   static int write_batch(const std::vector<Piece>& batch);
 
@@ -59,6 +61,7 @@ class BackgroundWriter {
   Failure on_failure_;
   bool has_thread_ = false;
   std::map<const Destination*, Habits> habits_;
+  std::set<const Destination*> failed_;  // the thread's, once there is one
 
   std::mutex mutex_;
   std::condition_variable has_work_;

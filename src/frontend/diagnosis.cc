@@ -48,6 +48,7 @@ bool Diagnosis::receive(wire::Message& message) {
     if (!ended->singleton_finding.empty()) singleton_finding_ = ended->singleton_finding;
     return false;
   }
+  if (std::holds_alternative<wire::Suspension>(message)) note_activity();
   if (std::holds_alternative<wire::Joined>(message)) {
     if (!std::exchange(any_joined_, true)) start_timer_.start(kLongStart);
   } else if (const auto* query = std::get_if<wire::Query>(&message)) {
@@ -162,7 +163,8 @@ void Diagnosis::show(const std::string& heading, const wire::JobView& view) {
 void Diagnosis::check_silence() {
   if (!supervisor_.is_running()) return;
   const Duration limit = *request_.diagnosis.silence_limit;
-  if (!outputs_.has_room()) note_activity();  // ranks that wait for the reader are not silent
+  // Ranks that wait for the reader or the scheduler are not silent.
+  if (!outputs_.has_room() || supervisor_.is_suspended()) note_activity();
   const Duration left = last_activity_ + limit - os::now();
   silence_timer_.start(left > Duration(0) ? left : limit);
   if (left > Duration(0)) return;

@@ -30,7 +30,7 @@ class Diagnosis {
   void job_started();
   // Returns whether the message was for it alone.
   bool receive(wire::Message& message);
-  // Output has come, or the job has been resumed.
+  // Output has come.
   void note_activity() { last_activity_ = os::now(); }
   // Shows status and stacks, and then lets the supervisor end the job that it has condemned.
   void examine_condemned_job();

@@ -1,10 +1,15 @@
+// A file is read without moving its offset. A pipe cannot be wound back, so its first bytes are only copied
+// until a rank has read them all: one that ignores its stdin then costs the caller nothing.
 #include "frontend/input_forwarder.h"
 
 #include <poll.h>
 #include <unistd.h>
 
-#include <vector>
+#include <array>
+#include <climits>
 
+#include "os/files.h"
+#include "os/pipes.h"
 #include "os/terminal.h"
 #include "os/thread.h"
 
@@ -12,51 +17,95 @@ namespace rankrun::frontend {
 namespace {
 
 constexpr size_t kPieceSize = size_t{256} << 10;
+constexpr size_t kTrialSize = PIPE_BUF;
 
-os::Transfer read_standard_input(std::span<char> buffer) {
+os::Transfer read_standard_input(std::span<char> buffer, bool only_copy) {
   constexpr useconds_t kBackgroundPause = 100'000;
   while (true) {
-    const os::Transfer got = os::read_some(STDIN_FILENO, buffer);
+    const os::Transfer got = only_copy ? os::peek_pipe(STDIN_FILENO, buffer.first(kTrialSize))
+                                       : os::read_some(STDIN_FILENO, buffer);
     if (got.would_block) {
       os::wait_until_ready(STDIN_FILENO, POLLIN);
     } else if (got.error == EIO && os::is_terminal(STDIN_FILENO)) {
-      usleep(kBackgroundPause);  // a background job may not read its terminal, and must not be stopped for
-                                 // trying
+      // A background job may not read its terminal, and must not be stopped for trying.
+      usleep(kBackgroundPause);
     } else {
       return got;
     }
   }
 }
 
-}  // namespace
-
-Result<> InputForwarder::start(const IdSet& hosts) {
-  hosts_ = hosts;
-  const int error = os::start_thread([this] { read_pieces(); });
-  return error == 0 ? Result<>() : os::system_failure("start a thread", error);
+os::Transfer read_file_at(off_t& offset, std::span<char> buffer) {
+  const ssize_t size = pread(STDIN_FILENO, buffer.data(), buffer.size(), offset);
+  if (size < 0) return {.error = errno};
+  offset += size;
+  return {.size = static_cast<size_t>(size)};
 }
 
-void InputForwarder::read_pieces() {
+void take_from_pipe(size_t size) {
+  std::array<char, kTrialSize> taken;
+  // Another process may have been reading it too.
+  size = std::min(size, os::unread_bytes(STDIN_FILENO));
+  if (size > 0) os::read_some(STDIN_FILENO, std::span(taken).first(size));
+}
+
+}  // namespace
+
+void InputForwarder::start() {
+  const auto status = os::file_status(STDIN_FILENO);
+  const bool is_pipe = status && S_ISFIFO(status->st_mode);
+  if (const off_t offset = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+      offset >= 0)
+    file_start_ = offset;
+  const int error = os::start_thread([this, is_pipe, offset = file_start_] { read_pieces(is_pipe, offset); });
+  if (error != 0)
+    loop_.defer([this, error] {
+      on_failure_(os::system_failure("start a thread to read standard input", error).value());
+    });
+}
+
+void InputForwarder::read_pieces(bool is_pipe, std::optional<off_t> file_offset) {
   std::vector<char> buffer(kPieceSize);
-  for (bool more = true; more;) {
+  for (bool more = true, is_trial = is_pipe; more; is_trial = false) {
     may_read_.acquire();
-    const os::Transfer got = read_standard_input(buffer);
+    const os::Transfer got =
+        file_offset ? read_file_at(*file_offset, buffer) : read_standard_input(buffer, is_trial);
     more = got.size > 0;
-    loop_.post([this, error = got.error, piece = Shared(std::string(buffer.data(), got.size))] {
-      // nohup leaves a descriptor that cannot be read, and a terminal that has hung up gives EIO.
-      if (error != 0 && error != EBADF && error != EIO)
-        on_failure_(os::system_failure("read standard input", error).value());
-      awaited_ = hosts_;
-      is_wanted_ = false;
-      send_({piece});
+    loop_.post([this, error = got.error,
+                piece = wire::Input{Shared(std::string(buffer.data(), got.size)), is_trial && more}] {
+      pass_on(piece, error);
     });
   }
 }
 
+void InputForwarder::pass_on(const wire::Input& piece, int error) {
+  if (has_finished_) return;
+  // nohup leaves a descriptor that cannot be read, and a terminal that has hung up gives EIO.
+  if (error != 0 && error != EBADF && error != EIO)
+    on_failure_(os::system_failure("read standard input", error).value());
+  sent_ += piece.bytes->size();
+  on_trial_ = piece.is_trial ? piece.bytes->size() : 0;
+  if (!piece.bytes->empty()) awaited_ = hosts_;
+  is_wanted_ = false;
+  is_reading_ = piece.bytes->empty();
+  send_(piece);
+}
+
 void InputForwarder::receive(const wire::InputTaken& taken) {
+  if (taken.received != sent_ || is_reading_ || has_finished_) return;
   awaited_.remove(taken.host);
-  is_wanted_ |= taken.wants_more;
-  if (awaited_.empty() && std::exchange(is_wanted_, false)) may_read_.release();
+  is_wanted_ |= taken.is_hungry;
+  if (!awaited_.empty() || !is_wanted_) return;
+  if (!std::exchange(has_started_, true)) start();
+  if (on_trial_ > 0) take_from_pipe(std::exchange(on_trial_, 0));
+  is_reading_ = true;
+  may_read_.release();
+}
+
+void InputForwarder::finish() {
+  has_finished_ = true;
+  if (file_start_) lseek(STDIN_FILENO, *file_start_ + static_cast<off_t>(used_), SEEK_SET);
+  if (on_trial_ > 0) take_from_pipe(std::min<size_t>(used_, on_trial_));
 }
 
 }  // namespace rankrun::frontend

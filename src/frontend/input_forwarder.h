@@ -1,8 +1,8 @@
-// Reads the caller's stdin for ranks that cannot inherit it, no faster than they take it.
+// Reads the caller's stdin for ranks that cannot have the descriptor itself, no faster than they take it, and
+// leaves for the next command what they have not read.
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <semaphore>
 
 #include "os/loop.h"
@@ -10,7 +10,7 @@
 
 namespace rankrun::frontend {
 
-// Never destroyed once started: its thread may be blocked in a read until the process ends.
+// Never destroyed once it has read: its thread may be blocked until the process ends.
 class InputForwarder {
  public:
   using Send = std::function<void(wire::Input)>;
@@ -19,11 +19,17 @@ class InputForwarder {
   InputForwarder(os::Loop& loop, Send send, Failure on_failure)
       : loop_(loop), send_(std::move(send)), on_failure_(std::move(on_failure)) {}
 
-  Result<> start(const IdSet& hosts);
+  // Nothing is read until one of them asks.
+  void serve(const IdSet& hosts) { awaited_ = hosts_ = hosts; }
   void receive(const wire::InputTaken& taken);
+  void note_used(uint64_t size) { used_ = std::max(used_, size); }
+  // Takes from stdin what the ranks have used, and no more.
+  void finish();
 
  private:
-  void read_pieces();
+  void start();
+  void read_pieces(bool is_pipe, std::optional<off_t> file_offset);
+  void pass_on(const wire::Input& piece, int error);
 
   os::Loop& loop_;
   Send send_;
@@ -31,7 +37,14 @@ class InputForwarder {
   IdSet hosts_;
   IdSet awaited_;
   bool is_wanted_ = false;
-  std::binary_semaphore may_read_{1};
+  bool has_started_ = false;
+  bool is_reading_ = false;  // or it has come to the end
+  bool has_finished_ = false;
+  std::optional<off_t> file_start_;
+  uint64_t sent_ = 0;
+  uint64_t used_ = 0;
+  size_t on_trial_ = 0;  // bytes that have been sent, and are still in the pipe
+  std::binary_semaphore may_read_{0};
 };
 
 }  // namespace rankrun::frontend

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "agent/signal_sorter.h"
 #include "frontend/dry_run.h"
 #include "frontend/explanation.h"
 #include "frontend/pool_client.h"
@@ -34,12 +35,24 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
       family_(loop, request, tree, outputs_, launched_at_, [this] { advance(); }),
       milestones_{.planned = os::uptime()},
       time_limit_(loop, [this] { tree_.cancel(job::explain_timeout(*request_.timeout)); }),
-      reader_timer_(loop, [this] { check_reader(); }) {
+      reader_timer_(loop, [this] { check_reader(); }),
+      pulse_(loop, [this] { pulse_.start(os::kClockPulse); }) {
   signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
+}
+
+void Launch::offer_descriptors() {
+  plan::JobSpec spec = *plan_.spec;
+  descriptors_ = agent::DescriptorOffer::open(loop_, spec.streams);
+  if (descriptors_) plan_.spec = Shared(std::move(spec));
 }
 
 void Launch::run() {
   os::use_all_open_files();
+  // In a pool and under Slurm, an agent runs the ranks of this host too.
+  if (plan_.spec->inherited.environment.has(kPoolVariable) ||
+      (!plan_.own_host && !plan_.spec->scheduler.empty()))
+    offer_descriptors();
+  if (request_.timeout || request_.diagnosis.silence_limit) pulse_.start(os::kClockPulse);
   if (request_.timeout) time_limit_.start(*request_.timeout);
   if (!plan_.tree.below.empty() || !plan_.own_host || plan_.spec->inherited.environment.has(kPoolVariable)) {
     early_port_ = agent::ControlPort::open(loop_, plan_.spec->id, [this](const wire::Query& query) {
@@ -88,8 +101,8 @@ Result<> Launch::before_start() {
   milestones_.ready = os::uptime();
   log("every host is ready; starting the ranks");
   const plan::JobSpec& spec = *plan_.spec;
-  if (spec.streams.input_inherited || spec.streams.input_ranks.empty()) return {};
-  return input_.start(spec.layout.hosts_of(spec.streams.input_ranks));
+  input_.serve(spec.layout.hosts_of(spec.streams.input_ranks));
+  return {};
 }
 
 void Launch::receive(wire::Envelope envelope) {
@@ -97,6 +110,7 @@ void Launch::receive(wire::Envelope envelope) {
       prepared != nullptr && plan_.spec->only_inspect) {
     findings_[prepared->host] = prepared->findings;
   }
+  if (const auto* ended = std::get_if<wire::Ended>(&envelope.message)) input_.note_used(ended->input_used);
   if (const auto* taken = std::get_if<wire::InputTaken>(&envelope.message)) {
     input_.receive(*taken);
   } else {
@@ -112,16 +126,23 @@ void Launch::on_signal(os::CaughtSignal caught) {
     if (winding_up_ && !outputs_.is_written()) late_cause_ = job::explain_interruption(number);
     hurried_ = true;
     tree_.cancel(job::explain_interruption(number));
-    family_.for_each([&](RunningJob& job) { job.supervisor().interrupt(number, os::now()); });
-  } else {
-    family_.for_each([&](RunningJob& job) {
-      if (number == SIGCONT) job.diagnosis().note_activity();
-      job.supervisor().forward_signal(number == SIGTSTP ? SIGSTOP : number);
-    });
+    const bool by_scheduler = agent::is_from_scheduler(caught, !plan_.spec->scheduler.empty());
+    family_.for_each([&](RunningJob& job) { job.supervisor().interrupt(number, os::now(), by_scheduler); });
+  } else if (number == SIGTSTP) {
+    forward_signal(SIGSTOP);
+    const auto stop = [this, caught] {
+      if (!os::stop_self(caught.from_terminal)) forward_signal(SIGCONT);
+    };
     // Two turns later: the order passes to the agent, and from there to the local job.
-    if (number == SIGTSTP) loop_.defer([this] { loop_.defer(os::stop_self); });
+    loop_.defer([this, stop] { loop_.defer(stop); });
+  } else {
+    forward_signal(number);
   }
   advance();
+}
+
+void Launch::forward_signal(int number) {
+  family_.for_each([&](RunningJob& job) { job.supervisor().forward_signal(number); });
 }
 
 void Launch::on_failure(const Error& error) {
@@ -147,7 +168,8 @@ void Launch::check_reader() {
   if (is_stuck && !family_.any(&job::Supervisor::has_processes)) {
     reader_given_up_ = true;
     family_.for_each([](RunningJob& job) { job.supervisor().abandon_output(); });
-    outputs_.say({"the reader of the output takes nothing, so the rest of it is dropped"});
+    outputs_.say(
+        {"the reader of the output takes nothing, so the rest of it is dropped; --grace gives it longer"});
   }
   advance();
 }
@@ -161,7 +183,7 @@ void Launch::advance() {
   if (hurried_ && !reader_timer_.is_running()) {
     last_progress_ = outputs_.progress();
     reader_timer_.start(reader_given_up_ ? kTimeForLastMessage
-                                         : std::max(request_.grace, kLeastReaderPatience));
+                                         : std::max(request_.grace.time, kLeastReaderPatience));
   }
 
   if (!tree_down_ || !outputs_.is_written()) return;
@@ -172,6 +194,7 @@ void Launch::advance() {
 
 void Launch::wind_up() {
   winding_up_ = true;
+  input_.finish();
   outputs_.finish();
   if (plan_.spec->only_inspect && status() == 0) {
     if (request_.dry_run) outputs_.print(dry_run_text(request_, plan_, findings_));
@@ -183,7 +206,7 @@ void Launch::wind_up() {
   const bool could_serve = family_.has_begun() && status() != kStatusOwnFailure;
   if (const auto warning = could_serve ? family_.first().diagnosis().singleton_warning() : std::nullopt)
     outputs_.say(*warning);
-  outputs_.say(family_.verdict());
+  outputs_.say_cause(family_.verdict());
   if (request_.verbose) log("phases: " + job::phases_text(record()));
   log(format("the job has ended with status {}", status()));
   tree_.shut_down();
@@ -207,12 +230,13 @@ job::JobRecord Launch::record() const {
           began_at_ms,
           milestones_,
           status(),
-          first_cause()};
+          first_cause(),
+          family_.has_begun() ? family_.first().supervisor().lost_hosts() : IdSet()};
 }
 
 void Launch::exit() {
   if (const std::string& path = request_.diagnosis.report_file; !path.empty()) {
-    const auto written = write_report(path, record());
+    const auto written = write_report(path, record(), outputs_.has_file(path));
     if (!written && check_report_path(path)) os::write_all(STDERR_FILENO, render(written.error()));
     if (!written && !late_cause_) late_cause_ = job::Cause{written.error()};
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "agent/caller_descriptors.h"
 #include "frontend/family.h"
 #include "frontend/input_forwarder.h"
 #include "frontend/launch_plan.h"
@@ -23,6 +24,8 @@ class Launch {
   Result<> before_start();
   void receive(wire::Envelope envelope);
   void on_signal(os::CaughtSignal caught);
+  void forward_signal(int number);
+  void offer_descriptors();
   void on_failure(const Error& error);
   void check_reader();
   void log(const std::string& text);
@@ -47,6 +50,8 @@ class Launch {
   std::map<HostId, wire::Findings> findings_;
   os::Timer time_limit_;  // while the first job is being placed
   os::Timer reader_timer_;
+  os::Timer pulse_;
+  std::unique_ptr<agent::DescriptorOffer> descriptors_;
 
   bool winding_up_ = false;
   bool tree_down_ = false;

@@ -1,5 +1,6 @@
 #include "frontend/launch_plan.h"
 
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 
 #include "cli/program_rules.h"
 #include "frontend/outputs.h"
+#include "frontend/pool_client.h"
 #include "frontend/rank_placement.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -23,7 +25,7 @@ namespace {
 plan::Inheritance inheritance_from(const Environment& caller) {
   plan::Inheritance inherited{caller, os::own_umask(), {}, std::string(caller.get("USER").value_or(""))};
   for (const os::LimitKind& kind : os::limit_kinds())
-    inherited.limits.push_back({kind.resource, os::current_limit(kind.resource).soft});
+    inherited.limits.push_back({kind.resource, os::initial_limit(kind.resource)});
   return inherited;
 }
 
@@ -80,6 +82,12 @@ plan::BindingRequest describe_binding(const cli::Request& request, const LaunchP
   return binding;
 }
 
+// As under xargs and in batch scripts.
+bool has_null_input() {
+  const auto input = os::file_status(STDIN_FILENO);
+  return input && S_ISCHR(input->st_mode) && input->st_rdev == makedev(1, 3);
+}
+
 Result<> describe_input(const cli::InputChoice& input, const std::optional<plan::HostFacts>& own_host,
                         plan::JobSpec& spec) {
   if (input.kind == cli::InputChoice::Kind::kNone) return {};
@@ -87,6 +95,7 @@ Result<> describe_input(const cli::InputChoice& input, const std::optional<plan:
     return fail(
         format("--stdin names rank {}, and the job has {}", input.rank, counted(spec.layout.size(), "rank")));
   }
+  if (has_null_input()) return {};  // which saves a thread, and a round trip to the host
   plan::Streams& streams = spec.streams;
   streams.input_ranks = input.kind == cli::InputChoice::Kind::kAll ? IdSet::between(0, spec.layout.size())
                                                                    : IdSet::of(input.rank);
@@ -104,6 +113,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
                      .layout = std::move(layout),
                      .inherited = inheritance_from(caller),
                      .fabric_key = random.substr(8, 16) + "-" + random.substr(24),
+                     .grace = request.grace,
                      .keep_going = request.keep_going,
                      .keep_strays = request.keep_strays};
   spec.host_names = launch.names.fold(spec.layout.hosts());
@@ -168,12 +178,13 @@ Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environme
   LaunchPlan launch{.names = job::HostNames(std::move(names)),
                     .own_host = std::move(own_host),
                     .tree = {.settings = request.tree, .is_root = true}};
-  launch.tree.settings.grace = request.grace;
+
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placement.layout), launch));
   spec.binding.assumed_units = placed.assumed_units;
   spec.universe_size = std::max(spec.layout.size(), choice.slot_count());
   spec.starter = choice.starter_name();
   spec.scheduler = choice.scheduler_name();
+  if (!spec.scheduler.empty() || caller.has(kPoolVariable)) spec.streams.rescue = rescue_files(request);
   RANKRUN_TRY(describe_agents(choice, placement.hosts, launch.tree, spec));
   notes.push_back(format("job {}: {} on {}", spec.id, counted(spec.layout.size(), "rank"), spec.host_names));
   launch.spec = Shared(std::move(spec));

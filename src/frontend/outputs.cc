@@ -14,9 +14,33 @@ namespace rankrun::frontend {
 namespace {
 
 constexpr size_t kMostBacklog = size_t{1} << 20;
-constexpr size_t kMostOpenFiles = 512;  // the rest are opened for each write
+
 constexpr Duration kTerminalPatience{500};
 constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+// The other files are opened for each write. This host's ranks may be any of the job's.
+size_t descriptors_for_files(const plan::JobSpec& spec) {
+  constexpr size_t kMostPerRank = 7;
+  constexpr size_t kOwn = 64;
+  size_t most_ranks = 0;
+  for (const IdSet& ranks : spec.layout.ranks_by_node()) most_ranks = std::max(most_ranks, ranks.size());
+  const size_t reserved = kOwn + most_ranks * kMostPerRank;
+  const uint64_t spare = os::spare_descriptors(reserved + size_t{4} * spec.layout.size());
+  return (spare - std::min(spare, reserved)) / 2;  // half is left for spawned jobs
+}
+
+std::string rescue_pattern(const std::string& pattern, int fd) {
+  if (pattern.starts_with('/'))
+    return pattern.starts_with("/dev/") || pattern.starts_with("/proc/") ? "" : pattern;
+  if (!pattern.empty())
+    return os::current_directory()
+        .map([&](const std::string& here) { return plan::literal_pattern(here) + "/" + pattern; })
+        .value_or("");
+  const auto status = os::file_status(fd);
+  return status && S_ISREG(status->st_mode)
+             ? plan::literal_pattern(os::real_path(format("/proc/self/fd/{}", fd)).value_or(""))
+             : "";
+}
 
 bool standard_streams_are_one() {
   return os::is_same_file(os::file_status(STDOUT_FILENO), os::file_status(STDERR_FILENO));
@@ -40,9 +64,16 @@ void describe_outputs(const cli::Request& request, plan::Streams& streams) {
   streams.terminal_columns = size.columns;
 }
 
+plan::RescueFiles rescue_files(const cli::Request& request) {
+  return {rescue_pattern(request.output_pattern, STDOUT_FILENO),
+          rescue_pattern(request.error_pattern, STDERR_FILENO), request.label};
+}
+
 Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, job::LineMerger::Options options)
-    : destination(std::move(its_destination)), merger(std::move(options), [this, &writer](std::string bytes) {
-        writer.write(destination, std::move(bytes));
+    : destination(std::move(its_destination)),
+      for_messages(destination),
+      merger(std::move(options), [this, &writer](std::string bytes) {
+        writer.write(takes_message ? for_messages : destination, std::move(bytes));
       }) {}
 
 Outputs::Outputs(os::Loop& loop, const cli::Request& request, const job::HostNames& names,
@@ -90,15 +121,49 @@ Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path) {
     if (const auto found = known_files_.find({status->st_dev, status->st_ino}); found != known_files_.end())
       return found->second;
   }
-  os::make_parent_directories(path);
+  // The caller has opened it, and has chosen whether to empty it.
+  if (const auto fd = os::descriptor_named(path)) {
+    if (!os::is_inherited(*fd)) return fail(format("{} is not open", in_quotes(path)));
+    const auto status = os::file_status(*fd);
+    return known_files_[{status->st_dev, status->st_ino}] = &add_sink({path, *fd}, main_writer_);
+  }
+  const bool existed = os::file_status(path).has_value();
+  if (!existed) os::make_parent_directories(path);
   // Without O_NONBLOCK, a FIFO that nobody reads would hang the launch.
-  RANKRUN_ASSIGN(os::Fd file, os::create_or_open(path, O_WRONLY | O_APPEND | O_NONBLOCK |
-                                                           (request_.append_to_files ? 0 : O_TRUNC)));
+  RANKRUN_ASSIGN(os::Fd file, os::create_or_open(path, O_WRONLY | O_APPEND | O_NONBLOCK));
   const auto status = os::file_status(file.get());
-  if (sinks_.size() > kMostOpenFiles && S_ISREG(status->st_mode)) file.close();
+  const bool is_regular = S_ISREG(status->st_mode);
+  if (is_regular && may_keep_open_ == 0) file.close();
+  if (file && may_keep_open_ > 0) --may_keep_open_;
   Sink& sink = add_sink({path, file.get()}, main_writer_);
   sink.file = std::move(file);
+  if (is_regular) new_files_.push_back({&sink, !existed});
   return known_files_[{status->st_dev, status->st_ino}] = &sink;
+}
+
+Result<> Outputs::empty_new_files() {
+  for (const auto& [sink, was_created] : new_files_) {
+    if (was_created || request_.append_to_files) continue;
+    const std::string& path = sink->destination.name;
+    if ((sink->file ? ftruncate(sink->file.get(), 0) : truncate(path.c_str(), 0)) != 0)
+      return os::system_failure("empty " + in_quotes(path));
+  }
+  return {};
+}
+
+void Outputs::forget_new_files() {
+  std::set<const Sink*> forgotten;
+  for (const auto& [sink, was_created] : new_files_) {
+    forgotten.insert(sink);
+    if (was_created) unlink(sink->destination.name.c_str());
+  }
+  std::erase_if(known_files_, [&](const auto& entry) { return forgotten.contains(entry.second); });
+}
+
+bool Outputs::has_file(const std::string& path) const {
+  const auto status = os::file_status(path);
+  const auto found = status ? known_files_.find({status->st_dev, status->st_ino}) : known_files_.end();
+  return found != known_files_.end() && !os::is_inherited(found->second->destination.fd);
 }
 
 Result<> Outputs::open_files(wire::Stream stream, Rank first) {
@@ -133,9 +198,14 @@ Result<Rank> Outputs::add_job(const Shared<plan::JobSpec>& spec) {
   for (Sink* sink : standard_)
     sink->merger.set_sole_source(source_count_ == 1 &&
                                  (spec->streams.merged || standard_[0] != standard_[1]));
-  RANKRUN_TRY(open_files(wire::Stream::kOutput, first));
-  RANKRUN_TRY(open_files(wire::Stream::kError, first));
-  return first;
+  if (request_.output_pattern.empty() && request_.error_pattern.empty()) return first;
+  may_keep_open_ = descriptors_for_files(*spec);
+  const Result<> opened = open_files(wire::Stream::kOutput, first)
+                              .and_then([&] { return open_files(wire::Stream::kError, first); })
+                              .and_then([&] { return empty_new_files(); });
+  if (!opened) forget_new_files();
+  new_files_.clear();
+  return opened.map([first] { return first; });
 }
 
 void Outputs::add(wire::Output output) {
@@ -144,6 +214,7 @@ void Outputs::add(wire::Output output) {
   if (sink == standard_[1] || sink == standard_[0]) {
     if (request_.diagnosis.only && !request_.diagnosis.only->contains(output.rank)) return;
     if (is_waiting_shown_ && os::is_terminal(STDERR_FILENO)) show_waiting("");
+    told_cause_.reset();
   }
   if (sink->folder) {
     sink->folder->add({output.rank, output.stream}, output.bytes);
@@ -167,7 +238,17 @@ void Outputs::tick() {
 void Outputs::say(const Error& note) {
   if (note.message.empty()) return;
   if (os::is_terminal(STDERR_FILENO)) show_waiting("");
-  standard_[1]->merger.interject(render(note));
+  write_message(render(note));
+}
+
+void Outputs::say_cause(const Error& cause) {
+  if (std::exchange(told_cause_, cause) != cause) say(cause);
+}
+
+void Outputs::write_message(std::string text) {
+  standard_[1]->takes_message = true;
+  standard_[1]->merger.interject(std::move(text));
+  standard_[1]->takes_message = false;
 }
 
 void Outputs::show_waiting(const std::string& text) {
@@ -176,10 +257,9 @@ void Outputs::show_waiting(const std::string& text) {
   if (os::is_terminal(STDERR_FILENO)) {
     const size_t columns = os::terminal_size(STDERR_FILENO).columns;
     const std::string line = text.empty() ? "" : "rankrun: " + text;
-    standard_[1]->merger.interject(std::string(kEraseLine) +
-                                   line.substr(0, columns - 1));  // 0 columns: unknown
+    write_message(std::string(kEraseLine) + line.substr(0, columns - 1));  // 0 columns: unknown
   } else if (!was_shown) {
-    standard_[1]->merger.interject(render({text}));
+    write_message(render({text}));
   }
 }
 
@@ -202,6 +282,11 @@ void Outputs::close_files() {
 }
 
 void Outputs::on_write_error(const Destination& destination, int error_number) {
+  // A plain command, too, runs on when its terminal has been closed.
+  const auto status = os::file_status(destination.fd);
+  if (&destination == &standard_[1]->for_messages ||
+      (error_number == EIO && status && S_ISCHR(status->st_mode)))
+    return;
   if (error_number == EPIPE) {
     on_failure_({"", "", kStatusBrokenPipe});
   } else {

@@ -1,7 +1,5 @@
 #include "frontend/pool_client.h"
 
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,12 +12,6 @@ namespace rankrun::frontend {
 namespace {
 
 constexpr Duration kTimeToGreet = std::chrono::seconds(60);
-
-// As under xargs and in batch scripts.
-bool has_null_input() {
-  struct stat input{};
-  return fstat(STDIN_FILENO, &input) == 0 && S_ISCHR(input.st_mode) && input.st_rdev == makedev(1, 3);
-}
 
 plan::Layout moved_to(const plan::Layout& layout, const std::vector<plan::SlotShare>& shares) {
   plan::Layout moved;
@@ -47,8 +39,11 @@ Result<std::unique_ptr<PoolClient>> PoolClient::connect(os::Loop& loop, std::str
   if (os::peer_user(socket->get()) != geteuid())
     return fail(format("the pool that {} names belongs to another user", kPoolVariable), advice);
   auto client = std::make_unique<PoolClient>(loop, std::move(*socket));
-  os::Timer deadline(loop, [&] { loop.stop(); });
-  deadline.start(kTimeToGreet);
+  // In steps, so that time spent suspended together with the pool counts as one of them.
+  constexpr Duration kStep = std::chrono::seconds(1);
+  Duration waited{};
+  os::Timer deadline(loop, [&] { (waited += kStep) < kTimeToGreet ? deadline.start(kStep) : loop.stop(); });
+  deadline.start(kStep);
   loop.run();
   if (!client->offer_)
     return fail("the pool does not answer: it is suspended, or runs another version of rankrun", advice);
@@ -124,8 +119,6 @@ void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Event
   pooled.node_variables = offer_->node_variables;
   pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
   pooled.streams.input_inherited = false;
-  if (has_null_input())
-    pooled.streams.input_ranks = {};  // which saves a thread, and a round trip to the host
   // A rank that used the pool could wait for its own slots.
   pooled.inherited.environment.unset(kPoolVariable);
   send({key, std::move(claim)});

@@ -10,6 +10,8 @@ namespace rankrun::frontend {
 
 Result<> check_report_path(const std::string& path) {
   if (const auto found = os::exists_unplanted(path); !found) return fail(located("--report", found.error()));
+  if (const auto fd = os::descriptor_named(path))
+    return os::is_inherited(*fd) ? Result<>() : fail(format("--report: {} is not open", in_quotes(path)));
   const auto status = os::file_status(path);
   if (status && S_ISDIR(status->st_mode)) return fail(format("--report: {} is a directory", in_quotes(path)));
   if (status && !S_ISREG(status->st_mode)) return {};
@@ -20,10 +22,9 @@ Result<> check_report_path(const std::string& path) {
   return {};
 }
 
-Result<> write_report(const std::string& path, const job::JobRecord& record) {
-  return os::replace_file(path, job::report_json(record).text()).map_error([](const Error& error) {
-    return located("--report", error);
-  });
+Result<> write_report(const std::string& path, const job::JobRecord& record, bool holds_output) {
+  return (holds_output ? os::append_to_file : os::replace_file)(path, job::report_json(record).text())
+      .map_error([](const Error& error) { return located("--report", error); });
 }
 
 void report_refusal(const std::string& path, const Error& error) {

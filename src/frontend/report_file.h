@@ -9,7 +9,8 @@ namespace rankrun::frontend {
 
 // Before the job, so that a week's run does not end with nowhere to write.
 Result<> check_report_path(const std::string& path);
-Result<> write_report(const std::string& path, const job::JobRecord& record);
+// A file that holds the job's output is added to.
+Result<> write_report(const std::string& path, const job::JobRecord& record, bool holds_output = false);
 // For a launch that was refused before it had a plan. Does nothing without a path.
 void report_refusal(const std::string& path, const Error& error);
 

@@ -63,6 +63,8 @@ bool RunningJob::examine() {
 
 void RunningJob::say(const Error& note) { outputs_.say(about_job(*spec_, note)); }
 
+void RunningJob::say_cause(const Error& cause) { outputs_.say_cause(about_job(*spec_, cause)); }
+
 Error about_job(const plan::JobSpec& spec, Error note) {
   return spec.parent_id.empty() || note.message.empty() ? note
                                                         : located("spawned job " + spec.id, std::move(note));

@@ -32,6 +32,7 @@ class RunningJob final : private job::Console {
   Result<> before_start() override;
   bool examine() override;
   void say(const Error& note) override;
+  void say_cause(const Error& cause) override;
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
 
   wire::JobKey key_;

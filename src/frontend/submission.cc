@@ -18,7 +18,7 @@ policy::LuaTable readable_options(const cli::Request& request) {
   const auto seconds = [](Duration time) { return LuaValue(std::chrono::duration<double>(time).count()); };
   const auto text = [](const std::string& value) { return value.empty() ? LuaValue() : LuaValue(value); };
   return {{"timeout", request.timeout ? seconds(*request.timeout) : LuaValue()},
-          {"grace", seconds(request.grace)},
+          {"grace", seconds(request.grace.time)},
           {"start_timeout", seconds(request.tree.start_timeout)},
           {"lost_timeout", seconds(request.tree.lost_timeout)},
           {"iface", text(request.tree.interface)},

@@ -18,6 +18,8 @@ class Console {
   // The job is condemned for being stuck. If this returns true, its end waits for Supervisor::carry_out.
   virtual bool examine() { return false; }
   virtual void say(const Error& note) = 0;
+  // Why the job is ending, ahead of the verdict, when the end is slow in coming.
+  virtual void say_cause(const Error& cause) { say(cause); }
   // Repeated every second during a long wait. An empty text ends the wait.
   virtual void waiting(const std::string& text) = 0;
 };

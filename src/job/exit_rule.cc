@@ -85,6 +85,10 @@ Cause explain_interruption(int signal_number) {
       "interrupted"};
 }
 
+bool is_failure_of_rank(const Cause& cause) {
+  return cause.rank && cause.status != 0 && cause.kind != "error";
+}
+
 Cause explain_timeout(Duration limit) {
   return {
       {format("the job ran past its time limit of {} (--timeout)", seconds_text(limit)), "", kStatusTimeout},

@@ -27,4 +27,6 @@ Cause explain_loss(const wire::HostLost& lost, const HostNames& names);
 Cause explain_interruption(int signal_number);
 Cause explain_timeout(Duration limit);
 
+bool is_failure_of_rank(const Cause& cause);
+
 }  // namespace rankrun::job

@@ -27,16 +27,17 @@ void HostJob::receive(const wire::Message& message) {
     note_the_dying();
     if (dying_.empty()) report(wire::InquestDone{host_});
   } else if (const auto* order = std::get_if<wire::End>(&message)) {
-    end(order->kill);
+    if (!is_told_to_end_ && !ended_) report(wire::EndHeard{host_});
+    end(*order);
   } else if (std::holds_alternative<wire::Release>(message)) {
     released_ = true;
-    end(true);
+    end({.kill = true});
     ranks_.resume_output();
   } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
     earliest_departure_ = *departed;
     for (const auto& [rank, state] : states_) check_stranded(rank);
   } else if (const auto* input = std::get_if<wire::Input>(&message)) {
-    ranks_.feed_input(input->bytes);
+    ranks_.feed_input(*input);
   } else {
     ranks_.wire_up(message);
   }
@@ -49,9 +50,10 @@ void HostJob::prepare() {
   report(std::move(prepared));
 }
 
-void HostJob::end(bool kill) {
+void HostJob::end(const wire::End& order) {
   doomed_ = true;
-  if (started_ && !ended_) ranks_.end(kill);
+  is_told_to_end_ = true;
+  if (started_ && !ended_) ranks_.end(order);
 }
 
 void HostJob::note_the_dying() {
@@ -127,7 +129,7 @@ void HostJob::aborted(Rank rank, std::optional<int> code, std::string_view messa
     return;
   }
   // In some libraries MPI_Abort returns, and the program would run on until the order to end arrives.
-  if (!state.exited && state.pid != 0) ranks_.freeze(state.pid);
+  if (!state.exited && state.pid != 0 && !is_told_to_end_) ranks_.freeze(state.pid);
   report_failure(FailureKind::kAborted, rank, *code, std::string(message));
 }
 

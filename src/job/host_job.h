@@ -24,10 +24,10 @@ class Ranks {
   virtual void freeze(int pid) = 0;
   // Whether a rank has begun to exit, so that exited() will follow unprompted.
   virtual bool is_dying(int /*pid*/) { return false; }
-  virtual void end(bool kill) = 0;
+  virtual void end(const wire::End& order) = 0;
   virtual void resume_output() = 0;
-  // Answered by HostJob::input_taken.
-  virtual void feed_input(const Shared<std::string>& bytes) = 0;
+  // Answered by InputTaken.
+  virtual void feed_input(const wire::Input& input) = 0;
   // What this logic has no part in: a completed fence, direct modex, a survey, a signal for chosen ranks.
   virtual void wire_up(const wire::Message& message) = 0;
 };
@@ -71,7 +71,10 @@ class HostJob {
   bool wants_output() const { return released_ || allowance_.is_open(); }
   void output(wire::Output output);
   void all_drained() { report(wire::Drained{host_}); }
-  void input_taken(bool wants_more) { report(wire::InputTaken{host_, wants_more}); }
+  void input_taken(uint64_t received, bool is_hungry) {
+    report(wire::InputTaken{host_, received, is_hungry});
+  }
+  void warn(Error text) { report(wire::Note{host_, std::move(text)}); }
   void report(wire::Message message);
 
  private:
@@ -90,7 +93,7 @@ class HostJob {
   };
 
   void prepare();
-  void end(bool kill);
+  void end(const wire::End& order);
   void note_the_dying();
   void report_exit(Rank rank, const RankExit& exit);
   void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
@@ -108,6 +111,7 @@ class HostJob {
   bool has_called_out_ = false;  // so even a lone rank may have peers, in other jobs
   IdSet dying_;                  // at the inquest
   bool doomed_ = false;          // the job is ending, so nothing that a rank does now is a cause
+  bool is_told_to_end_ = false;
   bool ended_ = false;
   bool released_ = false;
 };

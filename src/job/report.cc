@@ -91,19 +91,21 @@ Json report_json(const JobRecord& record) {
     ranks.push_back(rank_record_json(record, rank, names));
     if (!rank.protocol.empty()) protocols.insert(rank.protocol);
   }
-  return Json::Object{{"version", kReportVersion},
-                      {"rankrun_version", version()},
-                      {"job", record.job.id},
-                      {"command", record.job.command},
-                      {"exit_status", record.exit_status},
-                      {"first_cause", record.cause ? cause_json(*record.cause, names) : Json()},
-                      {"size", record.job.size},
-                      {"hosts", names.fold(record.job.hosts)},
-                      {"starter", record.starter},
-                      {"protocol", protocols.empty() ? Json() : Json(join(protocols, ","))},
-                      {"start_time", static_cast<double>(record.began_at_ms) / 1000},
-                      {"phases", std::move(phases)},
-                      {"ranks", std::move(ranks)}};
+  return Json::Object{
+      {"version", kReportVersion},
+      {"rankrun_version", version()},
+      {"job", record.job.id},
+      {"command", record.job.command},
+      {"exit_status", record.exit_status},
+      {"first_cause", record.cause ? cause_json(*record.cause, names) : Json()},
+      {"size", record.job.size},
+      {"hosts", names.fold(record.job.hosts)},
+      {"lost_hosts", record.lost_hosts.empty() ? Json() : Json(names.fold(record.lost_hosts))},
+      {"starter", record.starter},
+      {"protocol", protocols.empty() ? Json() : Json(join(protocols, ","))},
+      {"start_time", static_cast<double>(record.began_at_ms) / 1000},
+      {"phases", std::move(phases)},
+      {"ranks", std::move(ranks)}};
 }
 
 }  // namespace rankrun::job

@@ -25,6 +25,7 @@ struct JobRecord {
   Milestones milestones;
   int exit_status = 0;
   std::optional<Cause> cause;
+  IdSet lost_hosts;
 };
 
 // "plan 0.2 ms, agents 310.4 ms, ...".

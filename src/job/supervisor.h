@@ -5,13 +5,15 @@
 #include <optional>
 
 #include "job/exit_rule.h"
+#include "job/grace.h"
+#include "job/stray_news.h"
 #include "job/wait_notice.h"
 
 namespace rankrun::job {
 
 struct Deadlines {
   Duration start_timeout{};
-  Duration grace{};
+  plan::GraceTime grace;
   std::optional<Duration> timeout;
 };
 
@@ -27,7 +29,7 @@ class Supervisor {
   std::optional<Instant> deadline() const;
 
   // A signal that ends the job.
-  void interrupt(int signal_number, Instant now);
+  void interrupt(int signal_number, Instant now, bool by_scheduler = false);
   void forward_signal(int signal_number);
   // The front end cannot go on. Lost output also overrules a success.
   void fail(const Error& error, Instant now);
@@ -48,6 +50,7 @@ class Supervisor {
   std::string_view state_name() const {
     return phase_ == Phase::kPreparing ? "starting" : phase_ <= Phase::kExamining ? "running" : "ending";
   }
+  bool is_suspended() const { return suspended_at_.has_value(); }
   bool has_processes() const { return started_ && !is_over() && !alive_.empty(); }
   // Someone has asked for an end, so a reader that takes nothing must not hold it up.
   bool is_hurried() const { return hurried_; }
@@ -58,15 +61,24 @@ class Supervisor {
   // The status, and the text to show after the ranks' last output, which may be empty.
   Error verdict() const;
   const std::optional<Cause>& first_cause() const { return cause_; }
+  const IdSet& lost_hosts() const { return lost_; }
 
  private:
   enum class Phase : uint8_t { kPreparing, kRunning, kExamining, kInquiring, kTerminating, kKilling, kOver };
+  enum class Wait : uint8_t { kNothing, kChecks, kScheduler, kStrays, kEnd };
 
   void send(wire::Message message) { console_.send({key_, std::move(message)}); }
   void on_prepared(const wire::Prepared& prepared);
   void on_failure(const wire::Failure& failure, Instant now);
   void on_loss(const wire::HostLost& lost, Instant now);
+  void on_suspension(bool has_begun, Instant now);
+  void on_time_limit(Instant now);
   void end(const Cause& cause, bool kill, Instant now);
+  void begin_ending(Phase phase, Instant now);
+  void time_the_grace();
+  Wait present_wait() const;
+  std::string wait_text() const;
+  void review_notice(Instant now);
   void abandon_hosts();
   void say_folded(const std::map<Error, IdSet>& reports, std::string_view lead);
   void finish();
@@ -77,15 +89,22 @@ class Supervisor {
   Deadlines deadlines_;
   Console& console_;
   WaitNotice notice_;
+  Wait noticed_ = Wait::kNothing;
+  Grace grace_;
+  StrayNews strays_;
 
   Phase phase_ = Phase::kPreparing;
   bool started_ = false;
   bool is_ending_ = false;
   bool hurried_ = false;
+  bool spares_strays_ = true;  // as the hosts were last told
+  bool tells_cause_ = true;
   wire::Start start_order_;
   IdSet unprepared_;
   IdSet alive_;
   IdSet unheard_;  // at the inquest
+  IdSet silent_;   // since the job began to end
+  IdSet lost_;
   IdSet undrained_;
   std::map<Error, IdSet> problems_;
   std::map<Error, IdSet> warnings_;
@@ -95,6 +114,10 @@ class Supervisor {
   IdSet failed_ranks_;
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;
+  std::optional<Instant> tell_cause_at_;
+  std::optional<Instant> suspended_at_;
+  Instant terminated_at_{};
+  Duration grace_given_{};
 };
 
 }  // namespace rankrun::job

@@ -67,6 +67,13 @@ void TreeNode::from_child(LinkId link, wire::Envelope envelope) {
     }
     return;
   }
+  if (const auto* suspension = std::get_if<wire::Suspension>(&envelope.message)) {
+    // When one is continued all are, so a host that has died meanwhile is found out.
+    for (auto& [id, child] : children_) {
+      if (id == link || !suspension->has_begun) child.is_suspended = suspension->has_begun;
+    }
+    return;
+  }
   if (const auto* failure = std::get_if<wire::StartFailed>(&envelope.message)) {
     children_.at(link).hosts.remove(failure->hosts);
     if (place_.is_root) {
@@ -131,7 +138,7 @@ void TreeNode::tick() {
   for (auto& [link, child] : children_) {
     if (!child.linked) continue;
     links_.send(link, {wire::kTree, wire::Heartbeat{}});
-    if (++child.silence >= kTicksUntilLost) silent.push_back(link);
+    if (!child.is_suspended && ++child.silence >= kTicksUntilLost) silent.push_back(link);
   }
   for (const LinkId link : silent) {
     child_gone(link, format("it has not answered for {} (--lost-timeout): the host or its network is down",

@@ -57,6 +57,7 @@ class TreeNode {
     IdSet hosts;
     bool linked = false;
     int silence = 0;
+    bool is_suspended = false;  // by a scheduler, which stops every host of the job
   };
 
   void start_child(const IdSet& hosts);

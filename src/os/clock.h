@@ -1,11 +1,22 @@
-// The time of day, which is only ever shown. Deadlines use os::now().
+// The clock of deadlines, and the time of day, which is only ever shown.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <string>
 
+#include "base/text.h"
+
 namespace rankrun::os {
+
+// It stands still while this process is stopped, so that no deadline counts time spent suspended. A stop
+// shows as a gap between two readings with SIGCONT pending, so that signal must be blocked, and the clock
+// read before it is taken. All of the gap is left out: to keep a long deadline exact, read the clock every
+// kClockPulse.
+Instant now();
+inline constexpr Duration kClockPulse{200};
+// For a process that stays awake while its job is suspended.
+void leave_out_time(Duration suspended);
 
 int64_t wall_clock_ms();
 // "2026-01-31T09:05:07.123", in the local zone.

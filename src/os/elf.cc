@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "os/files.h"
@@ -14,8 +15,9 @@ constexpr size_t kMostEntries = 512;
 constexpr size_t kLongestName = 4096;
 
 template <class T>
-std::vector<T> read_table(const std::string& path, uint64_t offset, size_t count) {
-  const std::string bytes = read_part(path, offset, std::min(count, kMostEntries) * sizeof(T));
+std::vector<T> read_table(const std::string& path, uint64_t offset, size_t count,
+                          size_t most = kMostEntries) {
+  const std::string bytes = read_part(path, offset, std::min(count, most) * sizeof(T));
   std::vector<T> table(bytes.size() / sizeof(T));
   bytes.copy(reinterpret_cast<char*>(table.data()), table.size() * sizeof(T));
   return table;
@@ -64,6 +66,25 @@ std::vector<std::string> elf_needed(const std::string& path) {
     if (entry.d_tag == DT_NEEDED) needed.push_back(read_name(path, names_offset + entry.d_un.d_val));
   }
   return needed;
+}
+
+std::optional<uint64_t> elf_symbol(const std::string& path, std::string_view name) {
+  constexpr size_t kMostSymbols = 65536;
+  constexpr size_t kMostNameBytes = size_t{4} << 20;
+  const auto header = read_table<Elf64_Ehdr>(path, 0, 1);
+  if (header.empty() || segments_of(path).empty()) return std::nullopt;
+  const auto sections = read_table<Elf64_Shdr>(path, header[0].e_shoff, header[0].e_shnum);
+  const auto table = std::ranges::find(sections, Elf64_Word{SHT_DYNSYM}, &Elf64_Shdr::sh_type);
+  if (table == sections.end() || table->sh_link >= sections.size()) return std::nullopt;
+  const Elf64_Shdr& strings = sections[table->sh_link];
+  const std::string names =
+      read_part(path, strings.sh_offset, std::min<size_t>(strings.sh_size, kMostNameBytes));
+  for (const Elf64_Sym& symbol :
+       read_table<Elf64_Sym>(path, table->sh_offset, table->sh_size / sizeof(Elf64_Sym), kMostSymbols)) {
+    if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < names.size() && &names[symbol.st_name] == name)
+      return symbol.st_value;
+  }
+  return std::nullopt;
 }
 
 std::map<std::string, std::string> resolve_libraries(const std::string& path, const Environment& environment,

@@ -14,6 +14,8 @@ namespace rankrun::os {
 std::optional<std::string> elf_loader(const std::string& path);
 // The libraries that it names itself.
 std::vector<std::string> elf_needed(const std::string& path);
+// Where a library's exported symbol lies, from the address at which the library is loaded.
+std::optional<uint64_t> elf_symbol(const std::string& path, std::string_view name);
 
 // Every library that the loader would load for it, by name, with its path, which is empty if it is not found.
 // It costs as much as starting the program. Nothing is listed where the loader cannot be asked.

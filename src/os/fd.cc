@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include <system_error>
 
 #include "base/text.h"
+#include "os/files.h"
+#include "os/limits.h"
 
 namespace rankrun::os {
 namespace {
@@ -69,8 +72,8 @@ Result<Fd> open_file(const std::string& path, int flags) {
   return file;
 }
 
-Result<Fd> duplicate(int fd) {
-  Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 3));
+Result<Fd> duplicate(int fd, int lowest) {
+  Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, lowest));
   if (!copy) return system_failure("copy a descriptor");
   return copy;
 }
@@ -122,6 +125,29 @@ void close_private_descriptors(int except) {
   for (int fd = 0; fd <= highest_number; ++fd) {
     if (fd != except && fcntl(fd, F_GETFD) == FD_CLOEXEC) close(fd);
   }
+}
+
+bool is_inherited(int fd) { return fcntl(fd, F_GETFD) == 0; }
+
+std::vector<int> inherited_descriptors() {
+  std::vector<int> found;
+  for (const std::string& name : list_directory("/proc/self/fd")) {
+    const int fd = parse_integer<int>(name).value_or(-1);
+    if (fd > STDERR_FILENO && is_inherited(fd)) found.push_back(fd);
+  }
+  return found;
+}
+
+void keep_inherited_descriptors_private() {
+  for (const int fd : inherited_descriptors())
+    fcntl(Fd(fd).release(), F_SETFD, FD_CLOEXEC);  // Fd notes the number
+}
+
+uint64_t spare_descriptors(uint64_t enough) {
+  constexpr uint64_t kPlenty = 512;  // more than a caller hands down
+  const uint64_t limit = current_limit(RLIMIT_NOFILE).soft;
+  if (limit >= enough + static_cast<uint64_t>(highest_number) + kPlenty) return enough;
+  return limit - std::min<uint64_t>(limit, list_directory("/proc/self/fd").size());
 }
 
 }  // namespace rankrun::os

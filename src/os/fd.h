@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -42,7 +44,7 @@ Result<Pipe> make_pipe();
 // Both ends read and write. `type` is SOCK_STREAM or SOCK_SEQPACKET.
 Result<std::pair<Fd, Fd>> make_socket_pair(int type);
 Result<Fd> open_file(const std::string& path, int flags);
-Result<Fd> duplicate(int fd);
+Result<Fd> duplicate(int fd, int lowest = 3);
 
 struct Transfer {
   size_t size = 0;
@@ -69,5 +71,14 @@ std::span<char> scratch_buffer();
 void fill_standard_descriptors();
 // After a fork without exec: closes what an exec would have closed, of all that an Fd may hold.
 void close_private_descriptors(int except);
+
+// Open, and handed on to every program that this process starts.
+bool is_inherited(int fd);
+// Those above stderr.
+std::vector<int> inherited_descriptors();
+// Hands them on no longer.
+void keep_inherited_descriptors_private();
+// How many more can be opened, or at least `enough`.
+uint64_t spare_descriptors(uint64_t enough);
 
 }  // namespace rankrun::os

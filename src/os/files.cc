@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <poll.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,21 +14,24 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "os/clock.h"
 #include "os/host.h"
 
 namespace rankrun::os {
 
 namespace {
 
-using Deadline = std::chrono::steady_clock::time_point;
-
-bool is_readable_by(int fd, Deadline deadline) {
-  for (;;) {
-    const auto left = std::chrono::ceil<Duration>(deadline - std::chrono::steady_clock::now());
-    if (left <= Duration(0)) return false;
+// Uses up `patience` in short steps, so that time spent suspended counts as one of them at most.
+bool is_readable_within(int fd, Duration& patience) {
+  constexpr Duration kStep = std::chrono::seconds(1);
+  while (patience > Duration(0)) {
+    const Instant began = now();
     pollfd wanted{fd, POLLIN};
-    if (poll(&wanted, 1, static_cast<int>(left.count())) > 0) return true;
+    const bool is_ready = poll(&wanted, 1, static_cast<int>(std::min(patience, kStep).count())) > 0;
+    patience -= std::min(now() - began, kStep);
+    if (is_ready) return true;
   }
+  return false;
 }
 
 tl::unexpected<Error> too_large(const std::string& path, size_t limit) {
@@ -36,11 +40,11 @@ tl::unexpected<Error> too_large(const std::string& path, size_t limit) {
 
 Result<std::string> read_to_end(const Fd& file, const std::string& path, size_t limit,
                                 std::optional<Duration> patience) {
-  const Deadline deadline = patience ? std::chrono::steady_clock::now() + *patience : Deadline();
+  Duration left = patience.value_or(Duration(0));
   std::string contents;
   std::array<char, 8192> buffer;
   // First, because a named pipe that has had no writer yet reads as empty.
-  while (!patience || is_readable_by(file.get(), deadline)) {
+  while (!patience || is_readable_within(file.get(), left)) {
     const Transfer got = read_some(file.get(), buffer);
     if (got.error != 0) return system_failure("read " + in_quotes(path), got.error);
     if (got.is_closed()) return contents;
@@ -126,21 +130,46 @@ Result<Fd> create_or_open(const std::string& path, int flags) {
   return exists ? open_file(path, flags) : std::move(file);
 }
 
+Result<> append_to_file(const std::string& path, std::string_view contents) {
+  RANKRUN_ASSIGN(const Fd file, open_file(path, O_WRONLY | O_APPEND | O_NONBLOCK));
+  const int error = write_all(file.get(), contents);
+  return error == 0 ? Result<>() : system_failure("write " + in_quotes(path), error);
+}
+
+std::optional<int> descriptor_named(std::string_view path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  const bool is_numbered = path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
+  return is_numbered ? parse_integer<int>(base_name(path)) : std::nullopt;
+}
+
 Result<> replace_file(const std::string& path, std::string_view contents) {
   RANKRUN_ASSIGN(const bool exists, exists_unplanted(path));
-  if (const auto status = exists ? file_status(path) : std::nullopt;
-      status && (!S_ISREG(status->st_mode) || path.starts_with("/dev/std"))) {
-    RANKRUN_ASSIGN(const Fd file, open_file(path, O_WRONLY | O_APPEND | O_NONBLOCK));
-    const int error = write_all(file.get(), contents);
+  const auto old = exists ? file_status(path) : std::nullopt;
+  auto open_as = descriptor_named(path);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (!open_as && is_same_file(old, file_status(fd))) open_as = fd;
+  }
+  if (open_as) {
+    const int error = is_inherited(*open_as) ? write_all(*open_as, contents) : EBADF;
     return error == 0 ? Result<>() : system_failure("write " + in_quotes(path), error);
   }
+  if (old && !S_ISREG(old->st_mode)) return append_to_file(path, contents);
+
   const std::string target = exists ? real_path(path).value_or(path) : path;
   const std::string draft = format("{}.{}.part", target, to_hex(random_bytes(8)));
-  RANKRUN_TRY(write_new_file(draft, contents, 0666));
-  if (rename(draft.c_str(), target.c_str()) == 0) return {};
+  RANKRUN_TRY(write_new_file(draft, contents, old ? 0600 : 0666));
+  // A new file could not have the old one's other names or its access list, nor always its owner.
+  const bool can_stand_in =
+      !old ||
+      (old->st_nlink == 1 && getxattr(target.c_str(), "system.posix_acl_access", nullptr, 0) < 0 &&
+       chown(draft.c_str(), old->st_uid, old->st_gid) == 0 && chmod(draft.c_str(), old->st_mode & 0777) == 0);
+  if (can_stand_in && rename(draft.c_str(), target.c_str()) == 0) return {};
   const int error = errno;
   unlink(draft.c_str());
-  return system_failure("write " + in_quotes(path), error);
+  if (can_stand_in) return system_failure("write " + in_quotes(path), error);
+  RANKRUN_TRY(open_file(target, O_WRONLY | O_TRUNC));
+  return append_to_file(target, contents);
 }
 
 std::vector<std::string> list_directory(const std::string& path) {

@@ -30,8 +30,12 @@ Result<std::string> read_private_file(const std::string& path, size_t limit);
 // rule of fs.protected_symlinks, _regular and _fifos, which many kernels leave off. The next two apply it.
 Result<bool> exists_unplanted(const std::string& path);
 Result<Fd> create_or_open(const std::string& path, int flags);
-// Readers see the old contents or the new, never a part. A device or a pipe is simply written to.
+// Readers see the old contents or the new, never a part, unless only writing in place keeps the file's links,
+// owner and permissions. A device, a pipe, /dev/fd/N and the files behind stdout and stderr are added to.
 Result<> replace_file(const std::string& path, std::string_view contents);
+Result<> append_to_file(const std::string& path, std::string_view contents);
+// 3 for /dev/fd/3, and 1 for /dev/stdout.
+std::optional<int> descriptor_named(std::string_view path);
 
 // Without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "os/fd.h"
+#include "os/signals.h"
 #include "os/spawn.h"
 
 namespace rankrun::os {
@@ -22,6 +23,7 @@ Result<pid_t> start_in_foreground(const std::vector<std::string>& command, const
   int error = 0;
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+    restore_ignored_signals();
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);

@@ -52,7 +52,17 @@ LimitSetting try_raising_hard_limit(int resource, uint64_t wanted) {
   return limit;
 }
 
+uint64_t initial_limit(int resource) {
+  static const auto limits = [] {
+    std::array<uint64_t, RLIM_NLIMITS> soft{};
+    for (const LimitKind& kind : limit_kinds()) soft.at(kind.resource) = current_limit(kind.resource).soft;
+    return soft;
+  }();
+  return limits.at(resource);
+}
+
 uint64_t use_all_open_files() {
+  initial_limit(RLIMIT_NOFILE);  // this comes before any other change of limits
   const LimitSetting limit = current_limit(RLIMIT_NOFILE);
   const rlimit raised{limit.hard, limit.hard};
   return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? limit.hard : limit.soft;

@@ -25,7 +25,9 @@ std::string limit_text(int resource, uint64_t value);
 LimitSetting current_limit(int resource);
 // Lifts this process's hard limit to at least `wanted`, where that is allowed. Returns the limit then.
 LimitSetting try_raising_hard_limit(int resource, uint64_t wanted);
-// An agent holds three descriptors a rank. Returns the new soft limit.
+// The soft limit that this process was started with.
+uint64_t initial_limit(int resource);
+// An agent holds several descriptors for each rank. Returns the new soft limit.
 uint64_t use_all_open_files();
 
 }  // namespace rankrun::os

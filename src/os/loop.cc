@@ -16,10 +16,6 @@ void close_and_free(Handle* handle) {
 
 }  // namespace
 
-Instant now() {
-  return std::chrono::duration_cast<Instant>(std::chrono::steady_clock::now().time_since_epoch());
-}
-
 Loop::Loop() : loop_(new uv_loop_t), wakeup_(new uv_async_t) {}
 
 Result<Loop*> Loop::create() {
@@ -120,9 +116,15 @@ Timer::Timer(Loop& loop, Task on_time) : loop_(loop), on_time_(std::move(on_time
 Timer::~Timer() { close_and_free(timer_); }
 
 void Timer::start(Duration delay) {
+  deadline_ = now() + delay;
   uv_update_time(loop_.loop_);
   const auto fire = [](uv_timer_t* handle) {
     auto* timer = static_cast<Timer*>(handle->data);
+    // libuv's clock has gone on while the process was stopped.
+    if (const Duration left = timer->deadline_ - now(); left > Duration(0)) {
+      timer->start(left);
+      return;
+    }
     Loop& loop = timer->loop_;
     timer->on_time_();
     loop.run_deferred();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "os/clock.h"
 #include "os/fd.h"
 
 struct uv_loop_s;
@@ -19,8 +20,6 @@ struct uv_timer_s;
 namespace rankrun::os {
 
 using Task = std::function<void()>;
-
-Instant now();
 
 // Lives until the process exits, since other threads may post to it until then.
 class Loop {
@@ -102,6 +101,7 @@ class Timer {
   Loop& loop_;
   Task on_time_;
   uv_timer_s* timer_;
+  Instant deadline_{};
 };
 
 }  // namespace rankrun::os

@@ -142,6 +142,15 @@ Result<Fd> start_connecting(const Endpoint& peer) {
 
 void send_without_delay(int socket) { set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1); }
 
+void watch_peer_host(int socket, bool on) {
+  constexpr int kProbeSeconds = 4;
+  constexpr int kPatienceMs = 20'000;
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, on ? 1 : 0);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, kProbeSeconds);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, kProbeSeconds);
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, on ? kPatienceMs : 0);
+}
+
 void acknowledge_at_once(int socket) { set_option(socket, IPPROTO_TCP, TCP_QUICKACK, 1); }
 
 }  // namespace rankrun::os

@@ -61,5 +61,7 @@ Result<Fd> start_connecting(const Endpoint& peer);
 void send_without_delay(int socket);
 // So do acknowledgements, for a peer that does not do the above. It lasts until the next read.
 void acknowledge_at_once(int socket);
+// While on, the kernel closes the connection some 20 s after the peer's host has stopped answering.
+void watch_peer_host(int socket, bool on);
 
 }  // namespace rankrun::os

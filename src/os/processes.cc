@@ -1,6 +1,7 @@
 #include "os/processes.h"
 
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,7 +62,8 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
                        static_cast<pid_t>(field(4)),
                        (field(9) & kExitingFlag) != 0,
                        Duration(ticks * 1000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK))),
-                       field(24) * static_cast<uint64_t>(getpagesize()) >> 10};
+                       field(24) * static_cast<uint64_t>(getpagesize()) >> 10,
+                       static_cast<pid_t>(field(5))};
 }
 
 std::vector<pid_t> children_of(pid_t parent) {
@@ -78,6 +80,15 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
   }
   found.erase(found.begin());
   return found;
+}
+
+bool reap_killed(pid_t pid) {
+  constexpr int kMostLooks = 1000;
+  for (int looks = 0; looks < kMostLooks; ++looks) {
+    if (waitpid(pid, nullptr, WNOHANG) != 0) return true;
+    usleep(1000);
+  }
+  return false;
 }
 
 void adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }

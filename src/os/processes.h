@@ -20,12 +20,16 @@ struct ProcessStatus {
   bool is_exiting = false;
   Duration cpu_time{};  // with that of the children it has waited for
   uint64_t resident_kib = 0;
+  pid_t group = 0;
 };
 
 std::optional<ProcessStatus> process_status(pid_t pid);
 std::vector<pid_t> children_of(pid_t parent);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t ancestor);
+
+// Reaps a child that has been sent SIGKILL. One that is stuck in the kernel is not waited for.
+bool reap_killed(pid_t pid);
 
 // Orphans among this process's descendants become its children, so none can slip away.
 void adopt_orphans();

@@ -27,6 +27,33 @@ extern "C" [[gnu::visibility("default")]] const char* __lsan_default_options() {
 
 namespace rankrun::os {
 
+namespace {
+
+sigset_t inherited_as_ignored;
+
+bool was_ignored(int number) { return sigismember(&inherited_as_ignored, number) == 1; }
+
+void stop_ignoring(int number) {
+  if (std::signal(number, SIG_DFL) == SIG_IGN) sigaddset(&inherited_as_ignored, number);
+}
+
+sigset_t set_of(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  return only;
+}
+
+}  // namespace
+
+void keep_child_statuses() { stop_ignoring(SIGCHLD); }
+
+void restore_ignored_signals() {
+  for (int number = 1; number < SIGRTMIN; ++number) {
+    if (was_ignored(number)) std::signal(number, SIG_IGN);
+  }
+}
+
 Result<std::unique_ptr<Signals>> Signals::claim(Loop& loop) {
   sigset_t caught;
   sigemptyset(&caught);
@@ -43,7 +70,7 @@ Result<std::unique_ptr<Signals>> Signals::claim(Loop& loop) {
   sigprocmask(SIG_BLOCK, &blocked, nullptr);
   // Ranks inherit what is ignored, and should start the same on every host.
   for (int number = 1; number < SIGRTMIN; ++number) {
-    if (sigismember(&blocked, number) == 1) std::signal(number, SIG_DFL);
+    if (sigismember(&blocked, number) == 1) stop_ignoring(number);
   }
 
   Fd fd(signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -54,19 +81,31 @@ Result<std::unique_ptr<Signals>> Signals::claim(Loop& loop) {
 Signals::Signals(Loop& loop, Fd signal_fd) : watch_(loop, std::move(signal_fd), [this] { read_signals(); }) {}
 
 void Signals::read_signals() {
+  now();  // while a SIGCONT is still pending
   signalfd_siginfo info{};
   if (read(watch_.fd(), &info, sizeof info) != sizeof info) return;
-  if (info.ssi_signo == SIGCHLD) {
+  const CaughtSignal caught{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL,
+                            static_cast<pid_t>(info.ssi_pid), info.ssi_code == SI_USER && info.ssi_uid == 0};
+  // A shell has its reasons to shield a command from the keyboard: nothing could continue one in $(...), and
+  // Ctrl-C is not meant for one that a script runs in the background.
+  const bool is_shielded = caught.from_terminal && was_ignored(caught.number) &&
+                           (caught.number == SIGINT || caught.number == SIGQUIT || caught.number == SIGTSTP);
+  if (caught.number == SIGCHLD) {
     reap_children();
-  } else if (handler_) {
-    handler_({static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL});
+  } else if (handler_ && !is_shielded) {
+    handler_(caught);
   }
 }
 
 void Signals::reap_children() {
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (const auto child = children_.extract(pid)) child.mapped()(status);
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+    if (WIFSTOPPED(status)) {
+      if (const auto watcher = stop_watchers_.find(pid); watcher != stop_watchers_.end()) watcher->second();
+    } else if (const auto child = children_.extract(pid)) {
+      stop_watchers_.erase(pid);
+      child.mapped()(status);
+    }
   }
 }
 
@@ -89,7 +128,15 @@ bool is_ending_signal(int number) {
   return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
 }
 
-void stop_self() { kill(getpid(), SIGSTOP); }
+bool stop_self(bool for_terminal) {
+  now();
+  const sigset_t stop = set_of(SIGTSTP);
+  raise(for_terminal ? SIGTSTP : SIGSTOP);
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  sigset_t pending;
+  return sigpending(&pending) == 0 && sigismember(&pending, SIGCONT) == 1;
+}
 
 void exit_now(int status) {
   if (__lsan_do_leak_check != nullptr) __lsan_do_leak_check();
@@ -97,9 +144,7 @@ void exit_now(int status) {
 }
 
 void die_of(int signal_number) {
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, signal_number);
+  const sigset_t only = set_of(signal_number);
   sigprocmask(SIG_UNBLOCK, &only, nullptr);
   raise(signal_number);
   _exit(kStatusSignalBase + signal_number);

@@ -14,6 +14,8 @@ namespace rankrun::os {
 struct CaughtSignal {
   int number = 0;
   bool from_terminal = false;
+  pid_t sender = 0;
+  bool from_root = false;
 };
 
 class Signals {
@@ -25,7 +27,11 @@ class Signals {
   void on_signal(std::function<void(CaughtSignal)> handler) { handler_ = std::move(handler); }
   // `on_exit` gets the wait status. Children that nobody watches are reaped silently.
   void watch_child(pid_t pid, std::function<void(int)> on_exit) { children_[pid] = std::move(on_exit); }
-  void forget_child(pid_t pid) { children_.erase(pid); }
+  void watch_for_stop(pid_t pid, Task on_stop) { stop_watchers_[pid] = std::move(on_stop); }
+  void forget_child(pid_t pid) {
+    children_.erase(pid);
+    stop_watchers_.erase(pid);
+  }
   bool is_watched(pid_t pid) const { return children_.contains(pid); }
 
  private:
@@ -35,14 +41,21 @@ class Signals {
   Watch watch_;
   std::function<void(CaughtSignal)> handler_;
   std::map<pid_t, std::function<void(int)>> children_;
+  std::map<pid_t, Task> stop_watchers_;
 };
 
 // "USR1", "sigusr1" or "10".
 std::optional<int> parse_signal(std::string_view text);
 // INT, TERM, HUP and QUIT.
 bool is_ending_signal(int number);
-// Returns when the process is continued.
-void stop_self();
+// Where SIGCHLD is inherited as ignored, no child's status can be had.
+void keep_child_statuses();
+// In a child that is about to exec: ignores again what this process was started ignoring.
+void restore_ignored_signals();
+
+// Answers SIGTSTP, and returns when the process is continued. Ctrl-Z stops nothing where no shell could
+// continue it, as under "ssh -t". This then returns false at once.
+bool stop_self(bool for_terminal);
 // Ends the process without running destructors: threads may still be blocked in reads, writes or libpmix.
 [[noreturn]] void exit_now(int status);
 [[noreturn]] void die_of(int signal_number);

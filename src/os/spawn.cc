@@ -14,6 +14,7 @@
 #include "os/fd.h"
 #include "os/host.h"
 #include "os/loop.h"
+#include "os/processes.h"
 
 namespace rankrun::os {
 namespace {
@@ -142,7 +143,10 @@ Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit
     captured.timed_out = !exited && now() >= deadline;
     if (!too_much && !captured.timed_out) continue;
     kill(-pid, SIGKILL);
-    if (!exited) waitpid(pid, &captured.wait_status, 0);
+    if (!exited) {
+      reap_killed(pid);
+      captured.wait_status = SIGKILL;
+    }
     if (too_much)
       return fail(format("{} printed more than the limit of {}", in_quotes(command.path), size_text(limit)));
     break;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/environment.h"
+#include "base/text.h"
 #include "plan/binding_request.h"
 #include "plan/layout.h"
 #include "plan/policy_input.h"
@@ -35,8 +36,9 @@ struct Program {
 struct SoftLimit {
   int resource = 0;  // RLIMIT_*
   uint64_t value = 0;
+  bool is_changed_in_pool = false;  // since the pool's agents were started
 
-  void serialize(auto& archive) { archive(resource, value); }
+  void serialize(auto& archive) { archive(resource, value, is_changed_in_pool); }
 };
 
 // What a plain command would inherit from the caller.
@@ -49,6 +51,15 @@ struct Inheritance {
   void serialize(auto& archive) { archive(environment, umask, limits, user); }
 };
 
+// Where agents put output themselves if a scheduler kills the front end before the ranks. All are patterns.
+struct RescueFiles {
+  std::string output;  // absolute; empty where the stream does not lead to a file
+  std::string errors;
+  std::string label;
+
+  void serialize(auto& archive) { archive(output, errors, label); }
+};
+
 struct Streams {
   IdSet input_ranks;
   bool input_inherited = false;  // the reading rank takes the front end's own descriptor
@@ -57,10 +68,12 @@ struct Streams {
   bool merged = false;  // both go to one place, so one descriptor serves both and keeps their order
   uint16_t terminal_rows = 0;
   uint16_t terminal_columns = 0;
+  std::string caller_socket;  // see agent/caller_descriptors.h
+  RescueFiles rescue;
 
   void serialize(auto& archive) {
     archive(input_ranks, input_inherited, output_terminal, error_terminal, merged, terminal_rows,
-            terminal_columns);
+            terminal_columns, caller_socket, rescue);
   }
 };
 
@@ -72,6 +85,13 @@ struct NodeVariables {
   std::vector<std::string> withheld;  // patterns for what it is not handed
 
   void serialize(auto& archive) { archive(patterns, follows_changes, withheld); }
+};
+
+struct GraceTime {
+  Duration time = std::chrono::seconds(3);
+  bool is_chosen = false;  // by the user or the site, and so it holds whatever ends the job
+
+  void serialize(auto& archive) { archive(time, is_chosen); }
 };
 
 struct JobSpec {
@@ -92,6 +112,7 @@ struct JobSpec {
   Streams streams;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
   uint32_t universe_size = 0;
+  GraceTime grace;
   bool keep_going = false;
   bool keep_strays = false;
   bool keeps_records = false;  // hosts report each rank's times and memory at the end
@@ -106,7 +127,7 @@ struct JobSpec {
 
   void serialize(auto& archive) {
     archive(id, parent_id, programs, layout, host_names, inherited, starter, scheduler, node_variables,
-            policy, binding, shares, spawn_shares, preset_keys, streams, fabric_key, universe_size,
+            policy, binding, shares, spawn_shares, preset_keys, streams, fabric_key, universe_size, grace,
             keep_going, keep_strays, keeps_records, only_inspect);
   }
 };

@@ -52,7 +52,7 @@ struct TreeSettings {
   uint32_t fanout = 16;
   Duration start_timeout = std::chrono::seconds(60);
   Duration lost_timeout = std::chrono::seconds(120);
-  Duration grace = std::chrono::seconds(3);  // for an agent that outlives the front end in a cancelled job
+
   std::string interface;
   PortRange ports;
 
@@ -61,7 +61,7 @@ struct TreeSettings {
   }
 
   void serialize(auto& archive) {
-    archive(method, agent_path, fanout, start_timeout, lost_timeout, grace, interface, ports);
+    archive(method, agent_path, fanout, start_timeout, lost_timeout, interface, ports);
   }
 };
 

@@ -15,6 +15,7 @@
 #include "plan/job_spec.h"
 #include "plan/tree_settings.h"
 #include "wire/diagnosis.h"
+#include "wire/ending.h"
 
 namespace rankrun::wire {
 
@@ -168,8 +169,10 @@ struct InquestDone {
 
 // Down.
 struct End {
-  bool kill = false;  // otherwise SIGTERM
-  void serialize(auto& archive) { archive(kill); }
+  bool kill = false;           // otherwise SIGTERM
+  bool spares_strays = false;  // after a failure, filters finish and leftovers have their own time
+
+  void serialize(auto& archive) { archive(kill, spares_strays); }
 };
 
 // Up: no process of the job is left on the host.
@@ -177,13 +180,24 @@ struct Ended {
   HostId host = 0;
   std::vector<RankView> ranks;    // if the job keeps records
   std::string singleton_finding;  // see agent/singleton_watch.h
-  void serialize(auto& archive) { archive(host, ranks, singleton_finding); }
+  std::vector<Casualty> casualties;
+  uint64_t input_used = 0;  // by the rank that read most of what was fed to it
+
+  void serialize(auto& archive) { archive(host, ranks, singleton_finding, casualties, input_used); }
 };
 
 // Up, behind the host's last output.
 struct Drained {
   HostId host = 0;
   void serialize(auto& archive) { archive(host); }
+};
+
+// Up: a warning about a running job. The text does not name the host.
+struct Note {
+  HostId host = 0;
+  Error text;
+
+  void serialize(auto& archive) { archive(host, text); }
 };
 
 // Down: forget the job.
@@ -248,17 +262,21 @@ struct Credit {
   void serialize(auto& archive) { archive(amount); }
 };
 
-// Down. No bytes means end of file. The next piece is sent when every host has taken this one.
+// Down. No bytes means end of file. The next piece is sent when every host has room and one is hungry.
 struct Input {
   Shared<std::string> bytes;
-  void serialize(auto& archive) { archive(bytes); }
+  bool is_trial = false;  // it is still in the caller's pipe, and stays there unless a rank really reads it
+
+  void serialize(auto& archive) { archive(bytes, is_trial); }
 };
 
-// Up.
+// Up, from a host that has room for more than the `received` bytes.
 struct InputTaken {
   HostId host = 0;
-  bool wants_more = true;
-  void serialize(auto& archive) { archive(host, wants_more); }
+  uint64_t received = 0;
+  bool is_hungry = false;  // a rank there has had them all
+
+  void serialize(auto& archive) { archive(host, received, is_hungry); }
 };
 
 // ---- Between a pool and a rankrun under it ----
@@ -279,11 +297,12 @@ struct Granted {
   void serialize(auto& archive) { archive(refusal, shares); }
 };
 
-using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown,
-                             Prepare, Prepared, Start, Signal, Failure, Departed, Inquest, InquestDone, End,
-                             Ended, Drained, Release, Fence, ModexRequest, ModexReply, Output, Credit, Input,
-                             InputTaken, Survey, Surveyed, Joined, Query, Answer, plan::Call, plan::Return,
-                             PoolOffer, plan::SlotClaim, Granted, StarterOutput, LibraryMessage>;
+using Message =
+    std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown, Prepare,
+                 Prepared, Start, Signal, Failure, Departed, Inquest, InquestDone, End, EndHeard, Lingering,
+                 Terminated, Suspension, Note, Ended, Drained, Release, Fence, ModexRequest, ModexReply,
+                 Output, Credit, Input, InputTaken, Survey, Surveyed, Joined, Query, Answer, plan::Call,
+                 plan::Return, PoolOffer, plan::SlotClaim, Granted, StarterOutput, LibraryMessage>;
 
 struct Envelope {
   JobKey job = kTree;

@@ -118,7 +118,8 @@ void FakeRanks::signal(int number) {
   }
 }
 
-void FakeRanks::end(bool kill) {
+void FakeRanks::end(const wire::End& order) {
+  const bool kill = order.kill;
   is_ending_ = true;
   for (FakeRank& rank : ranks_) {
     if (!kill && script_of(rank).ignores_term) continue;

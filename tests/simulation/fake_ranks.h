@@ -30,9 +30,9 @@ class FakeRanks final : private job::Ranks {
   void start(const wire::Start& order) override;
   void signal(int number) override;
   void freeze(int /*pid*/) override {}  // a rank that aborts goes no further in its script
-  void end(bool kill) override;
+  void end(const wire::End& order) override;
   void resume_output() override;
-  void feed_input(const Shared<std::string>& /*bytes*/) override {}
+  void feed_input(const wire::Input& /*input*/) override {}
   void wire_up(const wire::Message& message) override;
 
   const Script& script_of(const FakeRank& rank) const;

@@ -146,6 +146,11 @@ class Oracle {
     for (const Cause& cause : causes_) {
       if (cause.at <= decided_by) allowed.insert(cause.status);
     }
+    // A host that never heard of a rank's failure may be why it failed.
+    for (const HostRecord& host : outcome_.hosts) {
+      if (host.lost_at && *host.lost_at - trip_ * 2 <= decided_by && has_said("Meanwhile rank"))
+        allowed.insert(125);
+    }
     const auto ended_well = [this](const RankRecord& rank) {
       return rank.fate == Fate::kExited && !status_of(rank);
     };

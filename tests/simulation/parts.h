@@ -35,7 +35,7 @@ inline job::TreeStart make_tree_start(const Scenario& scenario, const job::HostN
 
 inline job::Supervisor make_supervisor(const Scenario& scenario, const Shared<plan::JobSpec>& spec,
                                        const job::HostNames& names, job::Console& console) {
-  return {kJob, spec, names, {scenario.start_timeout, scenario.grace, scenario.timeout}, console};
+  return {kJob, spec, names, {scenario.start_timeout, {scenario.grace, true}, scenario.timeout}, console};
 }
 
 inline job::TreeNode make_tree_node(const Scenario& scenario, std::optional<HostId> host, IdSet below,

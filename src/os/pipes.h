@@ -1,0 +1,37 @@
+// Pipes, named or not: who holds their ends, and what is in them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "os/fd.h"
+
+namespace rankrun::os {
+
+using PipeId = std::pair<uint64_t, uint64_t>;  // device and inode
+
+struct PipeEnd {
+  int fd = 0;
+  PipeId pipe;
+  bool writes = false;  // otherwise it only reads
+  bool is_named = false;
+};
+
+// Nothing if `fd` is not a pipe. No file server is asked, so a dead mount does not block these.
+std::optional<PipeEnd> pipe_end(pid_t pid, int fd);
+std::vector<PipeEnd> pipe_ends(pid_t pid);
+
+// A reading end of the pipe that `pid` holds as `fd`.
+Result<Fd> reopen_pipe(pid_t pid, int fd);
+// Either end will do.
+size_t unread_bytes(int fd);
+// With one page, a pipe is ready for writing only when it is empty.
+bool shrink_pipe(int fd);
+// Waits for bytes and copies them, leaving them in the pipe.
+Transfer peek_pipe(int fd, std::span<char> buffer);
+
+}  // namespace rankrun::os

@@ -1,0 +1,58 @@
+// Messages about how a job's processes end, and about what a scheduler does to them. All go up.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/id_set.h"
+
+namespace rankrun::wire {
+
+// The answer to End, which shows that the host could still be reached.
+struct EndHeard {
+  HostId host = 0;
+
+  void serialize(auto& archive) { archive(host); }
+};
+
+// The host's ranks have gone, and these processes are being waited for.
+struct Lingering {
+  HostId host = 0;
+  std::vector<std::string> names;
+  bool are_filters = false;  // otherwise leftovers, which have only the grace time
+
+  void serialize(auto& archive) { archive(host, names, are_filters); }
+};
+
+// A process whose end the user must be told of. It travels in Ended.
+struct Casualty {
+  enum class Kind : uint8_t {
+    kLeftover,    // a rank left it behind
+    kFilter,      // it was still reading what a rank wrote
+    kUnfinished,  // its grace ran out
+    kStuck,       // it could not be killed
+  };
+  Kind kind = Kind::kLeftover;
+  std::string name;
+  std::optional<Rank> rank;  // if it is a rank's own process
+
+  void serialize(auto& archive) { archive(kind, name, rank); }
+};
+
+// An agent has been sent SIGTERM or SIGHUP, and so perhaps have its ranks.
+struct Terminated {
+  bool by_scheduler = false;
+
+  void serialize(auto& archive) { archive(by_scheduler); }
+};
+
+// The scheduler is about to stop an agent with its ranks, or has continued it. It is sent for each job, and
+// once for the link to the parent.
+struct Suspension {
+  bool has_begun = false;
+
+  void serialize(auto& archive) { archive(has_begun); }
+};
+
+}  // namespace rankrun::wire
