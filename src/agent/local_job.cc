@@ -170,7 +170,7 @@ void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
                     .singleton_finding = missing_pmix_.empty() ? singleton_watch_.finding() : "",
                     .casualties = std::move(casualties),
                     .input_used = input_.most_read()});
-  output_.drain();
+  wire_up_->after_last_messages([this] { output_.drain(); });
   on_ended_();
 }
 

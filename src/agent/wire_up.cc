@@ -28,6 +28,7 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                  if (!served) job_.failed(rank, served.error());
                  return served.has_value();
                }),
+      messages_([this](wire::LibraryMessage message) { job_.report(std::move(message)); }),
       pmix_(pmix::Service::create(loop, spec, host, *this)),
       abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
 
@@ -142,6 +143,11 @@ void WireUp::pmix_joined(Rank rank) {
   watch_.joined(rank);
   // libpmix keeps to itself who is in a fence, but every MPI library enters one as it starts.
   job_.entered_fence(rank);
+}
+
+bool WireUp::pmix_log(const pmix::LogEntry& entry) {
+  const wire::Stream stream = entry.is_error_stream ? wire::Stream::kError : wire::Stream::kOutput;
+  return messages_.add({entry.rank, stream, entry.topic, entry.text});
 }
 
 void WireUp::pmix_fence(const IdSet& ranks, std::string data) {

@@ -10,6 +10,7 @@
 #include "agent/segments.h"
 #include "agent/session_watch.h"
 #include "job/host_job.h"
+#include "job/message_filter.h"
 #include "pmi/server.h"
 #include "pmix/service.h"
 
@@ -27,6 +28,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
   // Delivers all that the rank said before it exited.
   void disconnect(Rank rank);
+  void after_last_messages(os::Task task) { pmix_->after_last_messages(std::move(task)); }
   void receive(const wire::Message& message);
 
  private:
@@ -55,6 +57,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void pmix_aborted(Rank rank, int code, const std::string& message) override {
     job_.aborted(rank, code, message);
   }
+  bool pmix_log(const pmix::LogEntry& entry) override;
   void pmix_fence(const IdSet& ranks, std::string data) override;
   void pmix_fetch(Rank rank, uint64_t ticket) override;
   void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
@@ -72,6 +75,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   pmi::Server pmi_;
   SessionWatch session_watch_;
   PmiSockets sockets_;
+  job::MessageFilter messages_;
   std::unique_ptr<pmix::Service> pmix_;
   os::Timer abort_timer_;
   std::map<uint64_t, OpenCall> calls_;

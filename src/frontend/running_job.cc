@@ -36,10 +36,26 @@ void RunningJob::receive(wire::Message message) {
     output->rank += first_source_;
     outputs_.add(std::move(*output));
     give_credit();
+  } else if (auto* logged = std::get_if<wire::LibraryMessage>(&message)) {
+    print(std::move(*logged));
   } else if (!diagnosis_.receive(message)) {
     supervisor_.receive(message, os::now());
+    if (supervisor_.is_over()) say_who_repeated();
     hooks_.changed();
   }
+}
+
+// As if the rank had written it, so that it gets the rank's label and file.
+void RunningJob::print(wire::LibraryMessage message) {
+  const bool is_new =
+      repeats_.add(message.rank, message.topic) == job::RepeatedMessages::Novelty::kNewMessage;
+  if (!is_new || message.text.empty()) return;
+  const wire::Stream stream = spec_->streams.merged ? wire::Stream::kOutput : message.stream;
+  outputs_.add({first_source_ + message.rank, stream, std::move(message.text)});
+}
+
+void RunningJob::say_who_repeated() {
+  for (const Error& line : repeats_.take_summary()) say(line);
 }
 
 void RunningJob::give_credit() {

@@ -6,6 +6,7 @@
 #include "frontend/diagnosis.h"
 #include "frontend/tree.h"
 #include "job/credit.h"
+#include "job/repeated_messages.h"
 
 namespace rankrun::frontend {
 
@@ -28,6 +29,9 @@ class RunningJob final : private job::Console {
   Diagnosis& diagnosis() { return diagnosis_; }
 
  private:
+  void print(wire::LibraryMessage message);
+  void say_who_repeated();
+
   void send(wire::Envelope envelope) override { tree_.send(std::move(envelope)); }
   Result<> before_start() override;
   bool examine() override;
@@ -43,6 +47,7 @@ class RunningJob final : private job::Console {
   job::Supervisor supervisor_;
   Diagnosis diagnosis_;
   job::Debt debt_;
+  job::RepeatedMessages repeats_;
   Rank first_source_ = 0;
 };
 

@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "os/tcp_table.h"
 #include "pmix/hang_up.h"
@@ -24,14 +26,16 @@ extern "C" [[gnu::visibility("default")]] int accept(int listener, sockaddr* add
 
 namespace rankrun::pmix {
 
+constexpr Duration kLinger = std::chrono::seconds(1);
+
 class Door::Relay {
  public:
-  Relay(os::Loop& loop, os::Fd client, os::Fd server, FenceSpy spy, std::string greeting)
-      : loop_(loop),
-        spy_(std::move(spy)),
-        client_(loop, std::move(client), *this, server_),
-        server_(loop, std::move(server), *this, client_),
-        linger_(loop, [this] { hang_up(Duration(0)); }) {
+  Relay(Door& door, os::Fd client, os::Fd server, std::string greeting)
+      : door_(door),
+        spy_(door.spy_),
+        client_(door.loop_, std::move(client), *this, server_),
+        server_(door.loop_, std::move(server), *this, client_),
+        linger_(door.loop_, [this] { hang_up(Duration(0)); }) {
     spy_.from_client(greeting);
     server_.unsent = std::move(greeting);
     flush(client_, server_);
@@ -41,10 +45,9 @@ class Door::Relay {
   ~Relay() { hang_up(spy_.is_in_fence() ? kLinger : Duration(0)); }
 
   bool is_closed() const { return !server_.watch.is_open(); }
+  bool may_hold_messages() const { return client_.watch.is_open() || (spy_.is_logging() && !is_closed()); }
 
  private:
-  static constexpr Duration kLinger = std::chrono::seconds(1);
-
   struct Leg {
     Leg(os::Loop& loop, os::Fd fd, Relay& relay, Leg& other)
         : watch(
@@ -60,6 +63,7 @@ class Door::Relay {
     const os::Transfer got = os::read_some(from.watch.fd(), buffer);
     if (got.is_closed()) {
       close();
+      if (&from == &server_) server_.watch.want_read(false);
       return;
     }
     // Clients send a message in two writes, and wait 40 ms between them unless the first is acknowledged.
@@ -69,6 +73,7 @@ class Door::Relay {
     } else {
       spy_.from_server({buffer.data(), got.size});
     }
+    if (!client_.watch.is_open()) return door_.look_for_last_messages();
     to.unsent.append(buffer.data(), got.size);
     flush(from, to);
   }
@@ -85,14 +90,15 @@ class Door::Relay {
     // Told that a client has gone, libpmix fails its peers' fences, and they could exit before the rank
     // that really failed has been reaped. So it is told late.
     client_.watch.close();
-    server_.watch.want_read(false);
+    server_.watch.want_read(spy_.is_logging());
     server_.watch.want_write(false);
     linger_.start(kLinger);
+    door_.look_for_last_messages();
   }
 
-  void hang_up(Duration delay) { hang_up_in_turn(loop_, server_.watch.release(), delay); }
+  void hang_up(Duration delay) { hang_up_in_turn(door_.loop_, server_.watch.release(), delay); }
 
-  os::Loop& loop_;
+  Door& door_;
   FenceSpy spy_;
   Leg client_;
   Leg server_;
@@ -107,9 +113,25 @@ Door::Door(os::Loop& loop, os::Fd listener, FenceSpy spy, Open open, Fail on_fai
       spy_(std::move(spy)),
       open_(std::move(open)),
       on_failure_(std::move(on_failure)),
-      listener_(loop, std::move(listener), [this] { check(admit()); }) {}
+      listener_(loop, std::move(listener), [this] { check(admit()); }),
+      patience_(loop, [this] { stop_waiting(); }) {}
 
 Door::~Door() = default;
+
+void Door::after_last_messages(os::Task task) {
+  waiting_ = std::move(task);
+  patience_.start(kLinger);  // A stray that is spared may keep its connection.
+  look_for_last_messages();
+}
+
+void Door::look_for_last_messages() {
+  if (waiting_ && std::ranges::none_of(relays_, &Relay::may_hold_messages)) stop_waiting();
+}
+
+void Door::stop_waiting() {
+  patience_.stop();
+  std::exchange(waiting_, nullptr)();
+}
 
 void Door::check(const Result<>& outcome) {
   if (outcome) return;
@@ -140,7 +162,7 @@ Result<> Door::hear(Caller& caller) {
   RANKRUN_ASSIGN(const os::Endpoint server_port, open_());
   RANKRUN_ASSIGN(os::Fd server, os::start_connecting(server_port));
   relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
-  relays_.emplace_back(loop_, caller.watch.release(), std::move(server), spy_, std::move(caller.greeting));
+  relays_.emplace_back(*this, caller.watch.release(), std::move(server), std::move(caller.greeting));
   return {};
 }
 

@@ -24,6 +24,9 @@ class Door {
   Door(os::Loop& loop, os::Fd listener, FenceSpy spy, Open open, Fail on_failure);
   ~Door();
 
+  // For when the clients have gone: runs `task` once libpmix has dealt with the messages that they left.
+  void after_last_messages(os::Task task);
+
  private:
   class Relay;
   // A client whose first message is still coming.
@@ -37,6 +40,8 @@ class Door {
   void check(const Result<>& outcome);
   Result<> admit();
   Result<> hear(Caller& caller);
+  void look_for_last_messages();
+  void stop_waiting();
 
   os::Loop& loop_;
   FenceSpy spy_;  // each connection gets a copy
@@ -45,6 +50,8 @@ class Door {
   os::Watch listener_;
   std::list<Caller> callers_;
   std::list<Relay> relays_;
+  os::Task waiting_;
+  os::Timer patience_;
 };
 
 }  // namespace rankrun::pmix

@@ -10,22 +10,8 @@ namespace rankrun::pmix {
 namespace {
 
 using CallKind = plan::Call::Kind;
-using Infos = std::span<const pmix_info_t>;
 
 Library* calling_library = nullptr;  // libpmix gives its callbacks no context
-
-const pmix_value_t* value_in(Infos infos, std::string_view key) {
-  for (const pmix_info_t& info : infos) {
-    if (info.key == key) return &info.value;
-  }
-  return nullptr;
-}
-
-std::string text_in(Infos infos, std::string_view key) {
-  const pmix_value_t* value = value_in(infos, key);
-  return value != nullptr && value->type == PMIX_STRING && value->data.string != nullptr ? value->data.string
-                                                                                         : "";
-}
 
 std::vector<std::string> strings_of(char* const* list) {
   std::vector<std::string> strings;

@@ -8,12 +8,14 @@
 namespace rankrun::pmix {
 namespace {
 
-using namespace std::string_view_literals;
+using namespace std::string_literals;
 
 constexpr size_t kHeaderSize = 16;
 constexpr size_t kTagOffset = 4;
 constexpr size_t kLengthOffset = 8;
 constexpr size_t kBodyKept = 512;
+constexpr char kFenceCommand = 3;
+constexpr char kLogCommand = 16;
 
 uint32_t word_at(std::string_view bytes, size_t offset) {
   uint32_t word = 0;
@@ -22,8 +24,8 @@ uint32_t word_at(std::string_view bytes, size_t offset) {
 }
 
 // The count as PMIx 4 packs it, and as earlier versions do; then the command.
-bool is_fence_request(std::string_view body) {
-  return body.starts_with("\x02\x03"sv) || body.starts_with("\0\0\0\x01\x03"sv);
+bool is_request(std::string_view body, char command) {
+  return body.starts_with("\x02"s + command) || body.starts_with("\0\0\0\x01"s + command);
 }
 
 }  // namespace
@@ -61,7 +63,9 @@ void FenceSpy::from_client(std::string_view bytes) {
       continue;
     }
     has_requested_ = true;
-    if (!rank_ || !is_fence_request(std::string_view(*message).substr(kHeaderSize))) continue;
+    const std::string_view body = std::string_view(*message).substr(kHeaderSize);
+    if (is_request(body, kLogCommand)) log_tags_.insert(word_at(*message, kTagOffset));
+    if (!rank_ || !is_request(body, kFenceCommand)) continue;
     fence_tag_ = word_at(*message, kTagOffset);
     on_change_(*rank_, true);
   }
@@ -70,6 +74,7 @@ void FenceSpy::from_client(std::string_view bytes) {
 void FenceSpy::from_server(std::string_view bytes) {
   if (!has_requested_) return;  // the answer to the greeting has no header
   while (const auto message = answers_.next(bytes, false)) {
+    log_tags_.erase(word_at(*message, kTagOffset));
     if (fence_tag_ != word_at(*message, kTagOffset)) continue;
     fence_tag_.reset();
     on_change_(*rank_, false);

@@ -1,6 +1,6 @@
 // Tells from a PMIx client's traffic whether it is waiting in a fence, which libpmix keeps to itself until
 // every rank on the host has arrived. Traffic of an unknown form is passed on all the same, and the rank
-// then counts as running.
+// then counts as running. It also tells whether libpmix has yet to deal with a PMIx_Log.
 //
 // A message is a 16-byte header (index, tag, length) and a body. A client's first names its namespace and
 // rank; each later one starts with a count of 1 and a command. The answer carries the request's tag.
@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include <set>
 #include "base/id_set.h"
 
 namespace rankrun::pmix {
@@ -29,6 +30,7 @@ class FenceSpy {
   void from_client(std::string_view bytes);
   void from_server(std::string_view bytes);
   bool is_in_fence() const { return fence_tag_.has_value(); }
+  bool is_logging() const { return !log_tags_.empty(); }
 
  private:
   // Cuts a stream into messages, keeping only the start of each.
@@ -47,6 +49,7 @@ class FenceSpy {
   bool has_requested_ = false;
   std::optional<Rank> rank_;
   std::optional<uint32_t> fence_tag_;
+  std::set<uint32_t> log_tags_;
 };
 
 }  // namespace rankrun::pmix

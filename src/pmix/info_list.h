@@ -5,6 +5,7 @@
 #include <pmix_common.h>
 
 #include <list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,6 +53,22 @@ class InfoList {
   std::vector<pmix_proc_t> procs_;
   pmix_data_array_t as_array_{};
 };
+
+// An array that libpmix owns.
+using Infos = std::span<const pmix_info_t>;
+
+inline const pmix_value_t* value_in(Infos infos, std::string_view key) {
+  for (const pmix_info_t& info : infos) {
+    if (info.key == key) return &info.value;
+  }
+  return nullptr;
+}
+
+inline std::string text_in(Infos infos, std::string_view key) {
+  const pmix_value_t* value = value_in(infos, key);
+  return value != nullptr && value->type == PMIX_STRING && value->data.string != nullptr ? value->data.string
+                                                                                         : "";
+}
 
 inline pmix_proc_t make_proc(std::string_view name_space, pmix_rank_t rank) {
   pmix_proc_t proc{};

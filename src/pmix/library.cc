@@ -11,6 +11,7 @@
 #include "pmix/client_records.h"
 #include "pmix/hang_up.h"
 #include "pmix/loading.h"
+#include "pmix/log_upcall.h"
 #include "pmix/names.h"
 
 namespace rankrun::pmix {
@@ -52,7 +53,9 @@ Result<> Library::load(const Environment& caller) {
   library->find("PMIx_server_dmodex_request", dmodex_request_);
   library->find("PMIx_Get_version", get_version_);
   library->find("PMIx_Error_string", error_string_);
-  return library->check();
+  RANKRUN_TRY(library->check());
+  prepare_for_logging(*library, version_numbers());
+  return {};
 }
 
 Result<> Library::check(pmix_status_t status, std::string_view attempt) const {
@@ -141,13 +144,13 @@ Result<> Library::find_port(const std::string& name_space, Rank rank) {
   return {};
 }
 
-bool Library::serves_groups() const {
+Version Library::version_numbers() const {
   const auto fields = words(version());  // "OpenPMIx 4.2.2rc2 (...)"
-  std::vector<int> numbers;
+  Version numbers;
   for (const std::string_view part : split(fields.size() > 1 ? fields[1] : "", '.')) {
     numbers.push_back(parse_integer<int>(part.substr(0, part.find_first_not_of("0123456789"))).value_or(0));
   }
-  return numbers >= std::vector{4, 2, 4};
+  return numbers;
 }
 
 Result<> Library::add_peer(const std::string& name_space, InfoList info) {

@@ -17,10 +17,13 @@
 #include "os/network.h"
 #include "plan/calls.h"
 #include "pmix/info_list.h"
+#include "pmix/service.h"
 
 namespace rankrun::pmix {
 
 inline constexpr std::string_view kServerName = "rankrun-server";
+
+using Version = std::vector<int>;  // {4, 2, 2}
 
 // To be called once, with a PMIx status and the data.
 using Completion = std::function<void(int status, std::string data)>;
@@ -32,6 +35,7 @@ class Requests {
   virtual void connected(Rank rank) = 0;
   virtual void finalized(Rank rank) = 0;
   virtual void aborted(Rank rank, int code, const std::string& message) = 0;
+  virtual bool log(const LogEntry& entry) = 0;
   // No `ranks` means all.
   virtual void fence(const IdSet& ranks, std::string data, Completion done) = 0;
   virtual void fetch(Rank rank, Completion done) = 0;
@@ -48,7 +52,7 @@ class Library {
 
   static bool is_started() { return started_; }
   // An older libpmix answers a group's members in a form that Open MPI 5 cannot read.
-  bool serves_groups() const;
+  bool serves_groups() const { return version_numbers() >= Version{4, 2, 4}; }
   std::string_view version() const { return get_version_(); }
   const os::Endpoint& port() const { return port_; }
   Result<> add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
@@ -76,6 +80,7 @@ class Library {
   Result<> submit(const std::string& name_space, std::string_view attempt, InfoList info,
                   const Registration& request);
   Result<> add_name_space(const std::string& name_space, size_t local_size, InfoList info);
+  Version version_numbers() const;
   Requests* caller_for(const std::string& job, const plan::Call& call) const;
   void deregister(const std::string& name_space);
   Result<> load(const Environment& caller);

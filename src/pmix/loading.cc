@@ -9,8 +9,9 @@ Result<os::SharedLibrary> load_libpmix(const Environment& caller) {
   const Environment own = os::own_environment();
   const auto chosen = caller.has(kChoice) ? caller.get(kChoice) : own.get(kChoice);
   auto library = os::SharedLibrary::load(
-      chosen ? std::vector{std::string(*chosen)}
-             : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
+      chosen && !chosen->empty()
+          ? std::vector{std::string(*chosen)}
+          : std::vector<std::string>{RANKRUN_PMIX_LIBDIR "/libpmix.so.2", "libpmix.so.2"});
   if (library) return library;
   return fail(
       format("libpmix cannot be loaded: {}", library.error().message),

@@ -67,6 +67,10 @@ class LazyService final : public Service, private Requests {
     if (const auto waiting = fetches_.extract(ticket)) waiting.mapped()(status, data);
   }
 
+  void after_last_messages(os::Task task) override {
+    door_ ? door_->after_last_messages(std::move(task)) : task();
+  }
+
   void read_committed(Rank rank, Completion done) override {
     if (const auto library = registered()) {
       (*library)->read_committed(name_space_, rank, std::move(done));
@@ -96,6 +100,7 @@ class LazyService final : public Service, private Requests {
   void aborted(Rank rank, int code, const std::string& message) override {
     listener_.pmix_aborted(rank, code, message);
   }
+  bool log(const LogEntry& entry) override { return listener_.pmix_log(entry); }
 
   void fence(const IdSet& named, std::string data, Completion done) override {
     const IdSet everyone = IdSet::between(0, spec_.layout.size());

@@ -12,6 +12,14 @@
 
 namespace rankrun::pmix {
 
+// What a rank's library asks the launcher to print: whole lines.
+struct LogEntry {
+  Rank rank = 0;
+  bool is_error_stream = true;
+  std::string topic;  // the same for a message that is repeated; may be empty
+  std::string text;
+};
+
 class Service {
  public:
   class Listener {
@@ -21,6 +29,8 @@ class Service {
     virtual void pmix_waits(Rank rank, bool is_in_fence) = 0;
     virtual void pmix_finalized(Rank rank) = 0;
     virtual void pmix_aborted(Rank rank, int code, const std::string& message) = 0;
+    // False if it is refused.
+    virtual bool pmix_log(const LogEntry& entry) = 0;
     // Answered by complete_fence and complete_fetch.
     virtual void pmix_fence(const IdSet& ranks, std::string data) = 0;
     virtual void pmix_fetch(Rank rank, uint64_t ticket) = 0;
@@ -36,6 +46,8 @@ class Service {
 
   // What leads a rank's PMIx client here.
   virtual void add_variables(Environment& environment, Rank rank) const = 0;
+  // A rank may exit as soon as it has sent a message. Once the ranks have gone, this waits for pmix_log.
+  virtual void after_last_messages(os::Task task) = 0;
   virtual void complete_fence(const IdSet& ranks, const std::string& data) = 0;
   virtual void complete_fetch(uint64_t ticket, int status, const std::string& data) = 0;
   // For another host: what a rank here has committed.

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "pmix/dynamic_upcalls.h"
+#include "pmix/log_upcall.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -109,6 +110,7 @@ pmix_server_module_t* upcalls_for(Library& library) {
   table.known.direct_modex = on_direct_modex;
   table.known.job_control = on_job_control;
   add_dynamic_upcalls(library, table.known);
+  add_log_upcall(library, table.known);
   return &table.known;
 }
 

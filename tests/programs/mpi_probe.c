@@ -1,4 +1,5 @@
-// An MPI program. With no mode, or "hello", it reports the world it finds. See also probe.h.
+// An MPI program. With no mode, or "hello", it reports the world it finds. With "misuse", its last
+// rank sends to rank 99. See also probe.h.
 
 #include <mpi.h>
 
@@ -23,11 +24,22 @@ static void hello(int rank) {
   CHECK(write(STDOUT_FILENO, line, length) == length);
 }
 
+static void misuse(int rank) {
+  int size;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (rank == size - 1) MPI_Send(&rank, 1, MPI_INT, 99, 0, MPI_COMM_WORLD);
+  barrier();
+}
+
 int main(int argc, char** argv) {
   int rank;
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (!act_out_ending(argv, rank, abort_job, barrier)) hello(rank);
+  if (mode_is(argv, "misuse")) {
+    misuse(rank);
+  } else if (!act_out_ending(argv, rank, abort_job, barrier)) {
+    hello(rank);
+  }
   MPI_Finalize();
   return 0;
 }

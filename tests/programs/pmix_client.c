@@ -5,6 +5,11 @@
 //   subset   the even ranks wire up among themselves, while the odd ones wait in a full fence
 //   layout   print what the launcher registered about this rank
 //   late     wait in vain for a name, then publish it to be read once, and read it
+//   log      every rank logs a warning of one topic twice, and a line of its own to stdout
+//   fatal    the last rank logs an error without waiting, and aborts with 6
+//   parting  log an error without waiting once the file "go" exists, and wait to be killed
+//   flood N  log N different lines, and count those that are refused
+//   others   make the calls that rankrun does not serve, and then wire up
 
 #include <pmix.h>
 
@@ -84,6 +89,71 @@ static void publish_late(void) {
   printf("found %s\n", wanted.value.data.string);
 }
 
+static pmix_status_t log_line(const char* channel, const char* text, const char* topic, bool waits) {
+  static pmix_info_t line, directives[2];  // A call that does not wait may read them later.
+  PMIx_Info_load(&line, channel, text, PMIX_STRING);
+  if (topic != NULL) {
+    PMIx_Info_load(&directives[0], "pmix.log.key", "help.txt", PMIX_STRING);
+    PMIx_Info_load(&directives[1], "pmix.log.val", topic, PMIX_STRING);
+  }
+  const size_t count = topic != NULL ? 2 : 0;
+  return waits ? PMIx_Log(&line, 1, directives, count) : PMIx_Log_nb(&line, 1, directives, count, NULL, NULL);
+}
+
+static void log_warnings(void) {
+  char text[64];
+  sprintf(text, "warning of rank %u\n", self.rank);
+  if (self.rank != 0) barrier();
+  for (int i = 0; i < 2; i++) CHECK(log_line(PMIX_LOG_STDERR, text, "warning", true) == PMIX_SUCCESS);
+  if (self.rank == 0) barrier();
+  sprintf(text, "note of rank %u", self.rank);
+  CHECK(log_line(PMIX_LOG_STDOUT, text, NULL, true) == PMIX_SUCCESS);
+}
+
+static void flood(int count) {
+  char text[1001];
+  int refused = 0;
+  for (int i = 0; i < count; i++) {
+    sprintf(text, "%01000d", i);
+    refused += log_line(PMIX_LOG_STDERR, text, text + 990, true) != PMIX_SUCCESS;
+  }
+  printf("refused %d\n", refused);
+  fflush(stdout);
+  getchar();  // The test looks at the server first.
+}
+
+// Any answer will do.
+static void make_other_calls(void) {
+  const bool yes = true;
+  const uint32_t number = 1;
+  const pmix_proc_t everyone = process(PMIX_RANK_WILDCARD);
+  pmix_info_t info = {0}, *results = NULL;
+  pmix_byte_object_t bytes = {(char[]){"x"}, 1}, credential = {0};
+  pmix_proc_t* peers = NULL;
+  char* hosts = NULL;
+  size_t count = 0;
+
+  PMIx_Info_load(&info, PMIX_LOG_STDERR, &number, PMIX_UINT32);
+  PMIx_Log(&info, 1, NULL, 0);
+  PMIx_Info_load(&info, PMIX_LOG_JOB_RECORD, &yes, PMIX_BOOL);
+  PMIx_Log(&info, 1, NULL, 0);
+  PMIx_Info_load(&info, PMIX_ALLOC_TIME, &number, PMIX_UINT32);
+  PMIx_Allocation_request(PMIX_ALLOC_EXTEND, &info, 1, &results, &count);
+  PMIx_Info_load(&info, PMIX_JOB_CTRL_PREEMPTIBLE, &yes, PMIX_BOOL);
+  PMIx_Job_control(&everyone, 1, &info, 1, &results, &count);
+  PMIx_Info_load(&info, PMIX_MONITOR_CANCEL, "none", PMIX_STRING);
+  PMIx_Process_monitor(&info, PMIX_MONITOR_HEARTBEAT_ALERT, NULL, 0, &results, &count);
+  PMIx_Get_credential(NULL, 0, &credential);
+  PMIx_Validate_credential(&bytes, NULL, 0, &results, &count);
+
+  PMIx_Register_event_handler((pmix_status_t[]){PMIX_EVENT_NODE_DOWN}, 1, NULL, 0, NULL, NULL, NULL);
+  PMIx_Notify_event(PMIX_EXTERNAL_ERR_BASE - 1, &self, PMIX_RANGE_NAMESPACE, NULL, 0, NULL, NULL);
+  PMIx_Resolve_nodes(self.nspace, &hosts);
+  PMIx_Resolve_peers(NULL, self.nspace, &peers, &count);
+  pmix_query_t query = {.keys = (char*[]){PMIX_QUERY_NAMESPACES, NULL}};
+  PMIx_Query_info(&query, 1, &results, &count);
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   CHECK(PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
@@ -92,6 +162,23 @@ int main(int argc, char** argv) {
     print_layout(size);
   } else if (mode_is(argv, "late")) {
     publish_late();
+  } else if (mode_is(argv, "log")) {
+    log_warnings();
+  } else if (mode_is(argv, "fatal")) {
+    if (self.rank == size - 1) {
+      log_line(PMIX_LOG_STDERR, "fatal error\n", "fatal", false);
+      abort_job(6);
+    }
+  } else if (mode_is(argv, "parting")) {
+    say("ready");
+    while (access("go", F_OK) != 0) usleep(10000);
+    log_line(PMIX_LOG_STDERR, "parting words\n", NULL, false);
+    for (;;) pause();
+  } else if (mode_is(argv, "flood")) {
+    flood(atoi(argv[2]));
+  } else if (mode_is(argv, "others")) {
+    make_other_calls();
+    wire_up(size, 1, /*collect=*/true);
   } else if (mode_is(argv, "subset")) {
     if (self.rank % 2 == 0) wire_up(size, 2, /*collect=*/true);
   } else if (!act_out_ending(argv, (int)self.rank, abort_job, barrier)) {

@@ -61,6 +61,16 @@ TEST_P(FenceSpyTest, SaysNothingOfAClientThatItCannotName) {
   EXPECT_EQ(changes_, "");
 }
 
+TEST_P(FenceSpyTest, ARankIsLoggingUntilEveryMessageIsAnswered) {
+  greet("job");
+  request(100, "\x02\x10 one");
+  request(101, "\x02\x10 two");
+  answer(101);
+  EXPECT_TRUE(spy_.is_logging());
+  answer(100);
+  EXPECT_FALSE(spy_.is_logging());
+}
+
 INSTANTIATE_TEST_SUITE_P(Pieces, FenceSpyTest, testing::Values(1, 17, 65536));
 
 }  // namespace
