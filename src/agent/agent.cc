@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "os/host.h"
+
 namespace rankrun::agent {
 namespace {
 
@@ -12,6 +14,10 @@ job::TreePlace place_of(const TreeSetup& setup, const std::optional<plan::HostFa
   job::TreePlace place{
       .fanout = setup.settings.fanout, .is_root = setup.is_root, .lost_timeout = setup.settings.lost_timeout};
   if (host) place.own_host = host->id;
+  if (!setup.is_root) {
+    place.machine = os::machine_identity();
+    place.system_name = os::host_name();
+  }
   for (const plan::AgentTarget& target : setup.below) place.below.add(target.id);
   return place;
 }

@@ -7,6 +7,7 @@
 #include "os/files.h"
 #include "os/host.h"
 #include "os/spawn.h"
+#include "starters/ssh_proxy.h"
 
 namespace rankrun::agent {
 namespace {
@@ -15,6 +16,12 @@ namespace {
 constexpr Duration kAgentPatience = std::chrono::seconds(4);
 // After a link closes, its starter usually exits and says why.
 constexpr Duration kTimeForLastWords{500};
+
+Error turned_away(const plan::StartMethod& method) {
+  return {format("{} was turned away before the login, at each of its attempts", method.name),
+          "An sshd, there or on a jump host, sheds connections beyond its MaxStartups, or refuses this "
+          "host.\nStart fewer jobs at once, lower --fanout, or share agents with rankctl pool."};
+}
 
 }  // namespace
 
@@ -25,7 +32,13 @@ Children::Children(os::Loop& loop, os::Signals& signals, TreeSetup setup, job::T
       setup_(std::move(setup)),
       node_(node),
       on_change_(std::move(on_change)),
-      collective_(loop, signals, setup_.settings, [this] { tell([this] { on_collective_news(); }); }) {
+      collective_(
+          loop, signals, setup_.settings, [this] { tell([this] { on_collective_news(); }); },
+          [this](wire::StarterOutput output) {
+            tell([this, output = std::move(output)] { node_.pass_up(output); });
+          }) {
+  if (setup_.settings.method.runs_proxies && !setup_.below.empty())
+    starters::stand_in_for_shell(setup_.starter_environment);
   for (const plan::AgentTarget& target : setup_.below) {
     targets_[target.id] = &target;
     ids_[target.name] = target.id;
@@ -205,9 +218,34 @@ void Children::on_starter_exit(HostId id) {
       setup_.settings.method.carriage == plan::Carriage::kNothing && child.starter->wait_status() == 0;
   if (child.link_ended) {
     on_timer(id);
-  } else if (!child.is_linked && !may_follow) {
+  } else if (!child.is_linked && !may_follow && !try_again_later(id, child)) {
     not_started(id, early_exit_error(setup_.settings, *child.starter->wait_status()));
   }
+}
+
+// An agent does nothing without its ticket, which answers its greeting. So no host can get two.
+bool Children::try_again_later(HostId id, Child& child) {
+  const plan::TreeSettings& settings = setup_.settings;
+  if (settings.method.carriage != plan::Carriage::kBothWays || child.starter->has_greeted() ||
+      !job::was_turned_away(child.starter->errors())) {
+    return false;
+  }
+  const auto pause = child.back_off.next_pause(settings.start_timeout, os::random_bytes(1)[0]);
+  if (!pause) {
+    not_started(id, turned_away(settings.method));
+    return true;
+  }
+  if (setup_.log) {
+    setup_.log(format("{} to {} was turned away; attempt {} follows in {}", settings.method.name,
+                      targets_.at(id)->name, child.back_off.failures() + 1, seconds_text(*pause)));
+  }
+  child.refusal = child.starter->said();
+  loop_.dispose(std::move(child.starter));
+  child.retry = std::make_unique<os::Timer>(loop_, [this, id] {
+    if (const auto started = try_start(id, children_.at(id)); !started) not_started(id, started.error());
+  });
+  child.retry->start(*pause);
+  return true;
 }
 
 void Children::on_collective_news() {
@@ -247,18 +285,34 @@ void Children::drop(HostId child) {
   loop_.dispose(std::make_unique<Child>(std::move(entry.mapped())));
 }
 
-std::vector<wire::StartFailed> Children::stalled() {
+wire::StartFailed Children::stall_of(Child& child) {
   const plan::StartMethod& method = setup_.settings.method;
+  const bool has_exited = child.starter && child.starter->wait_status();
+  const bool has_greeted = child.starter && child.starter->has_greeted();
+  if (child.retry && !has_greeted) {
+    wire::StartFailed failure = failure_of(child, turned_away(method));
+    failure.said = child.refusal;
+    return failure;
+  }
+  const std::string_view what = has_exited    ? "reported success, but no agent answered"
+                                : has_greeted ? "started the agent, but it did not connect back"
+                                              : "started no agent";
+  return failure_of(child, {format("{} {}", method.name, what), method.advice});
+}
+
+std::vector<wire::StartFailed> Children::stalled() {
   std::vector<wire::StartFailed> attempts;
   for (auto& [id, child] : children_) {
-    if (child.is_linked) continue;
-    const bool has_exited = child.starter && child.starter->wait_status();
-    const bool has_greeted = child.starter && child.starter->has_greeted();
-    const std::string_view what = has_exited    ? "reported success, but no agent answered"
-                                  : has_greeted ? "started the agent, but it did not connect back"
-                                                : "started no agent";
-    attempts.push_back(failure_of(child, {format("{} {}", method.name, what), method.advice}));
+    if (!child.is_linked) attempts.push_back(stall_of(child));
   }
+  if (attempts.empty() || !setup_.settings.method.is_collective()) return attempts;
+  // srun passes the ticket on only once all its tasks have started, so any node can hold up all the others.
+  wire::StartFailed pending{.error = {"Slurm to start the step", "a node's Prolog may be running"},
+                            .is_pending = true};
+  for (const plan::AgentTarget& target : setup_.below) {
+    if (collective_.is_starting(target)) pending.hosts.add(target.id);
+  }
+  if (!pending.hosts.empty()) attempts.push_back(std::move(pending));
   return attempts;
 }
 

@@ -10,6 +10,7 @@
 #include "agent/link.h"
 #include "agent/reception.h"
 #include "agent/starter_process.h"
+#include "job/starter_talk.h"
 #include "job/tree_node.h"
 
 namespace rankrun::agent {
@@ -51,6 +52,9 @@ class Children {
     std::optional<std::string> link_ended;  // why; its starter gets a moment to say more
     bool has_failed = false;
     std::unique_ptr<os::Timer> timer;
+    job::BackOff back_off;
+    std::unique_ptr<os::Timer> retry;  // once sshd has turned it away
+    std::string refusal;               // what ssh said the last time
   };
 
   Result<> try_start(HostId id, Child& child);
@@ -64,6 +68,8 @@ class Children {
   void on_arrival(const std::string& name, std::unique_ptr<Link> link);
   void welcome(HostId id);
   void on_starter_exit(HostId id);
+  bool try_again_later(HostId id, Child& child);
+  wire::StartFailed stall_of(Child& child);
   void on_collective_news();
   void on_timer(HostId id);
   void not_started(HostId id, const Error& error);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/agent_command.h"
-#include "base/host_list.h"
 #include "base/shell_words.h"
 
 namespace rankrun::agent {
@@ -14,10 +13,13 @@ Result<> CollectiveStart::run_for(const plan::AgentTarget& target, const Environ
   if (runs_.contains(target.handle)) return {};
   RANKRUN_ASSIGN(const auto command, agent_command(settings_, target, {}));
   if (log) log("running " + command_text(command));
+  const auto complained = [this, handle = target.handle](std::string_view line) {
+    return read_complaint(handle, line);
+  };
+  const auto printed = [this, id = target.id](std::string text) { on_output_({id, std::move(text)}); };
   RANKRUN_ASSIGN(auto process,
                  StarterProcess::start(loop_, signals_, settings_.method.carriage, command, environment,
-                                       {[] {}, [](const Error&) {}, on_news_,
-                                        [this](std::string_view line) { read_complaint(line); }}));
+                                       {[] {}, [](const Error&) {}, on_news_, complained, printed}));
   process->write(ticket);
   process->end_input();
   runs_[target.handle] = std::move(process);
@@ -29,21 +31,23 @@ StarterProcess* CollectiveStart::process_of(const plan::AgentTarget& target) con
   return run == runs_.end() ? nullptr : run->second.get();
 }
 
-// srun lives on while any of its tasks does, and only says "srun: error: n[1-2]: tasks 0-1: Killed". Without
-// this, such hosts would be found out at the start timeout.
-void CollectiveStart::read_complaint(std::string_view line) {
-  const std::string lead = settings_.method.name + ": error: ";
-  const size_t end = line.find(": task", lead.size());
-  if (!line.starts_with(lead) || end == std::string_view::npos) return;
-  const auto hosts = expand_host_list(line.substr(lead.size(), end - lead.size()));
-  if (!hosts) return;
-  failed_hosts_.insert(hosts->begin(), hosts->end());
-  on_news_();
+bool CollectiveStart::read_complaint(const std::string& handle, std::string_view line) {
+  job::StepProgress& progress = progress_[handle];
+  const size_t failures_before = progress.failure_count();
+  const bool is_telling = progress.read(line);
+  if (progress.failure_count() != failures_before) on_news_();
+  return is_telling;
+}
+
+bool CollectiveStart::is_starting(const plan::AgentTarget& target) const {
+  const auto progress = progress_.find(target.handle);
+  return progress != progress_.end() && progress->second.is_starting(target.name) && !failure_of(target);
 }
 
 std::optional<Error> CollectiveStart::failure_of(const plan::AgentTarget& target) const {
   const plan::StartMethod& method = settings_.method;
-  if (failed_hosts_.contains(target.name))
+  const auto progress = progress_.find(target.handle);
+  if (progress != progress_.end() && progress->second.has_failed(target.name))
     return Error{format("{}'s task ended before the agent was up", method.name), method.advice};
   const StarterProcess* process = process_of(target);
   if (process == nullptr || !process->wait_status()) return std::nullopt;

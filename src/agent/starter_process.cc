@@ -14,6 +14,7 @@ namespace rankrun::agent {
 namespace {
 
 constexpr size_t kErrorTailSize = 4096;
+constexpr size_t kLongestLine = size_t{1} << 20;
 constexpr size_t kLinesShown = 6;
 constexpr size_t kMostFinalReads = 8;
 
@@ -57,6 +58,7 @@ StarterProcess::StarterProcess(os::Loop& loop, os::Signals& signals, pid_t pid, 
   signals.watch_child(pid, [this](int wait_status) {
     wait_status_ = wait_status;
     for (size_t reads = 0; reads < kMostFinalReads && read_output();) ++reads;
+    if (events_.printed) pass_on_output({}, true);
     events_.exited();
   });
 }
@@ -82,7 +84,8 @@ bool StarterProcess::read_output() {
   const auto buffer = os::scratch_buffer();
   const os::Transfer got = os::read_some(talk_.fd(), buffer);
   if (got.is_closed()) talk_.close();
-  if (got.size == 0 || greeted_) return got.size > 0;
+  if (events_.printed) pass_on_output({buffer.data(), got.size}, got.is_closed());
+  if (got.size == 0 || greeted_ || events_.printed) return got.size > 0;
   const auto found = greeting_.receive({buffer.data(), got.size});
   greeted_ = found.value_or(false);
   if (greeted_) events_.greeted();
@@ -95,27 +98,44 @@ bool StarterProcess::read_errors() {
   const auto buffer = os::scratch_buffer();
   const os::Transfer got = os::read_some(errors_.fd(), buffer);
   if (got.is_closed()) errors_.close();
-  error_tail_.append(buffer.data(), got.size);
+  if (events_.complained) {
+    sift_errors({buffer.data(), got.size}, got.is_closed());
+  } else {
+    error_tail_.append(buffer.data(), got.size);
+  }
   if (error_tail_.size() > kErrorTailSize) error_tail_.erase(0, error_tail_.size() - kErrorTailSize);
-  if (events_.complained) report_lines({buffer.data(), got.size});
   return got.size > 0;
 }
 
-void StarterProcess::report_lines(std::string_view bytes) {
-  for (const char c : bytes) {
+void StarterProcess::sift_errors(std::string_view bytes, bool is_last) {
+  for (const char c : is_last ? "\n" : bytes) {
     if (c == '\n') {
-      events_.complained(std::exchange(unfinished_line_, {}));
-    } else if (unfinished_line_.size() < kErrorTailSize) {
-      unfinished_line_ += c;
+      const std::string line = std::exchange(unfinished_error_, {});
+      if (!line.empty() && events_.complained(line)) error_tail_ += line + '\n';
+    } else if (unfinished_error_.size() < kErrorTailSize) {
+      unfinished_error_ += c;
     }
   }
 }
 
-std::string StarterProcess::said() {
+void StarterProcess::pass_on_output(std::string_view bytes, bool is_last) {
+  std::string& text = unfinished_output_.append(bytes);
+  if (!text.empty() && !text.ends_with('\n') && (is_last || text.size() > kLongestLine)) text += '\n';
+  const size_t whole = text.rfind('\n') + 1;
+  if (whole > 0) events_.printed(text.substr(0, whole));
+  text.erase(0, whole);
+}
+
+const std::string& StarterProcess::errors() {
   for (size_t reads = 0; reads < kMostFinalReads && read_errors();) ++reads;
+  return error_tail_;
+}
+
+std::string StarterProcess::said() {
+  const std::string complaints = errors() + unfinished_error_;
   std::vector<std::string> lines;
   for (const std::string_view line :
-       split(error_tail_.empty() && !greeted_ ? greeting_.noise() : error_tail_, '\n')) {
+       split(complaints.empty() && !greeted_ ? greeting_.noise() : complaints, '\n')) {
     if (!trim(line).empty()) lines.push_back(printable(trim(line), 300));
   }
   if (lines.size() > kLinesShown) lines.erase(lines.begin(), lines.end() - kLinesShown);

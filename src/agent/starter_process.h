@@ -20,7 +20,10 @@ class StarterProcess {
     os::Task greeted;                            // an agent of our version has spoken on its stdout
     std::function<void(const Error&)> misspoke;  // something else has
     os::Task exited;
-    std::function<void(std::string_view)> complained;  // a line on its stderr; may be empty
+    // These two may be empty. A line on its stderr; the answer is whether said() should keep it.
+    std::function<bool(std::string_view)> complained;
+    // Whole lines on its stdout, where no greeting is then looked for.
+    std::function<void(std::string)> printed;
   };
 
   static Result<std::unique_ptr<StarterProcess>> start(os::Loop& loop, os::Signals& signals,
@@ -41,11 +44,14 @@ class StarterProcess {
   bool has_greeted() const { return greeted_; }
   // The last lines of its stderr, or else of its stdout.
   std::string said();
+  // The last few KiB of its stderr.
+  const std::string& errors();
 
  private:
   bool read_output();
   bool read_errors();
-  void report_lines(std::string_view bytes);
+  void sift_errors(std::string_view bytes, bool is_last);
+  void pass_on_output(std::string_view bytes, bool is_last);
 
   os::Signals& signals_;
   pid_t pid_;
@@ -55,7 +61,8 @@ class StarterProcess {
   wire::GreetingReader greeting_;
   bool greeted_ = false;
   std::string error_tail_;
-  std::string unfinished_line_;
+  std::string unfinished_error_;
+  std::string unfinished_output_;
   std::optional<int> wait_status_;
 };
 

@@ -6,8 +6,10 @@
 #include "os/memory.h"
 #include "os/processes.h"
 #include "os/signals.h"
+#include "starters/ssh_proxy.h"
 
 int main(int argc, char** argv) {
+  rankrun::starters::act_as_shell_if_asked(argc, argv);
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
   rankrun::os::keep_child_statuses();

@@ -17,6 +17,7 @@
 #include "os/processes.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
+#include "starters/ssh_proxy.h"
 
 namespace rankrun {
 namespace {
@@ -82,6 +83,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
 }  // namespace rankrun
 
 int main(int argc, char** argv) {
+  rankrun::starters::act_as_shell_if_asked(argc, argv);
   rankrun::os::uptime();  // starts the clock of --report
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();

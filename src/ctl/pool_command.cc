@@ -67,12 +67,13 @@ class Pool {
     const auto waiting = [said = false](const std::string& text) mutable {
       if (!text.empty() && !std::exchange(said, true)) complain({text});
     };
-    tree_.place_first(wire::kTree, spec_,
-                      {[this](wire::Envelope envelope) { from_tree(std::move(envelope)); }, complain, waiting,
-                       log, [this] { exit(); }},
-                      [this](const auto& placed) {
-                        on_agents_up(placed ? open() : fail(Error{"", "", placed.error().status}));
-                      });
+    tree_.place_first(
+        wire::kTree, spec_,
+        {[this](wire::Envelope envelope) { from_tree(std::move(envelope)); }, complain, waiting, log,
+         [this] { exit(); }, [](const std::string& text) { os::write_all(STDOUT_FILENO, text); }},
+        [this](const auto& placed) {
+          on_agents_up(placed ? open() : fail(Error{"", "", placed.error().status}));
+        });
     loop_.run();
     exit();
   }
@@ -90,6 +91,10 @@ class Pool {
   }
 
   Result<> open() {
+    for (const auto& [alias, main] : tree_.names().main_hosts()) {
+      desk_.join_hosts(alias, main);
+      aliases_.push_back({alias, main});
+    }
     const std::string name = "rankrun.pool." + to_hex(os::random_bytes(8));
     RANKRUN_ASSIGN(os::Fd socket, os::listen_locally(name));
     listener_ = std::make_unique<os::Watch>(loop_, std::move(socket), [this] { admit(); });
@@ -128,7 +133,7 @@ class Pool {
   void from_client(uint64_t client, wire::Envelope envelope) {
     if (std::holds_alternative<wire::Hello>(envelope.message)) {
       to_client(client, {wire::kTree, wire::PoolOffer{spec_->host_names, desk_.slots(), spec_->starter,
-                                                      spec_->node_variables}});
+                                                      spec_->node_variables, aliases_}});
       return;
     }
     auto* prepare = std::get_if<wire::Prepare>(&envelope.message);
@@ -201,6 +206,7 @@ class Pool {
   Arguments command_;
   frontend::OwnTree tree_;
   job::PoolDesk desk_;
+  std::vector<wire::HostAlias> aliases_;
   os::Timer suspension_;
   os::Timer last_call_;
   std::unique_ptr<os::Watch> listener_;

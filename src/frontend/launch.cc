@@ -69,7 +69,8 @@ void Launch::run() {
                     {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
                      [this](const Error& note) { outputs_.say(note); },
                      [this](const std::string& text) { outputs_.show_waiting(text); },
-                     [this](const std::string& text) { log(text); }, on_down},
+                     [this](const std::string& text) { log(text); }, on_down,
+                     [this](std::string text) { outputs_.print(std::move(text)); }},
                     [this](const auto& placed) { on_placed(placed); });
   loop_.run();
   exit();

@@ -1,6 +1,7 @@
 #include "frontend/own_tree.h"
 
 #include "cli/command_line.h"
+#include "os/host.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -33,10 +34,14 @@ OwnTree::OwnTree(os::Loop& loop, os::Signals& signals, const cli::Request& reque
              plan.own_host,
              {.send = [this](wire::Envelope envelope) { receive(std::move(envelope)); },
               .finished = [this] { events_.down(); }}),
+      method_(plan.tree.settings.method),
       timer_(loop, [this] {
         start_->on_time(os::now());
         proceed();
-      }) {}
+      }) {
+  if (plan.own_host) own_host_ = plan.own_host->id;
+  std::ignore = os::own_executable();  // a spawn needs the path as it is now, before any new installation
+}
 
 void OwnTree::place_first(wire::JobKey /*key*/, Shared<plan::JobSpec> spec, Events events, Placed done) {
   events_ = std::move(events);
@@ -70,7 +75,13 @@ void OwnTree::send(wire::Envelope envelope) {
 
 void OwnTree::receive(wire::Envelope envelope) {
   const auto* lost = std::get_if<wire::HostLost>(&envelope.message);
-  if (const auto* up = std::get_if<wire::HostUp>(&envelope.message)) up_.add(up->host);
+  if (const auto* up = std::get_if<wire::HostUp>(&envelope.message)) {
+    up_.add(up->host);
+    if (up->host != own_host_) machines_.add(*up);
+  } else if (auto* output = std::get_if<wire::StarterOutput>(&envelope.message)) {
+    if (!(*first_spec_)->only_inspect) events_.print(std::move(output->text));
+    return;
+  }
   if (lost != nullptr) {
     unusable_.add(lost->host);
     unusable_.add(lost->behind);
@@ -113,22 +124,63 @@ void OwnTree::proceed() {
     refuse_first(start_cause_.value_or(job::Cause{}));
   }
   while (!placing_.empty()) {
-    IdSet missing = placing_.front().spec->layout.hosts();
-    const IdSet bad = missing.common(unusable_);
-    missing.remove(up_);
-    const Result<> started = !bad.empty()      ? fail(names_.fold(bad) + " cannot be reached")
-                             : missing.empty() ? Result<>()
-                                               : start_more_agents(missing);
-    if (!started) {
-      events_.say(started.error());
-      refuse_first({started.error()});
-    } else if (missing.empty()) {
+    const Result<bool> must_wait = start_agents_for(placing_.front());
+    if (!must_wait) {
+      events_.say(must_wait.error());
+      refuse_first({must_wait.error()});
+    } else if (*must_wait) {
+      return;
+    } else {
       loop_.defer([placing = std::move(placing_.front())] { placing.done(placing.spec); });
       placing_.pop_front();
-    } else {
-      return;
     }
   }
+}
+
+// Returns whether any were missing.
+Result<bool> OwnTree::start_agents_for(Placing& placing) {
+  RANKRUN_TRY(settle_machines());
+  RANKRUN_TRY(leave_aliases(placing));
+  IdSet missing = placing.spec->layout.hosts();
+  if (const IdSet bad = missing.common(unusable_); !bad.empty())
+    return fail(names_.fold(bad) + " cannot be reached");
+  missing.remove(up_);
+  if (missing.empty()) return false;
+  RANKRUN_TRY(start_more_agents(missing));
+  return true;
+}
+
+// Draws the conclusions from where the latest agents have turned out to be.
+Result<> OwnTree::settle_machines() {
+  if (up_.size() > 1 && own_host_ && !std::exchange(is_own_host_on_roll_, true))
+    machines_.add({*own_host_, os::machine_identity(), os::host_name()});
+  if (!machines_.has_news()) return {};
+  const auto misplaced = method_.misplacement_advice.empty() ? std::map<HostId, std::string>()
+                                                             : machines_.take_misplaced(names_);
+  // Slurm's nodes each have their own CPUs and limits, even where they share a machine.
+  for (const auto& [alias, main] : machines_.settle(own_host_)) {
+    if (method_.is_collective()) break;
+    events_.log(format("{} is the same machine as {}, which takes its slots", names_[alias], names_[main]));
+    names_.join(alias, main);
+    if (book_) book_->join(alias, main);
+  }
+  for (const auto& [host, machine] : misplaced) unusable_.add(host);
+  return misplaced.empty() ? Result<>() : fail(job::explain_misplacement(misplaced, names_, method_));
+}
+
+// Two agents on one machine would each take all its cores, and MPI libraries would use the same names for
+// their shared memory. So the agent of an alias runs no ranks.
+Result<> OwnTree::leave_aliases(Placing& placing) {
+  const auto is_used = [&](const auto& alias) { return placing.spec->layout.hosts().contains(alias.first); };
+  if (std::ranges::none_of(names_.main_hosts(), is_used)) return {};
+  plan::JobSpec spec = *placing.spec;
+  if (const auto held = shares_.extract(placing.key)) {
+    book_->give_back(held.mapped());
+    return place_in_slots(placing, std::move(spec));
+  }
+  set_layout(spec, spec.layout.with_hosts_moved(names_.main_hosts()), names_);
+  first_spec_ = placing.spec = Shared(std::move(spec));
+  return {};
 }
 
 Result<> OwnTree::start_more_agents(const IdSet& hosts) {
@@ -138,7 +190,8 @@ Result<> OwnTree::start_more_agents(const IdSet& hosts) {
   RANKRUN_ASSIGN(LaunchPlan more,
                  plan_for_all_slots(request_, {std::move(listed)}, (*first_spec_)->inherited.environment));
   for (plan::AgentTarget& target : more.tree.below) target.id = ids.at(target.id);
-  if (more.own_host) more.own_host->id = ids.at(more.own_host->id);
+  if (more.own_host) own_host_ = more.own_host->id = ids.at(more.own_host->id);
+  if (!more.tree.below.empty()) method_ = more.tree.settings.method;
   await(hosts);
   agent_.extend(with_log(std::move(more.tree), events_.log), std::move(more.own_host));
   return {};
@@ -161,6 +214,7 @@ Result<> OwnTree::open_slot_book() {
   for (const plan::AgentTarget& target : all.tree.below) {
     if (!target.user.empty()) users_[ids.at(target.name)] = target.user;
   }
+  for (const auto& [alias, main] : names_.main_hosts()) slots[main] += std::exchange(slots[alias], 0);
   // No host has fewer slots than the first job has ranks there, so that children's slots come after theirs.
   for (const HostId host : first.layout.hosts().ids())
     slots[host] = std::max(slots[host], static_cast<uint32_t>(first.layout.ranks_on(host).size()));
@@ -188,18 +242,26 @@ Result<job::SlotBook::Shares> OwnTree::find_room(wire::JobKey key, const plan::J
   return shares_[key] = *shares;
 }
 
-void OwnTree::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
-                            Placed done) {
-  auto shares = find_room(key, spec, hosts);
-  if (!shares) {
-    events_.say(located("cannot spawn", shares.error()));
-    loop_.defer(
-        [done = std::move(done), cause = job::Cause{shares.error()}] { done(tl::unexpected(cause)); });
-    return;
-  }
+Result<> OwnTree::place_in_slots(Placing& placing, plan::JobSpec spec) {
+  auto shares = find_room(placing.key, spec, placing.hosts);
+  if (!shares) return fail(located("cannot spawn", shares.error()));
   set_layout(spec, layout_of(*shares), names_);
   spec.spawn_shares = std::move(*shares);
-  placing_.push_back({Shared(std::move(spec)), std::move(done)});
+  placing.spec = Shared(std::move(spec));
+  return {};
+}
+
+void OwnTree::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
+                            Placed done) {
+  Placing placing{.done = std::move(done), .key = key, .hosts = hosts};
+  if (const auto placed = place_in_slots(placing, std::move(spec)); !placed) {
+    events_.say(placed.error());
+    loop_.defer([done = std::move(placing.done), cause = job::Cause{placed.error()}] {
+      done(tl::unexpected(cause));
+    });
+    return;
+  }
+  placing_.push_back(std::move(placing));
   proceed();
 }
 

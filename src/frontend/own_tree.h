@@ -9,6 +9,7 @@
 #include "agent/agent.h"
 #include "frontend/launch_plan.h"
 #include "frontend/tree.h"
+#include "job/machine_roll.h"
 #include "job/slot_book.h"
 #include "job/tree_start.h"
 
@@ -34,6 +35,8 @@ class OwnTree final : public Tree, private job::Console {
   struct Placing {
     Shared<plan::JobSpec> spec;
     Placed done;
+    wire::JobKey key = wire::kTree;  // these two for a spawn
+    std::vector<std::string> hosts;
   };
 
   Result<> before_start() override { return {}; }
@@ -47,6 +50,10 @@ class OwnTree final : public Tree, private job::Console {
   Result<> start_more_agents(const IdSet& hosts);
   void await(const IdSet& hosts);
   void proceed();
+  Result<> settle_machines();
+  Result<> place_in_slots(Placing& placing, plan::JobSpec spec);
+  Result<> leave_aliases(Placing& placing);
+  Result<bool> start_agents_for(Placing& placing);
   void refuse_first(const job::Cause& cause);
 
   os::Loop& loop_;
@@ -55,6 +62,10 @@ class OwnTree final : public Tree, private job::Console {
   Events events_;
   agent::Agent agent_;
   std::optional<Shared<plan::JobSpec>> first_spec_;
+  plan::StartMethod method_;  // that started the latest agents
+  std::optional<HostId> own_host_;
+  bool is_own_host_on_roll_ = false;
+  job::MachineRoll machines_;
   IdSet up_;
   IdSet unusable_;
   std::deque<Placing> placing_;

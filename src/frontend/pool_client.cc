@@ -23,6 +23,17 @@ plan::Layout moved_to(const plan::Layout& layout, const std::vector<plan::SlotSh
   return moved;
 }
 
+// Planned hosts that are one host of the pool become the first of them.
+plan::Layout without_aliases(const plan::Layout& layout, const std::vector<HostId>& pool_hosts) {
+  std::map<HostId, HostId> first_planned;
+  std::map<HostId, HostId> moves;
+  for (HostId planned = 0; planned < pool_hosts.size(); ++planned) {
+    const auto [first, is_new] = first_planned.try_emplace(pool_hosts[planned], planned);
+    if (!is_new) moves[planned] = first->second;
+  }
+  return moves.empty() ? layout : layout.with_hosts_moved(moves);
+}
+
 }  // namespace
 
 std::string pool_link_key() {
@@ -99,7 +110,7 @@ Result<> PoolClient::adopt(const job::HostNames& planned) {
 
 void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
   events_ = std::move(events);
-  const plan::Layout& layout = spec->layout;
+  const plan::Layout layout = without_aliases(spec->layout, planned_hosts_);
   const uint64_t all_slots = std::accumulate(offer_->slots.begin(), offer_->slots.end(), uint64_t{0});
   // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
   const bool keeps_shape =
@@ -115,6 +126,7 @@ void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Event
   }
   plan::JobSpec& pooled =
       placing_.emplace(key, Placing{*spec, std::move(done), keeps_shape}).first->second.spec;
+  pooled.layout = layout;
   pooled.starter = offer_->starter;
   pooled.node_variables = offer_->node_variables;
   pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
@@ -162,6 +174,7 @@ void PoolClient::on_grant(wire::JobKey key, const wire::Granted& granted) {
 void PoolClient::receive(wire::Envelope envelope) {
   if (auto* offer = std::get_if<wire::PoolOffer>(&envelope.message)) {
     names_ = job::HostNames(expand_host_list(offer->host_names).value_or(std::vector<std::string>()));
+    for (const auto& [alias, main] : offer->aliases) names_.join(alias, main);
     offer_ = std::move(*offer);
     loop_.stop();
   } else if (const auto* granted = std::get_if<wire::Granted>(&envelope.message)) {

@@ -27,7 +27,7 @@ Result<IdSet> hosts_named(const std::string& list, const job::HostNames& names) 
 std::optional<HostId> host_named(const std::string& name, const job::HostNames& names) {
   const std::string wanted = name == "localhost" ? os::host_name() : name;
   for (HostId id = 0; id < names.size(); ++id) {
-    if (starters::is_same_host(names[id], wanted)) return id;
+    if (starters::is_same_host(names[id], wanted)) return names.main_host(id);
   }
   return std::nullopt;
 }

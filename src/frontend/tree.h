@@ -19,6 +19,7 @@ class Tree {
     std::function<void(const std::string&)> waiting;
     std::function<void(const std::string&)> log;
     os::Task down;
+    std::function<void(std::string)> print;  // for stdout: what a starter's command printed
   };
   // The cause's text has been said already.
   using Placed = std::function<void(tl::expected<Shared<plan::JobSpec>, job::Cause>)>;
@@ -40,6 +41,7 @@ class Tree {
   virtual void shut_down() = 0;
 };
 
+// For an alias, the host that runs its ranks.
 std::optional<HostId> host_named(const std::string& name, const job::HostNames& names);
 // Whether it asks for ranks to be dealt over the hosts, which then holds for its spawns too.
 bool spreads_ranks(const cli::Request& request);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,15 @@ class HostNames {
   size_t size() const { return names_.size(); }
   const std::string& operator[](HostId host) const { return names_.at(host); }
 
+  // `alias` has turned out to be on the machine of `main`, which runs the ranks of both.
+  void join(HostId alias, HostId main) { main_hosts_[alias] = main; }
+  // By alias.
+  const std::map<HostId, HostId>& main_hosts() const { return main_hosts_; }
+  HostId main_host(HostId host) const {
+    const auto found = main_hosts_.find(host);
+    return found == main_hosts_.end() ? host : found->second;
+  }
+
   // "n[2,5-7]".
   std::string fold(const IdSet& hosts) const {
     std::vector<std::string> chosen;
@@ -26,6 +36,7 @@ class HostNames {
 
  private:
   std::vector<std::string> names_;
+  std::map<HostId, HostId> main_hosts_;
 };
 
 }  // namespace rankrun::job

@@ -24,6 +24,8 @@ class PoolDesk {
 
   // 0 for a host that has been lost.
   const std::vector<uint32_t>& slots() const { return book_.slots(); }
+  // Before any client comes: `alias` is another name of `main`.
+  void join_hosts(HostId alias, HostId main) { book_.join(alias, main); }
   void from_client(ClientId client, wire::Envelope envelope);
   // Its jobs are killed, and keep their slots until their processes have gone.
   void client_gone(ClientId client);

@@ -92,6 +92,14 @@ void SlotBook::remove_host(HostId host) {
   free_[host] = {};
 }
 
+void SlotBook::join(HostId alias, HostId main) {
+  if (slots_.at(main) != 0) {  // or else it has been lost
+    free_[main].add(IdSet::between(slots_[main], slots_[main] + slots_.at(alias)));
+    slots_[main] += slots_[alias];
+  }
+  remove_host(alias);
+}
+
 size_t SlotBook::free_count() const {
   size_t count = 0;
   for (const IdSet& slots : free_) count += slots.size();

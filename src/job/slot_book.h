@@ -21,6 +21,8 @@ class SlotBook {
   // With every slot free.
   bool could_fit(const plan::SlotClaim& claim) const { return SlotBook(slots_).take(claim).has_value(); }
   void remove_host(HostId host);
+  // Gives the slots of `alias`, all free, to `main`.
+  void join(HostId alias, HostId main);
 
   const std::vector<uint32_t>& slots() const { return slots_; }
   size_t free_count() const;

@@ -10,7 +10,7 @@ TreeNode::TreeNode(TreePlace place, Links& links)
 void TreeNode::grow(std::optional<HostId> own_host, const IdSet& below) {
   if (own_host) {
     place_.own_host = own_host;
-    pass_up(wire::HostUp{*own_host});
+    pass_up(wire::HostUp{*own_host, place_.machine, place_.system_name});
   }
   for (const IdSet& hosts : below.divide(place_.fanout)) start_child(hosts);
 }

@@ -22,6 +22,8 @@ struct TreePlace {
   uint32_t fanout = 0;
   bool is_root = false;
   Duration lost_timeout{};
+  std::string machine;  // these two as in wire::HostUp
+  std::string system_name;
 };
 
 class TreeNode {

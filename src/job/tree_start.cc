@@ -53,6 +53,7 @@ void TreeStart::receive(const wire::Message& message, Instant now) {
 IdSet TreeStart::blocking_hosts() const {
   IdSet hosts = awaited_;
   for (wire::StartFailed& attempt : stalled_()) {
+    if (attempt.is_pending) return attempt.hosts;
     attempt.hosts.remove(attempt.hosts.first());
     hosts.remove(attempt.hosts);
   }
@@ -63,11 +64,24 @@ std::optional<Instant> TreeStart::deadline() const {
   return result_ ? std::nullopt : earlier(give_up_at_, notice_.deadline());
 }
 
+// The time limit runs from when the scheduler is seen to have started every agent. Until then, this returns
+// what is being waited for.
+std::string TreeStart::follow_scheduler(Instant now) {
+  if (!failures_.empty()) return "";
+  const std::vector<wire::StartFailed> attempts = stalled_();
+  const auto pending = std::ranges::find_if(attempts, &wire::StartFailed::is_pending);
+  const bool is_pending = pending != attempts.end();
+  if (std::exchange(was_pending_, is_pending) || is_pending) give_up_at_ = now + timeout_;
+  if (!is_pending) return "";
+  return format("{} on {}; {}", pending->error.message, names_.fold(pending->hosts), pending->error.advice);
+}
+
 void TreeStart::on_time(Instant now) {
   if (result_) return;
+  const std::string pending = follow_scheduler(now);
   if (now < give_up_at_) {
     if (has_passed(notice_.deadline(), now))
-      notice_.show(now, "rankrun to start on " + names_.fold(blocking_hosts()));
+      notice_.show(now, pending.empty() ? "rankrun to start on " + names_.fold(blocking_hosts()) : pending);
     return;
   }
   IdSet unexplained = blocking_hosts();

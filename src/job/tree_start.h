@@ -31,6 +31,7 @@ class TreeStart {
 
  private:
   IdSet blocking_hosts() const;
+  std::string follow_scheduler(Instant now);
   void conclude(int status);
   void say_failures();
 
@@ -40,6 +41,7 @@ class TreeStart {
   Stalled stalled_;
   WaitNotice notice_;
   Instant give_up_at_;
+  bool was_pending_ = false;
   IdSet awaited_;
   std::vector<wire::StartFailed> failures_;
   std::optional<int> result_;

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 
 #include "os/fd.h"
@@ -31,12 +32,30 @@ CpuMask mask_of(const IdSet& ids) {
   return mask;
 }
 
+Result<std::string> find_own_executable() {
+  constexpr std::string_view kUnlinked = " (deleted)";
+  std::array<char, PATH_MAX> buffer;
+  const ssize_t size = readlink("/proc/self/exe", buffer.data(), buffer.size());
+  if (size < 0) return system_failure("find rankrun's own path");
+  std::string path(buffer.data(), size);
+  if (path.ends_with(kUnlinked) && !file_status(path)) path.resize(path.size() - kUnlinked.size());
+  return path;
+}
+
 }  // namespace
 
 std::string host_name() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   return name.data();
+}
+
+std::string machine_identity() {
+  const std::string boot = read_system_file("/proc/sys/kernel/random/boot_id");
+  if (boot.empty()) return "";
+  // Not the mount namespace, which many sites make anew for each login.
+  const auto network = file_status("/proc/self/ns/net");
+  return format("{} {} {} {}", trim(boot), network ? network->st_ino : 0, geteuid(), host_name());
 }
 
 IdSet usable_cpus() {
@@ -90,8 +109,8 @@ Environment own_environment() {
 }
 
 Result<std::string> own_executable() {
-  if (auto path = real_path("/proc/self/exe")) return *path;
-  return system_failure("find rankrun's own path");
+  static const Result<std::string> path = find_own_executable();
+  return path;
 }
 
 mode_t own_umask() {

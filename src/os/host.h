@@ -14,6 +14,9 @@
 namespace rankrun::os {
 
 std::string host_name();
+// Equal for one user's processes on one machine. Containers that share a kernel count as different machines.
+// Empty if it cannot be told.
+std::string machine_identity();
 // This process's affinity mask.
 IdSet usable_cpus();
 // Allocates nothing, so a vfork child may call it.
@@ -31,6 +34,7 @@ struct MemoryPolicy {
 bool set_memory_policy(const MemoryPolicy& policy);
 
 Environment own_environment();
+// Where this program was at the first call, even if it has been installed again since it started.
 Result<std::string> own_executable();
 mode_t own_umask();
 std::string random_bytes(size_t count);

@@ -68,6 +68,23 @@ std::vector<IdSet> Layout::ranks_by_node() const {
   return ranks;
 }
 
+Layout Layout::with_hosts_moved(const std::map<HostId, HostId>& moves) const {
+  Layout moved;
+  HostId host = 0;
+  uint32_t count = 0;
+  for (const Block& block : blocks_) {
+    for (uint32_t turn = 0; turn < block.rounds * block.host_count; ++turn) {
+      const HostId planned = block.first_host + turn % block.host_count;
+      const auto move = moves.find(planned);
+      const HostId next = move == moves.end() ? planned : move->second;
+      if (next != host) moved.append(std::exchange(host, next), std::exchange(count, 0));
+      count += block.per_host;
+    }
+  }
+  moved.append(host, count);
+  return moved;
+}
+
 std::string Layout::process_mapping() const {
   // Readers start the list again when it runs out, so a layout that only repeats one round needs no more.
   const auto continues_first = [&](const Block& block) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,9 @@ class Layout {
   IdSet ranks_on(HostId host) const;
   // The ranks of each host in hosts().
   std::vector<IdSet> ranks_by_node() const;
+
+  // The same ranks, with those of each host that is a key of `moves` on that key's value.
+  Layout with_hosts_moved(const std::map<HostId, HostId>& moves) const;
 
   // The value of PMI_process_mapping: "(vector,(0,2,4))".
   std::string process_mapping() const;

@@ -38,11 +38,14 @@ struct StartMethod {
   std::vector<std::vector<std::string>> runs;
   std::vector<std::string> ticket_directories;  // for Carriage::kNothing; one must be shared by all hosts
   std::string advice;                           // for when it fails
+  bool runs_proxies = false;                    // see starters/ssh_proxy.h
+  // Set where the command may reach another host than the one that it is given: what to do if it has.
+  std::string misplacement_advice;
 
   bool is_collective() const { return !name_variable.empty(); }
   void serialize(auto& archive) {
     archive(name, command, carriage, shell_parses, name_variable, after_host, runs, ticket_directories,
-            advice);
+            advice, runs_proxies, misplacement_advice);
   }
 };
 

@@ -1,5 +1,9 @@
 // PBS Pro, OpenPBS and Torque. A task gets no environment, stdin or stdout from its caller, and pbsdsh
 // returns 0 whatever became of it.
+#include <algorithm>
+#include <set>
+
+#include "os/files.h"
 #include "starters/support.h"
 
 namespace rankrun::starters {
@@ -25,7 +29,37 @@ Result<Allocation> read_pbs(const Situation& situation) {
   return allocation;
 }
 
-Result<Start> prepare_pbs(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
+// Where PBS wrote the job's node file.
+std::string original_node_file(const Situation& situation) {
+  constexpr std::string_view kSetting = "PBS_HOME=";
+  std::string home = is_torque(situation) ? "/var/spool/torque" : "/var/spool/pbs";
+  const std::string settings =
+      os::read_system_file(variable(situation, "PBS_CONF_FILE").value_or("/etc/pbs.conf"));
+  for (const std::string_view word : words(settings)) {
+    if (word.starts_with(kSetting)) home = word.substr(kSetting.size());
+  }
+  return format("{}/aux/{}", variable(situation, "PBS_HOME").value_or(home),
+                variable(situation, "PBS_JOBID").value_or(""));
+}
+
+// PBS's commands take a host's line in the node file for a place among the job's real slots. So where a
+// script has made a node file of its own, they get the original, if that is to be had and knows all of
+// `hosts`.
+Situation with_original_node_file(const Situation& situation, const std::vector<plan::Host>& hosts) {
+  const std::string path = original_node_file(situation);
+  if (variable(situation, "PBS_NODEFILE") == path) return situation;
+  Situation original = situation;
+  original.environment.set("PBS_NODEFILE", path);
+  const auto allocation = read_slot_file(original, "PBS_NODEFILE");
+  if (!allocation) return situation;
+  std::set<std::string_view> known;
+  for (const plan::Host& host : allocation->hosts) known.insert(host.name);
+  const bool knows_all =
+      std::ranges::all_of(hosts, [&](const plan::Host& host) { return known.contains(host.name); });
+  return knows_all ? original : situation;
+}
+
+Result<Start> choose_command(const Situation& situation) {
   const std::vector<std::string> node_variables{"PBS_*", "NCPUS"};
   const std::string home = variable(situation, "PBS_EXEC").value_or("/opt/pbs") + "/bin";
   if (const auto tmrsh = find_command(situation, "pbs_tmrsh", {home}))
@@ -39,6 +73,14 @@ Result<Start> prepare_pbs(const Situation& situation, const std::vector<plan::Ho
   RANKRUN_ASSIGN(const Allocation allocation, read_pbs(situation));
   for (size_t line = 0; line < allocation.rank_order.size(); ++line)
     start.handles.try_emplace(allocation.rank_order[line], std::to_string(line));
+  return start;
+}
+
+Result<Start> prepare_pbs(const Situation& situation, const std::vector<plan::Host>& hosts) {
+  RANKRUN_ASSIGN(Start start, choose_command(with_original_node_file(situation, hosts)));
+  start.method.misplacement_advice =
+      "It finds a host by its line in PBS_NODEFILE, so that must be the file as PBS wrote it.\n"
+      "Leave PBS_NODEFILE alone, and choose hosts with --hostfile, --hosts or --ppn.";
   return start;
 }
 

@@ -208,7 +208,8 @@ Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::
                  .carriage = plan::Carriage::kInputOnly,
                  .shell_parses = false,
                  .name_variable = "SLURMD_NODENAME",
-                 .advice = "The nodes need rankrun at the same path, and a TCP connection to this host."},
+                 .advice = "The nodes need rankrun at the same path, and a TCP connection to this host.\n"
+                           "A TaskProlog's time counts towards --start-timeout."},
       .environment = situation.environment,
       .node_variables = {.follows_changes = true,
                          .withheld = {kSrunOptionVariables.begin(), kSrunOptionVariables.end()}}};
@@ -224,10 +225,11 @@ Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::
   std::vector<std::string>& command = start.method.command;
   command.push_back(srun);
   command.insert(command.end(), sharing.begin(), sharing.end());
-  // No kill on a bad exit: the agents end the job themselves, and clean up.
+  // No kill on a bad exit: the agents end the job themselves, and clean up. Only when verbose does srun say
+  // which nodes it has started.
   command.insert(command.end(),
                  {"--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--export=ALL", "--input=all",
-                  "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun"});
+                  "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun", "--verbose"});
   // A step for each component, because a step that spans several gives its stdin to only one of them.
   for (size_t group = 0; group < components.size(); ++group) {
     RANKRUN_ASSIGN(auto nodes, components[group].nodes());

@@ -1,6 +1,8 @@
 // ssh, or whatever --ssh names. Its stdin and stdout are the link, so nothing else need pass a firewall.
 #include <algorithm>
 
+#include "os/files.h"
+#include "starters/ssh_proxy.h"
 #include "starters/support.h"
 
 namespace rankrun::starters {
@@ -13,16 +15,30 @@ Fitness assess_ssh(const Situation& situation) {
   return {any_other, any_other ? "other hosts are listed" : "no other host is listed"};
 }
 
+bool is_script(const Situation& situation, const std::string& program) {
+  const auto path = program.find('/') != std::string::npos
+                        ? program
+                        : os::search_path(program, situation.environment.get("PATH"));
+  return path && os::read_part(*path, 0, 2) == "#!";
+}
+
 Result<Start> prepare_ssh(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
   std::vector<std::string> command =
       situation.ssh_command.empty() ? std::vector<std::string>{"ssh"} : situation.ssh_command;
   const std::string name(base_name(command[0]));
-  // After the user's options, because ssh keeps the first value that it is given.
-  if (name == "ssh") command.insert(command.end(), {"-x", "-T", "-o", "BatchMode=yes"});
+  if (name == "ssh") {
+    std::erase(command, "-q");  // what ssh says is shown only if it fails, and is needed then
+    // ssh keeps the first value that it is given, so the user's options can change only those at the end.
+    command.insert(command.begin() + 1, kFixedSshOptions.begin(), kFixedSshOptions.end());
+    command.insert(command.end(), {"-x", "-T", "-o", "BatchMode=yes"});
+  }
+  // A script may have other uses for $SHELL.
+  const bool runs_proxies = name == "ssh" && !is_script(situation, command[0]);
   return Start{
       .method = {.name = name,
                  .command = std::move(command),
-                 .advice = format("Check that '{} HOST true' works there, and asks for no password.", name)},
+                 .advice = format("Check that '{} HOST true' works there, and asks for no password.", name),
+                 .runs_proxies = runs_proxies},
       .environment = situation.environment};
 }
 

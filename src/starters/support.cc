@@ -4,6 +4,7 @@
 
 #include "base/shell_words.h"
 #include "os/files.h"
+#include "os/host.h"
 #include "os/network.h"
 #include "os/spawn.h"
 
@@ -78,12 +79,14 @@ Result<std::string> find_command(const Situation& situation, std::string_view na
   const std::string path(situation.environment.get("PATH").value_or("/usr/bin:/bin"));
   for (const std::string_view directory : split(path, ':')) searched.emplace_back(directory);
   const auto self = os::file_status("/proc/self/exe");
+  const auto installed = os::file_status(os::own_executable().value_or(""));
   for (const std::string& directory : searched) {
     std::string candidate =
         os::resolve_path(os::resolve_path(os::current_directory().value_or("."), directory), name);
     // rankrun itself may be on PATH under a scheduler's command's name.
-    if (os::access_error(candidate, X_OK) == 0 && !os::is_same_file(os::file_status(candidate), self))
-      return candidate;
+    if (os::access_error(candidate, X_OK) != 0) continue;
+    const auto found = os::file_status(candidate);
+    if (!os::is_same_file(found, self) && !os::is_same_file(found, installed)) return candidate;
   }
   return fail(format("the scheduler's command {} was not found in PATH", name),
               "Add its directory to PATH, or use --starter ssh.");

@@ -55,7 +55,8 @@ struct HostUp {
   void serialize(auto& archive) { archive(host, machine, system_name); }
 };
 
-// Up: a line that the starter's command printed for a host, such as a Slurm TaskProlog's "print".
+// Up: lines that the starter's command for `host`, and maybe others, printed: such as a Slurm TaskProlog's
+// "print".
 struct StarterOutput {
   HostId host = 0;
   std::string text;
@@ -67,8 +68,9 @@ struct StartFailed {
   IdSet hosts;
   Error error;
   std::string command;
-  std::string said;  // the command's stderr
-  void serialize(auto& archive) { archive(hosts, error, command, said); }
+  std::string said;         // the command's stderr
+  bool is_pending = false;  // no failure yet: the scheduler is still starting `hosts`, and `error` says so
+  void serialize(auto& archive) { archive(hosts, error, command, said, is_pending); }
 };
 
 // Up.
@@ -281,13 +283,21 @@ struct InputTaken {
 
 // ---- Between a pool and a rankrun under it ----
 
+// `alias` is another name of `main`, which has the slots of both.
+struct HostAlias {
+  HostId alias = 0;
+  HostId main = 0;
+  void serialize(auto& archive) { archive(alias, main); }
+};
+
 // The pool's answer to Hello.
 struct PoolOffer {
   std::string host_names;       // folded
   std::vector<uint32_t> slots;  // of each host; 0 if it has been lost
   std::string starter;
   plan::NodeVariables node_variables;
-  void serialize(auto& archive) { archive(host_names, slots, starter, node_variables); }
+  std::vector<HostAlias> aliases;
+  void serialize(auto& archive) { archive(host_names, slots, starter, node_variables, aliases); }
 };
 
 // Its answer to a plan::SlotClaim.

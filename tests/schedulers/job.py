@@ -16,6 +16,9 @@ class StandInJob:
         folder.mkdir()
         (folder / "tasks").touch()
         (folder / "slots").write_text("".join(f"{host}\n" * count for host, count in slots.items()))
+        (folder / "aux").mkdir()
+        (folder / "aux/7.head").write_text((folder / "slots").read_text())
+        (folder / "pbs.conf").write_text(f"PBS_SERVER=head\nPBS_HOME={folder}\n")
         (folder / "brokers").write_text("".join(f"{host}\n" for host in slots))
         (folder / "resources").write_text(" ".join(
             f"rank{broker}/core" + (f"[0-{count - 1}],gpu0" if count > 1 else "0")
@@ -39,8 +42,8 @@ class StandInJob:
             return own | {"LSB_JOBID": "7", "LSF_BINDIR": str(self._commands), "LSF_PM_TASKID": str(index),
                           "LSB_MCPU_HOSTS": counts, "LSB_DJOB_HOSTFILE": slot_file,
                           "LSB_DJOB_RANKFILE": slot_file}
-        own |= {"PBS_JOBID": "7.head", "PBS_ENVIRONMENT": "PBS_BATCH", "PBS_NODEFILE": slot_file,
-                "PBS_NODENUM": str(index)}
+        own |= {"PBS_JOBID": "7.head", "PBS_ENVIRONMENT": "PBS_BATCH", "PBS_NODENUM": str(index),
+                "PBS_NODEFILE": f"{self._folder}/aux/7.head", "PBS_CONF_FILE": f"{self._folder}/pbs.conf"}
         if self._scheduler == "torque":
             own |= {"PBS_VERSION": "TORQUE-6.1.3", "PBS_NP": str(sum(self._slots.values()))}
         return own

@@ -6,6 +6,13 @@ fault_on() { cat "$STAND_IN_JOB/$1.fault" 2>/dev/null || true; }
 
 is_allocated() { [[ -e $STAND_IN_JOB/$1.environment ]]; }
 
+# host_of_slot INDEX: the host of the job's real slot, from 0, whatever the script has made of the node file.
+host_of_slot() {
+    local slots
+    mapfile -t slots <"$STAND_IN_JOB/slots"
+    echo "${slots[$1 % ${#slots[@]}]}"
+}
+
 # enter HOST DIRECTORY COMMAND...: runs COMMAND as the host's daemon would, in a session of its own, so that
 # it outlives a caller that is killed.
 enter() {

@@ -82,6 +82,19 @@ TEST_F(TreeStartTest, LikeFailuresShareOneMessage) {
     EXPECT_THAT(said, HasSubstr(part));
 }
 
+TEST_F(TreeStartTest, TheTimeLimitRunsFromWhenTheSchedulerHasStartedEveryAgent) {
+  constexpr Instant kLate = std::chrono::seconds(200);
+  stalled = {{IdSet::between(0, 4), {"srun started no agent"}},
+             {.hosts = IdSet::of(2), .error = {"Slurm", "a Prolog"}, .is_pending = true}};
+  while (start.deadline().value() < kLate) start.on_time(start.deadline().value());
+  EXPECT_EQ(notice, "waiting for Slurm on n2; a Prolog (199 s)");
+  stalled.pop_back();
+  Instant last{};
+  while (const auto deadline = start.deadline()) start.on_time(last = *deadline);
+  EXPECT_EQ(last, kLate + std::chrono::seconds(60));
+  EXPECT_THAT(said, HasSubstr("srun started no agent within 60 s"));
+}
+
 TEST_F(TreeStartTest, AStallNamesTheHostThatBlocksTheOthers) {
   start.receive(wire::HostUp{0}, Instant(1));
   stalled = {{IdSet::between(1, 4), {"ssh started no agent"}}};

@@ -1,4 +1,5 @@
 #include "starters/scene.h"
+#include "starters/ssh_proxy.h"
 
 namespace rankrun::starters {
 namespace {
@@ -48,6 +49,13 @@ TEST_F(Choosing, MoreRanksThanSlotsNeedOversubscribe) {
   EXPECT_THAT(ranks(job_, "", {.total = 6}), HasSubstr("the allocation has 5 slots"));
   EXPECT_THAT(ranks(job_, "a:3,b:1"), HasSubstr("3 ranks would run on a"));
   EXPECT_EQ(ranks(job_, "a:3,b:1", {}, true), "a a a b.site");
+}
+
+TEST(SshProxy, OnlyAProxyThatIsSshGetsOptions) {
+  EXPECT_EQ(with_fixed_ssh_options("exec /bin/ssh -W '[n1]:22' gate"),
+            "exec /bin/ssh -o ControlMaster=no -o LogLevel=INFO -W '[n1]:22' gate");
+  for (const char* command : {"", "exec ssh", "exec nc n1 22", "ssh gate true", "exec myssh gate"})
+    EXPECT_EQ(with_fixed_ssh_options(command), std::nullopt) << command;
 }
 
 }  // namespace
