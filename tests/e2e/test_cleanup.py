@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from cluster import wait_until
+from programs import MPI_BUILDS
 
 # Each rank leaves a child, a child in a session of its own, and an orphan that ignores TERM and has
 # no environment to be recognised by. All of them hold the rank's stdout open.
@@ -57,7 +58,7 @@ def test_keep_strays_spares_them_and_does_not_wait_for_their_pipes(site):
 
 
 def test_a_stray_that_keeps_writing_does_not_hold_up_the_exit(site):
-    site.run("rankrun -n 2 sh -c 'setsid yes &' >/dev/null")
+    site.run("rankrun -n 2 --grace 0.1 sh -c 'setsid yes &' >/dev/null")
 
 
 def test_strays_that_keep_forking_are_ended(site):
@@ -142,10 +143,9 @@ def test_a_full_tmpdir_is_passed_over(head, cluster, limit):
 
 
 def test_the_next_job_removes_the_segments_of_one_that_was_killed_whole(head, cluster):
-    job = head.start("rankrun -n 1 pmix_client hang")
-    job.wait_for("ready")
-    # Older than the next job, so that its own keeper would pass the segment over.
-    cluster.run("head", "touch /dev/shm/mpich_shm_left; sleep 1.1")
+    head.load(MPI_BUILDS["mpich5"])
+    job = head.start(f"rankrun -n 2 {MPI_BUILDS['mpich5'].mpi_probe()} hang")
+    job.wait_for("ready", 2)
     [keeper] = head.processes("rank-keeper")
     job.send(signal.SIGSTOP)
     wait_until(head.processes("rankrun")[0].is_stopped, "rankrun to stop")
@@ -153,7 +153,7 @@ def test_the_next_job_removes_the_segments_of_one_that_was_killed_whole(head, cl
     job.send(signal.SIGKILL)
     job.finish(-signal.SIGKILL)
     wait_until(lambda: not head.processes(), "the job to be gone")
-    assert len(cluster.litter()) == 2
+    assert any(path.name.startswith("mpich_shm") for path in cluster.litter())
     head.run("rankrun -n 1 pmix_client")
     assert cluster.litter() == []
 

@@ -60,7 +60,18 @@ def test_the_umask_arrives(site):
 def test_soft_limits_arrive(site):
     site.script("echo $(ulimit -Sn) $(ulimit -Ss) $(ulimit -Sl) $(ulimit -St)")
     result = site.run("ulimit -S -n 200 -s 4096 -l 32 -t 999; rankrun -n 2 ./app")
-    assert result.lines == ["200 4096 32 999"] * 2
+    guards = site.run("ssh n1 'echo $(ulimit -Sl) $(ulimit -St)'").out if site.across_hosts else "32 999"
+    assert result.lines == [f"200 4096 {guards.strip()}"] * 2
+    assert guards.split()[1] == ("unlimited" if site.across_hosts else "999")
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("propagated", ["NONE", "STACK,NOFILE"])
+def test_under_slurm_ranks_have_the_limits_that_srun_gives(head, cluster, propagated):
+    cluster.start_slurm({"extra.conf": f"PropagateResourceLimits={propagated}\n"})
+    head.script("ulimit -Sa")
+    lowered = "ulimit -S -l 32 -t 999 -s 4096 -n 900; salloc -Q -N1"
+    assert head.run(f"{lowered} rankrun -n 1 ./app").out == head.run(f"{lowered} srun -n1 ./app").out
 
 
 def test_a_low_limit_on_open_files_does_not_limit_the_number_of_ranks(site):

@@ -45,3 +45,41 @@ def test_closed_input_reads_as_end_of_file(site):
 
 def test_stdin_none_leaves_the_input_for_the_next_command(site):
     assert site.run("{ rankrun -n 2 --stdin none true; cat; } <<<kept").out == "kept\n"
+
+
+def test_ranks_that_never_read_do_not_hold_up_one_that_does(site):
+    site.script("if ((rank == 0)); then wc -c; touch read; else await test -e read; fi")
+    assert site.run("head -c 20000000 /dev/zero | rankrun -n 3 --stdin all ./app").out == "20000000\n"
+
+
+def test_what_is_held_for_a_rank_that_reads_last_is_whole(site):
+    site.script("((rank == 0)) || await test -e read; cmp - data && touch read")
+    site.run("head -c 5M /dev/urandom >data; cat data | rankrun -n 2 --stdin all ./app")
+
+
+@pytest.mark.release_only
+def test_it_says_when_it_can_hold_no_more(local):
+    local.script("if ((rank == 0)); then wc -c; else await test -e end; fi")
+    job = local.start("rankrun -n 2 --stdin all ./app < <(head -c 300M /dev/zero)")
+    job.wait_for_message("256 MiB of input")
+    local.touch("end")
+    assert job.finish().out == f"{300 << 20}\n"
+
+
+@pytest.mark.parametrize("source", ["<list", "< <(cat list)"], ids=["file", "pipe"])
+@pytest.mark.parametrize("options", ["", "--stdin all"])
+def test_input_that_no_rank_reads_is_left_for_the_next_command(site, source, options):
+    result = site.run(f"seq 3 >list; while read x; do rankrun -n 2 {options} echo $x; done {source}")
+    assert result.out.split() == ["1", "1", "2", "2", "3", "3"]
+
+
+@pytest.mark.parametrize("source", ["<list", "< <(cat list)"], ids=["file", "pipe"])
+def test_the_next_command_reads_on_from_where_the_rank_stopped(site, source):
+    site.script('read -r line; echo "rank: $line"')
+    result = site.run(f"seq 4 >list; {{ read; rankrun -n 1 ./app; cat; }} {source}")
+    assert result.out == "rank: 2\n3\n4\n"
+
+
+@pytest.mark.parametrize("source", ["<list", "< <(cat list)"], ids=["file", "pipe"])
+def test_input_that_a_rank_has_read_is_not_read_again(site, source):
+    assert site.run(f"seq 100000 >list; {{ rankrun -n 1 wc -l; wc -l; }} {source}").out == "100000\n0\n"
