@@ -11,7 +11,7 @@ namespace rankrun::agent {
 class JobFolder {
  public:
   // Only chooses the name, which cannot be guessed, so that no other user can take it first.
-  explicit JobFolder(std::string parent);
+  JobFolder(std::string parent, std::string job_id);
   JobFolder(const JobFolder&) = delete;
   JobFolder& operator=(const JobFolder&) = delete;
   ~JobFolder();
@@ -22,6 +22,7 @@ class JobFolder {
 
  private:
   std::string parent_;
+  std::string job_id_;
   std::string path_;
   bool is_made_ = false;
   os::Fd lock_;

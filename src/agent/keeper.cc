@@ -45,6 +45,7 @@ Keeper::Keeper(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan, Lis
       listener_(listener),
       socket_(loop, std::move(socket), [this] { read_event(); }),
       pid_(pid),
+      job_id_(plan.job_id),
       directory_(plan.directory),
       unended_ranks_(plan.ranks.size()),
       stop_timer_(loop, [this] { wake_if_stopped(); }),
@@ -90,10 +91,16 @@ void Keeper::check_progress() {
   stuck_for_ += kWatchdogInterval;
   if (stuck_for_ < (is_hurried_ ? kHurriedPatience : kPatience)) return watchdog_.start(kWatchdogInterval);
 
-  // It is left to clean up if it ever can.
+  // The keeper may be what is stuck, with ranks that could be ended. It is left to clean up if it ever can.
+  for (const pid_t pid : os::descendants_of(pid_)) {
+    if (!keep_strays_ || ranks_.contains(pid)) kill(pid, SIGKILL);
+  }
+  const char state = os::process_status(pid_).value_or(os::ProcessStatus{}).state;
+  if (stuck.empty() || (state != 'S' && state != 'R'))
+    stuck.push_back({wire::Casualty::Kind::kStuck, "rank-keeper"});
+  kill(pid_, SIGCONT);
   signals_.forget_child(pid_);
   socket_.close();
-  if (stuck.empty()) stuck.push_back({wire::Casualty::Kind::kStuck, "rank-keeper"});
   casualties_.insert(casualties_.end(), stuck.begin(), stuck.end());
   listener_.keeper_finished(std::move(casualties_));
 }
@@ -167,7 +174,7 @@ void Keeper::clean_up_in_its_place() {
     }
   }
   Hooks(commands_, [](Duration) { return usleep(1000) == 0; }).run_epilogs();
-  Segments::recorded_in(directory_).remove();
+  Segments::recorded_in(directory_).remove(job_id_);
 }
 
 }  // namespace rankrun::agent

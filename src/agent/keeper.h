@@ -51,6 +51,7 @@ class Keeper {
   Listener& listener_;
   os::Watch socket_;
   pid_t pid_;
+  std::string job_id_;
   std::string directory_;
   size_t unended_ranks_;
   std::map<pid_t, Rank> ranks_;  // that are running

@@ -66,7 +66,7 @@ class KeeperProcess {
     wait_for_strays();
     if (plan_.commands.policy().has_hooks()) run_epilogs();
     remove_folder();
-    segments_.remove();
+    segments_.remove(plan_.job_id);
     tell({KeeperEvent::Kind::kFinished});
   }
 

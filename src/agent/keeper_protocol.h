@@ -15,6 +15,7 @@ namespace rankrun::agent {
 
 // The keeper is forked, so it simply inherits this.
 struct KeeperPlan {
+  std::string job_id;
   std::vector<Rank> ranks;
   const RankCommands& commands;
   std::function<void(Environment&, Rank)> add_wire_up_variables;

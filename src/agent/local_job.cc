@@ -63,7 +63,7 @@ void LocalJob::start(const wire::Start& order) {
     wire_up_->add_variables(environment, rank);
   };
   auto keeper = Keeper::start(loop_, signals_,
-                              {spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
+                              {spec_->id, spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
                                spec_->streams, wire_up_->folder(), spec_->keep_strays, spec_->grace.time},
                               *this);
   if (!keeper) {

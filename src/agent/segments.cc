@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "os/files.h"
+#include "pmix/names.h"
 
 namespace rankrun::agent {
 namespace {
@@ -37,6 +38,14 @@ std::set<std::string_view> families_of(const std::map<std::string, ino_t>& segme
     if (matches_any(kPerRankNames, name)) families.insert(without_rank(name));
   }
   return families;
+}
+
+// MPICH 5 makes these after its last barrier, and names them by the FNV-1a hash of the key-value space's
+// name.
+std::array<std::string, 2> mpich_names(std::string_view job_id) {
+  uint32_t hash = 2166136261U;
+  for (const char c : pmix::namespace_of(job_id)) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+  return {format("mpich_shm_{:x}_*", hash), format("mpich_vci_{:x}_*", hash)};
 }
 
 std::string record_path(const std::string& folder) { return folder + "/segments"; }
@@ -89,17 +98,18 @@ bool Segments::look_for(const std::function<std::vector<pid_t>()>& processes) {
   return inodes_.size() > known;
 }
 
-void Segments::remove() const {
-  if (inodes_.empty()) return;
+void Segments::remove(std::string_view job_id) const {
+  const auto own_names = mpich_names(job_id);
   const auto families = families_of(inodes_);
   for (const std::string& name : os::list_directory(std::string(kSharedMemory))) {
-    const bool is_of_family =
-        families.contains(without_rank(name)) && parse_integer<uint32_t>(name.substr(name.rfind('.') + 1));
-    if (!is_of_family && !inodes_.contains(name)) continue;
+    const bool has_own_name =
+        matches_any(own_names, name) ||
+        (families.contains(without_rank(name)) && parse_integer<uint32_t>(name.substr(name.rfind('.') + 1)));
+    if (!has_own_name && !inodes_.contains(name)) continue;
     const std::string path = std::string(kSharedMemory) + name;
     const auto file = os::open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     const auto status = file ? os::file_status(file->get()) : std::nullopt;
-    if (!status || status->st_uid != geteuid() || (!is_of_family && status->st_ino != inodes_.at(name)))
+    if (!status || status->st_uid != geteuid() || (!has_own_name && status->st_ino != inodes_.at(name)))
       continue;
     // The kernel grants a write lease only on a file that nobody else holds.
     if (fcntl(file->get(), F_SETLEASE, F_WRLCK) == 0) unlink(path.c_str());

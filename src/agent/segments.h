@@ -1,5 +1,5 @@
-// MPI libraries that are killed leave their segments in /dev/shm. A name alone does not say whose a file is,
-// so a segment counts as a job's only once one of its processes has been seen to map it.
+// MPI libraries that are killed leave their segments in /dev/shm. A segment counts as a job's only if one of
+// its processes has been seen to map it, or if its name was made from the job's id.
 #pragma once
 
 #include <sys/types.h>
@@ -22,7 +22,7 @@ class Segments {
   void add(const Segments& others) { inodes_.insert(others.inodes_.begin(), others.inodes_.end()); }
 
   // Those that no process holds. The caller must have SIGIO blocked.
-  void remove() const;
+  void remove(std::string_view job_id) const;
 
  private:
   std::map<std::string, ino_t> inodes_;  // by name

@@ -19,7 +19,7 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
       host_(host.id),
       job_(job),
       watch_(watch),
-      folder_(std::move(temporary_root)),
+      folder_(std::move(temporary_root), spec.id),
       pmi_(spec, host.id, *this),
       session_watch_(loop, spec.layout.ranks_on(host.id), pmi_, job),
       sockets_(loop,

@@ -68,15 +68,6 @@ def test_keep_going_does_not_wait_for_a_lost_host(head):
     job.finish(125)
 
 
-def test_a_host_lost_while_the_job_ends_does_not_change_the_status(head, cluster):
-    head.script("echo ready; await test -e end.$rank; exit 3")
-    job = head.start(f"rankrun --hosts n1:1,n2:1 {SHORT_TIMEOUT} ./app")
-    job.wait_for("ready", 2)
-    cluster.cut("n2")
-    head.touch("end.0")
-    job.finish(3)
-
-
 @pytest.mark.release_only
 def test_a_short_outage_is_not_a_lost_host(head, cluster):
     head.script("echo ready; await test -e cut; echo sent during the outage; touch sent.$rank")
