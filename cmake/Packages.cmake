@@ -1,5 +1,5 @@
 # What is installed beside the programs, and the packages that cpack makes of it all (docs/install.md).
-install(FILES README.md CONTRIBUTING.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples DESTINATION ${CMAKE_INSTALL_DATADIR}/rankrun USE_SOURCE_PERMISSIONS)
 

@@ -145,7 +145,7 @@ std::optional<int> descriptor_named(std::string_view path) {
 
 Result<> replace_file(const std::string& path, std::string_view contents) {
   RANKRUN_ASSIGN(const bool exists, exists_unplanted(path));
-  const auto old = exists ? file_status(path) : std::nullopt;
+  const auto old = file_status(path);
   auto open_as = descriptor_named(path);
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
     if (!open_as && is_same_file(old, file_status(fd))) open_as = fd;
