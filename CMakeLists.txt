@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rankrun VERSION 0.1.0 DESCRIPTION "A parallel job launcher" LANGUAGES CXX)
+project(rankrun VERSION 0.2.0 DESCRIPTION "A parallel job launcher" LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -14,15 +14,20 @@ rankrun_folder(cli rankrun::plan)
 rankrun_folder(pmi rankrun::plan)
 rankrun_folder(wire rankrun::plan cereal::cereal dep::sodium)
 rankrun_folder(job rankrun::wire)
+rankrun_folder(views rankrun::job)
 
 # With input and output.
 rankrun_folder(os rankrun::base dep::uv dep::hwloc dep::dw)
 rankrun_folder(policy rankrun::plan rankrun::os dep::lua dep::toml)
 rankrun_folder(starters rankrun::plan rankrun::os)
 rankrun_folder(pmix rankrun::plan rankrun::os dep::pmix)
-rankrun_folder(agent rankrun::job rankrun::pmi rankrun::pmix rankrun::policy rankrun::starters)
+rankrun_folder(links rankrun::job rankrun::starters)
+rankrun_folder(ranks rankrun::job rankrun::pmi rankrun::pmix rankrun::policy)
+rankrun_folder(inspect rankrun::ranks)
+rankrun_folder(agent rankrun::links rankrun::inspect rankrun::views)
 rankrun_folder(frontend rankrun::agent rankrun::cli)
-rankrun_folder(ctl rankrun::frontend)
+rankrun_folder(pool rankrun::frontend)
+rankrun_folder(ctl rankrun::pool)
 
 # Runs only during the build.
 rankrun_folder(manual rankrun::ctl)
@@ -34,6 +39,20 @@ target_include_directories(rankrun_base SYSTEM PUBLIC
 set_source_files_properties(base/format.cc base/json.cc policy/toml_tree.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(rankrun_base PRIVATE RANKRUN_VERSION="${PROJECT_VERSION}")
+
+# Messages have no schema, so two programs may talk only if they were built from the same structures.
+file(GLOB headers CONFIGURE_DEPENDS base/*.h plan/*.h wire/*.h)
+foreach(header IN LISTS headers)
+  file(READ ${header} text)
+  if(text MATCHES "void serialize")
+    string(APPEND structures "${text}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  endif()
+endforeach()
+string(SHA256 structures_hash "${structures}")
+string(SUBSTRING ${structures_hash} 0 8 structures_hash)
+set_source_files_properties(wire/protocol_version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS RANKRUN_PROTOCOL_VERSION="${PROJECT_VERSION}+${structures_hash}")
 
 # The one file of C reads libpmix's internal headers, where they are installed.
 enable_language(C)
@@ -51,7 +70,7 @@ set_source_files_properties(${records} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
 target_link_options(rankrun_pmix INTERFACE LINKER:--export-dynamic-symbol=accept)
 
 add_executable(rankrun apps/rankrun.cc)
-target_link_libraries(rankrun PRIVATE rankrun::frontend)
+target_link_libraries(rankrun PRIVATE rankrun::pool)
 add_executable(rankctl apps/rankctl.cc)
 target_link_libraries(rankctl PRIVATE rankrun::ctl)
 install(TARGETS rankrun rankctl)

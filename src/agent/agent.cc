@@ -10,7 +10,7 @@ namespace {
 // Children that take longer to leave have their links closed, which tells them the same.
 constexpr Duration kTimeToShutDown = std::chrono::seconds(2);
 
-job::TreePlace place_of(const TreeSetup& setup, const std::optional<plan::HostFacts>& host) {
+job::TreePlace place_of(const links::TreeSetup& setup, const std::optional<plan::HostFacts>& host) {
   job::TreePlace place{
       .fanout = setup.settings.fanout, .is_root = setup.is_root, .lost_timeout = setup.settings.lost_timeout};
   if (host) place.own_host = host->id;
@@ -24,8 +24,8 @@ job::TreePlace place_of(const TreeSetup& setup, const std::optional<plan::HostFa
 
 }  // namespace
 
-Agent::Agent(os::Loop& loop, os::Signals& signals, TreeSetup setup, std::optional<plan::HostFacts> host,
-             Parent parent)
+Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
+             std::optional<plan::HostFacts> host, Parent parent)
     : loop_(loop),
       signals_(signals),
       host_(std::move(host)),
@@ -34,17 +34,17 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, TreeSetup setup, std::optiona
       node_(place_of(setup, host_), *this),
       ticker_(loop, [this] { tick(); }),
       shutdown_timer_(loop, [this] {
-        for (Children& batch : batches_) batch.kill_processes();
+        for (links::ChildAgents& batch : batches_) batch.kill_processes();
         parent_gone();
       }) {
   batches_.emplace_back(loop, signals, std::move(setup), node_, [this] { review(); });
 }
 
-Children& Agent::batch_of(HostId host) {
-  return *std::ranges::find_if(batches_, [&](const Children& batch) { return batch.covers(host); });
+links::ChildAgents& Agent::batch_of(HostId host) {
+  return *std::ranges::find_if(batches_, [&](const links::ChildAgents& batch) { return batch.covers(host); });
 }
 
-void Agent::extend(TreeSetup setup, std::optional<plan::HostFacts> host) {
+void Agent::extend(links::TreeSetup setup, std::optional<plan::HostFacts> host) {
   const job::TreePlace added = place_of(setup, host);
   if (host) host_ = std::move(host);
   batches_.emplace_back(loop_, signals_, std::move(setup), node_, [this] { review(); });
@@ -60,7 +60,7 @@ void Agent::start() {
 void Agent::from_parent(wire::Envelope envelope) {
   // A job comes only once its agents are up, but the next spawn's may already be starting.
   if (std::holds_alternative<wire::Prepare>(envelope.message)) {
-    for (Children& batch : batches_) {
+    for (links::ChildAgents& batch : batches_) {
       if (batch.stalled().empty()) batch.stop_receiving();
     }
   }
@@ -125,8 +125,8 @@ void Agent::tick() {
 void Agent::review() {
   std::erase_if(jobs_, [](const auto& entry) { return entry.second->logic().is_over(); });
   if (!node_.is_shutting_down()) return;
-  for (Children& batch : batches_) batch.stop_receiving();
-  if (node_.has_children() || std::ranges::any_of(batches_, &Children::has_processes)) {
+  for (links::ChildAgents& batch : batches_) batch.stop_receiving();
+  if (node_.has_children() || std::ranges::any_of(batches_, &links::ChildAgents::has_processes)) {
     if (!shutdown_timer_.is_running()) shutdown_timer_.start(kTimeToShutDown);
   } else if (jobs_.empty() && !std::exchange(finished_, true)) {
     loop_.defer(parent_.finished);  // after the destructors that are waiting their turn

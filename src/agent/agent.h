@@ -7,9 +7,9 @@
 #include <memory>
 #include <optional>
 
-#include "agent/children.h"
 #include "agent/local_job.h"
 #include "job/tree_node.h"
+#include "links/child_agents.h"
 
 namespace rankrun::agent {
 
@@ -22,7 +22,7 @@ class Agent final : private job::Links {
   };
 
   // `host` is none for a front end that runs no ranks.
-  Agent(os::Loop& loop, os::Signals& signals, TreeSetup setup, std::optional<plan::HostFacts> host,
+  Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup, std::optional<plan::HostFacts> host,
         Parent parent);
 
   void start();
@@ -37,7 +37,7 @@ class Agent final : private job::Links {
   void report_for_jobs(const wire::Message& message);
 
   // At the root: starts agents on more hosts, or takes on this one, for a spawn.
-  void extend(TreeSetup setup, std::optional<plan::HostFacts> host);
+  void extend(links::TreeSetup setup, std::optional<plan::HostFacts> host);
   std::vector<wire::StartFailed> stalled() { return batches_.back().stalled(); }
 
  private:
@@ -45,7 +45,7 @@ class Agent final : private job::Links {
   void start_child(const IdSet& hosts) override { batch_of(hosts.first()).start(hosts); }
   void drop_child(job::LinkId link) override { batch_of(link).drop(link); }
 
-  Children& batch_of(HostId host);
+  links::ChildAgents& batch_of(HostId host);
 
   void to_local_job(const wire::Envelope& envelope);
   void tick();
@@ -57,7 +57,7 @@ class Agent final : private job::Links {
   Parent parent_;
   bool is_root_;
   job::TreeNode node_;
-  std::list<Children> batches_;  // one for each time that agents were started
+  std::list<links::ChildAgents> batches_;  // one for each time that agents were started
   std::map<wire::JobKey, std::unique_ptr<LocalJob>> jobs_;
   os::Timer ticker_;
   os::Timer shutdown_timer_;

@@ -4,11 +4,12 @@
 
 #include <csignal>
 
-#include "agent/rank_processes.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/processes.h"
 #include "pmix/loading.h"
+#include "ranks/hooks.h"
+#include "ranks/rank_processes.h"
 
 namespace rankrun::agent {
 
@@ -28,8 +29,8 @@ plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
 // Where Open MPI shares the host's libpmix and that is missing, a rank fails before it can ask us for PMIx.
 std::string missing_pmix(const plan::JobSpec& spec, Rank rank) {
   const Environment& caller = spec.inherited.environment;
-  const auto library = linked_mpi_library(spec.programs[spec.program_of(rank)], caller);
-  if (!library || !is_open_mpi(*library)) return {};
+  const auto library = ranks::linked_mpi_library(spec.programs[spec.program_of(rank)], caller);
+  if (!library || !ranks::is_open_mpi(*library)) return {};
   const auto loaded = pmix::load_libpmix(caller);
   return loaded ? ""
                 : format("Open MPI needs PMIx, and {}\n{}", loaded.error().message, loaded.error().advice);
@@ -45,27 +46,32 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobS
       host_(within_shares(std::move(host), *spec)),
       on_ended_(std::move(on_ended)),
       logic_(spec, host_.id, *this, std::move(report)),
-      watch_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),
-      singleton_watch_(loop, *spec_, logic_),
-      output_(loop, logic_, watch_),
-      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)) {}
+      inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),
+      singleton_detector_(loop, *spec_, logic_),
+      output_(loop, logic_),
+      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)) {
+  logic_.add_observer(inspector_);
+  logic_.add_observer(singleton_detector_);
+}
 
 Result<> LocalJob::prepare(wire::Findings& findings) {
-  RANKRUN_ASSIGN(commands_, RankCommands::prepare(*spec_, host_, findings));
-  return {};
+  RANKRUN_ASSIGN(commands_, ranks::RankCommands::prepare(*spec_, host_, findings));
+  return ranks::check_hooks(*commands_);
 }
 
 void LocalJob::start(const wire::Start& order) {
-  watch_.begin();
+  inspector_.begin();
   commands_->agree(order.agreement);
-  wire_up_ = std::make_unique<WireUp>(loop_, *spec_, host_, logic_, watch_, commands_->temporary_root());
+  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, commands_->temporary_root());
+  logic_.add_observer(session_detector_.emplace(loop_, commands_->ranks(), wire_up_->pmi_server(), logic_));
   const auto add_variables = [this](Environment& environment, Rank rank) {
     wire_up_->add_variables(environment, rank);
   };
-  auto keeper = Keeper::start(loop_, signals_,
-                              {spec_->id, spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
-                               spec_->streams, wire_up_->folder(), spec_->keep_strays, spec_->grace.time},
-                              *this);
+  auto keeper =
+      ranks::Keeper::start(loop_, signals_,
+                           {spec_->id, spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
+                            spec_->streams, wire_up_->directory(), spec_->keep_strays, spec_->grace.time},
+                           *this);
   if (!keeper) {
     logic_.failed(std::nullopt, keeper.error());
     keeper_finished({});
@@ -74,14 +80,14 @@ void LocalJob::start(const wire::Start& order) {
   keeper_ = std::move(*keeper);
   earlier_memory_kills_ = os::out_of_memory_kills();
   if (!host_.is_remote) return;
-  control_port_ = ControlPort::open(loop_, spec_->id, [this](wire::Query query) {
+  control_port_ = inspect::ControlPort::open(loop_, spec_->id, [this](wire::Query query) {
     query.from = host_.id;
     logic_.report(std::move(query));
   });
 }
 
 void LocalJob::signal(int number) {
-  if (keeper_) keeper_->order({KeeperOrder::Kind::kSignal, number});
+  if (keeper_) keeper_->order({ranks::KeeperOrder::Kind::kSignal, number});
 }
 
 // Not through the keeper, which may be busy starting ranks.
@@ -94,23 +100,19 @@ bool LocalJob::is_dying(int pid) {
 
 void LocalJob::end(const wire::End& order) {
   killing_ |= order.kill;
-  keeper_->order(
-      {order.kill ? KeeperOrder::Kind::kKill : KeeperOrder::Kind::kTerminate, 0, order.spares_strays});
+  keeper_->order({order.kill ? ranks::KeeperOrder::Kind::kKill : ranks::KeeperOrder::Kind::kTerminate, 0,
+                  order.spares_strays});
 }
 
-void LocalJob::wire_up(const wire::Message& message) {
-  if (const auto* survey = std::get_if<wire::Survey>(&message)) {
-    watch_.survey(*survey);
-  } else if (const auto* answer = std::get_if<wire::Answer>(&message)) {
-    if (control_port_) control_port_->answer(*answer);
-  } else if (const auto* signal = std::get_if<wire::Signal>(&message)) {
-    signal_chosen(*signal);
-  } else if (wire_up_) {
-    wire_up_->receive(message);
-  }
+void LocalJob::wire_up(const job::WireUpMessage& message) {
+  if (wire_up_) wire_up_->receive(message);
 }
 
-void LocalJob::signal_chosen(const wire::Signal& signal) const {
+void LocalJob::answer_query(const wire::Answer& answer) {
+  if (control_port_) control_port_->answer(answer);
+}
+
+void LocalJob::signal_chosen(const wire::Signal& signal) {
   // These cannot be caught, so a wrapper script could not pass them on.
   const bool to_group = signal.number == SIGKILL || signal.number == SIGSTOP || signal.number == SIGCONT;
   for (const Rank rank : spec_->layout.ranks_on(host_.id).common(signal.ranks).ids()) {
@@ -120,17 +122,16 @@ void LocalJob::signal_chosen(const wire::Signal& signal) const {
   }
 }
 
-void LocalJob::rank_started(Rank rank, int pid, Keeper::RankStreams streams) {
+void LocalJob::rank_started(Rank rank, int pid, ranks::Keeper::RankStreams streams) {
   logic_.started(rank, pid);
-  watch_.started(rank);
-  singleton_watch_.rank_started(rank, pid);
+
   wire_up_->connect(rank, std::move(streams.pmi));
   output_.add(rank, wire::Stream::kOutput, std::move(streams.output));
   output_.add(rank, wire::Stream::kError, std::move(streams.errors));
   input_.connect(rank, std::move(streams.input));
 }
 
-std::string LocalJob::evidence_for(const KeeperEvent& exit) {
+std::string LocalJob::evidence_for(const ranks::KeeperEvent& exit) {
   const int status =
       WIFSIGNALED(exit.status) ? kStatusSignalBase + WTERMSIG(exit.status) : WEXITSTATUS(exit.status);
   if (status == kStatusSignalBase + SIGKILL && !killing_ &&
@@ -149,14 +150,13 @@ std::string LocalJob::evidence_for(const KeeperEvent& exit) {
   return WIFSIGNALED(exit.status) && WCOREDUMP(exit.status) ? "It dumped core." : "";
 }
 
-void LocalJob::rank_exited(const KeeperEvent& exit) {
+void LocalJob::rank_exited(const ranks::KeeperEvent& exit) {
   wire_up_->disconnect(exit.rank);
   input_.remove(exit.rank);
   const bool signaled = WIFSIGNALED(exit.status);
-  const job::RankExit outcome{signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status),
-                              evidence_for(exit)};
-  watch_.exited(exit.rank, outcome, Duration(exit.cpu_ms), static_cast<uint64_t>(exit.peak_memory_kib));
-  logic_.exited(exit.rank, outcome);
+  logic_.exited(exit.rank,
+                {signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status), evidence_for(exit),
+                 Duration(exit.cpu_ms), static_cast<uint64_t>(exit.peak_memory_kib)});
 }
 
 void LocalJob::strays_linger(wire::Lingering strays) {
@@ -166,8 +166,8 @@ void LocalJob::strays_linger(wire::Lingering strays) {
 
 void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
   input_.remove_all();
-  logic_.all_ended({.ranks = spec_->keeps_records ? watch_.views() : std::vector<wire::RankView>(),
-                    .singleton_finding = missing_pmix_.empty() ? singleton_watch_.finding() : "",
+  logic_.all_ended({.ranks = spec_->keeps_records ? inspector_.views() : std::vector<wire::RankView>(),
+                    .singleton_finding = missing_pmix_.empty() ? singleton_detector_.finding() : "",
                     .casualties = std::move(casualties),
                     .input_used = input_.most_read()});
   wire_up_->after_last_messages([this] { output_.drain(); });

@@ -47,7 +47,7 @@ plan::GraceTime OrphanedJobs::grace() const {
 }
 
 std::string OrphanedJobs::expand(const std::string& pattern, const plan::JobSpec& spec,
-                                 job::Source source) const {
+                                 views::Source source) const {
   const HostId host = spec.layout.host_of(source.rank);
   return plan::expand_pattern(pattern, {source.rank, spec.layout.hosts().position(host), names_.at(host),
                                         spec.id, source.stream == wire::Stream::kError})
@@ -57,13 +57,13 @@ std::string OrphanedJobs::expand(const std::string& pattern, const plan::JobSpec
 void OrphanedJobs::write(wire::JobKey key, const wire::Output& output) {
   const Shared<plan::JobSpec>& spec = jobs_.at(key).spec;
   const plan::RescueFiles& rescue = spec->streams.rescue;
-  const job::Source source{output.rank, output.stream};
+  const views::Source source{output.rank, output.stream};
   const std::string path =
       expand(output.stream == wire::Stream::kOutput ? rescue.output : rescue.errors, *spec, source);
   if (path.empty()) return;
-  job::LineMerger::Options options;
+  views::LineMerger::Options options;
   if (!rescue.label.empty())
-    options.label = [this, spec](job::Source of) { return expand(spec->streams.rescue.label, *spec, of); };
+    options.label = [this, spec](views::Source of) { return expand(spec->streams.rescue.label, *spec, of); };
   // Only to a file that is there: the front end or the scheduler has made it, and this host shares it.
   const auto append = [path](const std::string& bytes) {
     if (os::exists_unplanted(path).value_or(false)) std::ignore = os::append_to_file(path, bytes);

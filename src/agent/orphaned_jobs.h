@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "job/line_merger.h"
+#include "views/line_merger.h"
 #include "wire/messages.h"
 
 namespace rankrun::agent {
@@ -29,12 +29,12 @@ class OrphanedJobs {
     IdSet undrained;
   };
 
-  std::string expand(const std::string& pattern, const plan::JobSpec& spec, job::Source source) const;
+  std::string expand(const std::string& pattern, const plan::JobSpec& spec, views::Source source) const;
 
   IdSet hosts_;
   std::map<HostId, std::string> names_;
   std::map<wire::JobKey, Job> jobs_;
-  std::map<std::pair<wire::JobKey, std::string>, job::LineMerger> files_;
+  std::map<std::pair<wire::JobKey, std::string>, views::LineMerger> files_;
 };
 
 }  // namespace rankrun::agent

@@ -7,14 +7,14 @@
 #include <csignal>
 
 #include "agent/agent.h"
-#include "agent/agent_command.h"
-#include "agent/carrier.h"
-#include "agent/dialer.h"
 #include "agent/orphaned_jobs.h"
 #include "agent/signal_sorter.h"
 #include "base/signal_names.h"
 #include "job/credit.h"
 #include "job/grace.h"
+#include "links/agent_command.h"
+#include "links/carrier.h"
+#include "links/dialer.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
@@ -32,7 +32,7 @@ namespace {
 // Slurm sends a warning and stops the job two seconds later.
 constexpr Duration kTimeToBeStopped = std::chrono::seconds(5);
 
-void check_for_cut(WelcomeWatch& watch) {
+void check_for_cut(links::WelcomeTimeout& watch) {
   if (watch.is_cut_off()) give_up({"the agent has had no word from the host that started it"});
 }
 
@@ -41,9 +41,10 @@ void check_for_cut(WelcomeWatch& watch) {
 std::string read_input_line(bool comes_through_scheduler) {
   std::string line;
   char c = 0;
-  WelcomeWatch watch;
+  links::WelcomeTimeout watch;
   while (line.size() <= wire::kMaxTicket) {
-    if (pollfd input{STDIN_FILENO, POLLIN, 0}; poll(&input, 1, WelcomeWatch::kInterval.count()) == 0) {
+    if (pollfd input{STDIN_FILENO, POLLIN, 0};
+        poll(&input, 1, links::WelcomeTimeout::kInterval.count()) == 0) {
       if (!comes_through_scheduler) check_for_cut(watch);
       continue;
     }
@@ -55,7 +56,7 @@ std::string read_input_line(bool comes_through_scheduler) {
 }
 
 Result<wire::Ticket> obtain_ticket(const std::vector<std::string>& arguments) {
-  if (arguments.size() >= 3 && arguments[0] == kTicketFlag) {
+  if (arguments.size() >= 3 && arguments[0] == links::kTicketFlag) {
     // Anyone can see these paths, and where a folder is not shared anyone may be able to put a file there.
     auto line = os::read_private_file(arguments[2], wire::kMaxTicket);
     for (size_t i = 3; i < arguments.size() && !line; ++i)
@@ -67,7 +68,7 @@ Result<wire::Ticket> obtain_ticket(const std::vector<std::string>& arguments) {
   }
   if (arguments.empty()) os::write_all(STDOUT_FILENO, wire::greeting());
   RANKRUN_ASSIGN(wire::Ticket ticket, wire::parse_ticket(read_input_line(!arguments.empty())));
-  if (arguments.size() == 2 && arguments[0] == kNameFromFlag) {
+  if (arguments.size() == 2 && arguments[0] == links::kNameFromFlag) {
     ticket.host = os::own_environment().get(arguments[1]).value_or(os::host_name());
   }
   return ticket;
@@ -95,8 +96,8 @@ class RemoteAgent {
                      }),
         welcome_timer_(loop,
                        [this] {
-                         check_for_cut(welcome_watch_);
-                         welcome_timer_.start(WelcomeWatch::kInterval);
+                         check_for_cut(welcome_timeout_);
+                         welcome_timer_.start(links::WelcomeTimeout::kInterval);
                        }),
         suspension_timer_(loop, [this] { report_suspension(false); }) {
     signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
@@ -106,13 +107,13 @@ class RemoteAgent {
     RANKRUN_ASSIGN(os::Fd input, take_standard(STDIN_FILENO));
     if (ticket_.addresses.empty()) {
       RANKRUN_ASSIGN(os::Fd output, take_standard(STDOUT_FILENO));
-      welcome_timer_.start(WelcomeWatch::kInterval);
+      welcome_timer_.start(links::WelcomeTimeout::kInterval);
       // The parent's proof is the first activity, and nothing can be sent before it.
       const auto on_proof = [this] { introduce(std::move(unproven_)); };
-      unproven_ = std::make_unique<Link>(
+      unproven_ = std::make_unique<links::Link>(
           loop_, std::move(input), std::move(output), wire::Side::kChild, ticket_.key,
-          Link::Events{[](const wire::Envelope&) {}, [](const std::string& reason) { give_up({reason}); },
-                       on_proof});
+          links::Link::Events{[](const wire::Envelope&) {},
+                              [](const std::string& reason) { give_up({reason}); }, on_proof});
       return {};
     }
     if (input_stays_open) {
@@ -126,8 +127,8 @@ class RemoteAgent {
  private:
   void dial(const std::vector<std::string>& addresses) {
     loop_.dispose(std::move(dialer_));
-    dialer_ =
-        std::make_unique<Dialer>(loop_, addresses, ticket_.key, [this](Result<std::unique_ptr<Link>> link) {
+    dialer_ = std::make_unique<links::Dialer>(
+        loop_, addresses, ticket_.key, [this](Result<std::unique_ptr<links::Link>> link) {
           if (link) {
             introduce(std::move(*link));
           } else if (candidates_.empty()) {
@@ -136,8 +137,8 @@ class RemoteAgent {
         });
   }
 
-  void introduce(std::unique_ptr<Link> link) {
-    Link* const candidate = link.get();
+  void introduce(std::unique_ptr<links::Link> link) {
+    links::Link* const candidate = link.get();
     candidates_[candidate] = std::move(link);
     os::watch_peer_host(candidate->fd(), true);
     const auto on_message = [this, candidate](wire::Envelope envelope) {
@@ -146,22 +147,22 @@ class RemoteAgent {
       if (const auto* redirect = std::get_if<wire::Redirect>(&envelope.message)) dial(redirect->addresses);
     };
     const auto on_closed = [this, candidate](const std::string&) {
-      discard(loop_, std::move(candidates_.extract(candidate).mapped()));
+      links::discard(loop_, std::move(candidates_.extract(candidate).mapped()));
       if (candidates_.empty()) give_up({"the launch was given up"});
     };
     candidate->redirect({on_message, on_closed});
     candidate->send({wire::kTree, wire::Hello{ticket_.host}});
   }
 
-  void settle(Link* chosen, wire::Welcome welcome) {
+  void settle(links::Link* chosen, wire::Welcome welcome) {
     parent_ = std::move(candidates_.at(chosen));
-    for (auto& [address, link] : std::exchange(candidates_, {})) discard(loop_, std::move(link));
+    for (auto& [address, link] : std::exchange(candidates_, {})) links::discard(loop_, std::move(link));
     loop_.dispose(std::move(dialer_));
     starter_watch_.reset();
     welcome_timer_.stop();
     os::watch_peer_host(parent_->fd(), false);  // heartbeats take over
     parent_is_front_end_ = welcome.from_front_end;
-    in_scheduler_ = welcome.settings.method.carriage != plan::Carriage::kBothWays;
+    in_scheduler_ = welcome.settings.method.streams != plan::StarterStreams::kBothWays;
     if (in_scheduler_) orphans_.emplace(welcome);
     sorter_ = std::make_unique<SignalSorter>(
         loop_, welcome.settings.method, parent_is_front_end_,
@@ -175,12 +176,13 @@ class RemoteAgent {
     plan::HostFacts host{welcome.self.id,        welcome.self.name, true,
                          environment_,           welcome.self.user, os::usable_cpus(),
                          welcome.self.slot_cpus, os::host_name()};
-    agent_ = std::make_unique<Agent>(
-        loop_, signals_,
-        TreeSetup{std::move(welcome.settings), ticket_.key, std::move(welcome.below), false, environment_},
-        std::move(host),
-        Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
-                      [this] { on_silence(); }, [] { os::exit_now(0); }});
+    agent_ =
+        std::make_unique<Agent>(loop_, signals_,
+                                links::TreeSetup{std::move(welcome.settings), ticket_.key,
+                                                 std::move(welcome.below), false, environment_},
+                                std::move(host),
+                                Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
+                                              [this] { on_silence(); }, [] { os::exit_now(0); }});
     agent_->start();
   }
 
@@ -220,7 +222,8 @@ class RemoteAgent {
 
   void on_silence() {
     if (is_orphaned_) return;
-    if (parent_is_front_end_ && is_carrier_sound(parent_->fd(), environment_).value_or(suspended_)) return;
+    if (parent_is_front_end_ && links::is_carrier_sound(parent_->fd(), environment_).value_or(suspended_))
+      return;
     parent_->close();
     agent_->parent_gone();
   }
@@ -258,15 +261,15 @@ class RemoteAgent {
   wire::Ticket ticket_;
   Environment environment_;
   os::Timer grace_timer_;
-  WelcomeWatch welcome_watch_;
+  links::WelcomeTimeout welcome_timeout_;
   os::Timer welcome_timer_;
   os::Timer suspension_timer_;
   std::unique_ptr<SignalSorter> sorter_;
   std::unique_ptr<os::Watch> starter_watch_;
-  std::unique_ptr<Link> unproven_;
-  std::unique_ptr<Dialer> dialer_;
-  std::map<Link*, std::unique_ptr<Link>> candidates_;
-  std::unique_ptr<Link> parent_;
+  std::unique_ptr<links::Link> unproven_;
+  std::unique_ptr<links::Dialer> dialer_;
+  std::map<links::Link*, std::unique_ptr<links::Link>> candidates_;
+  std::unique_ptr<links::Link> parent_;
   std::unique_ptr<Agent> agent_;
   std::optional<OrphanedJobs> orphans_;
   std::optional<wire::Terminated> termination_;

@@ -44,7 +44,7 @@ bool is_from_scheduler(const os::CaughtSignal& caught, bool in_allocation) {
 SignalSorter::SignalSorter(os::Loop& loop, const plan::StartMethod& method, bool parent_is_front_end,
                            Events events)
     : events_(std::move(events)),
-      in_scheduler_(method.carriage != plan::Carriage::kBothWays),
+      in_scheduler_(method.streams != plan::StarterStreams::kBothWays),
       signals_reach_ranks_(method.is_collective()),
       parent_is_front_end_(parent_is_front_end),
       warning_timer_(loop, [this] { release_warnings(); }),

@@ -1,15 +1,14 @@
 // The launcher, and with --agent its own helper on every other host.
 #include <unistd.h>
 
-#include "agent/agent_command.h"
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
 #include "frontend/own_tree.h"
-#include "frontend/pool_client.h"
 #include "frontend/report_file.h"
 #include "frontend/submission.h"
 #include "frontend/user_files.h"
+#include "links/agent_command.h"
 #include "os/clock.h"
 #include "os/fd.h"
 #include "os/host.h"
@@ -17,6 +16,7 @@
 #include "os/processes.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
+#include "pool/pool_client.h"
 #include "starters/ssh_proxy.h"
 
 namespace rankrun {
@@ -45,9 +45,9 @@ Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environmen
 // Returns only if the launch is refused.
 Result<> launch(cli::Request& request, const Environment& caller) {
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
-  std::unique_ptr<frontend::PoolClient> pool;
+  std::unique_ptr<pool::PoolClient> pool;
   if (const auto name = caller.get(frontend::kPoolVariable); name && !name->empty()) {
-    RANKRUN_ASSIGN(pool, frontend::PoolClient::connect(*loop, *name));
+    RANKRUN_ASSIGN(pool, pool::PoolClient::connect(*loop, *name));
     RANKRUN_TRY(pool->confine(request));
   }
   std::vector<std::string> notes;
@@ -64,7 +64,7 @@ Result<> launch(cli::Request& request, const Environment& caller) {
 }
 
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
-  if (!arguments.empty() && arguments[0] == agent::kAgentFlag)
+  if (!arguments.empty() && arguments[0] == links::kAgentFlag)
     agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
   Environment caller = os::own_environment();
   policy::undo_recorded_changes(caller);

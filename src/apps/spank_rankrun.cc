@@ -134,9 +134,9 @@ Result<> begin_step(spank_t spank, Step& step) {
     for (plan::Rule& rule : step.rules) rule.rejection.reset();
   }
   policy::Evaluator evaluator = evaluator_for(step);
-  policy::Ledger own(os::own_environment(), "slurmstepd");
-  RANKRUN_ASSIGN(const auto treatment, evaluator.treat_agent(own, place_of(spank, 0), environment, true));
-  for (const Error& problem : policy::treat_this_process(treatment)) log_error(problem);
+  policy::TracedEnvironment own(os::own_environment(), "slurmstepd");
+  RANKRUN_ASSIGN(const auto rule_effects, evaluator.treat_agent(own, place_of(spank, 0), environment, true));
+  for (const Error& problem : policy::apply_to_this_process(rule_effects)) log_error(problem);
   return {};
 }
 
@@ -144,10 +144,10 @@ Result<> begin_step(spank_t spank, Step& step) {
 Result<> raise_hard_limits(spank_t spank, const Step& step) {
   const auto has_limits = [](const plan::Rule& rule) { return !rule.limits.empty(); };
   if (!step.treats_tasks || step.problem || std::ranges::none_of(step.rules, has_limits)) return {};
-  policy::Ledger ledger(job_environment(spank), "the caller");
-  RANKRUN_ASSIGN(const auto treatment,
-                 evaluator_for(step).treat_rank(ledger, place_of(spank, item<int>(spank, S_TASK_ID))));
-  for (const plan::LimitChange& limit : treatment.limits)
+  policy::TracedEnvironment traced(job_environment(spank), "the caller");
+  RANKRUN_ASSIGN(const auto rule_effects,
+                 evaluator_for(step).treat_rank(traced, place_of(spank, item<int>(spank, S_TASK_ID))));
+  for (const plan::LimitChange& limit : rule_effects.limits)
     os::try_raising_hard_limit(limit.resource, limit.value);
   return {};
 }
@@ -175,21 +175,21 @@ Result<> begin_task(spank_t spank, const Step& step) {
   const Environment current = job_environment(spank);
   Environment before = current;
   policy::undo_recorded_changes(before);
-  policy::Ledger ledger(before, "the caller");
+  policy::TracedEnvironment traced(before, "the caller");
   policy::Evaluator evaluator = evaluator_for(step);
   const plan::RankPlace place = place_of(spank, item<int>(spank, S_TASK_ID));
-  RANKRUN_ASSIGN(const auto treatment, evaluator.treat_rank(ledger, place));
-  Environment after = ledger.environment();
+  RANKRUN_ASSIGN(const auto rule_effects, evaluator.treat_rank(traced, place));
+  Environment after = traced.environment();
   policy::add_undo_record(after, before);
   // Slurm is about to set the submitter's limits from these.
   after.unset_if([&](std::string_view name) {
-    return std::ranges::any_of(treatment.limits, [&](const plan::LimitChange& limit) {
+    return std::ranges::any_of(rule_effects.limits, [&](const plan::LimitChange& limit) {
       return lowercase(name) == format("slurm_rlimit_{}", os::limit_kind(limit.resource).name);
     });
   });
   set_job_environment(spank, current, after);
 
-  std::vector<Error> warnings = policy::treat_this_process({.limits = treatment.limits});
+  std::vector<Error> warnings = policy::apply_to_this_process({.limits = rule_effects.limits});
   warnings.insert(warnings.end(), evaluator.warnings().begin(), evaluator.warnings().end());
   if (place.local_rank != 0) return {};
   for (const Error& warning : warnings) slurm_spank_log("rankrun: warning: %s", warning.message.c_str());

@@ -111,9 +111,9 @@ std::string counted(size_t count, std::string_view noun) {
 }
 
 std::string printable(std::string_view text, size_t limit) {
-  constexpr int kMostContinuationBytes = 3;  // of a character in UTF-8, which is not cut in two
+  constexpr int kMaxContinuationBytes = 3;  // of a character in UTF-8, which is not cut in two
   for (int i = 0;
-       i < kMostContinuationBytes && limit > 0 && limit < text.size() && (text[limit] & 0xc0) == 0x80; ++i)
+       i < kMaxContinuationBytes && limit > 0 && limit < text.size() && (text[limit] & 0xc0) == 0x80; ++i)
     --limit;
   std::string shown;
   for (const char c : text.substr(0, limit)) {

@@ -9,12 +9,12 @@
 namespace rankrun::cli {
 namespace {
 
-constexpr uint32_t kMostListedCpus = 8192;
+constexpr uint32_t kMaxListedCpus = 8192;
 
 std::optional<IdSet> cpus_of_mask(std::string_view mask) {
   if (mask.starts_with("0x") || mask.starts_with("0X")) mask.remove_prefix(2);
   const auto bytes = from_hex(std::string(mask.size() % 2, '0') + lowercase(mask));
-  if (!bytes || bytes->size() * 8 > kMostListedCpus) return std::nullopt;
+  if (!bytes || bytes->size() * 8 > kMaxListedCpus) return std::nullopt;
   IdSet cpus;
   for (uint32_t cpu = 0; cpu < bytes->size() * 8; ++cpu) {
     if ((static_cast<unsigned char>((*bytes)[bytes->size() - 1 - cpu / 8]) >> cpu % 8 & 1) != 0)
@@ -106,8 +106,8 @@ Result<std::vector<plan::CpuChoice>> slurm_cpu_list_value(std::string_view text,
     const auto repeats = parts.size() == 1 ? 1 : parse_integer<uint16_t>(parts[1]).value_or(0);
     const auto cpu = parse_integer<uint16_t>(parts[0]);
     const auto cpus = as_masks ? cpus_of_mask(parts[0]) : cpu ? std::optional(IdSet::of(*cpu)) : std::nullopt;
-    if (!cpus || repeats == 0 || parts.size() > 2 || choices.size() + repeats > kMostListedCpus) {
-      return fail(format("needs at most {} {}, not {}", kMostListedCpus,
+    if (!cpus || repeats == 0 || parts.size() > 2 || choices.size() + repeats > kMaxListedCpus) {
+      return fail(format("needs at most {} {}, not {}", kMaxListedCpus,
                          as_masks ? "masks, as in 0x3,0xc" : "CPU numbers, as in 0,2", in_quotes(item)));
     }
     choices.insert(choices.end(), repeats, {*cpus});

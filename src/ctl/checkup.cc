@@ -9,8 +9,6 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/program_check.h"
-#include "agent/rank_processes.h"
 #include "base/version.h"
 #include "os/elf.h"
 #include "os/fd.h"
@@ -18,6 +16,8 @@
 #include "os/host.h"
 #include "os/limits.h"
 #include "pmix/loading.h"
+#include "ranks/program_check.h"
+#include "ranks/rank_processes.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -70,7 +70,7 @@ void examine_mpi(const std::map<std::string, std::string>& libraries, Checkup& c
   auto library = std::ranges::find_if(libraries, is_core);
   if (library == libraries.end())
     library =
-        std::ranges::find_if(libraries, [](const auto& entry) { return agent::is_mpi_library(entry.first); });
+        std::ranges::find_if(libraries, [](const auto& entry) { return ranks::is_mpi_library(entry.first); });
   if (library == libraries.end()) {
     checkup.findings.push_back(
         {"MPI", Health::kGood, "no MPI library is linked; a script may still load one"});
@@ -87,7 +87,7 @@ void examine_mpi(const std::map<std::string, std::string>& libraries, Checkup& c
 }
 
 void examine_program(const std::string& directory, const std::string& program, Checkup& checkup) {
-  const auto command = agent::find_program({{program}, directory}, os::own_environment());
+  const auto command = ranks::find_program({{program}, directory}, os::own_environment());
   if (!command) {
     const Error& error = command.error();
     checkup.findings.push_back({"program", Health::kProblem, error.message,

@@ -19,7 +19,7 @@ namespace rankrun::ctl {
 namespace {
 
 constexpr std::string_view kOnHost = "--on-host";
-constexpr size_t kMostAtOnce = 16;
+constexpr size_t kMaxAtOnce = 16;
 constexpr auto kHealthNames = std::to_array<std::string_view>({"ok", "warning", "problem"});
 
 struct Visit {
@@ -115,7 +115,7 @@ std::vector<Checkup> visit_all(const Visit& visit) {
                 : Checkup{{{"agent", Health::kProblem, alone.error().message, alone.error().advice}}};
     }
   };
-  std::vector<std::thread> threads(std::min(checkups.size(), kMostAtOnce));
+  std::vector<std::thread> threads(std::min(checkups.size(), kMaxAtOnce));
   for (std::thread& thread : threads) thread = std::thread(visit_next);
   for (std::thread& thread : threads) thread.join();
   return checkups;

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "agent/control_port.h"
+#include "inspect/control_port.h"
 #include "os/clock.h"
 #include "os/foreground.h"
 #include "os/host.h"
@@ -27,7 +27,7 @@ os::Fd connect_if_genuine(const JobAddress& job) {
 std::vector<JobAddress> jobs_called(std::string_view start_of_name) {
   std::vector<JobAddress> jobs;
   for (const std::string& name : os::local_listeners(start_of_name)) {
-    const auto parts = split(std::string_view(name).substr(agent::kControlPrefix.size()), '.');
+    const auto parts = split(std::string_view(name).substr(inspect::kControlPrefix.size()), '.');
     if (const auto owner = parse_integer<uid_t>(parts[0]); owner && parts.size() >= 2)
       jobs.push_back({*owner, printable(parts[1]), name});
   }
@@ -39,12 +39,12 @@ std::vector<JobAddress> jobs_called(std::string_view start_of_name) {
   return jobs;
 }
 
-std::vector<JobAddress> all_jobs() { return jobs_called(agent::kControlPrefix); }
+std::vector<JobAddress> all_jobs() { return jobs_called(inspect::kControlPrefix); }
 
 // A job gets a new socket once its agents are up.
 os::Fd connect_to(const JobAddress& job) {
   if (os::Fd socket = connect_if_genuine(job)) return socket;
-  const auto moved = jobs_called(format("{}{}.{}.", agent::kControlPrefix, job.owner, job.id));
+  const auto moved = jobs_called(format("{}{}.{}.", inspect::kControlPrefix, job.owner, job.id));
   return moved.empty() ? os::Fd() : connect_if_genuine(moved.front());
 }
 
@@ -63,7 +63,7 @@ std::optional<pid_t> stopped_server(const os::Fd& socket) {
 }
 
 void send_query(const os::Fd& socket, const wire::Query& query) {
-  os::write_all(socket.get(), agent::control_bytes(query));
+  os::write_all(socket.get(), inspect::control_bytes(query));
   shutdown(socket.get(), SHUT_WR);
 }
 
@@ -77,7 +77,7 @@ Result<wire::JobView> await_answer(const os::Fd& socket, Duration patience) {
     got = os::read_some(socket.get(), os::scratch_buffer());
     bytes.append(os::scratch_buffer().data(), got.size);
   }
-  RANKRUN_ASSIGN(wire::Message message, agent::parse_control_bytes(bytes));
+  RANKRUN_ASSIGN(wire::Message message, inspect::parse_control_bytes(bytes));
   auto* answer = std::get_if<wire::Answer>(&message);
   if (answer == nullptr) return fail("its answer cannot be read");
   if (answer->error) return fail(*answer->error);
@@ -134,11 +134,11 @@ Result<JobAddress> find_job(const std::optional<std::string>& id) {
 }
 
 std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& jobs) {
-  constexpr size_t kMostAskedAtOnce = 200;
+  constexpr size_t kMaxAskedAtOnce = 200;
   std::vector<Result<wire::JobView>> summaries;
   while (summaries.size() < jobs.size()) {
     std::vector<os::Fd> sockets;
-    for (size_t i = summaries.size(); i < jobs.size() && sockets.size() < kMostAskedAtOnce; ++i) {
+    for (size_t i = summaries.size(); i < jobs.size() && sockets.size() < kMaxAskedAtOnce; ++i) {
       if (sockets.emplace_back(connect_to(jobs[i]))) send_query(sockets.back(), {});
     }
     const Instant deadline = os::now() + patience_for(wire::Query::Kind::kSummary);

@@ -1,4 +1,4 @@
-// Finds jobs on this host and asks them things: the other end of agent/control_port.h.
+// Finds jobs on this host and asks them things: the other end of inspect/control_port.h.
 #pragma once
 
 #include <sys/types.h>

@@ -3,11 +3,11 @@
 
 #include "ctl/job_client.h"
 #include "ctl/words.h"
-#include "job/stack_tree.h"
-#include "job/status_view.h"
 #include "os/loop.h"
 #include "os/signals.h"
 #include "os/terminal.h"
+#include "views/stack_tree.h"
+#include "views/status_view.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -53,11 +53,11 @@ Result<int> run_ps(const Arguments& arguments) {
     if (!answer && !is_present(address)) continue;
     const wire::JobView job = answer.value_or(wire::JobView{.id = address.id, .state = "no answer"});
     table += job.size > 0 ? format(kRow, job.id, address.owner, job.pid, job.state, job.size,
-                                   job::clock_text(job.elapsed), job::names_in(job).fold(job.hosts),
+                                   views::clock_text(job.elapsed), views::names_in(job).fold(job.hosts),
                                    printable(job.command))
                           : format(kRow, job.id, address.owner, answer ? std::to_string(job.pid) : "?",
                                    job.state, "?", "?", "?", "?");
-    Json::Object entry = job::summary_json(job);
+    Json::Object entry = views::summary_json(job);
     entry.emplace_back("uid", address.owner);
     list.emplace_back(std::move(entry));
   }
@@ -80,8 +80,8 @@ Result<int> run_status(const Arguments& arguments) {
     const auto job = ask(target.job, {.kind = QueryKind::kStatus});
     if (!job) return !first && !is_present(target.job) ? Result<int>(0) : fail(job.error());
     const std::string text =
-        given.has("--json") ? job::status_json(*job, chosen).text()
-                            : job::status_text(*job, given.has("--all") ? job->size : kUsualRows, chosen);
+        given.has("--json") ? views::status_json(*job, chosen).text()
+                            : views::status_text(*job, given.has("--all") ? job->size : kUsualRows, chosen);
     RANKRUN_TRY(show(std::string(redraws ? kClearScreen : first ? "" : "\n") + text));
   }
   return 0;
@@ -91,8 +91,8 @@ Result<int> run_stacks(const Arguments& arguments) {
   RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kStacksOptions));
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStacks));
   RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
-  return show(given.has("--json") ? job::stacks_json(job, given.has("--full")).text()
-                                  : job::stacks_text(job, given.has("--full")));
+  return show(given.has("--json") ? views::stacks_json(job, given.has("--full")).text()
+                                  : views::stacks_text(job, given.has("--full")));
 }
 
 Result<int> run_signal(const Arguments& arguments) {

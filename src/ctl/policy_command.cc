@@ -84,18 +84,18 @@ std::string check_report(const policy::Policy& loaded, const policy::HostPolicy&
     if (!option.is_off)
       text += format("option {} {}\n    {}\n", option.name, option.value.value_or("on"), option.origin);
   }
-  for (const auto& [story, ranks] : result.stories()) {
-    const bool is_built_in = std::ranges::all_of(story.steps, [](const plan::Step& step) {
+  for (const auto& [provenance, ranks] : result.provenances()) {
+    const bool is_built_in = std::ranges::all_of(provenance.steps, [](const plan::Step& step) {
       return step.action == "has" ||
              (step.origin.starts_with("built-in") && !step.origin.starts_with("built-in: --"));
     });
     if (is_built_in && check.explained.empty()) continue;
-    text += policy::story_text(story, story.of_agent                ? "in the agent"
-                                      : ranks.size() == local_ranks ? "in every rank"
-                                                                    : "in rank " + ranks.text());
+    text += policy::provenance_text(provenance, provenance.of_agent           ? "in the agent"
+                                                : ranks.size() == local_ranks ? "in every rank"
+                                                                              : "in rank " + ranks.text());
   }
-  for (const policy::Treatment* treatment : {&result.treatment_of(0), &result.agent_treatment()}) {
-    for (const plan::Hook& hook : treatment->hooks)
+  for (const policy::RuleEffects* effects : {&result.effects_of(0), &result.agent_effects()}) {
+    for (const plan::Hook& hook : effects->hooks)
       text +=
           format("{} {}\n    {}\n", policy::hook_key(hook.moment), command_text(hook.arguments), hook.origin);
   }

@@ -128,9 +128,9 @@ void compare_strings(Rank rank, const Strings& first, const Strings& second, boo
 }
 
 std::string case_lines(const Difference& difference) {
-  constexpr size_t kMostCases = 4;
+  constexpr size_t kMaxCases = 4;
   std::string text;
-  for (size_t i = 0; i < std::min(difference.cases.size(), kMostCases); ++i) {
+  for (size_t i = 0; i < std::min(difference.cases.size(), kMaxCases); ++i) {
     const auto& [ranks, first, second] = difference.cases[i];
     // Long values that share a start are shown from where they part.
     const size_t shared =
@@ -144,14 +144,14 @@ std::string case_lines(const Difference& difference) {
     text += format("    {} {}:  A {}  |  B {}\n", ranks.size() == 1 ? "rank" : "ranks", ranks.text(),
                    shown(first), shown(second));
   }
-  if (difference.cases.size() > kMostCases)
-    text += format("    and {} more, which --json lists\n", difference.cases.size() - kMostCases);
+  if (difference.cases.size() > kMaxCases)
+    text += format("    and {} more, which --json lists\n", difference.cases.size() - kMaxCases);
   return text;
 }
 
 // Over ssh, some launchers pass on none of the caller's variables. A list of their names keeps those from
 // burying the rest.
-constexpr size_t kMostOneSidedInFull = 5;
+constexpr size_t kMaxOneSidedInFull = 5;
 using Side = std::optional<std::string> Difference::Case::*;
 
 bool is_unset_on(Side side, const Difference& difference) {
@@ -165,7 +165,7 @@ std::string list_one_sided(std::vector<Difference>& differences, Side unset_side
                            std::string_view set_under) {
   constexpr size_t kLineWidth = 100;
   const auto is_one_sided = [&](const Difference& difference) { return is_unset_on(unset_side, difference); };
-  if (static_cast<size_t>(std::ranges::count_if(differences, is_one_sided)) <= kMostOneSidedInFull) return "";
+  if (static_cast<size_t>(std::ranges::count_if(differences, is_one_sided)) <= kMaxOneSidedInFull) return "";
   std::string text = format("\nSet only under {} (--json has the values):\n ", set_under);
   for (const Difference& difference : differences) {
     if (!is_one_sided(difference)) continue;

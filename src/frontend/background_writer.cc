@@ -14,8 +14,8 @@
 namespace rankrun::frontend {
 namespace {
 
-constexpr size_t kMostPiecesAtOnce = 256;
-constexpr size_t kMostBytesAtOnce = size_t{256} << 10;
+constexpr size_t kMaxPiecesAtOnce = 256;
+constexpr size_t kMaxBytesAtOnce = size_t{256} << 10;
 
 size_t weight_of(const std::string& bytes) {
   constexpr size_t kPieceOverhead = 64;
@@ -41,20 +41,20 @@ int write_parts(int fd, std::span<iovec> parts) {
 // Returns how much was written. Waking the thread for every piece took a fifth of a loud job's time.
 size_t BackgroundWriter::write_at_once(const Destination& destination, std::string_view bytes) {
   constexpr size_t kLoudPiece = size_t{32} << 10;
-  const auto [entry, is_new] = habits_.try_emplace(&destination);
-  Habits& habits = entry->second;
+  const auto [entry, is_new] = states_.try_emplace(&destination);
+  DestinationState& state = entry->second;
   if (is_new) {
     // File systems differ in how well they keep the promise not to wait.
     const auto status = os::file_status(destination.fd);
-    habits.can_write_at_once = status && (S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode));
+    state.can_write_at_once = status && (S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode));
   }
-  if (!habits.can_write_at_once || backlog_ > 0) return 0;
-  if (bytes.size() >= kLoudPiece && !std::exchange(habits.is_enlarged, true))
-    os::enlarge_pipe(destination.fd, kMostBytesAtOnce);
+  if (!state.can_write_at_once || backlog_ > 0) return 0;
+  if (bytes.size() >= kLoudPiece && !std::exchange(state.is_enlarged, true))
+    os::enlarge_pipe(destination.fd, kMaxBytesAtOnce);
   const iovec part{const_cast<char*>(bytes.data()), bytes.size()};
   const ssize_t written = pwritev2(destination.fd, &part, 1, -1, RWF_NOWAIT);
   // Terminals and older kernels refuse the flag. A real error is met again, and reported, by the thread.
-  if (written < 0 && errno != EAGAIN) habits.can_write_at_once = false;
+  if (written < 0 && errno != EAGAIN) state.can_write_at_once = false;
   if (written <= 0) return 0;
   ++progress_;
   return static_cast<size_t>(written);
@@ -88,7 +88,7 @@ std::vector<BackgroundWriter::Piece> BackgroundWriter::take_batch() {
   std::vector<Piece> batch;
   const Destination* destination = queue_.front().destination;
   for (size_t size = 0; !queue_.empty() && queue_.front().destination == destination &&
-                        batch.size() < kMostPiecesAtOnce && size < kMostBytesAtOnce;
+                        batch.size() < kMaxPiecesAtOnce && size < kMaxBytesAtOnce;
        queue_.pop_front()) {
     size += batch.emplace_back(std::move(queue_.front())).bytes.size();
   }

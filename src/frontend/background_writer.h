@@ -45,7 +45,7 @@ class BackgroundWriter {
     std::string bytes;
   };
 
-  struct Habits {
+  struct DestinationState {
     bool can_write_at_once = false;
     bool is_enlarged = false;
   };
@@ -60,7 +60,7 @@ class BackgroundWriter {
   os::Task on_progress_;
   Failure on_failure_;
   bool has_thread_ = false;
-  std::map<const Destination*, Habits> habits_;
+  std::map<const Destination*, DestinationState> states_;
   std::set<const Destination*> failed_;  // the thread's, once there is one
 
   std::mutex mutex_;

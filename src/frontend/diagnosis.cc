@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "base/shell_words.h"
-#include "job/stack_tree.h"
-#include "job/status_view.h"
 #include "os/host.h"
+#include "views/stack_tree.h"
+#include "views/status_view.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -22,17 +22,18 @@ constexpr size_t kRowsShown = 8;
 }  // namespace
 
 Diagnosis::Diagnosis(os::Loop& loop, const cli::Request& request, Shared<plan::JobSpec> spec,
-                     const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs, Hooks hooks)
+                     const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs,
+                     Callbacks callbacks)
     : loop_(loop),
       request_(request),
       spec_(std::move(spec)),
       names_(names),
       supervisor_(supervisor),
       outputs_(outputs),
-      hooks_(std::move(hooks)),
+      callbacks_(std::move(callbacks)),
       start_timer_(loop, [this] { check_start(); }),
       silence_timer_(loop, [this] { check_silence(); }) {
-  port_ = agent::ControlPort::open(loop, spec_->id, [this](const wire::Query& query) {
+  port_ = inspect::ControlPort::open(loop, spec_->id, [this](const wire::Query& query) {
     serve(query, [this](const wire::Answer& answer) { port_->answer(answer); });
   });
 }
@@ -52,14 +53,14 @@ bool Diagnosis::receive(wire::Message& message) {
   if (std::holds_alternative<wire::Joined>(message)) {
     if (!std::exchange(any_joined_, true)) start_timer_.start(kLongStart);
   } else if (const auto* query = std::get_if<wire::Query>(&message)) {
-    serve(*query, [this](wire::Answer answer) { hooks_.send(std::move(answer)); });
+    serve(*query, [this](wire::Answer answer) { callbacks_.send(std::move(answer)); });
   } else if (auto* part = std::get_if<wire::Surveyed>(&message)) {
-    const auto open = surveys_.find(part->ticket);
+    const auto open = surveys_.find(part->request_id);
     if (open == surveys_.end()) return true;
     wire::JobView& view = open->second.view;
     std::ranges::move(part->ranks, std::back_inserter(view.ranks));
     view.unanswered.remove(part->host);
-    if (view.unanswered.empty()) close_survey(part->ticket);
+    if (view.unanswered.empty()) close_survey(part->request_id);
   } else {
     return false;
   }
@@ -93,18 +94,19 @@ wire::JobView Diagnosis::summary() const {
 }
 
 void Diagnosis::survey(wire::Survey request, Done done) {
-  request.ticket = ++last_ticket_;
-  OpenSurvey& open = surveys_[request.ticket];
+  request.request_id = ++last_request_id_;
+  OpenSurvey& open = surveys_[request.request_id];
   open = {summary(), std::move(done),
-          std::make_unique<os::Timer>(loop_, [this, ticket = request.ticket] { close_survey(ticket); })};
+          std::make_unique<os::Timer>(loop_,
+                                      [this, request_id = request.request_id] { close_survey(request_id); })};
   open.view.unanswered = spec_->layout.hosts();
   const bool is_reachable = !supervisor_.is_over();
   open.deadline->start(is_reachable ? kTimeToAnswer + request.stack_time.value_or(Duration(0)) : Duration(0));
-  if (is_reachable) hooks_.send(request);
+  if (is_reachable) callbacks_.send(request);
 }
 
-void Diagnosis::close_survey(uint64_t ticket) {
-  auto entry = surveys_.extract(ticket);
+void Diagnosis::close_survey(uint64_t request_id) {
+  auto entry = surveys_.extract(request_id);
   OpenSurvey& open = entry.mapped();
   open.deadline->stop();
   loop_.dispose(std::move(open.deadline));
@@ -117,17 +119,17 @@ void Diagnosis::serve(const wire::Query& query, const std::function<void(wire::A
   const auto answer = [reply, query](wire::JobView view) {
     if (!query.ranks.empty())
       std::erase_if(view.ranks, [&](const wire::RankView& rank) { return !query.ranks.contains(rank.rank); });
-    reply({query.from, query.ticket, std::nullopt, std::move(view)});
+    reply({query.from, query.request_id, std::nullopt, std::move(view)});
   };
   if (const auto acted = act_on(query); !acted) {
-    reply({query.from, query.ticket, acted.error()});
+    reply({query.from, query.request_id, acted.error()});
   } else if (query.kind == kStatus) {
     survey({.with_usage = true}, answer);
   } else if (query.kind == kStacks) {
     survey({.stack_time = kTimeForAskedStacks}, answer);
   } else {
     answer(summary());
-    hooks_.supervisor_changed();
+    callbacks_.supervisor_changed();
   }
 }
 
@@ -142,7 +144,7 @@ Result<> Diagnosis::act_on(const wire::Query& query) {
     supervisor_.cancel(killed_by_rankctl(), os::now());
   } else if (query.kind == kKill || query.kind == kSignal) {
     if (!supervisor_.has_processes()) return fail("its ranks are not running");
-    hooks_.send(wire::Signal{query.kind == kKill ? SIGKILL : query.signal_number, query.ranks});
+    callbacks_.send(wire::Signal{query.kind == kKill ? SIGKILL : query.signal_number, query.ranks});
   }
   return {};
 }
@@ -150,13 +152,14 @@ Result<> Diagnosis::act_on(const wire::Query& query) {
 void Diagnosis::check_start() {
   if (!supervisor_.is_running()) return;
   survey({}, [this](const wire::JobView& view) {
-    if (const auto text = job::stalled_start_text(view); text && supervisor_.is_running())
+    if (const auto text = views::stalled_start_text(view); text && supervisor_.is_running())
       outputs_.say({*text});
   });
 }
 
 void Diagnosis::show(const std::string& heading, const wire::JobView& view) {
-  const std::string text = job::status_text(view, kRowsShown) + "stacks:\n" + job::stacks_text(view, false);
+  const std::string text =
+      views::status_text(view, kRowsShown) + "stacks:\n" + views::stacks_text(view, false);
   outputs_.say({heading, std::string(trim(text))});
 }
 
@@ -171,19 +174,19 @@ void Diagnosis::check_silence() {
 
   const std::string text = format("no rank has written for {} (--silence-limit)", seconds_text(limit));
   if (!request_.diagnosis.silence_only_warns) {
-    supervisor_.condemn({{text, "", kStatusTimeout}, "silence"}, os::now());
-    hooks_.supervisor_changed();
+    supervisor_.end_after_inspection({{text, "", kStatusTimeout}, "silence"}, os::now());
+    callbacks_.supervisor_changed();
   } else if (std::exchange(warned_of_silence_since_, last_activity_) != last_activity_) {
     survey({.with_usage = true, .stack_time = kTimeForOwnStacks},
            [this, text](const wire::JobView& view) { show("warning: " + text, view); });
   }
 }
 
-void Diagnosis::examine_condemned_job() {
+void Diagnosis::inspect_before_end() {
   survey({.with_usage = true, .stack_time = kTimeForOwnStacks}, [this](const wire::JobView& view) {
     if (!supervisor_.is_over()) show("the job's state before it is ended:", view);
-    supervisor_.carry_out(os::now());
-    hooks_.supervisor_changed();
+    supervisor_.finish_inspection(os::now());
+    callbacks_.supervisor_changed();
   });
 }
 

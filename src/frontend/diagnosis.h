@@ -5,11 +5,11 @@
 #include <map>
 #include <memory>
 
-#include "agent/control_port.h"
 #include "frontend/launch_plan.h"
 #include "frontend/outputs.h"
-#include "job/report.h"
+#include "inspect/control_port.h"
 #include "job/supervisor.h"
+#include "views/report.h"
 
 namespace rankrun::frontend {
 
@@ -19,21 +19,21 @@ job::Cause killed_by_rankctl();
 
 class Diagnosis {
  public:
-  struct Hooks {
+  struct Callbacks {
     std::function<void(wire::Message)> send;  // to the job's hosts
     os::Task supervisor_changed;
   };
 
   Diagnosis(os::Loop& loop, const cli::Request& request, Shared<plan::JobSpec> spec,
-            const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs, Hooks hooks);
+            const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs, Callbacks callbacks);
 
   void job_started();
   // Returns whether the message was for it alone.
   bool receive(wire::Message& message);
   // Output has come.
   void note_activity() { last_activity_ = os::now(); }
-  // Shows status and stacks, and then lets the supervisor end the job that it has condemned.
-  void examine_condemned_job();
+  // Shows status and stacks, and then lets the supervisor end the job that it has marked for its end.
+  void inspect_before_end();
 
   // What the hosts reported as they ended.
   wire::JobView final_view() const;
@@ -51,7 +51,7 @@ class Diagnosis {
 
   wire::JobView summary() const;
   void survey(wire::Survey request, Done done);
-  void close_survey(uint64_t ticket);
+  void close_survey(uint64_t request_id);
   void serve(const wire::Query& query, const std::function<void(wire::Answer)>& reply);
   Result<> act_on(const wire::Query& query);
   void check_start();
@@ -64,12 +64,12 @@ class Diagnosis {
   const job::HostNames& names_;
   job::Supervisor& supervisor_;
   Outputs& outputs_;
-  Hooks hooks_;
+  Callbacks callbacks_;
   Instant launched_at_ = os::now();
   Instant last_activity_{};
-  std::unique_ptr<agent::ControlPort> port_;
+  std::unique_ptr<inspect::ControlPort> port_;
   std::map<uint64_t, OpenSurvey> surveys_;
-  uint64_t last_ticket_ = 0;
+  uint64_t last_request_id_ = 0;
   os::Timer start_timer_;
   os::Timer silence_timer_;
   std::optional<Instant> warned_of_silence_since_;

@@ -15,8 +15,8 @@ using FindingsByHost = std::map<HostId, wire::Findings>;
 char mark_of_core(const IdSet& core, const plan::BindingFindings& host) {
   constexpr std::string_view kMarks = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   char mark = core.overlaps(host.granted) ? '.' : '-';
-  for (size_t rank = 0; rank < host.seats.size(); ++rank) {
-    if (!host.seats[rank].cpus.overlaps(core)) continue;
+  for (size_t rank = 0; rank < host.all_resources.size(); ++rank) {
+    if (!host.all_resources[rank].cpus.overlaps(core)) continue;
     if (mark != '.') return '*';
     mark = kMarks[rank % kMarks.size()];
   }
@@ -35,20 +35,21 @@ std::string picture_of_host(const plan::BindingFindings& host) {
   return picture;
 }
 
-std::string text_of_seat(const plan::Seat& seat) {
-  std::string text = seat.cpus.empty() ? "not bound" : "CPUs " + seat.cpus.text();
-  if (!seat.memory_nodes.empty()) text += "; memory nodes " + seat.memory_nodes.text();
-  if (!seat.gpus.empty()) text += "; GPUs " + join(seat.gpus, ",");
+std::string text_of_resources(const plan::RankResources& resources) {
+  std::string text = resources.cpus.empty() ? "not bound" : "CPUs " + resources.cpus.text();
+  if (!resources.memory_nodes.empty()) text += "; memory nodes " + resources.memory_nodes.text();
+  if (!resources.gpus.empty()) text += "; GPUs " + join(resources.gpus, ",");
   return text;
 }
 
 // It names ranks by their number on the host, so that hosts which are alike can be shown once.
 std::string text_of_host(const plan::BindingFindings& host) {
   std::string text = format("  cores {}  CPUs {}\n", picture_of_host(host), host.granted.text());
-  for (uint32_t first = 0, next = 0; first < host.seats.size(); first = next) {
-    const std::string seat = text_of_seat(host.seats[first]);
-    while (next < host.seats.size() && text_of_seat(host.seats[next]) == seat) ++next;
-    text += format("  local rank {}: {}\n", IdSet::between(first, next).text(), seat);
+  for (uint32_t first = 0, next = 0; first < host.all_resources.size(); first = next) {
+    const std::string resources = text_of_resources(host.all_resources[first]);
+    while (next < host.all_resources.size() && text_of_resources(host.all_resources[next]) == resources)
+      ++next;
+    text += format("  local rank {}: {}\n", IdSet::between(first, next).text(), resources);
   }
   return text;
 }
@@ -100,15 +101,15 @@ std::string plan_as_json(const LaunchPlan& launch, const FindingsByHost& finding
                                     {"cpus", Json::array_of(binding.granted.ids())},
                                     {"sockets", binding.hardware.sockets.size()},
                                     {"cores", binding.hardware.cores.size()}});
-    for (size_t local = 0; local < std::min(here.size(), binding.seats.size()); ++local) {
-      const plan::Seat& seat = binding.seats[local];
+    for (size_t local = 0; local < std::min(here.size(), binding.all_resources.size()); ++local) {
+      const plan::RankResources& resources = binding.all_resources[local];
       ranks[here[local]] = Json::Object{{"rank", here[local]},
                                         {"host", launch.names[host]},
                                         {"local_rank", local},
                                         {"program", spec.program_of(here[local])},
-                                        {"cpus", Json::array_of(seat.cpus.ids())},
-                                        {"memory_nodes", Json::array_of(seat.memory_nodes.ids())},
-                                        {"gpus", Json::array_of(seat.gpus)}};
+                                        {"cpus", Json::array_of(resources.cpus.ids())},
+                                        {"memory_nodes", Json::array_of(resources.memory_nodes.ids())},
+                                        {"gpus", Json::array_of(resources.gpus)}};
     }
   }
   return Json(Json::Object{{"starter", spec.starter},

@@ -2,25 +2,25 @@
 
 #include <algorithm>
 
-#include "policy/stories.h"
+#include "policy/provenance.h"
 
 namespace rankrun::frontend {
 namespace {
 
 // Of a variable that was not asked for by name. Of the ranks' own numbers, one is enough.
-constexpr size_t kMostStoriesShown = 4;
+constexpr size_t kMaxProvenancesShown = 4;
 
 struct Audience {
   IdSet hosts;
   IdSet ranks;
 };
 
-using Telling = std::pair<const plan::Story*, const Audience*>;
+using ProvenanceOnRanks = std::pair<const plan::Provenance*, const Audience*>;
 
-std::string audience_text(const Telling& telling, const LaunchPlan& launch) {
-  const auto& [story, audience] = telling;
+std::string audience_text(const ProvenanceOnRanks& entry, const LaunchPlan& launch) {
+  const auto& [provenance, audience] = entry;
   const std::string hosts = launch.names.fold(audience->hosts);
-  if (story->of_agent) return format("in the agent on {}", hosts);
+  if (provenance->of_agent) return format("in the agent on {}", hosts);
   size_t all_ranks = 0;
   for (const HostId host : audience->hosts.ids()) all_ranks += launch.spec->layout.ranks_on(host).size();
   if (audience->ranks.size() == all_ranks) return "on " + hosts;
@@ -32,30 +32,31 @@ std::string audience_text(const Telling& telling, const LaunchPlan& launch) {
 
 std::string explanation_text(const cli::Request& request, const LaunchPlan& launch,
                              const std::map<HostId, wire::Findings>& findings) {
-  std::map<plan::Story, Audience> audiences;
+  std::map<plan::Provenance, Audience> audiences;
   for (const auto& [host, found] : findings) {
-    for (const auto& [story, ranks] : found.policy.stories) {
-      audiences[story].hosts.add(host);
-      audiences[story].ranks.add(ranks);
+    for (const auto& [provenance, ranks] : found.policy.provenances) {
+      audiences[provenance].hosts.add(host);
+      audiences[provenance].ranks.add(ranks);
     }
   }
-  std::map<std::string, std::vector<Telling>> by_name;
-  for (const auto& [story, audience] : audiences) by_name[story.name].emplace_back(&story, &audience);
+  std::map<std::string, std::vector<ProvenanceOnRanks>> by_name;
+  for (const auto& [provenance, audience] : audiences)
+    by_name[provenance.name].emplace_back(&provenance, &audience);
 
   std::string text;
-  for (auto& [name, tellings] : by_name) {
-    std::ranges::sort(tellings, {}, [](const Telling& telling) {
-      return std::pair(telling.first->of_agent, telling.second->ranks.first());
+  for (auto& [name, entries] : by_name) {
+    std::ranges::sort(entries, {}, [](const ProvenanceOnRanks& entry) {
+      return std::pair(entry.first->of_agent, entry.second->ranks.first());
     });
     const bool is_named = std::ranges::count(request.policy.explained, name) > 0;
-    const auto& steps = tellings.front().first->steps;
+    const auto& steps = entries.front().first->steps;
     const bool is_identity = !steps.empty() && steps.back().origin == policy::kIdentityOrigin;
     const size_t shown =
-        is_named ? tellings.size() : std::min(tellings.size(), is_identity ? 1 : kMostStoriesShown);
-    for (const Telling& telling : std::span(tellings).first(shown))
-      text += policy::story_text(*telling.first, audience_text(telling, launch));
-    if (shown < tellings.size())
-      text += format("{0} has {1} more: see --explain {0}\n", printable(name), tellings.size() - shown);
+        is_named ? entries.size() : std::min(entries.size(), is_identity ? 1 : kMaxProvenancesShown);
+    for (const ProvenanceOnRanks& entry : std::span(entries).first(shown))
+      text += policy::provenance_text(*entry.first, audience_text(entry, launch));
+    if (shown < entries.size())
+      text += format("{0} has {1} more: see --explain {0}\n", printable(name), entries.size() - shown);
   }
   return text.empty() ? format("Nothing matches {}.\n", printable(join(request.policy.explained, ", ")))
                       : text;

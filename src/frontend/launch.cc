@@ -7,7 +7,6 @@
 #include "agent/signal_sorter.h"
 #include "frontend/dry_run.h"
 #include "frontend/explanation.h"
-#include "frontend/pool_client.h"
 #include "frontend/report_file.h"
 #include "os/clock.h"
 #include "os/limits.h"
@@ -30,9 +29,9 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
           loop, request, tree.names(), [this] { advance(); },
           [this](const Error& error) { on_failure(error); }),
       input_(
-          loop, [this](wire::Input input) { family_.first().send(std::move(input)); },
+          loop, [this](wire::Input input) { jobs_.first().send(std::move(input)); },
           [this](const Error& error) { on_failure(error); }),
-      family_(loop, request, tree, outputs_, launched_at_, [this] { advance(); }),
+      jobs_(loop, request, tree, outputs_, launched_at_, [this] { advance(); }),
       milestones_{.planned = os::uptime()},
       time_limit_(loop, [this] { tree_.cancel(job::explain_timeout(*request_.timeout)); }),
       reader_timer_(loop, [this] { check_reader(); }),
@@ -42,7 +41,7 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
 
 void Launch::offer_descriptors() {
   plan::JobSpec spec = *plan_.spec;
-  descriptors_ = agent::DescriptorOffer::open(loop_, spec.streams);
+  descriptors_ = ranks::DescriptorOffer::open(loop_, spec.streams);
   if (descriptors_) plan_.spec = Shared(std::move(spec));
 }
 
@@ -55,8 +54,8 @@ void Launch::run() {
   if (request_.timeout || request_.diagnosis.silence_limit) pulse_.start(os::kClockPulse);
   if (request_.timeout) time_limit_.start(*request_.timeout);
   if (!plan_.tree.below.empty() || !plan_.own_host || plan_.spec->inherited.environment.has(kPoolVariable)) {
-    early_port_ = agent::ControlPort::open(loop_, plan_.spec->id, [this](const wire::Query& query) {
-      early_port_->answer({.ticket = query.ticket,
+    early_port_ = inspect::ControlPort::open(loop_, plan_.spec->id, [this](const wire::Query& query) {
+      early_port_->answer({.request_id = query.request_id,
                            .job = view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_)});
       if (query.kind == wire::Query::Kind::kKill) tree_.cancel(killed_by_rankctl());
     });
@@ -88,7 +87,7 @@ void Launch::on_placed(const tl::expected<Shared<plan::JobSpec>, job::Cause>& pl
     plan_.names = tree_.names();
     milestones_.agents_up = os::uptime();
     log("every agent is up");
-    family_.begin(*placed, [this] { return before_start(); });
+    jobs_.begin(*placed, [this] { return before_start(); });
   } else {
     start_cause_ = placed.error();
     advance();
@@ -115,7 +114,7 @@ void Launch::receive(wire::Envelope envelope) {
   if (const auto* taken = std::get_if<wire::InputTaken>(&envelope.message)) {
     input_.receive(*taken);
   } else {
-    family_.receive(std::move(envelope));
+    jobs_.receive(std::move(envelope));
   }
 }
 
@@ -123,12 +122,12 @@ void Launch::on_signal(os::CaughtSignal caught) {
   const int number = caught.number;
   if (os::is_ending_signal(number)) {
     interrupted_at_terminal_ |= number == SIGINT && caught.from_terminal;
-    if (winding_up_ && hurried_ && number == SIGINT) reader_given_up_ = true;
+    if (winding_up_ && end_requested_ && number == SIGINT) reader_given_up_ = true;
     if (winding_up_ && !outputs_.is_written()) late_cause_ = job::explain_interruption(number);
-    hurried_ = true;
+    end_requested_ = true;
     tree_.cancel(job::explain_interruption(number));
     const bool by_scheduler = agent::is_from_scheduler(caught, !plan_.spec->scheduler.empty());
-    family_.for_each([&](RunningJob& job) { job.supervisor().interrupt(number, os::now(), by_scheduler); });
+    jobs_.for_each([&](RunningJob& job) { job.supervisor().interrupt(number, os::now(), by_scheduler); });
   } else if (number == SIGTSTP) {
     forward_signal(SIGSTOP);
     const auto stop = [this, caught] {
@@ -143,12 +142,12 @@ void Launch::on_signal(os::CaughtSignal caught) {
 }
 
 void Launch::forward_signal(int number) {
-  family_.for_each([&](RunningJob& job) { job.supervisor().forward_signal(number); });
+  jobs_.for_each([&](RunningJob& job) { job.supervisor().forward_signal(number); });
 }
 
 void Launch::on_failure(const Error& error) {
   bool is_taken = false;
-  family_.for_each([&](RunningJob& job) {
+  jobs_.for_each([&](RunningJob& job) {
     if (!job.supervisor().is_over() && !std::exchange(is_taken, true))
       job.supervisor().fail(error, os::now());
   });
@@ -166,9 +165,9 @@ void Launch::check_reader() {
   }
   const bool is_stuck =
       std::exchange(last_progress_, outputs_.progress()) == outputs_.progress() && !outputs_.is_written();
-  if (is_stuck && !family_.any(&job::Supervisor::has_processes)) {
+  if (is_stuck && !jobs_.any(&job::Supervisor::has_processes)) {
     reader_given_up_ = true;
-    family_.for_each([](RunningJob& job) { job.supervisor().abandon_output(); });
+    jobs_.for_each([](RunningJob& job) { job.supervisor().abandon_output(); });
     outputs_.say(
         {"the reader of the output takes nothing, so the rest of it is dropped; --grace gives it longer"});
   }
@@ -177,11 +176,11 @@ void Launch::check_reader() {
 
 // Takes whatever step the last event has made possible.
 void Launch::advance() {
-  family_.advance();
-  if (!winding_up_ && (start_cause_ || family_.is_over())) wind_up();
+  jobs_.advance();
+  if (!winding_up_ && (start_cause_ || jobs_.is_over())) wind_up();
 
-  hurried_ |= family_.any(&job::Supervisor::is_hurried);
-  if (hurried_ && !reader_timer_.is_running()) {
+  end_requested_ |= jobs_.any(&job::Supervisor::is_end_requested);
+  if (end_requested_ && !reader_timer_.is_running()) {
     last_progress_ = outputs_.progress();
     reader_timer_.start(reader_given_up_ ? kTimeForLastMessage
                                          : std::max(request_.grace.time, kLeastReaderPatience));
@@ -204,17 +203,17 @@ void Launch::wind_up() {
   milestones_.ended = os::uptime();
   // After rankrun's own failure, such as a missing libpmix, the ranks are not to blame for the lack of
   // contact.
-  const bool could_serve = family_.has_begun() && status() != kStatusOwnFailure;
-  if (const auto warning = could_serve ? family_.first().diagnosis().singleton_warning() : std::nullopt)
+  const bool could_serve = jobs_.has_begun() && status() != kStatusOwnFailure;
+  if (const auto warning = could_serve ? jobs_.first().diagnosis().singleton_warning() : std::nullopt)
     outputs_.say(*warning);
-  outputs_.say_cause(family_.verdict());
-  if (request_.verbose) log("phases: " + job::phases_text(record()));
+  outputs_.say_cause(jobs_.verdict());
+  if (request_.verbose) log("phases: " + views::phases_text(record()));
   log(format("the job has ended with status {}", status()));
   tree_.shut_down();
 }
 
 std::optional<job::Cause> Launch::first_cause() const {
-  const std::optional<job::Cause> cause = start_cause_ ? start_cause_ : family_.first_cause();
+  const std::optional<job::Cause> cause = start_cause_ ? start_cause_ : jobs_.first_cause();
   return late_cause_ && (!cause || cause->status == 0) ? late_cause_ : cause;
 }
 
@@ -223,16 +222,16 @@ int Launch::status() const {
   return cause ? cause->status : 0;
 }
 
-job::JobRecord Launch::record() const {
+views::JobRecord Launch::record() const {
   const int64_t began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000;
-  return {family_.has_begun() ? family_.first().diagnosis().final_view()
-                              : view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_),
+  return {jobs_.has_begun() ? jobs_.first().diagnosis().final_view()
+                            : view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_),
           plan_.spec->starter,
           began_at_ms,
           milestones_,
           status(),
           first_cause(),
-          family_.has_begun() ? family_.first().supervisor().lost_hosts() : IdSet()};
+          jobs_.has_begun() ? jobs_.first().supervisor().lost_hosts() : IdSet()};
 }
 
 void Launch::exit() {

@@ -4,11 +4,11 @@
 #include <map>
 #include <optional>
 
-#include "agent/caller_descriptors.h"
-#include "frontend/family.h"
 #include "frontend/input_forwarder.h"
+#include "frontend/job_group.h"
 #include "frontend/launch_plan.h"
 #include "os/signals.h"
+#include "ranks/caller_descriptors.h"
 
 namespace rankrun::frontend {
 
@@ -34,7 +34,7 @@ class Launch {
   void wind_up();
   std::optional<job::Cause> first_cause() const;
   int status() const;
-  job::JobRecord record() const;
+  views::JobRecord record() const;
   [[noreturn]] void exit();
 
   os::Loop& loop_;
@@ -44,18 +44,18 @@ class Launch {
   Instant launched_at_ = os::now();
   Outputs outputs_;
   InputForwarder input_;
-  Family family_;
-  std::unique_ptr<agent::ControlPort> early_port_;  // until the first job has its own
-  job::Milestones milestones_;
+  JobGroup jobs_;
+  std::unique_ptr<inspect::ControlPort> early_port_;  // until the first job has its own
+  views::Milestones milestones_;
   std::map<HostId, wire::Findings> findings_;
   os::Timer time_limit_;  // while the first job is being placed
   os::Timer reader_timer_;
   os::Timer pulse_;
-  std::unique_ptr<agent::DescriptorOffer> descriptors_;
+  std::unique_ptr<ranks::DescriptorOffer> descriptors_;
 
   bool winding_up_ = false;
   bool tree_down_ = false;
-  bool hurried_ = false;
+  bool end_requested_ = false;
   bool reader_given_up_ = false;
   bool interrupted_at_terminal_ = false;
   uint64_t last_progress_ = 0;

@@ -8,7 +8,6 @@
 
 #include "cli/program_rules.h"
 #include "frontend/outputs.h"
-#include "frontend/pool_client.h"
 #include "frontend/rank_placement.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -130,7 +129,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
 
 // Everything about the hosts that need an agent started.
 Result<> describe_agents(const starters::Choice& choice, const std::vector<plan::Host>& hosts,
-                         agent::TreeSetup& tree, plan::JobSpec& spec) {
+                         links::TreeSetup& tree, plan::JobSpec& spec) {
   std::vector<plan::Host> others;
   std::ranges::copy_if(hosts, std::back_inserter(others),
                        [&](const plan::Host& host) { return !choice.is_own(host); });

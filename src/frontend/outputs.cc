@@ -13,18 +13,18 @@
 namespace rankrun::frontend {
 namespace {
 
-constexpr size_t kMostBacklog = size_t{1} << 20;
+constexpr size_t kMaxBacklog = size_t{1} << 20;
 
 constexpr Duration kTerminalPatience{500};
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 // The other files are opened for each write. This host's ranks may be any of the job's.
 size_t descriptors_for_files(const plan::JobSpec& spec) {
-  constexpr size_t kMostPerRank = 7;
+  constexpr size_t kMaxPerRank = 7;
   constexpr size_t kOwn = 64;
   size_t most_ranks = 0;
   for (const IdSet& ranks : spec.layout.ranks_by_node()) most_ranks = std::max(most_ranks, ranks.size());
-  const size_t reserved = kOwn + most_ranks * kMostPerRank;
+  const size_t reserved = kOwn + most_ranks * kMaxPerRank;
   const uint64_t spare = os::spare_descriptors(reserved + size_t{4} * spec.layout.size());
   return (spare - std::min(spare, reserved)) / 2;  // half is left for spawned jobs
 }
@@ -69,7 +69,7 @@ plan::RescueFiles rescue_files(const cli::Request& request) {
           rescue_pattern(request.error_pattern, STDERR_FILENO), request.label};
 }
 
-Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, job::LineMerger::Options options)
+Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, views::LineMerger::Options options)
     : destination(std::move(its_destination)),
       for_messages(destination),
       merger(std::move(options), [this, &writer](std::string bytes) {
@@ -89,7 +89,7 @@ Outputs::Outputs(os::Loop& loop, const cli::Request& request, const job::HostNam
       standard_streams_are_one() ? standard_[0] : &add_sink({"standard error", STDERR_FILENO}, error_writer_);
 }
 
-Result<std::string> Outputs::expand(const std::string& pattern, job::Source source) const {
+Result<std::string> Outputs::expand(const std::string& pattern, views::Source source) const {
   const auto& [first, spec] = *std::prev(jobs_.upper_bound(source.rank));
   const HostId host = spec->layout.host_of(source.rank - first);
   return plan::expand_pattern(pattern, {source.rank, spec->layout.hosts().position(host), names_[host],
@@ -97,16 +97,16 @@ Result<std::string> Outputs::expand(const std::string& pattern, job::Source sour
 }
 
 Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer) {
-  job::LineMerger::Options options;
+  views::LineMerger::Options options;
   if (destination.fd >= 0 && os::is_terminal(destination.fd)) options.patience = kTerminalPatience;
   if (!request_.label.empty() || request_.diagnosis.timestamp) {
-    options.label = [this](job::Source source) {
+    options.label = [this](views::Source source) {
       return time_prefix() + expand(request_.label, source).value_or("");
     };
   }
   Sink& sink = sinks_.emplace_back(std::move(destination), writer, std::move(options));
   if (request_.diagnosis.fold) {
-    sink.folder.emplace([this, &sink](const IdSet& ranks, std::string_view line) {
+    sink.grouper.emplace([this, &sink](const IdSet& ranks, std::string_view line) {
       sink.merger.interject(format("{}{}: {}", time_prefix(), ranks.text(), line));
     });
   }
@@ -216,23 +216,23 @@ void Outputs::add(wire::Output output) {
     if (is_waiting_shown_ && os::is_terminal(STDERR_FILENO)) show_waiting("");
     told_cause_.reset();
   }
-  if (sink->folder) {
-    sink->folder->add({output.rank, output.stream}, output.bytes);
+  if (sink->grouper) {
+    sink->grouper->add({output.rank, output.stream}, output.bytes);
   } else {
     sink->merger.add({output.rank, output.stream}, std::move(output.bytes));
   }
   unsettled_.insert(sink);
-  if (!ticker_.is_running()) ticker_.start(job::kMergerTick);
+  if (!ticker_.is_running()) ticker_.start(views::kMergerTick);
 }
 
 void Outputs::tick() {
   if (has_room()) {
-    for (Sink* sink : unsettled_) sink->folder ? sink->folder->tick() : sink->merger.tick();
+    for (Sink* sink : unsettled_) sink->grouper ? sink->grouper->tick() : sink->merger.tick();
   }
   std::erase_if(unsettled_, [](const Sink* sink) {
-    return !(sink->folder ? sink->folder->needs_ticks() : sink->merger.needs_ticks());
+    return !(sink->grouper ? sink->grouper->needs_ticks() : sink->merger.needs_ticks());
   });
-  if (!unsettled_.empty()) ticker_.start(job::kMergerTick);
+  if (!unsettled_.empty()) ticker_.start(views::kMergerTick);
 }
 
 void Outputs::say(const Error& note) {
@@ -265,12 +265,12 @@ void Outputs::show_waiting(const std::string& text) {
 
 bool Outputs::has_room() {
   return std::ranges::all_of(std::array{&main_writer_, &error_writer_}, [](BackgroundWriter* writer) {
-    return writer->backlog() <= kMostBacklog || writer->is_down_to(kMostBacklog / 2);
+    return writer->backlog() <= kMaxBacklog || writer->is_down_to(kMaxBacklog / 2);
   });
 }
 
 void Outputs::finish() {
-  for (Sink& sink : sinks_) sink.folder ? sink.folder->finish() : sink.merger.finish();
+  for (Sink& sink : sinks_) sink.grouper ? sink.grouper->finish() : sink.merger.finish();
 }
 
 bool Outputs::is_written() { return main_writer_.is_down_to(0) && error_writer_.is_down_to(0); }

@@ -13,7 +13,7 @@
 #include "cli/request.h"
 #include "frontend/background_writer.h"
 #include "job/host_names.h"
-#include "job/line_folder.h"
+#include "views/line_grouper.h"
 
 namespace rankrun::frontend {
 
@@ -54,13 +54,14 @@ class Outputs {
 
  private:
   struct Sink {
-    Sink(Destination its_destination, BackgroundWriter& writer, job::LineMerger::Options options);
+    Sink(Destination its_destination, BackgroundWriter& writer, views::LineMerger::Options options);
 
     Destination destination;
     Destination for_messages;  // the same place, but a failure there loses nothing of the job's
     bool takes_message = false;
-    job::LineMerger merger;
-    std::optional<job::LineFolder> folder;  // with --fold it takes the ranks' lines, in the merger's place
+    views::LineMerger merger;
+    std::optional<views::LineGrouper>
+        grouper;  // with --fold it takes the ranks' lines, in the merger's place
     os::Fd file;
   };
   struct NewFile {
@@ -69,7 +70,7 @@ class Outputs {
   };
   using FileId = std::pair<uint64_t, uint64_t>;
 
-  Result<std::string> expand(const std::string& pattern, job::Source source) const;
+  Result<std::string> expand(const std::string& pattern, views::Source source) const;
   std::string time_prefix() const;
   Sink& add_sink(Destination destination, BackgroundWriter& writer);
   Result<Sink*> sink_for_file(const std::string& path);

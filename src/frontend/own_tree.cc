@@ -6,7 +6,7 @@
 namespace rankrun::frontend {
 namespace {
 
-agent::TreeSetup with_log(agent::TreeSetup setup, std::function<void(const std::string&)> log) {
+links::TreeSetup with_log(links::TreeSetup setup, std::function<void(const std::string&)> log) {
   setup.log = std::move(log);
   return setup;
 }
@@ -54,7 +54,7 @@ void OwnTree::place_first(wire::JobKey /*key*/, Shared<plan::JobSpec> spec, Even
 void OwnTree::await(const IdSet& hosts) {
   start_cause_.reset();
   start_ = std::make_unique<job::TreeStart>(
-      names_, request_.tree.start_timeout, static_cast<job::Console&>(*this),
+      names_, request_.tree.start_timeout, static_cast<job::LaunchEffects&>(*this),
       [this] { return agent_.stalled(); }, os::now(), hosts);
   timer_.start_at(start_->deadline());
 }
@@ -221,7 +221,7 @@ Result<> OwnTree::open_slot_book() {
   if (slots.size() == 1) slots[0] = std::max(slots[0], first.universe_size);  // unlisted, it has its CPUs
   book_.emplace(std::move(slots));
   for (const HostId host : first.layout.hosts().ids()) {
-    book_->take({.wishes = {{static_cast<uint32_t>(first.layout.ranks_on(host).size()), IdSet::of(host)}},
+    book_->take({.requests = {{static_cast<uint32_t>(first.layout.ranks_on(host).size()), IdSet::of(host)}},
                  .may_oversubscribe = true});
   }
   return {};

@@ -19,7 +19,7 @@ namespace rankrun::frontend {
 Result<LaunchPlan> plan_for_all_slots(const cli::Request& request, std::vector<cli::HostSource> hosts,
                                       const Environment& caller);
 
-class OwnTree final : public Tree, private job::Console {
+class OwnTree final : public Tree, private job::LaunchEffects {
  public:
   OwnTree(os::Loop& loop, os::Signals& signals, const cli::Request& request, const LaunchPlan& plan);
 

@@ -115,11 +115,11 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const Environment& 
   plan::RankRequest ranks{
       .per_host = request.ranks_per_host, .mapping = request.mapping, .own_name = os::host_name()};
   RANKRUN_ASSIGN(ranks.total, total_ranks(request.programs));
-  starters::Situation situation{caller, {}, request.ssh_command, ranks.own_name};
-  RANKRUN_ASSIGN(situation.listed, listed_hosts(request, ranks));
+  starters::LaunchContext context{caller, {}, request.ssh_command, ranks.own_name};
+  RANKRUN_ASSIGN(context.listed, listed_hosts(request, ranks));
   for (const plan::VariableEdit& edit : request.allocation_edits) {
-    situation.environment.unset(edit.name);
-    if (edit.value) situation.environment.set(edit.name, *edit.value);
+    context.environment.unset(edit.name);
+    if (edit.value) context.environment.set(edit.name, *edit.value);
   }
   uint32_t assumed_units = 0;
   if (request.counts_ranks_per_unit) {
@@ -128,10 +128,9 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const Environment& 
         std::min<uint64_t>(uint64_t{assumed_units} * request.binding.spread_run, plan::kMaxRanks);
   }
   const bool counts_slots =
-      request.slot_unit != plan::Level::kNone && depends_on_default_slots(situation.listed, ranks);
-  const bool is_here = situation.listed.empty();
-  RANKRUN_ASSIGN(starters::Choice choice,
-                 starters::Choice::make(std::move(situation), request.starter, notes));
+      request.slot_unit != plan::Level::kNone && depends_on_default_slots(context.listed, ranks);
+  const bool is_here = context.listed.empty();
+  RANKRUN_ASSIGN(starters::Choice choice, starters::Choice::make(std::move(context), request.starter, notes));
   if (counts_slots && choice.scheduler_name().empty()) {
     RANKRUN_ASSIGN(const uint32_t units, count_own_units(request.slot_unit, is_here));
     ranks.default_slots = std::max(units / std::max(request.binding.cpus_per_rank, 1U), 1U);

@@ -22,8 +22,8 @@ Result<> check_report_path(const std::string& path) {
   return {};
 }
 
-Result<> write_report(const std::string& path, const job::JobRecord& record, bool holds_output) {
-  return (holds_output ? os::append_to_file : os::replace_file)(path, job::report_json(record).text())
+Result<> write_report(const std::string& path, const views::JobRecord& record, bool holds_output) {
+  return (holds_output ? os::append_to_file : os::replace_file)(path, views::report_json(record).text())
       .map_error([](const Error& error) { return located("--report", error); });
 }
 

@@ -19,20 +19,20 @@ plan::BindingRequest binding_of_children(const plan::JobSpec& parent) {
 }  // namespace
 
 RunningJob::RunningJob(os::Loop& loop, const cli::Request& request, wire::JobKey key,
-                       Shared<plan::JobSpec> spec, Tree& tree, Outputs& outputs, Hooks hooks)
+                       Shared<plan::JobSpec> spec, Tree& tree, Outputs& outputs, Callbacks callbacks)
     : key_(key),
       spec_(std::move(spec)),
       tree_(tree),
       outputs_(outputs),
-      hooks_(std::move(hooks)),
+      callbacks_(std::move(callbacks)),
       supervisor_(key, spec_, tree.names(), {request.tree.start_timeout, request.grace, request.timeout},
                   *this),
       diagnosis_(loop, request, spec_, tree.names(), supervisor_, outputs,
-                 {[this](wire::Message message) { send(std::move(message)); }, hooks_.changed}) {}
+                 {[this](wire::Message message) { send(std::move(message)); }, callbacks_.changed}) {}
 
 void RunningJob::receive(wire::Message message) {
   if (auto* output = std::get_if<wire::Output>(&message)) {
-    debt_.add(job::cost_of(*output));
+    owed_.add(job::cost_of(*output));
     output->rank += first_source_;
     outputs_.add(std::move(*output));
     give_credit();
@@ -41,7 +41,7 @@ void RunningJob::receive(wire::Message message) {
   } else if (!diagnosis_.receive(message)) {
     supervisor_.receive(message, os::now());
     if (supervisor_.is_over()) say_who_repeated();
-    hooks_.changed();
+    callbacks_.changed();
   }
 }
 
@@ -60,20 +60,20 @@ void RunningJob::say_who_repeated() {
 
 void RunningJob::give_credit() {
   if (!outputs_.has_room()) return;
-  if (const auto credit = debt_.take_if_due()) send(*credit);
+  if (const auto credit = owed_.take_if_due()) send(*credit);
 }
 
 Result<> RunningJob::before_start() {
-  if (hooks_.before_start) {
-    RANKRUN_TRY(hooks_.before_start());
+  if (callbacks_.before_start) {
+    RANKRUN_TRY(callbacks_.before_start());
   }
   RANKRUN_ASSIGN(first_source_, outputs_.add_job(spec_));
   diagnosis_.job_started();
   return {};
 }
 
-bool RunningJob::examine() {
-  diagnosis_.examine_condemned_job();
+bool RunningJob::inspect() {
+  diagnosis_.inspect_before_end();
   return true;
 }
 

@@ -10,15 +10,15 @@
 
 namespace rankrun::frontend {
 
-class RunningJob final : private job::Console {
+class RunningJob final : private job::LaunchEffects {
  public:
-  struct Hooks {
+  struct Callbacks {
     std::function<Result<>()> before_start;  // may be empty
     os::Task changed;
   };
 
   RunningJob(os::Loop& loop, const cli::Request& request, wire::JobKey key, Shared<plan::JobSpec> spec,
-             Tree& tree, Outputs& outputs, Hooks hooks);
+             Tree& tree, Outputs& outputs, Callbacks callbacks);
 
   void receive(wire::Message message);
   void give_credit();
@@ -34,7 +34,7 @@ class RunningJob final : private job::Console {
 
   void send(wire::Envelope envelope) override { tree_.send(std::move(envelope)); }
   Result<> before_start() override;
-  bool examine() override;
+  bool inspect() override;
   void say(const Error& note) override;
   void say_cause(const Error& cause) override;
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
@@ -43,10 +43,10 @@ class RunningJob final : private job::Console {
   Shared<plan::JobSpec> spec_;
   Tree& tree_;
   Outputs& outputs_;
-  Hooks hooks_;
+  Callbacks callbacks_;
   job::Supervisor supervisor_;
   Diagnosis diagnosis_;
-  job::Debt debt_;
+  job::CreditOwed owed_;
   job::RepeatedMessages repeats_;
   Rank first_source_ = 0;
 };

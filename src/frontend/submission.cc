@@ -7,8 +7,8 @@
 #include "cli/command_line.h"
 #include "os/files.h"
 #include "os/users.h"
-#include "policy/ledger.h"
 #include "policy/sandbox.h"
+#include "policy/traced_environment.h"
 
 namespace rankrun::frontend {
 namespace {

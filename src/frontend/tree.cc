@@ -42,7 +42,7 @@ Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vec
   plan::SlotClaim claim;
   for (size_t i = 0; i < spec.programs.size(); ++i) {
     RANKRUN_ASSIGN(IdSet chosen, hosts_named(hosts[i], names));
-    claim.wishes.push_back({spec.programs[i].rank_count, std::move(chosen)});
+    claim.requests.push_back({spec.programs[i].rank_count, std::move(chosen)});
   }
   return claim;
 }

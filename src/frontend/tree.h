@@ -45,7 +45,7 @@ class Tree {
 std::optional<HostId> host_named(const std::string& name, const job::HostNames& names);
 // Whether it asks for ranks to be dealt over the hosts, which then holds for its spawns too.
 bool spreads_ranks(const cli::Request& request);
-// A wish for each program of a spawn.
+// A request for each program of a spawn.
 Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vector<std::string>& hosts,
                                        const job::HostNames& names);
 void set_layout(plan::JobSpec& spec, plan::Layout layout, const job::HostNames& names);

@@ -17,6 +17,12 @@ inline int64_t cost_of(const wire::Output& output) {
   return static_cast<int64_t>(output.bytes.size()) + kMessageOverhead;
 }
 
+// Any other message on credit only keeps its place in the queue.
+inline int64_t cost_of(const wire::Message& message) {
+  const auto* output = std::get_if<wire::Output>(&message);
+  return output != nullptr ? cost_of(*output) : 0;
+}
+
 // The sender's side. It may overdraw by one message.
 class Allowance {
  public:
@@ -29,7 +35,7 @@ class Allowance {
 };
 
 // The receiver's side. It answers in large pieces, so that a quiet job costs no message.
-class Debt {
+class CreditOwed {
  public:
   void add(int64_t cost) { owed_ += cost; }
   std::optional<wire::Credit> take_if_due() {

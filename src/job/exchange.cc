@@ -16,7 +16,7 @@ bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
   using enum plan::Call::Kind;
   if (const auto* reply = std::get_if<wire::ModexReply>(&message);
       reply != nullptr && reply->to == kExchangeHost) {
-    if (const auto waiting = fetches_.extract(reply->ticket)) {
+    if (const auto waiting = fetches_.extract(reply->request_id)) {
       answer(waiting.mapped().caller, reply->status == 0 ? plan::Return{.data = reply->data}
                                                          : plan::Return{.failure = "the rank has no data"});
     }
@@ -24,19 +24,19 @@ bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
   }
   const auto* call = std::get_if<plan::Call>(&message);
   if (call == nullptr || call->kind == kSpawn) return false;
-  const Caller caller{key, call->from, call->ticket};
+  const Caller caller{key, call->from, call->request_id};
   if (call->kind == kPublish) publish(caller, *call);
   if (call->kind == kLookup && !look_up(caller, *call)) lookups_.emplace_back(caller, *call);
   if (call->kind == kGiveUp) give_up(caller);
   if (call->kind == kUnpublish) unpublish(caller, *call);
-  if (call->kind == kMeet) meet(caller, *call);
+  if (call->kind == kCollective) join_collective(caller, *call);
   if (call->kind == kFetch) fetch(caller, *call);
   return true;
 }
 
 void Exchange::answer(const Caller& caller, plan::Return result) {
   result.to = caller.host;
-  result.ticket = caller.ticket;
+  result.request_id = caller.request_id;
   send_(caller.key, std::move(result));
 }
 
@@ -115,25 +115,25 @@ Result<IdSet> Exchange::hosts_of(const std::vector<plan::Member>& members) const
   return hosts;
 }
 
-void Exchange::meet(const Caller& caller, const plan::Call& call) {
+void Exchange::join_collective(const Caller& caller, const plan::Call& call) {
   const auto hosts = hosts_of(call.members);
   if (!hosts) {
     refuse(caller, hosts.error().message);
     return;
   }
-  const auto entry = meetings_.try_emplace({call.label, call.members}, Meeting{*hosts}).first;
-  Meeting& meeting = entry->second;
-  meeting.awaited.remove(caller.host);
-  meeting.callers.push_back(caller);
-  meeting.data += call.data;
-  if (!meeting.awaited.empty()) return;
+  const auto entry = collectives_.try_emplace({call.label, call.members}, Collective{*hosts}).first;
+  Collective& collective = entry->second;
+  collective.awaited.remove(caller.host);
+  collective.callers.push_back(caller);
+  collective.data += call.data;
+  if (!collective.awaited.empty()) return;
 
-  plan::Return result{.data = std::move(meeting.data), .meeting = ++last_number_};
+  plan::Return result{.data = std::move(collective.data), .collective = ++last_number_};
   for (const plan::Member& member : call.members.size() > 1 ? call.members : std::vector<plan::Member>()) {
     result.jobs.emplace_back(*jobs_.at(member.job).spec).inherited = {};
   }
-  for (const Caller& each : meeting.callers) answer(each, result);
-  meetings_.erase(entry);
+  for (const Caller& each : collective.callers) answer(each, result);
+  collectives_.erase(entry);
 }
 
 void Exchange::fetch(const Caller& caller, const plan::Call& call) {
@@ -154,7 +154,7 @@ void Exchange::remove_job(wire::JobKey key) {
   std::erase_if(jobs_, [&](const auto& entry) { return entry.second.key == key; });
   forget([&](const Published& entry) { return entry.key == key; });
   lookups_.remove_if([&](const auto& waiting) { return waiting.first.key == key; });
-  std::erase_if(meetings_, [&](const auto& entry) {
+  std::erase_if(collectives_, [&](const auto& entry) {
     const auto hosts = hosts_of(entry.first.second);
     for (const Caller& caller : hosts ? std::vector<Caller>() : entry.second.callers)
       refuse(caller, hosts.error().message);

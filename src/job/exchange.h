@@ -37,7 +37,7 @@ class Exchange {
   struct Caller {
     wire::JobKey key = 0;
     HostId host = 0;
-    uint64_t ticket = 0;
+    uint64_t request_id = 0;
 
     bool operator==(const Caller&) const = default;
   };
@@ -46,7 +46,7 @@ class Exchange {
     wire::JobKey key = 0;
     bool read_once = false;
   };
-  struct Meeting {
+  struct Collective {
     IdSet awaited;
     std::vector<Caller> callers;
     std::string data;
@@ -64,7 +64,7 @@ class Exchange {
   void unpublish(const Caller& caller, const plan::Call& call);
   size_t forget(const std::function<bool(const Published&)>& is_unwanted);
   Result<IdSet> hosts_of(const std::vector<plan::Member>& members) const;
-  void meet(const Caller& caller, const plan::Call& call);
+  void join_collective(const Caller& caller, const plan::Call& call);
   void fetch(const Caller& caller, const plan::Call& call);
 
   SendDown send_;
@@ -72,7 +72,7 @@ class Exchange {
   std::map<std::string, Published> names_;
   size_t published_bytes_ = 0;
   std::list<std::pair<Caller, plan::Call>> lookups_;
-  std::map<std::pair<std::string, std::vector<plan::Member>>, Meeting> meetings_;
+  std::map<std::pair<std::string, std::vector<plan::Member>>, Collective> collectives_;
   std::map<uint64_t, Fetch> fetches_;
   uint64_t last_number_ = 0;
 };

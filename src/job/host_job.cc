@@ -12,38 +12,50 @@ HostJob::HostJob(Shared<plan::JobSpec> spec, HostId host, Ranks& ranks, Report r
 }
 
 void HostJob::receive(const wire::Message& message) {
-  if (const auto* credit = std::get_if<wire::Credit>(&message)) {
-    allowance_.add(*credit);
-    ranks_.resume_output();
-  } else if (std::holds_alternative<wire::Prepare>(message)) {
-    prepare();
-  } else if (const auto* start = std::get_if<wire::Start>(&message)) {
-    started_ = true;
-    ranks_.start(*start);
-  } else if (const auto* signal = std::get_if<wire::Signal>(&message);
-             signal != nullptr && signal->ranks.empty()) {
-    if (started_) ranks_.signal(signal->number);
-  } else if (std::holds_alternative<wire::Inquest>(message)) {
-    note_the_dying();
-    if (dying_.empty()) report(wire::InquestDone{host_});
-  } else if (const auto* order = std::get_if<wire::End>(&message)) {
-    if (!is_told_to_end_ && !ended_) report(wire::EndHeard{host_});
-    end(*order);
-  } else if (std::holds_alternative<wire::Release>(message)) {
-    released_ = true;
-    end({.kill = true});
-    ranks_.resume_output();
-  } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
-    earliest_departure_ = *departed;
-    for (const auto& [rank, state] : states_) check_stranded(rank);
-  } else if (const auto* input = std::get_if<wire::Input>(&message)) {
-    ranks_.feed_input(*input);
-  } else {
-    ranks_.wire_up(message);
-  }
+  std::visit(
+      [this]<class T>(const T& body) {
+        if constexpr (wire::kEndsAtHost<T>) this->on(body);
+      },
+      message);
 }
 
-void HostJob::prepare() {
+void HostJob::on(const wire::Credit& credit) {
+  allowance_.add(credit);
+  ranks_.resume_output();
+}
+
+void HostJob::on(const wire::Start& order) {
+  started_ = true;
+  ranks_.start(order);
+}
+
+void HostJob::on(const wire::Signal& order) {
+  if (!started_) return;
+  order.ranks.empty() ? ranks_.signal(order.number) : ranks_.signal_chosen(order);
+}
+
+void HostJob::on(const wire::DeathCheck& /*order*/) {
+  note_the_dying();
+  if (dying_.empty()) report(wire::DeathCheckDone{host_});
+}
+
+void HostJob::on(const wire::End& order) {
+  if (!is_told_to_end_ && !ended_) report(wire::EndHeard{host_});
+  end(order);
+}
+
+void HostJob::on(const wire::Release& /*order*/) {
+  released_ = true;
+  end({.kill = true});
+  ranks_.resume_output();
+}
+
+void HostJob::on(const wire::Departed& departed) {
+  earliest_departure_ = departed;
+  for (const auto& [rank, state] : states_) check_stranded(rank);
+}
+
+void HostJob::on(const wire::Prepare& /*order*/) {
   wire::Prepared prepared{host_};
   if (auto checked = ranks_.prepare(prepared.findings); !checked)
     prepared.problem = std::move(checked.error());
@@ -51,18 +63,18 @@ void HostJob::prepare() {
 }
 
 void HostJob::end(const wire::End& order) {
-  doomed_ = true;
+  is_ending_ = true;
   is_told_to_end_ = true;
   if (started_ && !ended_) ranks_.end(order);
 }
 
 void HostJob::note_the_dying() {
   for (const auto& [rank, state] : states_) {
-    if (!doomed_ && state.stage == Stage::kJoined && !state.exited && !state.aborted &&
+    if (!is_ending_ && state.stage == Stage::kJoined && !state.exited && !state.aborted &&
         ranks_.is_dying(state.pid))
       dying_.add(rank);
   }
-  doomed_ = true;
+  is_ending_ = true;
 }
 
 void HostJob::report(wire::Message message) {
@@ -71,18 +83,24 @@ void HostJob::report(wire::Message message) {
 }
 
 void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int code, std::string detail) {
-  if (doomed_ && !(rank && dying_.contains(*rank))) return;
+  if (is_ending_ && !(rank && dying_.contains(*rank))) return;
   if (kind == FailureKind::kAborted) note_the_dying();  // they may yet turn out to have caused it
-  doomed_ |= ends_job(kind, spec_->keep_going);
+  is_ending_ |= ends_job(kind, spec_->keep_going);
   const RankState state = rank ? states_.at(*rank) : RankState{};
   report(wire::Failure{kind, host_, rank, state.pid, code, std::move(detail),
                        state.stage == Stage::kJoined && !state.abort_message});
+}
+
+void HostJob::started(Rank rank, int pid) {
+  states_.at(rank).pid = pid;
+  for (RankObserver* observer : observers_) observer->rank_started(rank, pid);
 }
 
 void HostJob::joined(Rank rank, std::string_view protocol) {
   RankState& state = states_.at(rank);
   state.stage = Stage::kJoined;
   state.protocol = protocol;
+  for (RankObserver* observer : observers_) observer->rank_joined(rank);
   if (!std::exchange(any_joined_, true)) report(wire::Joined{});
 }
 
@@ -110,6 +128,7 @@ wire::RankView HostJob::view_of(Rank rank) const {
 
 void HostJob::entered_fence(Rank rank) {
   ++states_.at(rank).fences;
+  for (RankObserver* observer : observers_) observer->rank_entered_fence(rank);
   check_stranded(rank);
 }
 
@@ -142,11 +161,12 @@ void HostJob::abort_overdue() {
 void HostJob::exited(Rank rank, const RankExit& exit) {
   RankState& state = states_.at(rank);
   state.exited = true;
+  for (RankObserver* observer : observers_) observer->rank_exited(rank, exit);
   if (state.abort_message) aborted(rank, exit.signaled ? 1 : exit.code, *state.abort_message);
   if (!state.aborted) report_exit(rank, exit);
   if (!dying_.contains(rank)) return;
   dying_.remove(rank);
-  if (dying_.empty()) report(wire::InquestDone{host_});
+  if (dying_.empty()) report(wire::DeathCheckDone{host_});
 }
 
 void HostJob::report_exit(Rank rank, const RankExit& exit) {
@@ -158,7 +178,7 @@ void HostJob::report_exit(Rank rank, const RankExit& exit) {
              (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_)) {
     report_failure(FailureKind::kUnfinalized, rank, 0, {});
   }
-  if (doomed_ || spec_->layout.size() == 1) return;  // nobody can be waiting for it
+  if (is_ending_ || spec_->layout.size() == 1) return;  // nobody can be waiting for it
   report(wire::Departed{rank, state.pid, state.fences, state.stage != Stage::kOutside});
 }
 
@@ -174,6 +194,7 @@ void HostJob::all_ended(wire::Ended ended) {
 }
 
 void HostJob::output(wire::Output output) {
+  for (RankObserver* observer : observers_) observer->rank_wrote(output.rank);
   allowance_.spend(cost_of(output));
   report(std::move(output));
 }

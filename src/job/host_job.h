@@ -8,9 +8,13 @@
 #include <vector>
 
 #include "job/credit.h"
+#include "job/rank_observer.h"
 #include "wire/messages.h"
 
 namespace rankrun::job {
+
+// What comes down the tree for the PMI and PMIx servers.
+using WireUpMessage = std::variant<wire::Fence, wire::ModexRequest, wire::ModexReply, plan::Return>;
 
 // What a host job does to its processes.
 class Ranks {
@@ -28,14 +32,11 @@ class Ranks {
   virtual void resume_output() = 0;
   // Answered by InputTaken.
   virtual void feed_input(const wire::Input& input) = 0;
-  // What this logic has no part in: a completed fence, direct modex, a survey, a signal for chosen ranks.
-  virtual void wire_up(const wire::Message& message) = 0;
-};
-
-struct RankExit {
-  bool signaled = false;
-  int code = 0;          // the exit status or the signal
-  std::string evidence;  // of the cause, such as a lack of memory
+  // The rest are messages that this logic has no part in.
+  virtual void wire_up(const WireUpMessage& message) = 0;
+  virtual void signal_chosen(const wire::Signal& /*signal*/) {}
+  virtual void survey(const wire::Survey& /*request*/) {}
+  virtual void answer_query(const wire::Answer& /*answer*/) {}
 };
 
 class HostJob {
@@ -48,7 +49,10 @@ class HostJob {
   // Released, and with no process left: it can be destroyed.
   bool is_over() const { return released_ && (!started_ || ended_); }
 
-  void started(Rank rank, int pid) { states_.at(rank).pid = pid; }
+  // It must outlive the calls below.
+  void add_observer(RankObserver& observer) { observers_.push_back(&observer); }
+
+  void started(Rank rank, int pid);
   void joined(Rank rank, std::string_view protocol = "PMI-1");
   // It has shown itself to be an MPI library, which waits for every rank as it starts, with or without a
   // fence.
@@ -92,7 +96,20 @@ class HostJob {
     std::optional<std::string> abort_message;  // while its code is awaited
   };
 
-  void prepare();
+  // One for each message whose route ends at a host.
+  void on(const wire::Prepare& order);
+  void on(const wire::Start& order);
+  void on(const wire::Signal& order);
+  void on(const wire::DeathCheck& order);
+  void on(const wire::End& order);
+  void on(const wire::Release& order);
+  void on(const wire::Departed& departed);
+  void on(const wire::Credit& credit);
+  void on(const wire::Input& input) { ranks_.feed_input(input); }
+  void on(const wire::Survey& request) { ranks_.survey(request); }
+  void on(const wire::Answer& answer) { ranks_.answer_query(answer); }
+  void on(const WireUpMessage& message) { ranks_.wire_up(message); }
+
   void end(const wire::End& order);
   void note_the_dying();
   void report_exit(Rank rank, const RankExit& exit);
@@ -103,14 +120,15 @@ class HostJob {
   HostId host_;
   Ranks& ranks_;
   Report report_;
+  std::vector<RankObserver*> observers_;
   std::map<Rank, RankState> states_;
   Allowance allowance_;
   std::optional<wire::Departed> earliest_departure_;
   bool started_ = false;
   bool any_joined_ = false;
   bool has_called_out_ = false;  // so even a lone rank may have peers, in other jobs
-  IdSet dying_;                  // at the inquest
-  bool doomed_ = false;          // the job is ending, so nothing that a rank does now is a cause
+  IdSet dying_;                  // at the death check
+  bool is_ending_ = false;       // the job is ending, so nothing that a rank does now is a cause
   bool is_told_to_end_ = false;
   bool ended_ = false;
   bool released_ = false;

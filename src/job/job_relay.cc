@@ -22,49 +22,61 @@ void JobRelay::send_down(const IdSet& hosts, const wire::Message& message) {
   for (const LinkId link : links_to(hosts).ids()) send(link, message);
 }
 
-// Passes on a message that is addressed to one host, and says whether it was one.
-bool JobRelay::route(wire::Message& message) {
-  const auto destination = std::visit(
-      [](const auto& body) -> std::optional<HostId> {
-        if constexpr (requires { body.to; }) return body.to;
-        return std::nullopt;
-      },
-      message);
-  if (!destination) return false;
-  const IdSet below = links_to(IdSet::of(*destination));
+void JobRelay::send_towards(HostId host, wire::Message message) {
+  const IdSet below = links_to(IdSet::of(host));
   if (!below.empty() || !is_root_) send(below.empty() ? kParentLink : below.first(), std::move(message));
-  return true;
+}
+
+template <class T>
+void JobRelay::pass_down(T message) {
+  using enum wire::Route;
+  constexpr wire::Route kRoute = wire::kRouteOf<T>;
+  if constexpr (kRoute == kOneLinkDown) {
+    allowance_.add(message);
+    pass_output_up();
+  } else if constexpr (kRoute == kGathered) {
+    send_down(spec_->layout.hosts_of(message.ranks), message);
+  } else if constexpr (kRoute == kToReaders) {
+    send_down(spec_->layout.hosts_of(spec_->streams.input_ranks), message);
+  } else if constexpr (kRoute == kToHost) {
+    const HostId host = message.to;
+    send_towards(host, std::move(message));
+  } else if constexpr (kRoute == kBroadcast || kRoute == kUpAndDown) {
+    send_down(spec_->layout.hosts(), std::move(message));
+  }
+}
+
+template <class T>
+void JobRelay::pass_up(LinkId link, T message) {
+  using enum wire::Route;
+  constexpr wire::Route kRoute = wire::kRouteOf<T>;
+  if constexpr (kRoute == kOnCredit) {
+    waiting_output_.emplace_back(link, std::move(message));
+    pass_output_up();
+  } else if constexpr (kRoute == kGathered) {
+    gather(link, message);
+  } else if constexpr (kRoute == kToHost) {
+    pass_down(std::move(message));
+  } else if constexpr (kRoute == kUpOnce) {
+    wire::Message whole = std::move(message);
+    const bool is_first = passed_once_.insert(whole.index()).second;
+    if (is_first) send(kParentLink, std::move(whole));
+  } else if constexpr (kRoute == kUpAndDown) {
+    // Every rank departs in the end. Only an earlier fence is news.
+    if (earliest_departure_ && *earliest_departure_ <= message.fences) return;
+    earliest_departure_ = message.fences;
+    send(kParentLink, std::move(message));
+  } else if constexpr (kRoute == kUp) {
+    send(kParentLink, std::move(message));
+  }
 }
 
 void JobRelay::from_above(wire::Message message) {
-  if (const auto* credit = std::get_if<wire::Credit>(&message)) {
-    allowance_.add(*credit);
-    pass_output_up();
-  } else if (const auto* fence = std::get_if<wire::Fence>(&message)) {
-    send_down(spec_->layout.hosts_of(fence->ranks), message);
-  } else if (std::holds_alternative<wire::Input>(message)) {
-    send_down(spec_->layout.hosts_of(spec_->streams.input_ranks), message);
-  } else if (!route(message)) {
-    send_down(spec_->layout.hosts(), message);
-  }
+  std::visit([this](auto& body) { this->pass_down(std::move(body)); }, message);
 }
 
 void JobRelay::from_below(LinkId link, wire::Message message) {
-  if (std::holds_alternative<wire::Output>(message) || std::holds_alternative<wire::Drained>(message)) {
-    waiting_output_.emplace_back(link, std::move(message));
-    pass_output_up();
-  } else if (const auto* fence = std::get_if<wire::Fence>(&message)) {
-    gather(link, *fence);
-  } else if (std::holds_alternative<wire::Joined>(message)) {
-    if (!std::exchange(any_joined_, true)) send(kParentLink, std::move(message));
-  } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
-    // Every rank departs in the end. Only an earlier fence is news.
-    if (earliest_departure_ && *earliest_departure_ <= departed->fences) return;
-    earliest_departure_ = departed->fences;
-    send(kParentLink, std::move(message));
-  } else if (!route(message)) {
-    send(kParentLink, std::move(message));
-  }
+  std::visit([this, link](auto& body) { this->pass_up(link, std::move(body)); }, message);
 }
 
 void JobRelay::gather(LinkId link, const wire::Fence& fence) {
@@ -87,12 +99,12 @@ void JobRelay::gather(LinkId link, const wire::Fence& fence) {
 void JobRelay::pass_output_up() {
   while (!waiting_output_.empty()) {
     auto& [source, message] = waiting_output_.front();
-    if (const auto* output = std::get_if<wire::Output>(&message)) {
+    if (const int64_t cost = cost_of(message); cost > 0) {
       if (!allowance_.is_open()) return;
-      allowance_.spend(cost_of(*output));
+      allowance_.spend(cost);
       if (const auto branch = branches_.find(source); branch != branches_.end()) {
-        branch->second.debt.add(cost_of(*output));
-        if (const auto credit = branch->second.debt.take_if_due()) send(source, *credit);
+        branch->second.owed.add(cost);
+        if (const auto credit = branch->second.owed.take_if_due()) send(source, *credit);
       }
     }
     send(kParentLink, std::move(message));

@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "job/credit.h"
@@ -24,7 +25,7 @@ class JobRelay {
  private:
   struct Branch {
     IdSet hosts;
-    Debt debt;
+    CreditOwed owed;
   };
   struct Gathering {
     IdSet awaited_links;
@@ -34,7 +35,11 @@ class JobRelay {
   void send(LinkId link, wire::Message message) { links_.send(link, {key_, std::move(message)}); }
   IdSet links_to(const IdSet& hosts) const;
   void send_down(const IdSet& hosts, const wire::Message& message);
-  bool route(wire::Message& message);
+  template <class T>
+  void pass_down(T message);
+  template <class T>
+  void pass_up(LinkId link, T message);
+  void send_towards(HostId host, wire::Message message);
   void gather(LinkId link, const wire::Fence& fence);
   void pass_output_up();
 
@@ -46,7 +51,7 @@ class JobRelay {
   std::map<std::pair<wire::Protocol, IdSet>, Gathering> gatherings_;
   std::deque<std::pair<LinkId, wire::Message>> waiting_output_;
   Allowance allowance_;
-  bool any_joined_ = false;
+  std::set<size_t> passed_once_;  // by place in wire::Message
   std::optional<uint32_t> earliest_departure_;
 };
 

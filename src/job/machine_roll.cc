@@ -75,12 +75,12 @@ std::map<HostId, HostId> MachineRoll::settle(std::optional<HostId> preferred) {
 
 Error explain_misplacement(const std::map<HostId, std::string>& misplaced, const HostNames& names,
                            const plan::StartMethod& method) {
-  constexpr size_t kMostShown = 4;
+  constexpr size_t kMaxShown = 4;
   std::vector<std::string> cases;
   for (const auto& [host, machine] : misplaced) {
-    if (cases.size() < kMostShown) cases.push_back(format("for {} on {}", names[host], printable(machine)));
+    if (cases.size() < kMaxShown) cases.push_back(format("for {} on {}", names[host], printable(machine)));
   }
-  if (misplaced.size() > kMostShown) cases.push_back(format("and {} more", misplaced.size() - kMostShown));
+  if (misplaced.size() > kMaxShown) cases.push_back(format("and {} more", misplaced.size() - kMaxShown));
   return {format("{} started agents on the wrong hosts: {}", method.name, join(cases, ", ")),
           method.misplacement_advice};
 }

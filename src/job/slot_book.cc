@@ -33,34 +33,34 @@ bool SlotBook::deal(const plan::SlotClaim& claim, uint32_t ranks, std::vector<Ho
   return true;
 }
 
-bool SlotBook::take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wish, IdSet& given_whole,
-                         Shares& shares) {
+bool SlotBook::take_request(const plan::SlotClaim& claim, const plan::SlotRequest& request,
+                            IdSet& given_whole, Shares& shares) {
   std::vector<HostId> hosts =
-      (wish.hosts.empty() ? IdSet::between(0, static_cast<HostId>(slots_.size())) : wish.hosts).ids();
+      (request.hosts.empty() ? IdSet::between(0, static_cast<HostId>(slots_.size())) : request.hosts).ids();
   std::erase_if(hosts, [&](HostId host) {
-    return host >= slots_.size() || slots_[host] == 0 || (wish.is_whole && given_whole.contains(host));
+    return host >= slots_.size() || slots_[host] == 0 || (request.is_whole && given_whole.contains(host));
   });
   const auto room_on = [&](HostId host) {
     return static_cast<uint32_t>(free_[host].size() / claim.slots_per_rank);
   };
 
-  if (claim.spreads) return deal(claim, wish.ranks, hosts, shares);
+  if (claim.spreads) return deal(claim, request.ranks, hosts, shares);
 
   // One host if any will do, since ranks that share memory talk fastest.
-  auto whole = std::ranges::find_if(hosts, [&](HostId host) { return room_on(host) >= wish.ranks; });
-  if (whole == hosts.end() && wish.is_whole && claim.may_oversubscribe) {
+  auto whole = std::ranges::find_if(hosts, [&](HostId host) { return room_on(host) >= request.ranks; });
+  if (whole == hosts.end() && request.is_whole && claim.may_oversubscribe) {
     whole = std::ranges::find_if(hosts, [&](HostId host) { return free_[host].size() == slots_[host]; });
   }
   if (whole != hosts.end()) {
-    shares.push_back(take_on(*whole, wish.ranks, claim.slots_per_rank));
-    if (wish.is_whole) given_whole.add(*whole);
+    shares.push_back(take_on(*whole, request.ranks, claim.slots_per_rank));
+    if (request.is_whole) given_whole.add(*whole);
     return true;
   }
   uint64_t room = 0;
   for (const HostId host : hosts) room += room_on(host);
-  if (wish.is_whole || hosts.empty() || (room < wish.ranks && !claim.may_oversubscribe)) return false;
-  const auto extra = static_cast<uint32_t>(wish.ranks - std::min<uint64_t>(room, wish.ranks));
-  uint32_t left = wish.ranks;
+  if (request.is_whole || hosts.empty() || (room < request.ranks && !claim.may_oversubscribe)) return false;
+  const auto extra = static_cast<uint32_t>(request.ranks - std::min<uint64_t>(room, request.ranks));
+  uint32_t left = request.ranks;
   for (size_t i = 0; i < hosts.size(); ++i) {
     const auto part_of_extra = static_cast<uint32_t>((extra + hosts.size() - 1 - i) / hosts.size());
     const uint32_t ranks = std::min(left, room_on(hosts[i]) + part_of_extra);
@@ -73,8 +73,8 @@ bool SlotBook::take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wis
 std::optional<SlotBook::Shares> SlotBook::take(const plan::SlotClaim& claim) {
   Shares shares;
   IdSet given_whole;
-  for (const plan::SlotWish& wish : claim.wishes) {
-    if (claim.slots_per_rank > 0 && take_wish(claim, wish, given_whole, shares)) continue;
+  for (const plan::SlotRequest& request : claim.requests) {
+    if (claim.slots_per_rank > 0 && take_request(claim, request, given_whole, shares)) continue;
     give_back(shares);
     return std::nullopt;
   }

@@ -15,7 +15,7 @@ class SlotBook {
   // Element h is the number of slots of host h.
   explicit SlotBook(std::vector<uint32_t> slots);
 
-  // The shares of each wish in turn; none, and nothing is taken, if the claim does not fit now.
+  // The shares of each request in turn; none, and nothing is taken, if the claim does not fit now.
   std::optional<Shares> take(const plan::SlotClaim& claim);
   void give_back(const Shares& shares);
   // With every slot free.
@@ -28,8 +28,8 @@ class SlotBook {
   size_t free_count() const;
 
  private:
-  bool take_wish(const plan::SlotClaim& claim, const plan::SlotWish& wish, IdSet& given_whole,
-                 Shares& shares);
+  bool take_request(const plan::SlotClaim& claim, const plan::SlotRequest& request, IdSet& given_whole,
+                    Shares& shares);
   bool deal(const plan::SlotClaim& claim, uint32_t ranks, std::vector<HostId> hosts, Shares& shares);
   plan::SlotShare take_on(HostId host, uint32_t ranks, uint32_t slots_per_rank);
 

@@ -9,7 +9,7 @@ namespace rankrun::job {
 namespace {
 
 constexpr Duration kFirstPause{200};
-constexpr uint32_t kMostDoublings = 4;
+constexpr uint32_t kMaxDoublings = 4;
 
 // A proxy that fails for any reason looks like a hang-up to the ssh above it, but says why first.
 constexpr auto kLastingFailures = std::to_array<std::string_view>(
@@ -55,7 +55,7 @@ bool was_turned_away(std::string_view ssh_errors) {
 }
 
 std::optional<Duration> BackOff::next_pause(Duration limit, uint8_t chance) {
-  const Duration usual = kFirstPause * (1 << std::min(failures_++, kMostDoublings));
+  const Duration usual = kFirstPause * (1 << std::min(failures_++, kMaxDoublings));
   if (total_ >= limit) return std::nullopt;
   const Duration pause = usual / 2 + usual * chance / 256;
   total_ += pause;

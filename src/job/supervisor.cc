@@ -8,21 +8,21 @@ namespace {
 
 // How long a hurried end waits for hosts after SIGKILL. One that is slower cleans up on its own.
 constexpr Duration kTimeToDie = std::chrono::seconds(5);
-constexpr Duration kTimeForInquest = std::chrono::seconds(1);
+constexpr Duration kTimeForDeathCheck = std::chrono::seconds(1);
 // The cause belongs after the ranks' last output, unless that would keep the user waiting for it.
 constexpr Duration kTimeToWithholdCause = std::chrono::seconds(1);
-constexpr size_t kMostFailuresShown = 10;
+constexpr size_t kMaxFailuresShown = 10;
 
 }  // namespace
 
 Supervisor::Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names,
-                       Deadlines deadlines, Console& console)
+                       Deadlines deadlines, LaunchEffects& effects)
     : key_(key),
       spec_(std::move(spec)),
       names_(names),
       deadlines_(deadlines),
-      console_(console),
-      notice_(console),
+      effects_(effects),
+      notice_(effects),
       grace_(deadlines.grace),
       strays_(names),
       unprepared_(spec_->layout.hosts()),
@@ -45,10 +45,10 @@ void Supervisor::receive(const wire::Message& message, Instant now) {
   } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
     earliest_departure_ = *departed;
     if (phase_ == Phase::kRunning) send(*departed);
-  } else if (const auto* answer = std::get_if<wire::InquestDone>(&message)) {
+  } else if (const auto* answer = std::get_if<wire::DeathCheckDone>(&message)) {
     unheard_.remove(answer->host);
     silent_.remove(answer->host);
-    if (unheard_.empty() && phase_ == Phase::kInquiring) end(*cause_, true, now);
+    if (unheard_.empty() && phase_ == Phase::kCheckingDeaths) end(*cause_, true, now);
   } else if (const auto* heard = std::get_if<wire::EndHeard>(&message)) {
     silent_.remove(heard->host);
   } else if (const auto* lingering = std::get_if<wire::Lingering>(&message)) {
@@ -81,7 +81,7 @@ void Supervisor::receive(const wire::Message& message, Instant now) {
 
 void Supervisor::say_folded(const std::map<Error, IdSet>& reports, std::string_view lead) {
   for (const auto& [error, hosts] : reports) {
-    console_.say({format("{}on {}: {}", lead, names_.fold(hosts), error.message), error.advice});
+    effects_.say({format("{}on {}: {}", lead, names_.fold(hosts), error.message), error.advice});
   }
 }
 
@@ -97,7 +97,7 @@ void Supervisor::on_prepared(const wire::Prepared& prepared) {
     finish();
     return;
   }
-  if (auto ready = console_.before_start(); !ready) {
+  if (auto ready = effects_.before_start(); !ready) {
     last_words_ = cause_.emplace(Cause{ready.error()});
     finish();
     return;
@@ -110,7 +110,7 @@ void Supervisor::on_prepared(const wire::Prepared& prepared) {
 
 void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
   using enum wire::Failure::Kind;
-  if (phase_ == Phase::kInquiring && failure.had_peers &&
+  if (phase_ == Phase::kCheckingDeaths && failure.had_peers &&
       (failure.kind == kExited || failure.kind == kSignaled || failure.kind == kUnfinalized)) {
     // The rank that aborted is frozen with its connections open, so it cannot have caused this.
     last_words_ = cause_.emplace(explain_failure(failure, names_));
@@ -124,10 +124,10 @@ void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
   // Libraries never abort with 0 over a lost connection.
   if (failure.kind == kAborted && failure.code != 0 && failure.had_peers && !cause_) {
     last_words_ = cause_.emplace(cause);
-    begin_ending(Phase::kInquiring, now);
-    phase_ends_at_ = now + kTimeForInquest;
+    begin_ending(Phase::kCheckingDeaths, now);
+    phase_ends_at_ = now + kTimeForDeathCheck;
     unheard_ = alive_;
-    send(wire::Inquest{});
+    send(wire::DeathCheck{});
     return;
   }
   if (ends_job(failure.kind, spec_->keep_going)) {
@@ -135,7 +135,7 @@ void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
     return;
   }
   failed_ranks_.add(failure.rank.value_or(0));
-  if (failed_ranks_.size() <= kMostFailuresShown) console_.say(cause);
+  if (failed_ranks_.size() <= kMaxFailuresShown) effects_.say(cause);
   if (!cause_) cause_ = cause;
 }
 
@@ -158,7 +158,7 @@ void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
         format("Meanwhile {}.{}{}", cause_->message, cause.advice.empty() ? "" : "\n", cause.advice);
     last_words_ = cause_.emplace(cause);
   } else {
-    console_.say(cause);
+    effects_.say(cause);
   }
 }
 
@@ -173,7 +173,7 @@ void Supervisor::on_suspension(bool has_begun, Instant now) {
 }
 
 void Supervisor::begin_ending(Phase phase, Instant now) {
-  if (phase_ <= Phase::kExamining) {
+  if (phase_ <= Phase::kInspecting) {
     silent_ = alive_;
     if (tells_cause_ && !alive_.empty()) tell_cause_at_ = now + kTimeToWithholdCause;
   }
@@ -193,7 +193,7 @@ void Supervisor::end(const Cause& cause, bool kill, Instant now) {
   if (!cause_) cause_ = cause;
   if (phase_ <= Phase::kRunning) last_words_ = cause;
   // Strays are spared only until someone asks for the end.
-  const bool stops_sparing = hurried_ && spares_strays_;
+  const bool stops_sparing = end_requested_ && spares_strays_;
   kill |= stops_sparing && phase_ == Phase::kKilling;
   if (phase_ == Phase::kPreparing) {
     finish();
@@ -201,20 +201,20 @@ void Supervisor::end(const Cause& cause, bool kill, Instant now) {
     if (phase_ == Phase::kTerminating)
       grace_given_ = std::chrono::floor<std::chrono::duration<int64_t, std::deci>>(now - terminated_at_);
     begin_ending(Phase::kKilling, now);
-    spares_strays_ = !hurried_;
+    spares_strays_ = !end_requested_;
     send(wire::End{true, spares_strays_});
     if (noticed_ == Wait::kEnd) notice_.begin(now);
-  } else if (phase_ <= Phase::kExamining) {
+  } else if (phase_ <= Phase::kInspecting) {
     begin_ending(Phase::kTerminating, now);
     terminated_at_ = now;
     time_the_grace();
-    spares_strays_ = !hurried_;
+    spares_strays_ = !end_requested_;
     send(wire::End{false, spares_strays_});
   } else if (stops_sparing && phase_ == Phase::kTerminating) {
     spares_strays_ = false;
     send(wire::End{false, false});
   }
-  if (phase_ == Phase::kKilling && hurried_ && !phase_ends_at_) phase_ends_at_ = now + kTimeToDie;
+  if (phase_ == Phase::kKilling && end_requested_ && !phase_ends_at_) phase_ends_at_ = now + kTimeToDie;
   review_notice(now);
 }
 
@@ -227,7 +227,7 @@ void Supervisor::interrupt(int signal_number, Instant now, bool by_scheduler) {
   }
   time_the_grace();
   // Only Ctrl-C escalates: programs such as timeout send their one SIGTERM twice.
-  const bool insists = std::exchange(hurried_, true) && signal_number == SIGINT;
+  const bool insists = std::exchange(end_requested_, true) && signal_number == SIGINT;
   if (insists && !alive_.empty() && phase_ == Phase::kKilling) {
     abandon_hosts();
   } else {
@@ -236,33 +236,33 @@ void Supervisor::interrupt(int signal_number, Instant now, bool by_scheduler) {
 }
 
 void Supervisor::cancel(const Cause& cause, Instant now) {
-  hurried_ = true;
+  end_requested_ = true;
   grace_.note_urgency();
   time_the_grace();
   end(cause, false, now);
 }
 
 void Supervisor::join_ending(const Cause& cause, bool kill, Instant now) {
-  if (is_over() || phase_ == Phase::kExamining) return;
+  if (is_over() || phase_ == Phase::kInspecting) return;
   tells_cause_ = false;
-  hurried_ |= cause.kind == "killed" || cause.kind == "silence";
+  end_requested_ |= cause.kind == "killed" || cause.kind == "silence";
   end(cause, kill, now);
 }
 
-void Supervisor::condemn(const Cause& cause, Instant now) {
-  if (phase_ != Phase::kRunning || !console_.examine()) {
+void Supervisor::end_after_inspection(const Cause& cause, Instant now) {
+  if (phase_ != Phase::kRunning || !effects_.inspect()) {
     cancel(cause, now);
     return;
   }
-  hurried_ = true;
+  end_requested_ = true;
   grace_.note_urgency();
   if (!cause_) cause_ = cause;
   last_words_ = cause;
-  phase_ = Phase::kExamining;
+  phase_ = Phase::kInspecting;
 }
 
-void Supervisor::carry_out(Instant now) {
-  if (phase_ == Phase::kExamining) end(*cause_, false, now);
+void Supervisor::finish_inspection(Instant now) {
+  if (phase_ == Phase::kInspecting) end(*cause_, false, now);
 }
 
 void Supervisor::forward_signal(int signal_number) {
@@ -273,7 +273,7 @@ void Supervisor::fail(const Error& error, Instant now) {
   if (cause_ && cause_->status == 0 && error.status == kStatusOwnFailure) {
     last_words_ = cause_.emplace(Cause{error});
   } else if (cause_ && phase_ > Phase::kRunning && !error.message.empty()) {
-    console_.say(error);
+    effects_.say(error);
   }
   end({error, error.status == kStatusBrokenPipe ? "broken_pipe" : "error"}, false, now);
 }
@@ -314,7 +314,7 @@ void Supervisor::on_time_limit(Instant now) {
   if (strays_.are_all_on(alive_) && !strays_.has_filters()) {
     send(wire::End{true});  // the job itself has kept the limit
   } else {
-    condemn(explain_timeout(*deadlines_.timeout), now);
+    end_after_inspection(explain_timeout(*deadlines_.timeout), now);
   }
 }
 
@@ -322,7 +322,7 @@ void Supervisor::on_time(Instant now) {
   if (is_over()) return;
   if (has_passed(tell_cause_at_, now)) {
     tell_cause_at_.reset();
-    if (const Error cause = verdict(); !cause.message.empty()) console_.say_cause(cause);
+    if (const Error cause = verdict(); !cause.message.empty()) effects_.say_cause(cause);
   }
   if (!is_suspended() && has_passed(time_limit_, now)) {
     on_time_limit(now);
@@ -344,10 +344,10 @@ void Supervisor::abandon_hosts() {
   finish();
   undrained_.remove(alive_);
   if (!undrained_.empty())
-    console_.say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
+    effects_.say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
   if (alive_.empty()) return;
   lost_.add(silent_.common(alive_));
-  console_.say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
+  effects_.say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
                 "An agent that loses its link ends its ranks by itself."});
 }
 
@@ -356,14 +356,14 @@ void Supervisor::finish() {
   phase_ = Phase::kOver;
   notice_.end();
   say_folded(problems_, "");
-  for (const Error& line : strays_.casualty_lines(grace_given_)) console_.say(line);
+  for (const Error& line : strays_.casualty_lines(grace_given_)) effects_.say(line);
   if (!cause_ && !problems_.empty()) {
     const auto first =
         std::ranges::min_element(problems_, {}, [](const auto& entry) { return entry.second.first(); });
     cause_ = Cause{first->first, "error", std::nullopt, first->second.first()};
   }
-  if (failed_ranks_.size() > kMostFailuresShown) {
-    console_.say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
+  if (failed_ranks_.size() > kMaxFailuresShown) {
+    effects_.say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
                          printable(failed_ranks_.text()))});
   }
   send(wire::Release{});

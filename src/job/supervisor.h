@@ -20,7 +20,7 @@ struct Deadlines {
 class Supervisor {
  public:
   Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
-             Console& console);
+             LaunchEffects& effects);
 
   // The time limit counts from `launched_at`.
   void begin(Instant launched_at, Instant now);
@@ -37,8 +37,8 @@ class Supervisor {
   // Like a signal, from someone who is not at the terminal.
   void cancel(const Cause& cause, Instant now);
   // Fixes the cause now, and ends the job once it has been looked at.
-  void condemn(const Cause& cause, Instant now);
-  void carry_out(Instant now);
+  void end_after_inspection(const Cause& cause, Instant now);
+  void finish_inspection(Instant now);
 
   // Another job of the same launch is ending, for a cause that it will tell.
   void join_ending(const Cause& cause, bool kill, Instant now);
@@ -48,12 +48,12 @@ class Supervisor {
   bool is_ending() const { return is_ending_; }
   bool is_running() const { return phase_ == Phase::kRunning && !alive_.empty(); }
   std::string_view state_name() const {
-    return phase_ == Phase::kPreparing ? "starting" : phase_ <= Phase::kExamining ? "running" : "ending";
+    return phase_ == Phase::kPreparing ? "starting" : phase_ <= Phase::kInspecting ? "running" : "ending";
   }
   bool is_suspended() const { return suspended_at_.has_value(); }
   bool has_processes() const { return started_ && !is_over() && !alive_.empty(); }
   // Someone has asked for an end, so a reader that takes nothing must not hold it up.
-  bool is_hurried() const { return hurried_; }
+  bool is_end_requested() const { return end_requested_; }
   // Every process has ended and all output has arrived, as far as either ever will.
   bool is_over() const { return phase_ == Phase::kOver; }
   // Stops waiting for output.
@@ -64,10 +64,18 @@ class Supervisor {
   const IdSet& lost_hosts() const { return lost_; }
 
  private:
-  enum class Phase : uint8_t { kPreparing, kRunning, kExamining, kInquiring, kTerminating, kKilling, kOver };
+  enum class Phase : uint8_t {
+    kPreparing,
+    kRunning,
+    kInspecting,
+    kCheckingDeaths,
+    kTerminating,
+    kKilling,
+    kOver
+  };
   enum class Wait : uint8_t { kNothing, kChecks, kScheduler, kStrays, kEnd };
 
-  void send(wire::Message message) { console_.send({key_, std::move(message)}); }
+  void send(wire::Message message) { effects_.send({key_, std::move(message)}); }
   void on_prepared(const wire::Prepared& prepared);
   void on_failure(const wire::Failure& failure, Instant now);
   void on_loss(const wire::HostLost& lost, Instant now);
@@ -87,7 +95,7 @@ class Supervisor {
   Shared<plan::JobSpec> spec_;
   const HostNames& names_;
   Deadlines deadlines_;
-  Console& console_;
+  LaunchEffects& effects_;
   WaitNotice notice_;
   Wait noticed_ = Wait::kNothing;
   Grace grace_;
@@ -96,13 +104,13 @@ class Supervisor {
   Phase phase_ = Phase::kPreparing;
   bool started_ = false;
   bool is_ending_ = false;
-  bool hurried_ = false;
+  bool end_requested_ = false;
   bool spares_strays_ = true;  // as the hosts were last told
   bool tells_cause_ = true;
   wire::Start start_order_;
   IdSet unprepared_;
   IdSet alive_;
-  IdSet unheard_;  // at the inquest
+  IdSet unheard_;  // at the death check
   IdSet silent_;   // since the job began to end
   IdSet lost_;
   IdSet undrained_;

@@ -9,7 +9,7 @@ namespace {
 
 // After one host fails, others that fail for the same reason get this long to join its message.
 constexpr Duration kTimeToCollectFailures = std::chrono::seconds(1);
-constexpr size_t kMostFailureGroups = 5;
+constexpr size_t kMaxFailureGroups = 5;
 
 // Names and addresses differ mostly in their digits, which do not make two complaints different.
 std::string gist_of(const wire::StartFailed& failure, const std::string& host) {
@@ -21,13 +21,13 @@ std::string gist_of(const wire::StartFailed& failure, const std::string& host) {
 
 }  // namespace
 
-TreeStart::TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now,
-                     std::optional<IdSet> hosts)
+TreeStart::TreeStart(const HostNames& names, Duration timeout, LaunchEffects& effects, Stalled stalled,
+                     Instant now, std::optional<IdSet> hosts)
     : names_(names),
       timeout_(timeout),
-      console_(console),
+      effects_(effects),
       stalled_(std::move(stalled)),
-      notice_(console),
+      notice_(effects),
       give_up_at_(now + timeout),
       awaited_(hosts ? std::move(*hosts) : IdSet::between(0, static_cast<HostId>(names.size()))) {
   notice_.begin(now);
@@ -43,7 +43,7 @@ void TreeStart::receive(const wire::Message& message, Instant now) {
     give_up_at_ = std::min(give_up_at_, now + kTimeToCollectFailures);
   } else if (const auto* lost = std::get_if<wire::HostLost>(&message)) {
     conclude(kStatusOwnFailure);
-    console_.say(explain_loss(*lost, names_));
+    effects_.say(explain_loss(*lost, names_));
     return;
   }
   if (awaited_.empty()) conclude(failures_.empty() ? 0 : kStatusOwnFailure);
@@ -93,13 +93,13 @@ void TreeStart::on_time(Instant now) {
     }
   }
   conclude(kStatusOwnFailure);
-  if (!unexplained.empty()) console_.say({format("no answer had come from {}", names_.fold(unexplained))});
+  if (!unexplained.empty()) effects_.say({format("no answer had come from {}", names_.fold(unexplained))});
 }
 
 void TreeStart::cancel(const Error& cause) {
   if (result_) return;
   conclude(cause.status);
-  console_.say({cause.message, format("It was still starting on {}.", names_.fold(blocking_hosts()))});
+  effects_.say({cause.message, format("It was still starting on {}.", names_.fold(blocking_hosts()))});
 }
 
 void TreeStart::conclude(int status) {
@@ -123,7 +123,7 @@ void TreeStart::say_failures() {
   IdSet unshown;
   size_t shown = 0;
   for (const auto& [gist, group] : groups) {
-    if (++shown > kMostFailureGroups) {
+    if (++shown > kMaxFailureGroups) {
       unshown.add(group.hosts);
       continue;
     }
@@ -131,9 +131,9 @@ void TreeStart::say_failures() {
     std::string text = format("cannot start on {}: {}", names_.fold(group.hosts), example.error.message);
     if (!example.command.empty()) text += "\ncommand: " + example.command;
     if (!example.said.empty()) text += "\nit said: " + join(split(example.said, '\n'), "\n         ");
-    console_.say({text, example.error.advice});
+    effects_.say({text, example.error.advice});
   }
-  if (!unshown.empty()) console_.say({format("cannot start on {} either", names_.fold(unshown))});
+  if (!unshown.empty()) effects_.say({format("cannot start on {} either", names_.fold(unshown))});
 }
 
 }  // namespace rankrun::job

@@ -17,7 +17,7 @@ class TreeStart {
   // The front end's own attempts that have neither succeeded nor failed.
   using Stalled = std::function<std::vector<wire::StartFailed>()>;
 
-  TreeStart(const HostNames& names, Duration timeout, Console& console, Stalled stalled, Instant now,
+  TreeStart(const HostNames& names, Duration timeout, LaunchEffects& effects, Stalled stalled, Instant now,
             std::optional<IdSet> hosts = {});  // none: all of `names`
 
   void receive(const wire::Message& message, Instant now);
@@ -37,7 +37,7 @@ class TreeStart {
 
   const HostNames& names_;
   Duration timeout_;
-  Console& console_;
+  LaunchEffects& effects_;
   Stalled stalled_;
   WaitNotice notice_;
   Instant give_up_at_;

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "base/text.h"
-#include "job/console.h"
+#include "job/launch_effects.h"
 
 namespace rankrun::job {
 
@@ -16,7 +16,7 @@ inline bool has_passed(std::optional<Instant> deadline, Instant now) { return de
 // Breaks the silence when a wait grows long.
 class WaitNotice {
  public:
-  explicit WaitNotice(Console& console) : console_(console) {}
+  explicit WaitNotice(LaunchEffects& effects) : effects_(effects) {}
 
   void begin(Instant now) {
     end();
@@ -24,19 +24,19 @@ class WaitNotice {
     next_ = now + kQuietTime;
   }
   void end() {
-    if (next_ && *next_ > since_ + kQuietTime) console_.waiting("");
+    if (next_ && *next_ > since_ + kQuietTime) effects_.waiting("");
     next_.reset();
   }
   std::optional<Instant> deadline() const { return next_; }
   void show(Instant now, std::string_view what) {
     next_ = now + std::chrono::seconds(1);
-    console_.waiting(format("waiting for {} ({} s)", what, (now - since_).count() / 1000));
+    effects_.waiting(format("waiting for {} ({} s)", what, (now - since_).count() / 1000));
   }
 
  private:
   static constexpr Duration kQuietTime = std::chrono::seconds(3);
 
-  Console& console_;
+  LaunchEffects& effects_;
   Instant since_{};
   std::optional<Instant> next_;
 };

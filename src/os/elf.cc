@@ -11,12 +11,11 @@
 namespace rankrun::os {
 namespace {
 
-constexpr size_t kMostEntries = 512;
+constexpr size_t kMaxEntries = 512;
 constexpr size_t kLongestName = 4096;
 
 template <class T>
-std::vector<T> read_table(const std::string& path, uint64_t offset, size_t count,
-                          size_t most = kMostEntries) {
+std::vector<T> read_table(const std::string& path, uint64_t offset, size_t count, size_t most = kMaxEntries) {
   const std::string bytes = read_part(path, offset, std::min(count, most) * sizeof(T));
   std::vector<T> table(bytes.size() / sizeof(T));
   bytes.copy(reinterpret_cast<char*>(table.data()), table.size() * sizeof(T));
@@ -69,8 +68,8 @@ std::vector<std::string> elf_needed(const std::string& path) {
 }
 
 std::optional<uint64_t> elf_symbol(const std::string& path, std::string_view name) {
-  constexpr size_t kMostSymbols = 65536;
-  constexpr size_t kMostNameBytes = size_t{4} << 20;
+  constexpr size_t kMaxSymbols = 65536;
+  constexpr size_t kMaxNameBytes = size_t{4} << 20;
   const auto header = read_table<Elf64_Ehdr>(path, 0, 1);
   if (header.empty() || segments_of(path).empty()) return std::nullopt;
   const auto sections = read_table<Elf64_Shdr>(path, header[0].e_shoff, header[0].e_shnum);
@@ -78,9 +77,9 @@ std::optional<uint64_t> elf_symbol(const std::string& path, std::string_view nam
   if (table == sections.end() || table->sh_link >= sections.size()) return std::nullopt;
   const Elf64_Shdr& strings = sections[table->sh_link];
   const std::string names =
-      read_part(path, strings.sh_offset, std::min<size_t>(strings.sh_size, kMostNameBytes));
+      read_part(path, strings.sh_offset, std::min<size_t>(strings.sh_size, kMaxNameBytes));
   for (const Elf64_Sym& symbol :
-       read_table<Elf64_Sym>(path, table->sh_offset, table->sh_size / sizeof(Elf64_Sym), kMostSymbols)) {
+       read_table<Elf64_Sym>(path, table->sh_offset, table->sh_size / sizeof(Elf64_Sym), kMaxSymbols)) {
     if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < names.size() && &names[symbol.st_name] == name)
       return symbol.st_value;
   }

@@ -79,8 +79,8 @@ void write_own_cpus(int fd, std::string_view before, std::string_view after) {
   CpuMask mask{};
   sched_getaffinity(0, sizeof mask, mask.data());
   const auto has = [&](uint32_t cpu) { return cpu < kMaxCpus && CPU_ISSET_S(cpu, sizeof mask, mask.data()); };
-  constexpr size_t kMostPerCpu = 5;
-  std::array<char, kMaxCpus * kMostPerCpu> text;
+  constexpr size_t kMaxPerCpu = 5;
+  std::array<char, kMaxCpus * kMaxPerCpu> text;
   char* end = text.data();
   for (uint32_t cpu = 0; cpu < kMaxCpus; ++cpu) {
     const bool continues = cpu > 0 && has(cpu - 1);

@@ -83,8 +83,8 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
 }
 
 bool reap_killed(pid_t pid) {
-  constexpr int kMostLooks = 1000;
-  for (int looks = 0; looks < kMostLooks; ++looks) {
+  constexpr int kMaxLooks = 1000;
+  for (int looks = 0; looks < kMaxLooks; ++looks) {
     if (waitpid(pid, nullptr, WNOHANG) != 0) return true;
     usleep(1000);
   }

@@ -14,7 +14,7 @@
 namespace rankrun::os {
 namespace {
 
-constexpr size_t kMostFrames = 256;
+constexpr size_t kMaxFrames = 256;
 
 // clang-format off
 #define RANKRUN_LIBDW_FUNCTIONS(X) \
@@ -88,7 +88,7 @@ class LibdwReader final : public StackReader {
     bool is_exact = false;
     if (!walk.dw.dwfl_frame_pc(frame, &address, &is_exact)) return DWARF_CB_ABORT;
     walk.addresses.push_back(is_exact ? address : address - 1);  // a return address is already past its call
-    return walk.addresses.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return walk.addresses.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
   Result<std::vector<CodePlace>> unwind(pid_t pid) const {

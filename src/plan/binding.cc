@@ -251,28 +251,30 @@ std::vector<IdSet> units_within(const Hardware& hardware, Level level, const IdS
   return units;
 }
 
-Result<std::vector<Seat>> assign_seats(const BindingRequest& request, const Hardware& hardware,
-                                       const IdSet& granted, const GpuList& gpus, const IdSet& ranks) {
+Result<std::vector<RankResources>> assign_resources(const BindingRequest& request, const Hardware& hardware,
+                                                    const IdSet& granted, const GpuList& gpus,
+                                                    const IdSet& ranks) {
   RANKRUN_ASSIGN(const IdSet usable, usable_part(request, hardware, granted));
   RANKRUN_ASSIGN(const auto devices, share_gpus(request, gpus, usable, ranks.size()));
-  std::vector<Seat> seats(ranks.size());
-  std::vector<IdSet> near(seats.size());
-  for (size_t rank = 0; rank < seats.size(); ++rank) {
+  std::vector<RankResources> all_resources(ranks.size());
+  std::vector<IdSet> near(all_resources.size());
+  for (size_t rank = 0; rank < all_resources.size(); ++rank) {
     for (const GpuList::Device* device : devices[rank]) {
-      seats[rank].gpus.push_back(device->name);
+      all_resources[rank].gpus.push_back(device->name);
       near[rank].add(device->cpus);
     }
   }
-  std::vector<IdSet> cpus(seats.size());
+  std::vector<IdSet> cpus(all_resources.size());
   if (request.binds_cpus()) {
     RANKRUN_ASSIGN(cpus, CpuAssigner(request, hardware, usable, std::move(near)).assign(ranks));
   }
-  for (size_t rank = 0; rank < seats.size(); ++rank) {
-    seats[rank].cpus = cpus[rank];
+  for (size_t rank = 0; rank < all_resources.size(); ++rank) {
+    all_resources[rank].cpus = cpus[rank];
     if (request.memory != MemoryBinding::kNone)
-      seats[rank].memory_nodes = memory_nodes_near(cpus[rank].empty() ? usable : cpus[rank], hardware);
+      all_resources[rank].memory_nodes =
+          memory_nodes_near(cpus[rank].empty() ? usable : cpus[rank], hardware);
   }
-  return seats;
+  return all_resources;
 }
 
 }  // namespace rankrun::plan

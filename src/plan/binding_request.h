@@ -77,7 +77,7 @@ struct BindingRequest {
 };
 
 // What one rank is given.
-struct Seat {
+struct RankResources {
   IdSet cpus;  // empty: unbound
   IdSet memory_nodes;
   std::vector<std::string> gpus;  // as the vendor's device list names them
@@ -97,9 +97,9 @@ struct BindingFindings {
   // Only if the request says `describe`:
   Hardware hardware;
   IdSet granted;
-  std::vector<Seat> seats;  // for each rank of the host
+  std::vector<RankResources> all_resources;  // for each rank of the host
 
-  void serialize(auto& archive) { archive(agreement, hardware, granted, seats); }
+  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources); }
 };
 
 }  // namespace rankrun::plan

@@ -1,5 +1,5 @@
-// What a rank asks of the world beyond its own job: names, meetings with other jobs, and spawns. A call goes
-// to the root of the tree, and its return comes back to the calling host.
+// What a rank asks of the world beyond its own job: names, collectives with other jobs, and spawns. A call
+// goes to the root of the tree, and its return comes back to the calling host.
 #pragma once
 
 #include <functional>
@@ -39,13 +39,14 @@ struct SpawnedProgram {
 
 struct Call {
   enum class Kind : uint8_t {
-    kPublish,    // `values`
-    kLookup,     // the names of `values`
-    kUnpublish,  // the same; none for all of the caller's
-    kMeet,    // returns when every host of `members` has called with the same `label`, with all their `data`
-    kFetch,   // what the one rank in `members` has committed to PMIx
-    kSpawn,   // `programs`, with `values` in their key-value space
-    kGiveUp,  // makes the lookup with the same `ticket` fail, if it is still waiting
+    kPublish,     // `values`
+    kLookup,      // the names of `values`
+    kUnpublish,   // the same; none for all of the caller's
+    kCollective,  // returns when every host of `members` has called with the same `label`, with all their
+                  // `data`
+    kFetch,       // what the one rank in `members` has committed to PMIx
+    kSpawn,       // `programs`, with `values` in their key-value space
+    kGiveUp,      // makes the lookup with the same `ticket` fail, if it is still waiting
   };
   Kind kind = Kind::kLookup;
   Rank rank = 0;
@@ -58,24 +59,24 @@ struct Call {
   std::vector<SpawnedProgram> programs;
   std::optional<Duration> patience;  // kept by the caller's host, and not sent
   HostId from = 0;
-  uint64_t ticket = 0;
+  uint64_t request_id = 0;
 
   void serialize(auto& archive) {
-    archive(kind, rank, values, waits, read_once, members, label, data, programs, from, ticket);
+    archive(kind, rank, values, waits, read_once, members, label, data, programs, from, request_id);
   }
 };
 
 struct Return {
   HostId to = 0;
-  uint64_t ticket = 0;
+  uint64_t request_id = 0;
   std::optional<std::string> failure;
   std::vector<NamedValue> values;
   std::string data;
   std::string job;            // that was spawned
-  uint64_t meeting = 0;       // a number that no other meeting on the tree has
+  uint64_t collective = 0;    // a number that no other collective on the tree has
   std::vector<JobSpec> jobs;  // that met, without their environments
 
-  void serialize(auto& archive) { archive(to, ticket, failure, values, data, job, meeting, jobs); }
+  void serialize(auto& archive) { archive(to, request_id, failure, values, data, job, collective, jobs); }
 };
 
 using OnReturn = std::function<void(const Return&)>;

@@ -122,13 +122,14 @@ Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const Bindin
   return shares;
 }
 
-std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const Seat& seat, bool peers_visible) {
+std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const RankResources& resources,
+                                        bool peers_visible) {
   const auto is_own = [&](const std::string& name) {
-    return std::ranges::find(seat.gpus, name) != seat.gpus.end();
+    return std::ranges::find(resources.gpus, name) != resources.gpus.end();
   };
   // Level Zero's mask only filters. The other lists also reorder, so a rank's own GPUs can come first.
   const bool reorders = gpus.vendor != GpuVendor::kIntel;
-  std::vector<std::string> visible = reorders ? seat.gpus : std::vector<std::string>();
+  std::vector<std::string> visible = reorders ? resources.gpus : std::vector<std::string>();
   for (const GpuList::Device& device : gpus.devices) {
     if (is_own(device.name) ? !reorders : peers_visible) visible.push_back(device.name);
   }

@@ -32,6 +32,7 @@ Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const Bindin
                                                                     const GpuList& gpus, const IdSet& granted,
                                                                     size_t rank_count);
 
-std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const Seat& seat, bool peers_visible);
+std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const RankResources& resources,
+                                        bool peers_visible);
 
 }  // namespace rankrun::plan

@@ -68,7 +68,7 @@ struct Streams {
   bool merged = false;  // both go to one place, so one descriptor serves both and keeps their order
   uint16_t terminal_rows = 0;
   uint16_t terminal_columns = 0;
-  std::string caller_socket;  // see agent/caller_descriptors.h
+  std::string caller_socket;  // see ranks/caller_descriptors.h
   RescueFiles rescue;
 
   void serialize(auto& archive) {

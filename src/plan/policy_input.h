@@ -107,26 +107,26 @@ struct Step {
   void serialize(auto& archive) { archive(origin, action, value); }
 };
 
-struct Story {
+struct Provenance {
   std::string name;
   bool of_agent = false;
   std::vector<Step> steps;  // the last has the value; none: it was never set
 
-  auto operator<=>(const Story&) const = default;
+  auto operator<=>(const Provenance&) const = default;
   void serialize(auto& archive) { archive(name, of_agent, steps); }
 };
 
-struct RankStory {
-  Story story;
-  IdSet ranks;  // for an agent's story, all of its host's
+struct RankProvenance {
+  Provenance provenance;
+  IdSet ranks;  // for an agent's provenance, all of its host's
 
-  void serialize(auto& archive) { archive(story, ranks); }
+  void serialize(auto& archive) { archive(provenance, ranks); }
 };
 
 struct PolicyFindings {
-  std::vector<RankStory> stories;  // for --explain
+  std::vector<RankProvenance> provenances;  // for --explain
 
-  void serialize(auto& archive) { archive(stories); }
+  void serialize(auto& archive) { archive(provenances); }
 };
 
 }  // namespace rankrun::plan

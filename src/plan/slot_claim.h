@@ -7,25 +7,25 @@
 
 namespace rankrun::plan {
 
-struct SlotWish {
+struct SlotRequest {
   uint32_t ranks = 0;
   IdSet hosts;            // to choose from; none: any
-  bool is_whole = false;  // on one host, which no other such wish of the claim gets
+  bool is_whole = false;  // on one host, which no other such request of the claim gets
 
   void serialize(auto& archive) { archive(ranks, hosts, is_whole); }
 };
 
 struct SlotClaim {
-  std::vector<SlotWish> wishes;
+  std::vector<SlotRequest> requests;
   uint32_t slots_per_rank = 1;
   bool may_wait = false;
   bool may_oversubscribe = false;  // once every slot that it could use is taken
   bool spreads = false;            // ranks are dealt to the hosts in turn
 
-  void serialize(auto& archive) { archive(wishes, slots_per_rank, may_wait, may_oversubscribe, spreads); }
+  void serialize(auto& archive) { archive(requests, slots_per_rank, may_wait, may_oversubscribe, spreads); }
 };
 
-// Consecutive ranks of one wish.
+// Consecutive ranks of one request.
 struct SlotShare {
   HostId host = 0;
   uint32_t ranks = 0;

@@ -20,7 +20,7 @@ struct PortRange {
 };
 
 // What a starter's command can carry to the agent that it starts.
-enum class Carriage : uint8_t {
+enum class StarterStreams : uint8_t {
   kBothWays,   // the agent's stdin and stdout, so they can be the link itself
   kInputOnly,  // its stdin: the ticket goes there, and the agent dials back; only for a collective start
   kNothing,    // only arguments: they name a file that holds the ticket, and the agent dials back
@@ -29,7 +29,7 @@ enum class Carriage : uint8_t {
 struct StartMethod {
   std::string name;                  // "ssh"
   std::vector<std::string> command;  // the host and the agent's words are appended
-  Carriage carriage = Carriage::kBothWays;
+  StarterStreams streams = StarterStreams::kBothWays;
   bool shell_parses = true;  // a login shell reads the agent's words, so they are escaped
   // Set where one run starts every agent and names no host: the variable that tells each agent its host.
   std::string name_variable;
@@ -44,8 +44,8 @@ struct StartMethod {
 
   bool is_collective() const { return !name_variable.empty(); }
   void serialize(auto& archive) {
-    archive(name, command, carriage, shell_parses, name_variable, after_host, runs, ticket_directories,
-            advice, runs_proxies, misplacement_advice);
+    archive(name, command, streams, shell_parses, name_variable, after_host, runs, ticket_directories, advice,
+            runs_proxies, misplacement_advice);
   }
 };
 
@@ -60,7 +60,7 @@ struct TreeSettings {
   PortRange ports;
 
   bool links_by_tcp() const {
-    return method.carriage != Carriage::kBothWays || !interface.empty() || ports.low != 0;
+    return method.streams != StarterStreams::kBothWays || !interface.empty() || ports.low != 0;
   }
 
   void serialize(auto& archive) {

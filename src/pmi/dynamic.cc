@@ -5,7 +5,7 @@
 namespace rankrun::pmi {
 namespace {
 
-constexpr size_t kMostSpawnBlocks = 1024;
+constexpr size_t kMaxSpawnBlocks = 1024;
 
 constexpr std::string_view kPmi2ProgramField = "subcmd=";
 
@@ -30,8 +30,8 @@ std::vector<plan::NamedValue> numbered_pairs(const Request& request, std::string
 }
 
 Result<> add_program(plan::Call& spawn, const Request& request, const SpawnFields& fields) {
-  if (spawn.programs.size() == kMostSpawnBlocks)
-    return fail(format("a PMI spawn names more than the limit of {} programs", kMostSpawnBlocks));
+  if (spawn.programs.size() == kMaxSpawnBlocks)
+    return fail(format("a PMI spawn names more than the limit of {} programs", kMaxSpawnBlocks));
   plan::SpawnedProgram& spawned = spawn.programs.emplace_back();
   plan::Program& program = spawned.program;
   RANKRUN_ASSIGN(program.arguments.emplace_back(), request.require(fields.program));
@@ -188,7 +188,7 @@ Result<> Server::serve_barrier(Client& client, const Request& request) {
   if (!barrier->second.empty()) return {};
   group_barriers_.erase(barrier);
   // The news stay news, for the hosts outside the group.
-  listener_.call({.kind = plan::Call::Kind::kMeet,
+  listener_.call({.kind = plan::Call::Kind::kCollective,
                   .rank = client.rank,
                   .members = {{spec_.id, *ranks}},
                   .label = "barrier " + tag,

@@ -151,7 +151,7 @@ pmix_status_t on_spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t
 pmix_status_t on_connect(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t,
                          pmix_op_cbfunc_t done, void* context) {
   calling_library->post_call(
-      "", {.kind = CallKind::kMeet, .members = members_of({procs, count}), .label = "connect"},
+      "", {.kind = CallKind::kCollective, .members = members_of({procs, count}), .label = "connect"},
       with_status(done, context, PMIX_ERR_UNREACH));
   return PMIX_SUCCESS;
 }
@@ -160,7 +160,7 @@ pmix_status_t on_disconnect(const pmix_proc_t* procs, size_t count, const pmix_i
                             pmix_op_cbfunc_t done, void* context) {
   // From a job that has ended, it has been done.
   calling_library->post_call(
-      "", {.kind = CallKind::kMeet, .members = members_of({procs, count}), .label = "disconnect"},
+      "", {.kind = CallKind::kCollective, .members = members_of({procs, count}), .label = "disconnect"},
       with_status(done, context, PMIX_SUCCESS));
   return PMIX_SUCCESS;
 }
@@ -178,14 +178,14 @@ pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_
     });
     return PMIX_SUCCESS;  // never answered: the job ends with the reason
   }
-  const plan::Call call{.kind = CallKind::kMeet,
+  const plan::Call call{.kind = CallKind::kCollective,
                         .members = members_of({procs, count}),
                         .label = format("{} {}", constructs ? "construct" : "destruct", name)};
   calling_library->post_call(
       "", call, [=, members = std::vector(procs, procs + count)](const plan::Return& result) {
         InfoList infos;
         if (constructs && !result.failure) {
-          infos.add(PMIX_GROUP_CONTEXT_ID, PMIX_SIZE).data.size = result.meeting;
+          infos.add(PMIX_GROUP_CONTEXT_ID, PMIX_SIZE).data.size = result.collective;
           infos.add_procs(PMIX_GROUP_MEMBERSHIP, members);
         }
         answer_with(std::move(infos), result.failure ? PMIX_ERR_UNREACH : PMIX_SUCCESS, done, context);

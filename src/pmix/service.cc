@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "pmix/door.h"
+#include "pmix/client_proxy.h"
 #include "pmix/job_info.h"
 #include "pmix/library.h"
 #include "pmix/names.h"
@@ -19,10 +19,10 @@ class LazyService final : public Service, private Requests {
     auto socket = os::listen_on(*os::Endpoint::from_address("127.0.0.1"));
     port_ = socket ? os::Endpoint::local_end_of(socket->get())->port() : 0;
     if (!socket) return;
-    door_ = std::make_unique<Door>(
+    proxy_ = std::make_unique<ClientProxy>(
         loop, std::move(*socket),
-        FenceSpy(name_space_,
-                 [this](Rank rank, bool is_in_fence) { listener_.pmix_waits(rank, is_in_fence); }),
+        FenceDetector(name_space_,
+                      [this](Rank rank, bool is_in_fence) { listener_.pmix_waits(rank, is_in_fence); }),
         [this] { return registered().map([](Library* library) { return library->port(); }); },
         [this](const Error& error) { listener_.pmix_failed(error); });
     // libpmix must know of all ranks here before the first of them, or of their parents, asks to connect.
@@ -35,8 +35,8 @@ class LazyService final : public Service, private Requests {
     for (const auto& [ranks, queue] : fences_) {
       for (const WaitingFence& fence : queue) fence.done(PMIX_ERR_UNREACH, {});
     }
-    for (const auto& [ticket, done] : fetches_) done(PMIX_ERR_NOT_FOUND, {});
-    door_.reset();
+    for (const auto& [request_id, done] : fetches_) done(PMIX_ERR_NOT_FOUND, {});
+    proxy_.reset();
     if (library_ != nullptr) library_->remove_job(name_space_);
   }
 
@@ -63,12 +63,12 @@ class LazyService final : public Service, private Requests {
     }
   }
 
-  void complete_fetch(uint64_t ticket, int status, const std::string& data) override {
-    if (const auto waiting = fetches_.extract(ticket)) waiting.mapped()(status, data);
+  void complete_fetch(uint64_t request_id, int status, const std::string& data) override {
+    if (const auto waiting = fetches_.extract(request_id)) waiting.mapped()(status, data);
   }
 
   void after_last_messages(os::Task task) override {
-    door_ ? door_->after_last_messages(std::move(task)) : task();
+    proxy_ ? proxy_->after_last_messages(std::move(task)) : task();
   }
 
   void read_committed(Rank rank, Completion done) override {
@@ -149,8 +149,8 @@ class LazyService final : public Service, private Requests {
       done(PMIX_ERR_NOT_FOUND, {});
       return;
     }
-    fetches_[++last_ticket_] = std::move(done);
-    listener_.pmix_fetch(rank, last_ticket_);
+    fetches_[++last_request_id_] = std::move(done);
+    listener_.pmix_fetch(rank, last_request_id_);
   }
 
   os::Loop& loop_;
@@ -159,11 +159,11 @@ class LazyService final : public Service, private Requests {
   Listener& listener_;
   std::string name_space_;
   uint16_t port_ = 0;
-  std::unique_ptr<Door> door_;
+  std::unique_ptr<ClientProxy> proxy_;
   Library* library_ = nullptr;
   std::map<IdSet, std::deque<WaitingFence>> fences_;
   std::map<uint64_t, Completion> fetches_;
-  uint64_t last_ticket_ = 0;
+  uint64_t last_request_id_ = 0;
 };
 
 }  // namespace

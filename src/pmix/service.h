@@ -33,7 +33,7 @@ class Service {
     virtual bool pmix_log(const LogEntry& entry) = 0;
     // Answered by complete_fence and complete_fetch.
     virtual void pmix_fence(const IdSet& ranks, std::string data) = 0;
-    virtual void pmix_fetch(Rank rank, uint64_t ticket) = 0;
+    virtual void pmix_fetch(Rank rank, uint64_t request_id) = 0;
     virtual void pmix_call(plan::Call call, plan::OnReturn done) = 0;
     virtual void pmix_failed(const Error& error) = 0;
     // A directory of the job's own, which is removed with it.
@@ -49,7 +49,7 @@ class Service {
   // A rank may exit as soon as it has sent a message. Once the ranks have gone, this waits for pmix_log.
   virtual void after_last_messages(os::Task task) = 0;
   virtual void complete_fence(const IdSet& ranks, const std::string& data) = 0;
-  virtual void complete_fetch(uint64_t ticket, int status, const std::string& data) = 0;
+  virtual void complete_fetch(uint64_t request_id, int status, const std::string& data) = 0;
   // For another host: what a rank here has committed.
   virtual void read_committed(Rank rank, std::function<void(int status, std::string data)> done) = 0;
 };

@@ -56,7 +56,7 @@ pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t
   Completion done = completion_of(callback, context);
   if (members.size() > 1) {
     served_library->post_call("",
-                              {.kind = plan::Call::Kind::kMeet,
+                              {.kind = plan::Call::Kind::kCollective,
                                .members = std::move(members),
                                .label = "fence",
                                .data = std::move(bytes)},

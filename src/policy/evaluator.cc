@@ -67,10 +67,10 @@ std::string rule_note(const Rule& rule) { return rule.name.empty() ? "" : format
 }  // namespace
 
 struct Evaluator::Pass {
-  Ledger& ledger;
+  TracedEnvironment& traced;
   const Environment* caller = nullptr;  // only for an agent
   bool exact_names_only = false;
-  Treatment treatment;
+  RuleEffects rule_effects;
   std::vector<Change> locked_changes;
   std::vector<plan::LimitChange> locked_limits;
 
@@ -81,49 +81,49 @@ std::string rule_place(const Rule& rule, std::string_view origin) {
   return rule.name.empty() ? std::string(origin) : format("{}: rule {}", origin, in_quotes(rule.name));
 }
 
-void Treatment::apply(Environment& environment) const {
+void RuleEffects::apply(Environment& environment) const {
   for (const Change& change : changes) apply_change(environment, change);
 }
 
-void Treatment::apply_locked(Environment& environment) const {
+void RuleEffects::apply_locked(Environment& environment) const {
   for (const Change& change : std::span(changes).subspan(locked_from)) apply_change(environment, change);
 }
 
-Result<Treatment> Evaluator::treat_rank(Ledger& ledger, const plan::RankPlace& place) {
+Result<RuleEffects> Evaluator::treat_rank(TracedEnvironment& traced, const plan::RankPlace& place) {
   place_ = place;
-  Pass pass{ledger};
+  Pass pass{traced};
   return treat(pass);
 }
 
-Result<Treatment> Evaluator::treat_agent(Ledger& ledger, const plan::RankPlace& first,
-                                         const Environment& caller, bool exact_names_only) {
+Result<RuleEffects> Evaluator::treat_agent(TracedEnvironment& traced, const plan::RankPlace& first,
+                                           const Environment& caller, bool exact_names_only) {
   place_ = first;
-  Pass pass{ledger, &caller, exact_names_only};
+  Pass pass{traced, &caller, exact_names_only};
   return treat(pass);
 }
 
-Result<Treatment> Evaluator::treat(Pass& pass) {
+Result<RuleEffects> Evaluator::treat(Pass& pass) {
   if (sandbox_) sandbox_->set_rank(place_);
   for (const Rule* rule : rules_) {
     const bool forwards = std::ranges::count(rule->changes, Change::Kind::kForward, &Change::kind) > 0;
     if (pass.is_for_agent() ? !rule->for_agent && !forwards : !rule->for_ranks) continue;
-    RANKRUN_ASSIGN(const bool chosen, applies(*rule, pass.ledger.environment()));
+    RANKRUN_ASSIGN(const bool chosen, applies(*rule, pass.traced.environment()));
     if (!chosen) continue;
     RANKRUN_TRY(rule->script.empty() ? follow(*rule, pass) : follow_script(*rule, pass));
   }
-  Treatment& treatment = pass.treatment;
-  treatment.locked_from = treatment.changes.size();
+  RuleEffects& rule_effects = pass.rule_effects;
+  rule_effects.locked_from = rule_effects.changes.size();
   for (const Change& change : pass.locked_changes) {
-    Environment after = pass.ledger.environment();
+    Environment after = pass.traced.environment();
     apply_change(after, change);
     const bool has_held = change.kind == Change::Kind::kUnset
-                              ? after == pass.ledger.environment()
-                              : after.get(change.name) == pass.ledger.environment().get(change.name);
-    if (!has_held) apply_locked(change, pass.ledger);
-    treatment.changes.push_back(change);
+                              ? after == pass.traced.environment()
+                              : after.get(change.name) == pass.traced.environment().get(change.name);
+    if (!has_held) apply_locked(change, pass.traced);
+    rule_effects.changes.push_back(change);
   }
-  treatment.limits.insert(treatment.limits.end(), pass.locked_limits.begin(), pass.locked_limits.end());
-  return std::move(treatment);
+  rule_effects.limits.insert(rule_effects.limits.end(), pass.locked_limits.begin(), pass.locked_limits.end());
+  return std::move(rule_effects);
 }
 
 Result<bool> Evaluator::applies(const Rule& rule, const Environment& environment) {
@@ -171,7 +171,7 @@ Result<> Evaluator::follow(const Rule& rule, Pass& pass) {
     } else if (in_scope && change.kind == Change::Kind::kCompute) {
       const std::string place = rule_place(rule, change.origin);
       const auto value = sandbox().and_then(
-          [&](Sandbox* lua) { return lua->evaluate(change.value, pass.ledger.environment()); });
+          [&](Sandbox* lua) { return lua->evaluate(change.value, pass.traced.environment()); });
       if (!value) return fail(located(format("{}: computing {}", place, change.name), value.error()));
       const auto text = variable_text(*value);
       if (!text) {
@@ -184,18 +184,18 @@ Result<> Evaluator::follow(const Rule& rule, Pass& pass) {
     }
   }
   if (!in_scope) return {};
-  auto& limits = rule.locked ? pass.locked_limits : pass.treatment.limits;
+  auto& limits = rule.locked ? pass.locked_limits : pass.rule_effects.limits;
   limits.insert(limits.end(), rule.limits.begin(), rule.limits.end());
   // A rule of both scopes runs its programs once.
   if (!pass.is_for_agent() || !rule.for_ranks)
-    pass.treatment.hooks.insert(pass.treatment.hooks.end(), rule.hooks.begin(), rule.hooks.end());
+    pass.rule_effects.hooks.insert(pass.rule_effects.hooks.end(), rule.hooks.begin(), rule.hooks.end());
   return {};
 }
 
 Result<> Evaluator::follow_script(const Rule& rule, Pass& pass) {
   if (!script_changes_.contains(&rule)) {
     RANKRUN_ASSIGN(Sandbox* const lua, sandbox());
-    RANKRUN_ASSIGN(ScriptEffects effects, lua->run_on_node(rule, pass.ledger.environment()));
+    RANKRUN_ASSIGN(ScriptEffects effects, lua->run_on_node(rule, pass.traced.environment()));
     for (std::string& message : effects.messages) warnings_.insert({std::move(message)});
     script_changes_[&rule] = std::move(effects.changes);
   }
@@ -204,15 +204,15 @@ Result<> Evaluator::follow_script(const Rule& rule, Pass& pass) {
 }
 
 void Evaluator::make_change(const Change& change, const Rule& rule, Pass& pass) {
-  pass.treatment.changes.push_back(change);
-  if (!rule.locked) return pass.ledger.apply(change, rule.layer, rule_note(rule));
+  pass.rule_effects.changes.push_back(change);
+  if (!rule.locked) return pass.traced.apply(change, rule.layer, rule_note(rule));
   // Now, so that later rules see it, and again at the end.
-  apply_locked(change, pass.ledger);
+  apply_locked(change, pass.traced);
   pass.locked_changes.push_back(change);
 }
 
-void Evaluator::apply_locked(const Change& change, Ledger& ledger) {
-  const Environment before = ledger.environment();
+void Evaluator::apply_locked(const Change& change, TracedEnvironment& traced) {
+  const Environment before = traced.environment();
   Environment after = before;
   apply_change(after, change);
   const bool only_extends = change.kind == Change::Kind::kPrepend || change.kind == Change::Kind::kAppend;
@@ -221,7 +221,7 @@ void Evaluator::apply_locked(const Change& change, Ledger& ledger) {
   for (const std::string_view name : names) {
     const auto value = after.get(name);
     if (only_extends || !matches(change.name, name) || before.get(name) == value) continue;
-    const Ledger::Entry* author = ledger.author_of(name);
+    const TracedEnvironment::Entry* author = traced.author_of(name);
     if (author == nullptr || author->layer == Layer::kSite || author->layer == Layer::kBuiltIn) continue;
     const std::string state = !value                       ? " as unset"
                               : looks_secret(name, *value) ? ""
@@ -229,7 +229,7 @@ void Evaluator::apply_locked(const Change& change, Ledger& ledger) {
     warnings_.insert({format("{} is locked{} by {}, which overrides {}", name, state, change.origin,
                              author->step.origin)});
   }
-  ledger.apply(change, Layer::kSite, ", locked");
+  traced.apply(change, Layer::kSite, ", locked");
 }
 
 Result<Sandbox*> Evaluator::sandbox() {

@@ -5,13 +5,13 @@
 #include <memory>
 #include <set>
 
-#include "policy/ledger.h"
 #include "policy/sandbox.h"
+#include "policy/traced_environment.h"
 
 namespace rankrun::policy {
 
 // What the rules came to, with every test made and every value computed.
-struct Treatment {
+struct RuleEffects {
   std::vector<Change> changes;  // in order, the locked ones last
   size_t locked_from = 0;
   std::vector<plan::LimitChange> limits;  // the last for a resource counts
@@ -27,10 +27,10 @@ class Evaluator {
   Evaluator(std::vector<const Rule*> rules, Facts facts)
       : rules_(std::move(rules)), facts_(std::move(facts)) {}
 
-  Result<Treatment> treat_rank(Ledger& ledger, const plan::RankPlace& place);
+  Result<RuleEffects> treat_rank(TracedEnvironment& traced, const plan::RankPlace& place);
   // `caller` is what `forward` draws on. An agent that is root takes only names that are spelled out.
-  Result<Treatment> treat_agent(Ledger& ledger, const plan::RankPlace& first, const Environment& caller,
-                                bool exact_names_only = false);
+  Result<RuleEffects> treat_agent(TracedEnvironment& traced, const plan::RankPlace& first,
+                                  const Environment& caller, bool exact_names_only = false);
 
   // Whether a rule can tell ranks apart, or has Lua that could see variables that do.
   bool mentions_rank() const;
@@ -40,13 +40,13 @@ class Evaluator {
  private:
   struct Pass;
 
-  Result<Treatment> treat(Pass& pass);
+  Result<RuleEffects> treat(Pass& pass);
   Result<bool> applies(const Rule& rule, const Environment& environment);
   Result<bool> holds(const Condition& condition, const Rule& rule, const Environment& environment);
   Result<> follow(const Rule& rule, Pass& pass);
   Result<> follow_script(const Rule& rule, Pass& pass);
   void make_change(const Change& change, const Rule& rule, Pass& pass);
-  void apply_locked(const Change& change, Ledger& ledger);
+  void apply_locked(const Change& change, TracedEnvironment& traced);
   Result<Sandbox*> sandbox();
 
   std::vector<const Rule*> rules_;

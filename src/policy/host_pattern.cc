@@ -7,7 +7,7 @@
 namespace rankrun::policy {
 namespace {
 
-constexpr ptrdiff_t kMostWildcards = 4;  // each multiplies the work of a match
+constexpr ptrdiff_t kMaxWildcards = 4;  // each multiplies the work of a match
 
 struct NumberRange {
   uint64_t low, high;
@@ -38,7 +38,7 @@ bool is_in_ranges(const std::vector<NumberRange>& ranges, std::string_view digit
 }  // namespace
 
 bool is_host_pattern(std::string_view pattern) {
-  if (std::ranges::count_if(pattern, [](char c) { return c == '*' || c == '['; }) > kMostWildcards)
+  if (std::ranges::count_if(pattern, [](char c) { return c == '*' || c == '['; }) > kMaxWildcards)
     return false;
   for (size_t open = 0; (open = pattern.find_first_of("[]")) != std::string_view::npos;) {
     const size_t close = pattern.find(']');

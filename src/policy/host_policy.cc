@@ -105,10 +105,10 @@ class HostPolicy::Builder {
   void begin_environment() {
     if (!is_explaining() && std::ranges::none_of(rules_, &Rule::locked)) {
       result_.host_environment_ = plan::inherited_environment(spec_, host_);
-      start_ = Ledger(result_.host_environment_, "the caller");
+      start_ = TracedEnvironment(result_.host_environment_, "the caller");
       return;
     }
-    start_ = Ledger(spec_.inherited.environment, "the caller");
+    start_ = TracedEnvironment(spec_.inherited.environment, "the caller");
     result_.host_environment_ = plan::inherited_environment(
         spec_, host_,
         [&](std::string_view stage, const Environment& after) { start_.become(after, stage, Layer::kNode); });
@@ -155,19 +155,19 @@ class HostPolicy::Builder {
     for (const Rank rank : ranks.ids()) {
       const plan::RankPlace place = place_of(rank);
       const auto variables = place_variables_(place);
-      Ledger ledger = start_;
+      TracedEnvironment traced = start_;
       if (!variables.empty()) {
-        Environment placed = ledger.environment();
+        Environment placed = traced.environment();
         plan::apply_edits(placed, variables);
-        ledger.become(placed, "built-in: the rank's place", Layer::kBuiltIn);
+        traced.become(placed, "built-in: the rank's place", Layer::kBuiltIn);
       }
-      RANKRUN_ASSIGN(Treatment treatment, evaluator.treat_rank(ledger, place));
-      if (is_explaining()) explain_rank(ledger, treatment, place);
+      RANKRUN_ASSIGN(RuleEffects rule_effects, evaluator.treat_rank(traced, place));
+      if (is_explaining()) explain_rank(traced, rule_effects, place);
       const bool is_shared = !tells_ranks_apart && (variables.empty() || !evaluator.has_used_lua());
       Group& group =
-          result_.treatments_.emplace_back(Group{is_shared ? ranks : IdSet::of(rank), std::move(treatment)});
+          result_.effects_.emplace_back(Group{is_shared ? ranks : IdSet::of(rank), std::move(rule_effects)});
       if (!is_shared) continue;
-      if (variables.empty()) group.ready = ledger.environment();
+      if (variables.empty()) group.ready = traced.environment();
       break;
     }
     if (with_agent && !rules_.empty()) {
@@ -177,23 +177,23 @@ class HostPolicy::Builder {
     return {};
   }
 
-  void explain_rank(Ledger ledger, const Treatment& treatment, const plan::RankPlace& place) {
-    Environment identified = ledger.environment();
+  void explain_rank(TracedEnvironment traced, const RuleEffects& rule_effects, const plan::RankPlace& place) {
+    Environment identified = traced.environment();
     plan::add_identity(identified, spec_, place);
-    ledger.become(identified, kIdentityOrigin, Layer::kBuiltIn);
-    collect_stories(result_.stories_, spec_.policy.explained, ledger, treatment.limits, false,
-                    IdSet::of(place.rank));
+    traced.become(identified, kIdentityOrigin, Layer::kBuiltIn);
+    collect_provenances(result_.provenances_, spec_.policy.explained, traced, rule_effects.limits, false,
+                        IdSet::of(place.rank));
   }
 
   Result<> treat_agent(Evaluator& evaluator, const plan::Program& program) {
     Environment caller = spec_.inherited.environment;
     plan::apply_edits(caller, program.edits);
-    Ledger ledger(host_.is_remote ? host_.environment : spec_.inherited.environment,
-                  "the agent's environment");
-    RANKRUN_ASSIGN(result_.agent_treatment_, evaluator.treat_agent(ledger, place_of(ranks_.first()), caller));
+    TracedEnvironment traced(host_.is_remote ? host_.environment : spec_.inherited.environment,
+                             "the agent's environment");
+    RANKRUN_ASSIGN(result_.agent_effects_, evaluator.treat_agent(traced, place_of(ranks_.first()), caller));
     if (is_explaining())
-      collect_stories(result_.stories_, spec_.policy.explained, ledger, result_.agent_treatment_.limits, true,
-                      ranks_);
+      collect_provenances(result_.provenances_, spec_.policy.explained, traced, result_.agent_effects_.limits,
+                          true, ranks_);
     return {};
   }
 
@@ -202,7 +202,7 @@ class HostPolicy::Builder {
   const std::vector<Rule>& rules_;
   const PlaceVariables& place_variables_;
   IdSet ranks_;
-  Ledger start_;
+  TracedEnvironment start_;
   Rule libraries_, fast_start_, transport_;
   HostPolicy result_;
 };
@@ -213,36 +213,36 @@ Result<HostPolicy> HostPolicy::evaluate(const plan::JobSpec& spec, const plan::H
   return Builder(spec, host, own_rules ? *own_rules : spec.policy.rules, place_variables).build(edit_facts);
 }
 
-size_t HostPolicy::treatment_index(Rank rank) const {
+size_t HostPolicy::effects_index(Rank rank) const {
   // They are in the order of their ranks.
   const auto after =
-      std::ranges::upper_bound(treatments_, rank, {}, [](const Group& group) { return group.ranks.first(); });
-  return static_cast<size_t>(after - treatments_.begin()) - 1;
+      std::ranges::upper_bound(effects_, rank, {}, [](const Group& group) { return group.ranks.first(); });
+  return static_cast<size_t>(after - effects_.begin()) - 1;
 }
 
 Environment HostPolicy::environment_of(Rank rank,
                                        const std::vector<plan::VariableEdit>& place_variables) const {
-  const Group& group = treatments_.at(treatment_index(rank));
+  const Group& group = effects_.at(effects_index(rank));
   if (group.ready && place_variables.empty()) return *group.ready;
   Environment environment = host_environment_;
   plan::apply_edits(environment, place_variables);
-  group.treatment.apply(environment);
+  group.rule_effects.apply(environment);
   return environment;
 }
 
 bool HostPolicy::has_hooks() const {
-  return !agent_treatment_.hooks.empty() ||
-         std::ranges::any_of(treatments_, [](const Group& group) { return !group.treatment.hooks.empty(); });
+  return !agent_effects_.hooks.empty() ||
+         std::ranges::any_of(effects_, [](const Group& group) { return !group.rule_effects.hooks.empty(); });
 }
 
-std::vector<Error> treat_this_process(const Treatment& treatment) {
-  if (!treatment.changes.empty()) {
+std::vector<Error> apply_to_this_process(const RuleEffects& rule_effects) {
+  if (!rule_effects.changes.empty()) {
     Environment environment = os::own_environment();
-    treatment.apply(environment);
+    rule_effects.apply(environment);
     os::replace_own_environment(environment);
   }
   std::vector<Error> problems;
-  for (const plan::LimitChange& limit : treatment.limits) {
+  for (const plan::LimitChange& limit : rule_effects.limits) {
     const uint64_t hard = os::try_raising_hard_limit(limit.resource, limit.value).hard;
     const rlimit granted{std::min(limit.value, hard), hard};
     setrlimit(limit.resource, &granted);

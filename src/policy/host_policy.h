@@ -5,7 +5,7 @@
 #include <map>
 
 #include "policy/evaluator.h"
-#include "policy/stories.h"
+#include "policy/provenance.h"
 
 namespace rankrun::policy {
 
@@ -21,34 +21,34 @@ class HostPolicy {
                                      const PlaceVariables& place_variables,
                                      const FactEditor& edit_facts = {});
 
-  const Treatment& treatment_of(Rank rank) const { return treatments_.at(treatment_index(rank)).treatment; }
+  const RuleEffects& effects_of(Rank rank) const { return effects_.at(effects_index(rank)).rule_effects; }
   // Without the rank's identity.
   Environment environment_of(Rank rank, const std::vector<plan::VariableEdit>& place_variables) const;
-  const Treatment& agent_treatment() const { return agent_treatment_; }
+  const RuleEffects& agent_effects() const { return agent_effects_; }
   bool has_hooks() const;
 
   const std::set<Error>& warnings() const { return warnings_; }
-  const Stories& stories() const { return stories_; }
+  const Stories& provenances() const { return provenances_; }
 
  private:
   class Builder;
 
   struct Group {
     IdSet ranks;
-    Treatment treatment;
+    RuleEffects rule_effects;
     std::optional<Environment> ready;  // the result, for ranks whose place sets no variable
   };
 
-  size_t treatment_index(Rank rank) const;
+  size_t effects_index(Rank rank) const;
 
   Environment host_environment_;
-  std::vector<Group> treatments_;
-  Treatment agent_treatment_;
+  std::vector<Group> effects_;
+  RuleEffects agent_effects_;
   std::set<Error> warnings_;
-  Stories stories_;
+  Stories provenances_;
 };
 
 // Changes this process's own variables and limits. Gives what could not be done.
-std::vector<Error> treat_this_process(const Treatment& treatment);
+std::vector<Error> apply_to_this_process(const RuleEffects& rule_effects);
 
 }  // namespace rankrun::policy

@@ -1,13 +1,13 @@
 #include "policy/sandbox.h"
 
 #include "os/files.h"
-#include "policy/ledger.h"
 #include "policy/sandbox_code.h"
+#include "policy/traced_environment.h"
 
 namespace rankrun::policy {
 namespace {
 
-constexpr size_t kMostScriptEffects = size_t{1} << 20;  // bytes
+constexpr size_t kMaxScriptEffects = size_t{1} << 20;  // bytes
 constexpr std::string_view kExpressionName = "Lua";
 
 LuaValue lua_count(uint64_t value) { return static_cast<int64_t>(value); }
@@ -132,9 +132,9 @@ void Sandbox::define_script_functions() {
 // What a script leaves behind lies outside Lua's own memory, and so has a budget of its own.
 Result<> Sandbox::charge(size_t bytes) {
   effects_size_ += bytes + sizeof(Change);
-  if (effects_size_ <= kMostScriptEffects) return {};
+  if (effects_size_ <= kMaxScriptEffects) return {};
   return fail(
-      format("{}: more than {} KiB of settings and messages", lua_.caller(), kMostScriptEffects >> 10));
+      format("{}: more than {} KiB of settings and messages", lua_.caller(), kMaxScriptEffects >> 10));
 }
 
 Result<LuaValue> Sandbox::set_variable(const Lua::Arguments& arguments) {

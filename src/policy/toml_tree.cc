@@ -36,7 +36,7 @@ namespace rankrun::policy {
 namespace {
 
 // Each dot of a key is a level of nesting, which the parser does not count.
-constexpr ptrdiff_t kMostDots = 1000;
+constexpr ptrdiff_t kMaxDots = 1000;
 constexpr size_t kDeepest = 8;
 
 TomlNode convert(const toml::node& source, size_t depth) {
@@ -87,8 +87,8 @@ std::string advice_for_line(std::string_view line) {
 Result<TomlNode> parse_toml(std::string_view text, std::string_view path) {
   const auto lines = split(text, '\n');
   for (size_t i = 0; i < lines.size(); ++i) {
-    if (std::ranges::count(lines[i], '.') > kMostDots)
-      return fail(format("{}:{}: the line has more than {} dots", path, i + 1, kMostDots));
+    if (std::ranges::count(lines[i], '.') > kMaxDots)
+      return fail(format("{}:{}: the line has more than {} dots", path, i + 1, kMaxDots));
   }
   const toml::parse_result parsed = toml::parse(text);
   if (parsed) return convert(parsed.table(), 0);

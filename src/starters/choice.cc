@@ -13,7 +13,7 @@ namespace {
 constexpr std::array kStarters{&kFlux, &kSlurm, &kLsf, &kPbs, &kGridEngine, &kSsh, &kLocal};
 
 // Gives all the names of this machine one spelling, so that they count as one host. No name is looked up.
-Result<> unify_own_names(Situation& situation) {
+Result<> unify_own_names(LaunchContext& context) {
   std::optional<std::vector<os::InterfaceAddress>> interfaces;
   const auto is_own_address = [&](const std::string& name) {
     const auto address = os::Endpoint::from_address(name);
@@ -23,16 +23,16 @@ Result<> unify_own_names(Situation& situation) {
            });
   };
   plan::HostTable table;
-  for (plan::Host host : situation.listed) {
+  for (plan::Host host : context.listed) {
     const bool is_here =
-        host.name == "localhost" || is_same_host(host.name, situation.host_name) || is_own_address(host.name);
-    if (is_here && (host.user.empty() || host.user == variable(situation, "USER"))) {
-      host.name = situation.host_name;
+        host.name == "localhost" || is_same_host(host.name, context.host_name) || is_own_address(host.name);
+    if (is_here && (host.user.empty() || host.user == variable(context, "USER"))) {
+      host.name = context.host_name;
       host.user.clear();
     }
     RANKRUN_TRY(table.add(std::move(host)));
   }
-  situation.listed = table.hosts();
+  context.listed = table.hosts();
   return {};
 }
 
@@ -45,10 +45,11 @@ std::vector<std::string_view> starter_names() {
   return names;
 }
 
-Result<Choice> Choice::make(Situation situation, const std::string& wanted, std::vector<std::string>& notes) {
-  RANKRUN_TRY(unify_own_names(situation));
+Result<Choice> Choice::make(LaunchContext context, const std::string& wanted,
+                            std::vector<std::string>& notes) {
+  RANKRUN_TRY(unify_own_names(context));
   Choice choice;
-  choice.situation_ = std::move(situation);
+  choice.context_ = std::move(context);
   RANKRUN_TRY(choice.choose_starter(wanted, notes));
   RANKRUN_TRY(choice.choose_hosts());
   return choice;
@@ -58,7 +59,7 @@ Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::stri
   std::vector<Fitness> fitness;
   const Starter* best = &kLocal;
   for (const Starter* starter : kStarters) {
-    if (fitness.emplace_back(starter->assess(situation_)).applies && starter->priority > best->priority)
+    if (fitness.emplace_back(starter->assess(context_)).applies && starter->priority > best->priority)
       best = starter;
     if (starter->name == wanted) starter_ = starter;
   }
@@ -94,14 +95,14 @@ const plan::Host* Choice::allocated(const std::string& name) const {
 
 Result<> Choice::choose_hosts() {
   if (scheduler_ == nullptr) {
-    hosts_ = situation_.listed.empty() ? std::vector<plan::Host>{{situation_.host_name}} : situation_.listed;
+    hosts_ = context_.listed.empty() ? std::vector<plan::Host>{{context_.host_name}} : context_.listed;
     return {};
   }
-  RANKRUN_ASSIGN(allocation_, scheduler_->read_allocation(situation_));
+  RANKRUN_ASSIGN(allocation_, scheduler_->read_allocation(context_));
   for (size_t i = 0; i < allocation_.hosts.size(); ++i) allocated_positions_[allocation_.hosts[i].name] = i;
   plan::HostTable chosen;
   std::vector<plan::Host> outside;
-  for (const plan::Host& host : situation_.listed) {
+  for (const plan::Host& host : context_.listed) {
     const plan::Host* granted = allocated(host.name);
     if (granted == nullptr) {
       outside.push_back(host);
@@ -115,12 +116,12 @@ Result<> Choice::choose_hosts() {
                        outside.size() == 1 ? "is" : "are"),
                 format("The allocation has {}.", printable(plan::fold_names(allocation_.hosts))));
   }
-  hosts_ = situation_.listed.empty() ? allocation_.hosts : chosen.hosts();
+  hosts_ = context_.listed.empty() ? allocation_.hosts : chosen.hosts();
   return {};
 }
 
 Result<plan::Placement> Choice::place(plan::RankRequest request, bool oversubscribe) const {
-  if (situation_.listed.empty() && !request.per_host) {
+  if (context_.listed.empty() && !request.per_host) {
     if (!request.total) request.total = allocation_.rank_count;
     if (request.order.empty()) request.order = allocation_.rank_order;
   }
@@ -146,7 +147,7 @@ Result<plan::Placement> Choice::place(plan::RankRequest request, bool oversubscr
 }
 
 uint32_t Choice::slot_count() const {
-  if (scheduler_ == nullptr && situation_.listed.empty())
+  if (scheduler_ == nullptr && context_.listed.empty())
     return static_cast<uint32_t>(os::usable_cpus().size());
   uint64_t slots = 0;
   for (const plan::Host& host : hosts_) slots += host.slots;
@@ -154,7 +155,7 @@ uint32_t Choice::slot_count() const {
 }
 
 bool Choice::is_own(const plan::Host& host) const {
-  return !starter_->starts_own_host && host.user.empty() && is_same_host(host.name, situation_.host_name);
+  return !starter_->starts_own_host && host.user.empty() && is_same_host(host.name, context_.host_name);
 }
 
 std::vector<IdSet> Choice::slot_cpus(const plan::Host& host) const {

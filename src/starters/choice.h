@@ -16,7 +16,8 @@ std::vector<std::string_view> starter_names();
 class Choice {
  public:
   // `wanted` is --starter, or empty. `notes` gets why each starter was chosen or passed over.
-  static Result<Choice> make(Situation situation, const std::string& wanted, std::vector<std::string>& notes);
+  static Result<Choice> make(LaunchContext context, const std::string& wanted,
+                             std::vector<std::string>& notes);
 
   Result<plan::Placement> place(plan::RankRequest request, bool oversubscribe) const;
   // Of all the hosts, used or not. Where none is listed or allocated, this machine's CPUs.
@@ -25,7 +26,7 @@ class Choice {
   bool is_own(const plan::Host& host) const;
   std::vector<IdSet> slot_cpus(const plan::Host& host) const;
   Result<Start> prepare_start(const std::vector<plan::Host>& hosts) const {
-    return starter_->prepare(situation_, hosts);
+    return starter_->prepare(context_, hosts);
   }
 
   std::string_view starter_name() const { return starter_->name; }
@@ -37,7 +38,7 @@ class Choice {
   Result<> choose_hosts();
   const plan::Host* allocated(const std::string& name) const;
 
-  Situation situation_;
+  LaunchContext context_;
   const Starter* starter_ = nullptr;
   const Starter* scheduler_ = nullptr;
   Allocation allocation_;

@@ -5,11 +5,11 @@
 namespace rankrun::starters {
 namespace {
 
-Fitness assess_flux(const Situation& situation) { return if_set(situation, {"FLUX_URI"}); }
+Fitness assess_flux(const LaunchContext& context) { return if_set(context, {"FLUX_URI"}); }
 
 // Element i is the host of broker i.
-Result<std::vector<std::string>> broker_hosts(const Situation& situation, const std::string& flux) {
-  auto hosts = output_of(situation, {flux, "getattr", "hostlist"}).and_then([](const std::string& list) {
+Result<std::vector<std::string>> broker_hosts(const LaunchContext& context, const std::string& flux) {
+  auto hosts = output_of(context, {flux, "getattr", "hostlist"}).and_then([](const std::string& list) {
     return expand_host_list(list);
   });
   if (hosts && hosts->empty()) hosts = fail("the instance's hostlist attribute is empty");
@@ -39,11 +39,11 @@ Result<std::vector<uint32_t>> cores_by_broker(std::string_view resources, size_t
   return cores;
 }
 
-Result<Allocation> read_flux(const Situation& situation) {
-  RANKRUN_ASSIGN(const std::string flux, find_command(situation, "flux"));
-  RANKRUN_ASSIGN(const auto hosts, broker_hosts(situation, flux));
+Result<Allocation> read_flux(const LaunchContext& context) {
+  RANKRUN_ASSIGN(const std::string flux, find_command(context, "flux"));
+  RANKRUN_ASSIGN(const auto hosts, broker_hosts(context, flux));
   // An instance without a scheduler cannot list its cores; each broker is then one slot.
-  const auto resources = output_of(situation, {flux, "resource", "list", "-s", "up", "-no", "{rlist}"});
+  const auto resources = output_of(context, {flux, "resource", "list", "-s", "up", "-no", "{rlist}"});
   RANKRUN_ASSIGN(const auto cores, resources && resources->starts_with("rank")
                                        ? cores_by_broker(*resources, hosts.size())
                                        : std::vector<uint32_t>(hosts.size(), 1));
@@ -56,10 +56,10 @@ Result<Allocation> read_flux(const Situation& situation) {
   return Allocation{table.hosts()};
 }
 
-Result<Start> prepare_flux(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
-  RANKRUN_ASSIGN(const std::string flux, find_command(situation, "flux"));
-  RANKRUN_ASSIGN(const auto hosts, broker_hosts(situation, flux));
-  Start start = start_by_arguments(situation, {flux, "exec", "-n", "-r"}, {"FLUX_URI"});
+Result<Start> prepare_flux(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
+  RANKRUN_ASSIGN(const std::string flux, find_command(context, "flux"));
+  RANKRUN_ASSIGN(const auto hosts, broker_hosts(context, flux));
+  Start start = start_by_arguments(context, {flux, "exec", "-n", "-r"}, {"FLUX_URI"});
   start.method.name = "flux exec";
   for (size_t broker = 0; broker < hosts.size(); ++broker)
     start.handles.try_emplace(hosts[broker], std::to_string(broker));

@@ -4,34 +4,34 @@
 namespace rankrun::starters {
 namespace {
 
-Fitness assess_grid_engine(const Situation& situation) {
-  return if_set(situation, {"JOB_ID", "PE_HOSTFILE"});
+Fitness assess_grid_engine(const LaunchContext& context) {
+  return if_set(context, {"JOB_ID", "PE_HOSTFILE"});
 }
 
 // A line for each queue on each host: "host slots queue binding".
-Result<Allocation> read_grid_engine(const Situation& situation) {
+Result<Allocation> read_grid_engine(const LaunchContext& context) {
   plan::HostTable table;
   size_t total = 0;
   RANKRUN_TRY(
-      read_lines_of(situation, "PE_HOSTFILE", [&](const std::vector<std::string_view>& fields) -> Result<> {
+      read_lines_of(context, "PE_HOSTFILE", [&](const std::vector<std::string_view>& fields) -> Result<> {
         if (fields.size() < 2) return fail(format("{} has no slot count", in_quotes(fields[0])));
         RANKRUN_ASSIGN(const uint32_t slots, parse_slots(fields[1]));
         total += slots;
         return table.add({.name = std::string(fields[0]), .slots = slots});
       }));
   if (total == 0) return fail("PE_HOSTFILE: the file lists no host");
-  if (const auto stated = variable(situation, "NSLOTS"); stated && parse_integer<size_t>(*stated) != total) {
+  if (const auto stated = variable(context, "NSLOTS"); stated && parse_integer<size_t>(*stated) != total) {
     return fail(format("NSLOTS is {}, but PE_HOSTFILE lists {}", in_quotes(*stated), counted(total, "slot")));
   }
   return Allocation{table.hosts()};
 }
 
-Result<Start> prepare_grid_engine(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
-  const std::string home = format("{}/bin/{}", variable(situation, "SGE_ROOT").value_or(""),
-                                  variable(situation, "ARC").value_or(""));
-  RANKRUN_ASSIGN(const std::string qrsh, find_command(situation, "qrsh", {home}));
+Result<Start> prepare_grid_engine(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
+  const std::string home =
+      format("{}/bin/{}", variable(context, "SGE_ROOT").value_or(""), variable(context, "ARC").value_or(""));
+  RANKRUN_ASSIGN(const std::string qrsh, find_command(context, "qrsh", {home}));
   Start start = start_by_arguments(
-      situation, {qrsh, "-inherit", "-nostdin"},
+      context, {qrsh, "-inherit", "-nostdin"},
       {"SGE_BINDING", "SGE_JOB_SPOOL_DIR", "SGE_HGR_*", "SGE_ARCH", "ARC", "QUEUE", "TMP"});
   start.method.shell_parses = true;
   start.method.advice = "The parallel environment needs control_slaves TRUE.\n" + start.method.advice;

@@ -4,9 +4,9 @@
 namespace rankrun::starters {
 namespace {
 
-Fitness assess_local(const Situation& /*situation*/) { return {true, "this machine is always there"}; }
+Fitness assess_local(const LaunchContext& /*context*/) { return {true, "this machine is always there"}; }
 
-Result<Start> refuse_other_hosts(const Situation& /*situation*/, const std::vector<plan::Host>& hosts) {
+Result<Start> refuse_other_hosts(const LaunchContext& /*context*/, const std::vector<plan::Host>& hosts) {
   return fail(format("--starter local cannot reach {}", plan::fold_names(hosts)),
               "Leave out --starter, or the other hosts.");
 }

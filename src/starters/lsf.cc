@@ -19,9 +19,9 @@ Result<Allocation> read_host_counts(std::string_view text) {
   return Allocation{table.hosts()};
 }
 
-Result<Allocation> read_source(const Situation& situation, std::string_view name) {
-  if (name.ends_with("FILE")) return read_slot_file(situation, name);
-  const std::string value = *variable(situation, name);
+Result<Allocation> read_source(const LaunchContext& context, std::string_view name) {
+  if (name.ends_with("FILE")) return read_slot_file(context, name);
+  const std::string value = *variable(context, name);
   const auto names = words(value);
   auto allocation =
       name == "LSB_HOSTS" ? allocation_of_slots({names.begin(), names.end()}) : read_host_counts(value);
@@ -50,12 +50,12 @@ Result<> check_agreement(std::string_view first_name, const Allocation& first, s
 
 // A line for each rank: "host cpus [numa-nodes [memory-policy]]". It is empty in a job that asked for no
 // affinity.
-Result<> apply_affinity_file(const Situation& situation, Allocation& allocation) {
+Result<> apply_affinity_file(const LaunchContext& context, Allocation& allocation) {
   const auto slots = slots_by_host(allocation);
   std::vector<std::string> order;
   std::map<std::string, std::vector<IdSet>> cpus;
   RANKRUN_TRY(read_lines_of(
-      situation, "LSB_AFFINITY_HOSTFILE", [&](const std::vector<std::string_view>& fields) -> Result<> {
+      context, "LSB_AFFINITY_HOSTFILE", [&](const std::vector<std::string_view>& fields) -> Result<> {
         const std::string& host = order.emplace_back(fields[0]);
         if (!slots.empty() && !slots.contains(host))
           return fail(
@@ -73,16 +73,16 @@ Result<> apply_affinity_file(const Situation& situation, Allocation& allocation)
   return {};
 }
 
-Fitness assess_lsf(const Situation& situation) { return if_set(situation, {"LSB_JOBID"}); }
+Fitness assess_lsf(const LaunchContext& context) { return if_set(context, {"LSB_JOBID"}); }
 
-Result<Allocation> read_lsf(const Situation& situation) {
+Result<Allocation> read_lsf(const LaunchContext& context) {
   Allocation allocation;
   std::string_view first_name;
   // The rank file comes first, because it alone gives the order. LSB_HOSTS is cut short in large jobs.
   for (const std::string_view name :
        {"LSB_DJOB_RANKFILE", "LSB_MCPU_HOSTS", "LSB_DJOB_HOSTFILE", "LSB_HOSTS"}) {
-    if (!variable(situation, name) || (name == "LSB_HOSTS" && !first_name.empty())) continue;
-    RANKRUN_ASSIGN(Allocation read, read_source(situation, name));
+    if (!variable(context, name) || (name == "LSB_HOSTS" && !first_name.empty())) continue;
+    RANKRUN_ASSIGN(Allocation read, read_source(context, name));
     if (first_name.empty()) {
       first_name = name;
       allocation = std::move(read);
@@ -91,12 +91,12 @@ Result<Allocation> read_lsf(const Situation& situation) {
     }
   }
   // On IBM's jsrun systems the first host only runs the script.
-  if (variable(situation, "CSM_ALLOCATION_ID") && allocation.hosts.size() > 1) {
+  if (variable(context, "CSM_ALLOCATION_ID") && allocation.hosts.size() > 1) {
     std::erase(allocation.rank_order, allocation.hosts.front().name);
     allocation.hosts.erase(allocation.hosts.begin());
   }
-  if (variable(situation, "LSB_AFFINITY_HOSTFILE")) {
-    RANKRUN_TRY(apply_affinity_file(situation, allocation));
+  if (variable(context, "LSB_AFFINITY_HOSTFILE")) {
+    RANKRUN_TRY(apply_affinity_file(context, allocation));
   }
   if (allocation.hosts.empty())
     return fail("LSB_MCPU_HOSTS is not set, so the job's hosts are unknown",
@@ -104,11 +104,11 @@ Result<Allocation> read_lsf(const Situation& situation) {
   return allocation;
 }
 
-Result<Start> prepare_lsf(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
+Result<Start> prepare_lsf(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
   RANKRUN_ASSIGN(const std::string blaunch,
-                 find_command(situation, "blaunch", {variable(situation, "LSF_BINDIR")}));
-  Start start = start_by_arguments(situation, {blaunch, "-n"},
-                                   {"LSB_*", "LSF_*", "LS_JOBPID", "LS_EXECCWD", "__LSF_*"});
+                 find_command(context, "blaunch", {variable(context, "LSF_BINDIR")}));
+  Start start =
+      start_by_arguments(context, {blaunch, "-n"}, {"LSB_*", "LSF_*", "LS_JOBPID", "LS_EXECCWD", "__LSF_*"});
   start.method.shell_parses = true;
   return start;
 }

@@ -79,13 +79,13 @@ Result<std::vector<uint32_t>> parse_repeated_counts(std::string_view text) {
 // The variables of one part of a heterogeneous job, or of a whole plain one.
 class Component {
  public:
-  Component(const Situation& situation, std::string suffix)
-      : situation_(situation), suffix_(std::move(suffix)) {}
+  Component(const LaunchContext& context, std::string suffix)
+      : context_(context), suffix_(std::move(suffix)) {}
 
   Result<std::vector<std::string>> nodes() const {
     const std::string name =
         named(has("SLURM_JOB_NODELIST") || !has("SLURM_NODELIST") ? "SLURM_JOB_NODELIST" : "SLURM_NODELIST");
-    const auto list = variable(situation_, name);
+    const auto list = variable(context_, name);
     if (!list)
       return fail(format("{} is not set, so the job's nodes are unknown", name),
                   "Outside a job, use --starter ssh or --starter local.");
@@ -105,7 +105,7 @@ class Component {
     const bool by_tasks = has("SLURM_TASKS_PER_NODE") && !(is_in_step() && has("SLURM_JOB_CPUS_PER_NODE"));
     const std::string_view source = by_tasks ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
     if (!has(source)) return std::vector<uint32_t>(node_count, 1);
-    auto counts = parse_repeated_counts(*variable(situation_, named(source)));
+    auto counts = parse_repeated_counts(*variable(context_, named(source)));
     if (!counts) return fail(located(named(source), counts.error()));
     if (counts->size() != node_count) return mismatch(source, counts->size(), node_count);
     RANKRUN_ASSIGN(const auto cpus_per_task, number("SLURM_CPUS_PER_TASK"));
@@ -116,48 +116,48 @@ class Component {
 
   Result<std::optional<uint32_t>> number(std::string_view name) const {
     if (!has(name)) return std::nullopt;
-    return parse_slots(*variable(situation_, named(name))).map_error([&](const Error& error) {
+    return parse_slots(*variable(context_, named(name))).map_error([&](const Error& error) {
       return located(named(name), error);
     });
   }
 
-  bool is_in_step() const { return variable(situation_, "SLURM_STEP_NODELIST").has_value(); }
+  bool is_in_step() const { return variable(context_, "SLURM_STEP_NODELIST").has_value(); }
 
  private:
   std::string named(std::string_view name) const { return std::string(name) + suffix_; }
-  bool has(std::string_view name) const { return variable(situation_, named(name)).has_value(); }
+  bool has(std::string_view name) const { return variable(context_, named(name)).has_value(); }
   tl::unexpected<Error> mismatch(std::string_view name, size_t stated, size_t listed) const {
     return fail(format("{} describes {}, but {} lists {}", named(name), counted(stated, "node"),
                        named("SLURM_JOB_NODELIST"), listed));
   }
 
-  const Situation& situation_;
+  const LaunchContext& context_;
   std::string suffix_;
 };
 
-Result<std::vector<Component>> components_of(const Situation& situation) {
-  constexpr uint32_t kMostComponents = 128;  // Slurm's own limit
-  const Component whole(situation, "");
+Result<std::vector<Component>> components_of(const LaunchContext& context) {
+  constexpr uint32_t kMaxComponents = 128;  // Slurm's own limit
+  const Component whole(context, "");
   RANKRUN_ASSIGN(const auto count, whole.number("SLURM_HET_SIZE"));
-  if (!count || !variable(situation, "SLURM_JOB_NODELIST_HET_GROUP_0")) return std::vector{whole};
-  if (*count > kMostComponents)
-    return fail(format("SLURM_HET_SIZE: a job has at most {} components", kMostComponents));
+  if (!count || !variable(context, "SLURM_JOB_NODELIST_HET_GROUP_0")) return std::vector{whole};
+  if (*count > kMaxComponents)
+    return fail(format("SLURM_HET_SIZE: a job has at most {} components", kMaxComponents));
   std::vector<Component> components;
   components.reserve(*count);
-  for (uint32_t i = 0; i < *count; ++i) components.emplace_back(situation, format("_HET_GROUP_{}", i));
+  for (uint32_t i = 0; i < *count; ++i) components.emplace_back(context, format("_HET_GROUP_{}", i));
   return components;
 }
 
-Fitness assess_slurm(const Situation& situation) {
-  return if_set(situation, {variable(situation, "SLURM_JOBID") && !variable(situation, "SLURM_JOB_ID")
-                                ? "SLURM_JOBID"
-                                : "SLURM_JOB_ID"});
+Fitness assess_slurm(const LaunchContext& context) {
+  return if_set(context,
+                {variable(context, "SLURM_JOBID") && !variable(context, "SLURM_JOB_ID") ? "SLURM_JOBID"
+                                                                                        : "SLURM_JOB_ID"});
 }
 
-Result<Allocation> read_slurm(const Situation& situation) {
+Result<Allocation> read_slurm(const LaunchContext& context) {
   plan::HostTable table;
   uint64_t total = 0;
-  RANKRUN_ASSIGN(const auto components, components_of(situation));
+  RANKRUN_ASSIGN(const auto components, components_of(context));
   for (const Component& component : components) {
     RANKRUN_ASSIGN(const auto nodes, component.nodes());
     RANKRUN_ASSIGN(const auto slots, component.slots(nodes.size()));
@@ -178,8 +178,8 @@ Result<Allocation> read_slurm(const Situation& situation) {
 }
 
 // The flags that let the step run beside others and see all that the job holds on each node.
-Result<std::vector<std::string>> sharing_flags(const Situation& situation, const std::string& srun) {
-  RANKRUN_ASSIGN(const std::string answer, output_of(situation, {srun, "--version"}));
+Result<std::vector<std::string>> sharing_flags(const LaunchContext& context, const std::string& srun) {
+  RANKRUN_ASSIGN(const std::string answer, output_of(context, {srun, "--version"}));
   const auto fields = words(answer);  // "slurm 22.05.8", "slurm-wlm 21.08.5"
   const auto parts = split(fields.size() > 1 ? fields[1] : "", '.');
   const auto year = parse_integer<int>(parts[0]);
@@ -202,24 +202,24 @@ std::string node_list(const std::vector<std::string>& nodes) {
   return std::ranges::any_of(split_host_list(folded), has_suffix) ? join(nodes, ",") : folded;
 }
 
-Result<Start> prepare_slurm(const Situation& situation, const std::vector<plan::Host>& hosts) {
+Result<Start> prepare_slurm(const LaunchContext& context, const std::vector<plan::Host>& hosts) {
   Start start{
       .method = {.name = "srun",
-                 .carriage = plan::Carriage::kInputOnly,
+                 .streams = plan::StarterStreams::kInputOnly,
                  .shell_parses = false,
                  .name_variable = "SLURMD_NODENAME",
                  .advice = "The nodes need rankrun at the same path, and a TCP connection to this host.\n"
                            "A TaskProlog's time counts towards --start-timeout."},
-      .environment = situation.environment,
+      .environment = context.environment,
       .node_variables = {.follows_changes = true,
                          .withheld = {kSrunOptionVariables.begin(), kSrunOptionVariables.end()}}};
   start.environment.unset_if([](std::string_view name) { return matches_any(kSrunOptionVariables, name); });
   // Each component has an id of its own, and ranks agree on ports and file names by the job's.
   start.node_variables.withheld.insert(start.node_variables.withheld.end(), {"SLURM_JOB_ID", "SLURM_JOBID"});
 
-  RANKRUN_ASSIGN(const std::string srun, find_command(situation, "srun"));
-  RANKRUN_ASSIGN(const auto sharing, sharing_flags(situation, srun));
-  RANKRUN_ASSIGN(const auto components, components_of(situation));
+  RANKRUN_ASSIGN(const std::string srun, find_command(context, "srun"));
+  RANKRUN_ASSIGN(const auto sharing, sharing_flags(context, srun));
+  RANKRUN_ASSIGN(const auto components, components_of(context));
   std::set<std::string> unstarted;
   for (const plan::Host& host : hosts) unstarted.insert(host.name);
   std::vector<std::string>& command = start.method.command;

@@ -8,23 +8,23 @@
 namespace rankrun::starters {
 namespace {
 
-Fitness assess_ssh(const Situation& situation) {
-  const bool any_other = std::ranges::any_of(situation.listed, [&](const plan::Host& host) {
-    return !host.user.empty() || !is_same_host(host.name, situation.host_name);
+Fitness assess_ssh(const LaunchContext& context) {
+  const bool any_other = std::ranges::any_of(context.listed, [&](const plan::Host& host) {
+    return !host.user.empty() || !is_same_host(host.name, context.host_name);
   });
   return {any_other, any_other ? "other hosts are listed" : "no other host is listed"};
 }
 
-bool is_script(const Situation& situation, const std::string& program) {
+bool is_script(const LaunchContext& context, const std::string& program) {
   const auto path = program.find('/') != std::string::npos
                         ? program
-                        : os::search_path(program, situation.environment.get("PATH"));
+                        : os::search_path(program, context.environment.get("PATH"));
   return path && os::read_part(*path, 0, 2) == "#!";
 }
 
-Result<Start> prepare_ssh(const Situation& situation, const std::vector<plan::Host>& /*hosts*/) {
+Result<Start> prepare_ssh(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
   std::vector<std::string> command =
-      situation.ssh_command.empty() ? std::vector<std::string>{"ssh"} : situation.ssh_command;
+      context.ssh_command.empty() ? std::vector<std::string>{"ssh"} : context.ssh_command;
   const std::string name(base_name(command[0]));
   if (name == "ssh") {
     std::erase(command, "-q");  // what ssh says is shown only if it fails, and is needed then
@@ -33,13 +33,13 @@ Result<Start> prepare_ssh(const Situation& situation, const std::vector<plan::Ho
     command.insert(command.end(), {"-x", "-T", "-o", "BatchMode=yes"});
   }
   // A script may have other uses for $SHELL.
-  const bool runs_proxies = name == "ssh" && !is_script(situation, command[0]);
+  const bool runs_proxies = name == "ssh" && !is_script(context, command[0]);
   return Start{
       .method = {.name = name,
                  .command = std::move(command),
                  .advice = format("Check that '{} HOST true' works there, and asks for no password.", name),
                  .runs_proxies = runs_proxies},
-      .environment = situation.environment};
+      .environment = context.environment};
 }
 
 }  // namespace

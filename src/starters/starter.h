@@ -14,7 +14,7 @@
 
 namespace rankrun::starters {
 
-struct Situation {
+struct LaunchContext {
   Environment environment;
   std::vector<plan::Host> listed;  // by the user
   std::vector<std::string> ssh_command;
@@ -43,9 +43,9 @@ struct Start {
 struct Starter {
   std::string_view name;
   int priority;  // the highest that applies wins
-  Fitness (*assess)(const Situation&);
-  Result<Allocation> (*read_allocation)(const Situation&);  // null without a scheduler
-  Result<Start> (*prepare)(const Situation&, const std::vector<plan::Host>& hosts);
+  Fitness (*assess)(const LaunchContext&);
+  Result<Allocation> (*read_allocation)(const LaunchContext&);  // null without a scheduler
+  Result<Start> (*prepare)(const LaunchContext&, const std::vector<plan::Host>& hosts);
   bool starts_own_host = false;  // otherwise the front end runs its own host's ranks
 };
 

@@ -10,15 +10,15 @@
 
 namespace rankrun::starters {
 
-Fitness if_set(const Situation& situation, std::initializer_list<std::string_view> variables) {
+Fitness if_set(const LaunchContext& context, std::initializer_list<std::string_view> variables) {
   for (const std::string_view name : variables) {
-    if (!variable(situation, name)) return {false, format("{} is not set", name)};
+    if (!variable(context, name)) return {false, format("{} is not set", name)};
   }
   return {true, format("{} {} set", join(variables, " and "), variables.size() == 1 ? "is" : "are")};
 }
 
-std::optional<std::string> variable(const Situation& situation, std::string_view name) {
-  const auto value = situation.environment.get(name);
+std::optional<std::string> variable(const LaunchContext& context, std::string_view name) {
+  const auto value = context.environment.get(name);
   if (!value || trim(*value).empty()) return std::nullopt;
   return std::string(*value);
 }
@@ -30,9 +30,9 @@ Result<uint32_t> parse_slots(std::string_view text) {
   return *slots;
 }
 
-Result<> read_lines_of(const Situation& situation, std::string_view name,
+Result<> read_lines_of(const LaunchContext& context, std::string_view name,
                        const std::function<Result<>(const std::vector<std::string_view>&)>& read_line) {
-  const auto path = variable(situation, name);
+  const auto path = variable(context, name);
   if (!path)
     return fail(format("{} is not set, so the job's hosts are unknown", name),
                 "Outside a job, use --starter ssh or --starter local.");
@@ -49,15 +49,15 @@ Result<> read_lines_of(const Situation& situation, std::string_view name,
   return {};
 }
 
-Result<Allocation> read_slot_file(const Situation& situation, std::string_view name) {
+Result<Allocation> read_slot_file(const LaunchContext& context, std::string_view name) {
   plan::HostTable table;
   Allocation allocation;
-  RANKRUN_TRY(read_lines_of(situation, name, [&](const std::vector<std::string_view>& fields) -> Result<> {
+  RANKRUN_TRY(read_lines_of(context, name, [&](const std::vector<std::string_view>& fields) -> Result<> {
     if (fields.size() > 1) return fail(format("{} is more than one host name", in_quotes(join(fields, " "))));
     return table.add({.name = allocation.rank_order.emplace_back(fields[0])});
   }));
   if (table.hosts().empty())
-    return fail(format("{}: {} lists no host", name, in_quotes(*variable(situation, name))));
+    return fail(format("{}: {} lists no host", name, in_quotes(*variable(context, name))));
   allocation.hosts = table.hosts();
   return allocation;
 }
@@ -70,13 +70,13 @@ Result<Allocation> allocation_of_slots(std::vector<std::string> slots) {
   return Allocation{table.hosts(), std::move(slots)};
 }
 
-Result<std::string> find_command(const Situation& situation, std::string_view name,
+Result<std::string> find_command(const LaunchContext& context, std::string_view name,
                                  const std::vector<std::optional<std::string>>& directories) {
   std::vector<std::string> searched;
   for (const auto& directory : directories) {
     if (directory) searched.push_back(*directory);
   }
-  const std::string path(situation.environment.get("PATH").value_or("/usr/bin:/bin"));
+  const std::string path(context.environment.get("PATH").value_or("/usr/bin:/bin"));
   for (const std::string_view directory : split(path, ':')) searched.emplace_back(directory);
   const auto self = os::file_status("/proc/self/exe");
   const auto installed = os::file_status(os::own_executable().value_or(""));
@@ -92,9 +92,9 @@ Result<std::string> find_command(const Situation& situation, std::string_view na
               "Add its directory to PATH, or use --starter ssh.");
 }
 
-Result<std::string> output_of(const Situation& situation, const std::vector<std::string>& command) {
+Result<std::string> output_of(const LaunchContext& context, const std::vector<std::string>& command) {
   constexpr Duration kPatience = std::chrono::seconds(20);
-  RANKRUN_ASSIGN(os::Captured captured, os::run_and_capture({command[0], command, situation.environment},
+  RANKRUN_ASSIGN(os::Captured captured, os::run_and_capture({command[0], command, context.environment},
                                                             kPatience, plan::kMaxHostFileSize));
   if (captured.wait_status == 0) return std::move(captured.output);
   return fail(format("{} {}", command_text(command),
@@ -103,20 +103,20 @@ Result<std::string> output_of(const Situation& situation, const std::vector<std:
               printable(trim(captured.errors), 500));
 }
 
-Start start_by_arguments(const Situation& situation, std::vector<std::string> command,
+Start start_by_arguments(const LaunchContext& context, std::vector<std::string> command,
                          std::vector<std::string> node_variables) {
   Start start{.method = {.name = std::string(base_name(command[0])),
                          .command = std::move(command),
-                         .carriage = plan::Carriage::kNothing,
+                         .streams = plan::StarterStreams::kNothing,
                          .shell_parses = false},
-              .environment = situation.environment,
+              .environment = context.environment,
               .node_variables = {.patterns = std::move(node_variables)}};
   for (const char* name : {"TMPDIR", "CUDA_VISIBLE_DEVICES*", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
                            "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}) {
     start.node_variables.patterns.emplace_back(name);
   }
-  for (const auto& directory : {os::current_directory(situation.environment.get("PWD")).value_or(""),
-                                variable(situation, "HOME").value_or("")}) {
+  for (const auto& directory : {os::current_directory(context.environment.get("PWD")).value_or(""),
+                                variable(context, "HOME").value_or("")}) {
     if (directory.starts_with('/')) start.method.ticket_directories.push_back(directory);
   }
   start.method.advice =

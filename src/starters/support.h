@@ -12,27 +12,27 @@
 
 namespace rankrun::starters {
 
-Fitness if_set(const Situation& situation, std::initializer_list<std::string_view> variables);
+Fitness if_set(const LaunchContext& context, std::initializer_list<std::string_view> variables);
 
 // An empty value counts as unset.
-std::optional<std::string> variable(const Situation& situation, std::string_view name);
+std::optional<std::string> variable(const LaunchContext& context, std::string_view name);
 Result<uint32_t> parse_slots(std::string_view text);
 
 // Calls `read_line` with the words of each line that has any, in the file that the variable `name` names.
-Result<> read_lines_of(const Situation& situation, std::string_view name,
+Result<> read_lines_of(const LaunchContext& context, std::string_view name,
                        const std::function<Result<>(const std::vector<std::string_view>&)>& read_line);
 // A file with one host on each line, and one line for each slot.
-Result<Allocation> read_slot_file(const Situation& situation, std::string_view name);
+Result<Allocation> read_slot_file(const LaunchContext& context, std::string_view name);
 Result<Allocation> allocation_of_slots(std::vector<std::string> slots);
 
 // The absolute path of a scheduler's command: in one of `directories`, or else in PATH.
-Result<std::string> find_command(const Situation& situation, std::string_view name,
+Result<std::string> find_command(const LaunchContext& context, std::string_view name,
                                  const std::vector<std::optional<std::string>>& directories = {});
 // What a short command prints. A failure has the command and its stderr.
-Result<std::string> output_of(const Situation& situation, const std::vector<std::string>& command);
+Result<std::string> output_of(const LaunchContext& context, const std::vector<std::string>& command);
 
 // For a command that passes nothing but its arguments. `node_variables` are patterns for the scheduler's own.
-Start start_by_arguments(const Situation& situation, std::vector<std::string> command,
+Start start_by_arguments(const LaunchContext& context, std::vector<std::string> command,
                          std::vector<std::string> node_variables);
 
 // Equal, or one is the other without its domain.

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/id_set.h"
 #include "base/text.h"
+#include "wire/route.h"
 
 namespace rankrun::wire {
 
@@ -58,34 +59,38 @@ struct RankView {
 
 // Down.
 struct Survey {
-  uint64_t ticket = 0;
+  static constexpr Route kRoute = Route::kBroadcast;
+  uint64_t request_id = 0;
   bool with_usage = false;
   std::optional<Duration> stack_time;  // take stacks, for at most this long
-  void serialize(auto& archive) { archive(ticket, with_usage, stack_time); }
+  void serialize(auto& archive) { archive(request_id, with_usage, stack_time); }
 };
 
 // Up.
 struct Surveyed {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
-  uint64_t ticket = 0;
+  uint64_t request_id = 0;
   std::vector<RankView> ranks;
-  void serialize(auto& archive) { archive(host, ticket, ranks); }
+  void serialize(auto& archive) { archive(host, request_id, ranks); }
 };
 
 // Up, once: some rank has begun its init.
 struct Joined {
+  static constexpr Route kRoute = Route::kUpOnce;
   void serialize(auto& /*archive*/) {}
 };
 
 // From rankctl to the front end, directly or up from the agent on rankctl's host.
 struct Query {
+  static constexpr Route kRoute = Route::kUp;
   enum class Kind : uint8_t { kSummary, kStatus, kStacks, kSignal, kKill };
   Kind kind = Kind::kSummary;
   IdSet ranks;  // none: the whole job
   int signal_number = 0;
   HostId from = 0;
-  uint64_t ticket = 0;
-  void serialize(auto& archive) { archive(kind, ranks, signal_number, from, ticket); }
+  uint64_t request_id = 0;
+  void serialize(auto& archive) { archive(kind, ranks, signal_number, from, request_id); }
 };
 
 struct JobView {
@@ -109,11 +114,12 @@ struct JobView {
 
 // The way back.
 struct Answer {
+  static constexpr Route kRoute = Route::kToHost;
   HostId to = 0;
-  uint64_t ticket = 0;
+  uint64_t request_id = 0;
   std::optional<Error> error;
   JobView job;
-  void serialize(auto& archive) { archive(to, ticket, error, job); }
+  void serialize(auto& archive) { archive(to, request_id, error, job); }
 };
 
 }  // namespace rankrun::wire

@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "base/id_set.h"
+#include "wire/route.h"
 
 namespace rankrun::wire {
 
 // The answer to End, which shows that the host could still be reached.
 struct EndHeard {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
 
   void serialize(auto& archive) { archive(host); }
@@ -18,6 +20,7 @@ struct EndHeard {
 
 // The host's ranks have gone, and these processes are being waited for.
 struct Lingering {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   std::vector<std::string> names;
   bool are_filters = false;  // otherwise leftovers, which have only the grace time
@@ -42,6 +45,7 @@ struct Casualty {
 
 // An agent has been sent SIGTERM or SIGHUP, and so perhaps have its ranks.
 struct Terminated {
+  static constexpr Route kRoute = Route::kUp;
   bool by_scheduler = false;
 
   void serialize(auto& archive) { archive(by_scheduler); }
@@ -50,6 +54,7 @@ struct Terminated {
 // The scheduler is about to stop an agent with its ranks, or has continued it. It is sent for each job, and
 // once for the link to the parent.
 struct Suspension {
+  static constexpr Route kRoute = Route::kUp;
   bool has_begun = false;
 
   void serialize(auto& archive) { archive(has_begun); }

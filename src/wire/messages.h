@@ -16,6 +16,7 @@
 #include "plan/tree_settings.h"
 #include "wire/diagnosis.h"
 #include "wire/ending.h"
+#include "wire/route.h"
 
 namespace rankrun::wire {
 
@@ -26,12 +27,14 @@ inline constexpr JobKey kTree = 0;
 
 // Up, an agent's first message.
 struct Hello {
+  static constexpr Route kRoute = Route::kTree;
   std::string name;
   void serialize(auto& archive) { archive(name); }
 };
 
 // Down, the answer: the agent's place in the tree.
 struct Welcome {
+  static constexpr Route kRoute = Route::kTree;
   plan::TreeSettings settings;
   plan::AgentTarget self;
   std::vector<plan::AgentTarget> below;
@@ -42,6 +45,7 @@ struct Welcome {
 // Agents that are all started by one command dial the front end. Up from the agent that should be `host`'s
 // parent, and then from the front end to `host`: where to dial instead.
 struct Redirect {
+  static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
   std::vector<std::string> addresses;
   void serialize(auto& archive) { archive(host, addresses); }
@@ -49,6 +53,7 @@ struct Redirect {
 
 // Up.
 struct HostUp {
+  static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
   std::string machine;      // equal for two agents on one machine, whatever names they were reached by
   std::string system_name;  // what the machine calls itself
@@ -58,6 +63,7 @@ struct HostUp {
 // Up: lines that the starter's command for `host`, and maybe others, printed: such as a Slurm TaskProlog's
 // "print".
 struct StarterOutput {
+  static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
   std::string text;
   void serialize(auto& archive) { archive(host, text); }
@@ -65,6 +71,7 @@ struct StarterOutput {
 
 // Up: the first of `hosts` could not be started, and so the others were not tried.
 struct StartFailed {
+  static constexpr Route kRoute = Route::kTree;
   IdSet hosts;
   Error error;
   std::string command;
@@ -75,6 +82,7 @@ struct StartFailed {
 
 // Up.
 struct HostLost {
+  static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
   IdSet behind;  // hosts that were reached through it
   std::string reason;
@@ -83,11 +91,13 @@ struct HostLost {
 
 // Both ways.
 struct Heartbeat {
+  static constexpr Route kRoute = Route::kTree;
   void serialize(auto& /*archive*/) {}
 };
 
 // Down.
 struct Shutdown {
+  static constexpr Route kRoute = Route::kTree;
   void serialize(auto& /*archive*/) {}
 };
 
@@ -95,6 +105,7 @@ struct Shutdown {
 
 // Down.
 struct Prepare {
+  static constexpr Route kRoute = Route::kBroadcast;
   Shared<plan::JobSpec> spec;
   void serialize(auto& archive) { archive(spec); }
 };
@@ -109,6 +120,7 @@ struct Findings {
 
 // Up. The texts do not name the host, so that equal ones from many hosts can be shown once.
 struct Prepared {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   std::optional<Error> problem;
   Findings findings;
@@ -117,12 +129,14 @@ struct Prepared {
 
 // Down.
 struct Start {
+  static constexpr Route kRoute = Route::kBroadcast;
   plan::BindingAgreement agreement;
   void serialize(auto& archive) { archive(agreement); }
 };
 
 // Down. SIGSTOP and SIGCONT go to every process of the job, others to the ranks alone.
 struct Signal {
+  static constexpr Route kRoute = Route::kBroadcast;
   int number = 0;
   IdSet ranks;  // none: all
   void serialize(auto& archive) { archive(number, ranks); }
@@ -130,6 +144,7 @@ struct Signal {
 
 // Up: something that may decide the job's status.
 struct Failure {
+  static constexpr Route kRoute = Route::kUp;
   enum class Kind : uint8_t {
     kExited,       // `code` is the exit status
     kSignaled,     // `code` is the signal
@@ -150,6 +165,7 @@ struct Failure {
 
 // Up and then down: a rank has exited after entering `fences` fences, so no later one can complete.
 struct Departed {
+  static constexpr Route kRoute = Route::kUpAndDown;
   Rank rank = 0;
   int pid = 0;
   uint32_t fences = 0;
@@ -159,18 +175,21 @@ struct Departed {
 
 // Down, after an abort. A rank that dies closes its connections before its parent learns of it, so a peer's
 // abort over the lost connection can arrive first. Each host reports the ranks that were already dying.
-struct Inquest {
+struct DeathCheck {
+  static constexpr Route kRoute = Route::kBroadcast;
   void serialize(auto& /*archive*/) {}
 };
 
 // Up, after any such reports.
-struct InquestDone {
+struct DeathCheckDone {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   void serialize(auto& archive) { archive(host); }
 };
 
 // Down.
 struct End {
+  static constexpr Route kRoute = Route::kBroadcast;
   bool kill = false;           // otherwise SIGTERM
   bool spares_strays = false;  // after a failure, filters finish and leftovers have their own time
 
@@ -179,9 +198,10 @@ struct End {
 
 // Up: no process of the job is left on the host.
 struct Ended {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   std::vector<RankView> ranks;    // if the job keeps records
-  std::string singleton_finding;  // see agent/singleton_watch.h
+  std::string singleton_finding;  // see inspect/singleton_detector.h
   std::vector<Casualty> casualties;
   uint64_t input_used = 0;  // by the rank that read most of what was fed to it
 
@@ -190,12 +210,14 @@ struct Ended {
 
 // Up, behind the host's last output.
 struct Drained {
+  static constexpr Route kRoute = Route::kOnCredit;
   HostId host = 0;
   void serialize(auto& archive) { archive(host); }
 };
 
 // Up: a warning about a running job. The text does not name the host.
 struct Note {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   Error text;
 
@@ -204,6 +226,7 @@ struct Note {
 
 // Down: forget the job.
 struct Release {
+  static constexpr Route kRoute = Route::kBroadcast;
   void serialize(auto& /*archive*/) {}
 };
 
@@ -213,6 +236,7 @@ enum class Protocol : uint8_t { kPmi, kPmix };
 
 // Up with the data of a subtree, once all its participants have entered; then down with everyone's.
 struct Fence {
+  static constexpr Route kRoute = Route::kGathered;
   Protocol protocol = Protocol::kPmi;
   IdSet ranks;
   Shared<std::string> data;
@@ -221,19 +245,21 @@ struct Fence {
 
 // From host to host: PMIx's direct modex.
 struct ModexRequest {
+  static constexpr Route kRoute = Route::kToHost;
   HostId to = 0;
   HostId from = 0;
-  uint64_t ticket = 0;
+  uint64_t request_id = 0;
   Rank rank = 0;
-  void serialize(auto& archive) { archive(to, from, ticket, rank); }
+  void serialize(auto& archive) { archive(to, from, request_id, rank); }
 };
 
 struct ModexReply {
+  static constexpr Route kRoute = Route::kToHost;
   HostId to = 0;
-  uint64_t ticket = 0;
+  uint64_t request_id = 0;
   int status = 0;
   std::string data;
-  void serialize(auto& archive) { archive(to, ticket, status, data); }
+  void serialize(auto& archive) { archive(to, request_id, status, data); }
 };
 
 // ---- Input and output ----
@@ -242,6 +268,7 @@ enum class Stream : uint8_t { kOutput, kError };
 
 // Up, on credit. No bytes means that the stream has closed in the middle of a line.
 struct Output {
+  static constexpr Route kRoute = Route::kOnCredit;
   Rank rank = 0;
   Stream stream = Stream::kOutput;
   std::string bytes;
@@ -251,6 +278,7 @@ struct Output {
 // Up: text that a rank's library hands to the launcher to print, such as Open MPI's error and help messages.
 // The front end prints the first of each `topic`, and counts the ranks that repeat it.
 struct LibraryMessage {
+  static constexpr Route kRoute = Route::kUp;
   Rank rank = 0;
   Stream stream = Stream::kError;
   std::string topic;  // empty: it is printed every time
@@ -260,12 +288,14 @@ struct LibraryMessage {
 
 // Down one link: this much output has been passed on.
 struct Credit {
+  static constexpr Route kRoute = Route::kOneLinkDown;
   uint64_t amount = 0;
   void serialize(auto& archive) { archive(amount); }
 };
 
 // Down. No bytes means end of file. The next piece is sent when every host has room and one is hungry.
 struct Input {
+  static constexpr Route kRoute = Route::kToReaders;
   Shared<std::string> bytes;
   bool is_trial = false;  // it is still in the caller's pipe, and stays there unless a rank really reads it
 
@@ -274,6 +304,7 @@ struct Input {
 
 // Up, from a host that has room for more than the `received` bytes.
 struct InputTaken {
+  static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   uint64_t received = 0;
   bool is_hungry = false;  // a rank there has had them all
@@ -292,6 +323,7 @@ struct HostAlias {
 
 // The pool's answer to Hello.
 struct PoolOffer {
+  static constexpr Route kRoute = Route::kTree;
   std::string host_names;       // folded
   std::vector<uint32_t> slots;  // of each host; 0 if it has been lost
   std::string starter;
@@ -301,18 +333,27 @@ struct PoolOffer {
 };
 
 // Its answer to a plan::SlotClaim.
-struct Granted {
+struct ClaimAnswer {
+  static constexpr Route kRoute = Route::kTree;
   std::optional<Error> refusal;
   std::vector<plan::SlotShare> shares;
   void serialize(auto& archive) { archive(refusal, shares); }
 };
 
-using Message =
-    std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown, Prepare,
-                 Prepared, Start, Signal, Failure, Departed, Inquest, InquestDone, End, EndHeard, Lingering,
-                 Terminated, Suspension, Note, Ended, Drained, Release, Fence, ModexRequest, ModexReply,
-                 Output, Credit, Input, InputTaken, Survey, Surveyed, Joined, Query, Answer, plan::Call,
-                 plan::Return, PoolOffer, plan::SlotClaim, Granted, StarterOutput, LibraryMessage>;
+// These are defined in plan/, where the PMI servers can use them.
+template <>
+inline constexpr Route kRouteOf<plan::Call> = Route::kUp;
+template <>
+inline constexpr Route kRouteOf<plan::Return> = Route::kToHost;
+template <>
+inline constexpr Route kRouteOf<plan::SlotClaim> = Route::kTree;
+
+using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown,
+                             Prepare, Prepared, Start, Signal, Failure, Departed, DeathCheck, DeathCheckDone,
+                             End, EndHeard, Lingering, Terminated, Suspension, Note, Ended, Drained, Release,
+                             Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken, Survey,
+                             Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer,
+                             plan::SlotClaim, ClaimAnswer, StarterOutput, LibraryMessage>;
 
 struct Envelope {
   JobKey job = kTree;

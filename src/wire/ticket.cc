@@ -1,8 +1,8 @@
 #include "wire/ticket.h"
 
 #include "base/text.h"
-#include "base/version.h"
 #include "wire/channel.h"
+#include "wire/protocol_version.h"
 
 namespace rankrun::wire {
 namespace {
@@ -19,7 +19,7 @@ tl::unexpected<Error> version_mismatch(std::string_view agent, std::string_view 
 
 }  // namespace
 
-std::string greeting() { return format("{}{}\n", kGreetingMark, version()); }
+std::string greeting() { return format("{}{}\n", kGreetingMark, protocol_version()); }
 
 Result<bool> GreetingReader::receive(std::string_view bytes) {
   tail_ += bytes;
@@ -31,7 +31,7 @@ Result<bool> GreetingReader::receive(std::string_view bytes) {
     // A login script may mention an agent too, but not with a version after it.
     if (words(theirs).size() == 1 && theirs[0] >= '0' && theirs[0] <= '9') {
       tail_.erase(mark);
-      if (theirs != version()) return version_mismatch(theirs, version());
+      if (theirs != protocol_version()) return version_mismatch(theirs, protocol_version());
       return true;
     }
   }
@@ -44,7 +44,7 @@ Result<bool> GreetingReader::receive(std::string_view bytes) {
 }
 
 std::string ticket_line(const Ticket& ticket) {
-  return format("{} {} {} {} {}\n", kTicketMark, version(), to_hex(ticket.key),
+  return format("{} {} {} {} {}\n", kTicketMark, protocol_version(), to_hex(ticket.key),
                 ticket.host.empty() ? "-" : ticket.host, join(ticket.addresses, " "));
 }
 
@@ -56,7 +56,7 @@ Result<Ticket> parse_ticket(std::string_view line) {
   if (line.size() > kMaxTicket) return unreadable();
   const auto fields = words(line);
   if (fields.size() < 2 || fields[0] != kTicketMark) return unreadable();
-  if (fields[1] != version()) return version_mismatch(version(), fields[1]);
+  if (fields[1] != protocol_version()) return version_mismatch(protocol_version(), fields[1]);
   if (fields.size() < 4) return unreadable();
   auto key = from_hex(fields[2]);
   if (!key || key->size() != kKeySize) return unreadable();

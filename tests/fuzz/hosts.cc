@@ -57,16 +57,16 @@ void fuzz_allocations(std::string_view input) {
   const std::string_view variables = take_part(input);
   const os::Fd file(memfd_create("hosts", MFD_CLOEXEC));
   require(file && os::write_all(file.get(), input) == 0, "a file can be made in memory");
-  starters::Situation situation{.host_name = "here"};
+  starters::LaunchContext context{.host_name = "here"};
   for (const std::string_view line : split(variables, '\n')) {
     const std::string_view name = Environment::name_of(line);
     const std::string value(line.substr(std::min(name.size() + 1, line.size())));
-    situation.environment.set(name, name.ends_with("FILE") ? format("/proc/self/fd/{}", file.get()) : value);
+    context.environment.set(name, name.ends_with("FILE") ? format("/proc/self/fd/{}", file.get()) : value);
   }
   // Not Flux, which runs commands to learn its allocation.
   for (const auto* starter : {&starters::kSlurm, &starters::kLsf, &starters::kPbs, &starters::kGridEngine}) {
-    if (!starter->assess(situation).applies) continue;
-    if (const auto allocation = starter->read_allocation(situation)) check_hosts(allocation->hosts);
+    if (!starter->assess(context).applies) continue;
+    if (const auto allocation = starter->read_allocation(context)) check_hosts(allocation->hosts);
   }
 }
 

@@ -1,7 +1,7 @@
-// What ranks send: PMI-1 and PMI-2 through the server, and PMIx through the spy.
+// What ranks send: PMI-1 and PMI-2 through the server, and PMIx through the detector.
 #include "base/text.h"
 #include "pmi/server.h"
-#include "pmix/fence_spy.h"
+#include "pmix/fence_detector.h"
 #include "target.h"
 
 namespace rankrun::fuzz {
@@ -68,16 +68,17 @@ void fuzz_pmi2(std::string_view input) {
 // The parts come from the client and the server in turn.
 std::string spied(std::string_view input, size_t piece) {
   std::string log;
-  pmix::FenceSpy spy("job", [&](Rank rank, bool is_in_fence) { log += format("{}:{} ", rank, is_in_fence); });
+  pmix::FenceDetector detector(
+      "job", [&](Rank rank, bool is_in_fence) { log += format("{}:{} ", rank, is_in_fence); });
   for (bool is_client = true; !input.empty(); is_client = !is_client) {
     const std::string_view part = take_part(input);
     for (size_t at = 0; at < part.size(); at += piece)
-      is_client ? spy.from_client(part.substr(at, piece)) : spy.from_server(part.substr(at, piece));
+      is_client ? detector.from_client(part.substr(at, piece)) : detector.from_server(part.substr(at, piece));
   }
   return log;
 }
 
-void fuzz_fence_spy(std::string_view input) {
+void fuzz_fence_detector(std::string_view input) {
   require(spied(input, input.size()) == spied(input, 1), "it makes no difference how the bytes arrive");
 }
 
@@ -105,7 +106,7 @@ std::vector<Target> pmi_targets() {
         "cmd=info-getnodeattr;key=k;wait=TRUE;\fcmd=info-putnodeattr;key=k;value=v;\r14    cmd=job-getid;",
         "cmd=name-publish;name=n;\rcmd=abort;msg=m;"},
        "cmd= ;; thrid= info-getjobattr spawn ring job- exitcode= universeSize"},
-      {"fence-spy", fuzz_fence_spy, {greeting + fence + '\f' + fence}, "job \x02\x03"},
+      {"fence-spy", fuzz_fence_detector, {greeting + fence + '\f' + fence}, "job \x02\x03"},
   };
 }
 

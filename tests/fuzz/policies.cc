@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "policy/host_pattern.h"
-#include "policy/ledger.h"
 #include "policy/prolog_output.h"
+#include "policy/traced_environment.h"
 #include "policy/undo_record.h"
 #include "target.h"
 

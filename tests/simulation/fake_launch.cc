@@ -8,7 +8,7 @@
 namespace rankrun::simulation {
 namespace {
 
-constexpr size_t kMostBacklog = size_t{1} << 20;
+constexpr size_t kMaxBacklog = size_t{1} << 20;
 constexpr Duration kReaderTurn{100};
 constexpr Duration kLeastReaderPatience = std::chrono::seconds(1);
 
@@ -54,7 +54,7 @@ void FakeLaunch::say(const Error& note) {
 
 void FakeLaunch::receive(wire::Envelope envelope) {
   if (const auto* output = std::get_if<wire::Output>(&envelope.message)) {
-    debt_.add(job::cost_of(*output));
+    owed_.add(job::cost_of(*output));
     world_.outcome.ranks[output->rank].delivered.add(output->bytes);
     backlog_ += output->bytes.size();
     world_.outcome.most_reader_backlog = std::max(world_.outcome.most_reader_backlog, backlog_);
@@ -89,17 +89,17 @@ void FakeLaunch::read_output() {
 }
 
 void FakeLaunch::give_credit() {
-  if (backlog_ > kMostBacklog) return;
-  if (const auto credit = debt_.take_if_due()) send({kJob, *credit});
+  if (backlog_ > kMaxBacklog) return;
+  if (const auto credit = owed_.take_if_due()) send({kJob, *credit});
 }
 
 void FakeLaunch::on_signal(int number) {
   if (number == SIGUSR1) {
     supervisor_.forward_signal(number);
   } else {
-    if (winding_up_ && hurried_ && number == SIGINT) reader_given_up_ = true;
+    if (winding_up_ && end_requested_ && number == SIGINT) reader_given_up_ = true;
     if (winding_up_ && backlog_ > 0) late_status_ = kStatusSignalBase + number;
-    hurried_ = true;
+    end_requested_ = true;
     tree_start_.cancel(job::explain_interruption(number));
     if (job_begun_) supervisor_.interrupt(number, world_.now());
   }
@@ -135,8 +135,8 @@ void FakeLaunch::advance() {
     say(supervisor_.verdict());
     send({wire::kTree, wire::Shutdown{}});
   }
-  hurried_ |= supervisor_.is_hurried();
-  if (hurried_ && !reader_timer_.is_running()) {
+  end_requested_ |= supervisor_.is_end_requested();
+  if (end_requested_ && !reader_timer_.is_running()) {
     last_progress_ = progress_;
     reader_timer_.start(std::max(scenario_.grace, kLeastReaderPatience));
   }

@@ -6,7 +6,7 @@
 
 namespace rankrun::simulation {
 
-class FakeLaunch final : private job::Console {
+class FakeLaunch final : private job::LaunchEffects {
  public:
   FakeLaunch(World& world, Agents& agents);
 
@@ -36,7 +36,7 @@ class FakeLaunch final : private job::Console {
   FakeAgent agent_;
   job::TreeStart tree_start_;
   job::Supervisor supervisor_;
-  job::Debt debt_;
+  job::CreditOwed owed_;
   Timer timer_;
   Timer reader_timer_;
   Timer reader_turn_;
@@ -48,7 +48,7 @@ class FakeLaunch final : private job::Console {
   bool job_begun_ = false;
   bool winding_up_ = false;
   bool tree_down_ = false;
-  bool hurried_ = false;
+  bool end_requested_ = false;
   bool reader_given_up_ = false;
   std::optional<int> late_status_;
 };

@@ -103,7 +103,7 @@ void FakeRanks::enter_fence(FakeRank& rank) {
                             Shared(std::string(ranks_.size() * kFenceBytesPerRank, 'k'))});
 }
 
-void FakeRanks::wire_up(const wire::Message& message) {
+void FakeRanks::wire_up(const job::WireUpMessage& message) {
   const size_t size = std::get<wire::Fence>(message).data->size();
   if (std::exchange(in_fence_, 0) != ranks_.size() || size != spec_->layout.size() * kFenceBytesPerRank)
     ++world_.outcome.wrong_fences;

@@ -33,7 +33,7 @@ class FakeRanks final : private job::Ranks {
   void end(const wire::End& order) override;
   void resume_output() override;
   void feed_input(const wire::Input& /*input*/) override {}
-  void wire_up(const wire::Message& message) override;
+  void wire_up(const job::WireUpMessage& message) override;
 
   const Script& script_of(const FakeRank& rank) const;
   RankRecord& record_of(const FakeRank& rank) { return world_.outcome.ranks[rank.rank]; }

@@ -13,8 +13,8 @@ namespace {
 
 constexpr Instant kNever = Instant::max();
 // A window of credit, and the one message by which a sender may overdraw it.
-constexpr int64_t kMostQueuedPerLink = (256 << 10) + kLargestWrite + 256;
-constexpr size_t kMostReaderBacklog = (1 << 20) + kMostQueuedPerLink;
+constexpr int64_t kMaxQueuedPerLink = (256 << 10) + kLargestWrite + 256;
+constexpr size_t kMaxReaderBacklog = (1 << 20) + kMaxQueuedPerLink;
 
 class Oracle {
  public:
@@ -26,8 +26,8 @@ class Oracle {
   std::vector<std::string> judge() {
     expect(outcome_.agents_left == 0, "an agent or the front end never ended");
     expect(outcome_.wrong_fences == 0, "a fence completed without every rank");
-    expect(outcome_.most_queued_per_link <= kMostQueuedPerLink, "an agent queued output beyond its credit");
-    expect(outcome_.most_reader_backlog <= kMostReaderBacklog, "the front end ran ahead of its reader");
+    expect(outcome_.most_queued_per_link <= kMaxQueuedPerLink, "an agent queued output beyond its credit");
+    expect(outcome_.most_reader_backlog <= kMaxReaderBacklog, "the front end ran ahead of its reader");
     if (outcome_.status) {
       judge_status();
       judge_ranks();

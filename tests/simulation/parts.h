@@ -29,13 +29,13 @@ inline Shared<plan::JobSpec> make_spec(const Scenario& scenario, const job::Host
 }
 
 inline job::TreeStart make_tree_start(const Scenario& scenario, const job::HostNames& names,
-                                      job::Console& console, job::TreeStart::Stalled stalled) {
-  return {names, scenario.start_timeout, console, std::move(stalled), Instant(0)};
+                                      job::LaunchEffects& effects, job::TreeStart::Stalled stalled) {
+  return {names, scenario.start_timeout, effects, std::move(stalled), Instant(0)};
 }
 
 inline job::Supervisor make_supervisor(const Scenario& scenario, const Shared<plan::JobSpec>& spec,
-                                       const job::HostNames& names, job::Console& console) {
-  return {kJob, spec, names, {scenario.start_timeout, {scenario.grace, true}, scenario.timeout}, console};
+                                       const job::HostNames& names, job::LaunchEffects& effects) {
+  return {kJob, spec, names, {scenario.start_timeout, {scenario.grace, true}, scenario.timeout}, effects};
 }
 
 inline job::TreeNode make_tree_node(const Scenario& scenario, std::optional<HostId> host, IdSet below,

@@ -70,13 +70,13 @@ TEST(ProcessRoles, WorkThatLosesItsWrapperStaysWork) {
 }
 
 // A running job of one rank.
-class Ending : public testing::Test, private Console {
+class Ending : public testing::Test, private LaunchEffects {
  protected:
   void start(plan::GraceTime grace = {}, std::optional<Duration> timeout = {}) {
     plan::JobSpec spec;
     spec.layout.append(0, 1);
     job.emplace(1, Shared(std::move(spec)), names_, Deadlines{60s, grace, timeout},
-                static_cast<Console&>(*this));
+                static_cast<LaunchEffects&>(*this));
     job->begin(0s, 0s);
     job->receive(wire::Prepared{}, 0s);
   }

@@ -66,10 +66,10 @@ TEST_F(ExchangeTest, ANameThatIsReadOnceGoesToTheFirstWhoWaits) {
 }
 
 TEST_F(ExchangeTest, ALookupThatIsGivenUpIsAnsweredOnceAndTakesNoName) {
-  call(1, {.kind = kLookup, .values = {{"name"}}, .waits = true, .ticket = 7});
-  EXPECT_EQ(call(1, {.kind = kGiveUp, .from = 1, .ticket = 7}), "");
-  EXPECT_EQ(call(1, {.kind = kGiveUp, .ticket = 7}), "1@0:the name was not published in time;");
-  EXPECT_EQ(call(1, {.kind = kGiveUp, .ticket = 7}), "");
+  call(1, {.kind = kLookup, .values = {{"name"}}, .waits = true, .request_id = 7});
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .from = 1, .request_id = 7}), "");
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .request_id = 7}), "1@0:the name was not published in time;");
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .request_id = 7}), "");
   EXPECT_EQ(call(2, {.kind = kPublish, .values = publish.values, .read_once = true}), "2@0:;");
   EXPECT_EQ(look_up(), "2@0:port;");
 }
@@ -86,29 +86,29 @@ TEST_F(ExchangeTest, NamesMeetALimitAndEndWithTheirJob) {
 
 TEST_F(ExchangeTest, AMeetingWaitsForEveryHostAndSharesTheirData) {
   const std::vector<plan::Member> both{{"a"}, {"b"}};
-  EXPECT_EQ(call(2, {.kind = kMeet, .members = both, .label = "x", .data = "0"}), "");
-  EXPECT_EQ(call(1, {.kind = kMeet, .members = both, .label = "y", .from = 1}), "");
-  EXPECT_EQ(call(1, {.kind = kMeet, .members = both, .label = "x", .data = "1", .from = 1}),
+  EXPECT_EQ(call(2, {.kind = kCollective, .members = both, .label = "x", .data = "0"}), "");
+  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "y", .from = 1}), "");
+  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "x", .data = "1", .from = 1}),
             "2@0:01;1@1:01;");
   EXPECT_EQ(last.jobs.size(), 2);
-  const uint64_t first_meeting = last.meeting;
-  EXPECT_EQ(call(1, {.kind = kMeet, .members = both, .label = "y"}), "1@1:;1@0:;");
-  EXPECT_NE(last.meeting, first_meeting);
+  const uint64_t first_collective = last.collective;
+  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "y"}), "1@1:;1@0:;");
+  EXPECT_NE(last.collective, first_collective);
 }
 
 TEST_F(ExchangeTest, NobodyWaitsForAJobThatHasEnded) {
-  const plan::Call meet{.kind = kMeet, .members = {{"a"}, {"b"}}};
-  call(2, meet);
+  const plan::Call join_collective{.kind = kCollective, .members = {{"a"}, {"b"}}};
+  call(2, join_collective);
   call(2, {.kind = kFetch, .members = {{"a", IdSet::of(1)}}});
   exchange.remove_job(1);
   EXPECT_THAT(returns(), testing::MatchesRegex("2@0:job a has ended.*;2@0:the rank's job has ended;"));
-  EXPECT_THAT(call(2, meet), testing::HasSubstr("job a has ended"));
+  EXPECT_THAT(call(2, join_collective), testing::HasSubstr("job a has ended"));
 }
 
 TEST_F(ExchangeTest, AFetchGoesToTheRanksHostAndBack) {
   EXPECT_EQ(call(2, {.kind = kFetch, .members = {{"a", IdSet::of(1)}}}), "");
   EXPECT_EQ(fetch.to, 1);
-  EXPECT_TRUE(exchange.receive(1, wire::ModexReply{fetch.from, fetch.ticket, 0, "card"}));
+  EXPECT_TRUE(exchange.receive(1, wire::ModexReply{fetch.from, fetch.request_id, 0, "card"}));
   EXPECT_EQ(returns(), "2@0:card;");
   EXPECT_EQ(call(2, {.kind = kFetch, .members = {{"a", IdSet::of(2)}}}), "2@0:job a has no such rank;");
   EXPECT_EQ(call(2, {.kind = kFetch, .members = {{"a"}}}), "2@0:no one rank is named;");

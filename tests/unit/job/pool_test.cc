@@ -5,13 +5,13 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "job/pool_desk.h"
+#include "job/pool_scheduler.h"
 
 namespace rankrun::job {
 namespace {
 
 plan::SlotClaim claim_for(uint32_t ranks, bool may_wait = true) {
-  return {.wishes = {{ranks}}, .may_wait = may_wait};
+  return {.requests = {{ranks}}, .may_wait = may_wait};
 }
 
 // "HOST:RANKS@SLOTS ..."
@@ -33,14 +33,14 @@ TEST(SlotBook, KeepsAJobOnOneHostIfAnyHasRoom) {
 
 TEST(SlotBook, WholeWishesGetAHostEachOrNothingIsTaken) {
   SlotBook book({4, 1, 4});
-  const plan::SlotWish pair{2, {}, true};
-  EXPECT_EQ(shares_text(book.take({.wishes = {pair, pair, pair}})), "none");
-  EXPECT_EQ(shares_text(book.take({.wishes = {pair, pair}})), "0:2@0-1 2:2@0-1");
+  const plan::SlotRequest pair{2, {}, true};
+  EXPECT_EQ(shares_text(book.take({.requests = {pair, pair, pair}})), "none");
+  EXPECT_EQ(shares_text(book.take({.requests = {pair, pair}})), "0:2@0-1 2:2@0-1");
 }
 
 TEST(SlotBook, AnOversubscribedJobWaitsForItsWholeHost) {
   SlotBook book({2});
-  const plan::SlotClaim large{.wishes = {{3, {}, true}}, .may_oversubscribe = true};
+  const plan::SlotClaim large{.requests = {{3, {}, true}}, .may_oversubscribe = true};
   const auto small = book.take(claim_for(1));
   EXPECT_EQ(shares_text(book.take(large)), "none");
   book.give_back(small.value_or(SlotBook::Shares()));
@@ -129,7 +129,7 @@ RC_GTEST_PROP(CpusOfShares, JobsThatFillAHostUseEachCpuOnce, ()) {
 // Two hosts of two slots. Every client calls its job 1; on the tree, jobs are numbered as they are seated.
 struct DeskScene {
   static std::string kind_of(const wire::Message& message) {
-    if (const auto* granted = std::get_if<wire::Granted>(&message))
+    if (const auto* granted = std::get_if<wire::ClaimAnswer>(&message))
       return granted->refusal ? "refused" : "granted";
     if (std::holds_alternative<wire::End>(message)) return "end";
     if (std::holds_alternative<wire::Release>(message)) return "release";
@@ -139,81 +139,84 @@ struct DeskScene {
 
   // What the desk has sent since the last call.
   std::string news() { return std::exchange(log, ""); }
-  void ask(PoolDesk::ClientId client, uint32_t ranks) { desk.from_client(client, {1, claim_for(ranks)}); }
-  void start(PoolDesk::ClientId client, uint32_t ranks) {
+  void ask(PoolScheduler::ClientId client, uint32_t ranks) {
+    scheduler.from_client(client, {1, claim_for(ranks)});
+  }
+  void start(PoolScheduler::ClientId client, uint32_t ranks) {
     ask(client, ranks);
-    desk.from_client(client, {1, wire::Start{}});
+    scheduler.from_client(client, {1, wire::Start{}});
     log.clear();
   }
 
   std::string log;
-  PoolDesk desk{{2, 2},
-                {[this](PoolDesk::ClientId client, const wire::Envelope& envelope) {
-                   log += format("client {}/{} {};", client, envelope.job, kind_of(envelope.message));
-                 },
-                 [this](const wire::Envelope& envelope) {
-                   log += format("tree {} {};", envelope.job, kind_of(envelope.message));
-                 }}};
+  PoolScheduler scheduler{{2, 2},
+                          {[this](PoolScheduler::ClientId client, const wire::Envelope& envelope) {
+                             log +=
+                                 format("client {}/{} {};", client, envelope.job, kind_of(envelope.message));
+                           },
+                           [this](const wire::Envelope& envelope) {
+                             log += format("tree {} {};", envelope.job, kind_of(envelope.message));
+                           }}};
 };
 
-TEST(PoolDesk, CarriesEachJobsMessagesUnderItsOwnKey) {
+TEST(PoolScheduler, CarriesEachJobsMessagesUnderItsOwnKey) {
   DeskScene scene;
   scene.start(10, 1);
   scene.start(20, 1);
-  scene.desk.from_client(20, {1, wire::End{}});
-  scene.desk.from_tree({2, wire::Ended{0}});
-  scene.desk.from_client(20, {2, wire::End{}});
-  scene.desk.from_client(30, {1, wire::End{}});
+  scene.scheduler.from_client(20, {1, wire::End{}});
+  scene.scheduler.from_tree({2, wire::Ended{0}});
+  scene.scheduler.from_client(20, {2, wire::End{}});
+  scene.scheduler.from_client(30, {1, wire::End{}});
   EXPECT_EQ(scene.news(), "tree 2 end;client 20/1 other;");
 }
 
-TEST(PoolDesk, AKilledClientsSlotsAreFreeOnlyOnceItsProcessesHaveGone) {
+TEST(PoolScheduler, AKilledClientsSlotsAreFreeOnlyOnceItsProcessesHaveGone) {
   DeskScene scene;
   scene.start(10, 4);
   scene.ask(20, 1);
-  scene.desk.client_gone(10);
-  scene.desk.from_tree({1, wire::Ended{0}});
+  scene.scheduler.client_gone(10);
+  scene.scheduler.from_tree({1, wire::Ended{0}});
   EXPECT_EQ(scene.news(), "tree 1 end;");
-  scene.desk.from_tree({1, wire::Ended{1}});
+  scene.scheduler.from_tree({1, wire::Ended{1}});
   EXPECT_EQ(scene.news(), "tree 1 release;client 20/1 granted;");
 }
 
-TEST(PoolDesk, SpawnsAndRefusalsDoNotWaitTheirTurn) {
+TEST(PoolScheduler, SpawnsAndRefusalsDoNotWaitTheirTurn) {
   DeskScene scene;
   scene.start(10, 3);
   scene.ask(20, 4);
   scene.ask(30, 5);
-  scene.desk.from_client(10, {2, claim_for(2, false)});
-  scene.desk.from_client(10, {3, claim_for(1, false)});
+  scene.scheduler.from_client(10, {2, claim_for(2, false)});
+  scene.scheduler.from_client(10, {3, claim_for(1, false)});
   EXPECT_EQ(scene.news(), "client 30/1 refused;client 10/2 refused;client 10/3 granted;");
 }
 
-TEST(PoolDesk, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
+TEST(PoolScheduler, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
   DeskScene scene;
   scene.start(10, 4);
   scene.ask(20, 2);
   scene.ask(30, 3);
-  scene.desk.from_tree({wire::kTree, wire::HostLost{0}});
+  scene.scheduler.from_tree({wire::kTree, wire::HostLost{0}});
   EXPECT_EQ(scene.news(), "client 10/0 lost;client 30/1 refused;");
-  scene.desk.from_tree({1, wire::Ended{1}});
-  scene.desk.from_client(10, {1, wire::Release{}});
+  scene.scheduler.from_tree({1, wire::Ended{1}});
+  scene.scheduler.from_client(10, {1, wire::Release{}});
   EXPECT_EQ(scene.news(), "client 10/1 other;tree 1 release;client 20/1 granted;");
 }
 
-RC_GTEST_PROP(PoolDesk, SeatsInOrderOfAskingAsSoonAsThereIsRoom, ()) {
+RC_GTEST_PROP(PoolScheduler, SeatsInOrderOfAskingAsSoonAsThereIsRoom, ()) {
   DeskScene scene;
-  std::map<PoolDesk::ClientId, uint32_t> waiting;
-  std::map<PoolDesk::ClientId, uint32_t> seated;
+  std::map<PoolScheduler::ClientId, uint32_t> waiting;
+  std::map<PoolScheduler::ClientId, uint32_t> seated;
   uint32_t room = 4;
-  for (PoolDesk::ClientId step = 1; step < 30; ++step) {
+  for (PoolScheduler::ClientId step = 1; step < 30; ++step) {
     if (*rc::gen::inRange(0, 3) == 0) {
       waiting[step] = *rc::gen::inRange(1U, 5U);
       scene.ask(step, waiting[step]);
     } else {
-      const auto leaver = *rc::gen::inRange<PoolDesk::ClientId>(0, step);
+      const auto leaver = *rc::gen::inRange<PoolScheduler::ClientId>(0, step);
       waiting.erase(leaver);
       if (const auto job = seated.extract(leaver)) room += job.mapped();
-      scene.desk.client_gone(leaver);
+      scene.scheduler.client_gone(leaver);
     }
     std::string expected;
     while (!waiting.empty() && waiting.begin()->second <= room) {

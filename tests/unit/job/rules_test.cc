@@ -32,18 +32,18 @@ TEST(ExitRule, AFailureNamesRankHostPidAndCause) {
 
 TEST(Credit, AClosedAllowanceIsAlwaysReopened) {
   Allowance allowance;
-  Debt debt;
-  debt.add(1000);
+  CreditOwed owed;
+  owed.add(1000);
   allowance.spend(1000);
-  EXPECT_FALSE(debt.take_if_due());
-  debt.add(kOutputWindow);
+  EXPECT_FALSE(owed.take_if_due());
+  owed.add(kOutputWindow);
   allowance.spend(kOutputWindow);
   EXPECT_FALSE(allowance.is_open());
-  allowance.add(debt.take_if_due().value());
-  EXPECT_TRUE(allowance.is_open() && !debt.take_if_due());
+  allowance.add(owed.take_if_due().value());
+  EXPECT_TRUE(allowance.is_open() && !owed.take_if_due());
 }
 
-class TreeStartTest : public testing::Test, public Console {
+class TreeStartTest : public testing::Test, public LaunchEffects {
  public:
   void send(wire::Envelope /*envelope*/) override {}
   Result<> before_start() override { return {}; }

@@ -71,11 +71,11 @@ TEST(Simulation, AReaderThatSleepsPastTheLostTimeoutLosesNothing) {
 
 TEST(Simulation, CostGrowsWithHostsAndNotWithRanksTimesHosts) {
 #if defined(__SANITIZE_ADDRESS__) || !defined(NDEBUG)
-  constexpr uint32_t kMostHosts = 1'000;
+  constexpr uint32_t kMaxTestedHosts = 1'000;
 #else
-  constexpr uint32_t kMostHosts = 10'000;
+  constexpr uint32_t kMaxTestedHosts = 10'000;
 #endif
-  for (uint32_t hosts = 100; hosts <= kMostHosts; hosts *= 10) {
+  for (uint32_t hosts = 100; hosts <= kMaxTestedHosts; hosts *= 10) {
     SCOPED_TRACE(hosts);
     const Scenario scenario = cost_scenario(hosts);
     const Outcome cost = run(scenario);

@@ -80,10 +80,10 @@ TEST(MachineRoll, AnAgentIsMisplacedOnlyOnEvidence) {
 
 TEST(MachineRoll, AnAliasBringsItsSlotsAndRanks) {
   SlotBook book({2, 1, 3});
-  book.take({.wishes = {{1, IdSet::of(0)}}});
+  book.take({.requests = {{1, IdSet::of(0)}}});
   book.join(2, 0);
   EXPECT_THAT(book.slots(), ElementsAre(5, 1, 0));
-  EXPECT_EQ(book.take({.wishes = {{4}}}).value().at(0).slots, IdSet::between(1, 5));
+  EXPECT_EQ(book.take({.requests = {{4}}}).value().at(0).slots, IdSet::between(1, 5));
 
   plan::Layout dealt;
   dealt.append_rounds(0, 3, 1, 2);

@@ -28,9 +28,9 @@ Result<Environment> apply_policy(const Policy& policy, Environment start, const 
   std::vector<const Rule*> order;
   order.reserve(policy.rules.size());
   for (const Rule& rule : policy.rules) order.push_back(&rule);
-  Ledger ledger(std::move(start), "the caller");
-  RANKRUN_TRY(Evaluator(order, facts).treat_rank(ledger, {}));
-  return ledger.environment();
+  TracedEnvironment traced(std::move(start), "the caller");
+  RANKRUN_TRY(Evaluator(order, facts).treat_rank(traced, {}));
+  return traced.environment();
 }
 
 // The value of A, "unset", or the error.

@@ -1,11 +1,11 @@
-#include "job/report.h"
+#include "views/report.h"
 
 #include <gtest/gtest.h>
 
 #include "os/files.h"
 #include "views/sample_job.h"
 
-namespace rankrun::job {
+namespace rankrun::views {
 namespace {
 
 using namespace std::chrono_literals;
@@ -17,7 +17,7 @@ JobRecord sample_record() {
                    1'700'000'000'500,
                    {1ms, 301ms, 303ms, 2400ms},
                    139,
-                   Cause{{"rank 0 on n1 died of SIGSEGV", "", 139}, "signal", 0, 1}};
+                   job::Cause{{"rank 0 on n1 died of SIGSEGV", "", 139}, "signal", 0, 1}};
   wire::RankView& rank = record.job.ranks[0];
   rank.protocol = "PMIx";
   rank.started_at = 4ms;
@@ -75,4 +75,4 @@ TEST(Report, AnyBytesStayOneString) {
 }
 
 }  // namespace
-}  // namespace rankrun::job
+}  // namespace rankrun::views

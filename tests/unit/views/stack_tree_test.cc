@@ -1,10 +1,10 @@
-#include "job/stack_tree.h"
+#include "views/stack_tree.h"
 
 #include <gmock/gmock.h>
 
 #include "views/sample_job.h"
 
-namespace rankrun::job {
+namespace rankrun::views {
 namespace {
 
 wire::JobView job_with_stacks(const std::vector<std::vector<wire::Frame>>& stacks) {
@@ -64,4 +64,4 @@ TEST(StackTree, SaysWhyAStackIsMissing) {
 }
 
 }  // namespace
-}  // namespace rankrun::job
+}  // namespace rankrun::views

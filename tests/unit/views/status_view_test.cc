@@ -1,10 +1,10 @@
-#include "job/status_view.h"
+#include "views/status_view.h"
 
 #include <gmock/gmock.h>
 
 #include "views/sample_job.h"
 
-namespace rankrun::job {
+namespace rankrun::views {
 namespace {
 
 using testing::HasSubstr;
@@ -79,4 +79,4 @@ TEST(StalledStart, IgnoresALaterFence) {
 }
 
 }  // namespace
-}  // namespace rankrun::job
+}  // namespace rankrun::views

@@ -1,0 +1,119 @@
+#include "inspect/rank_inspector.h"
+
+#include "os/processes.h"
+#include "ranks/rank_processes.h"
+
+namespace rankrun::inspect {
+namespace {
+
+constexpr Duration kSamplingTime{250};
+
+bool is_alive(const wire::RankView& view) { return view.pid != 0 && view.stage != wire::RankStage::kExited; }
+
+void measure(wire::RankView& view) {
+  if (!is_alive(view)) return;
+  std::vector<pid_t> family = os::descendants_of(view.pid);
+  family.push_back(view.pid);
+  view.cpu_time = {};
+  view.memory_kib = 0;
+  for (const pid_t pid : family) {
+    const os::ProcessStatus status = os::process_status(pid).value_or(os::ProcessStatus{});
+    view.cpu_time += status.cpu_time;
+    view.memory_kib += status.resident_kib;
+  }
+}
+
+}  // namespace
+
+RankInspector::RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job)
+    : host_(host), job_(job), timer_(loop, [this] { step(); }) {
+  for (const Rank rank : ranks.ids()) records_[rank];
+}
+
+void RankInspector::begin() { began_ = std::chrono::steady_clock::now(); }
+
+wire::Microseconds RankInspector::elapsed() const {
+  return std::chrono::duration_cast<wire::Microseconds>(std::chrono::steady_clock::now() - began_);
+}
+
+void RankInspector::rank_joined(Rank rank) {
+  if (auto& moment = records_.at(rank).joined_at; !moment) moment = elapsed();
+}
+
+void RankInspector::rank_exited(Rank rank, const job::RankExit& exit) {
+  Record& record = records_.at(rank);
+  record.ended_at = elapsed();
+  record.exit = exit;
+}
+
+std::vector<wire::RankView> RankInspector::views() const {
+  std::vector<wire::RankView> all;
+  for (const auto& [rank, record] : records_) {
+    wire::RankView& view = all.emplace_back(job_.view_of(rank));
+    view.started_at = record.started_at;
+    view.joined_at = record.joined_at;
+    view.ended_at = record.ended_at;
+    if (record.wrote_at) view.silent_for = os::now() - *record.wrote_at;
+    view.signaled = record.exit.signaled;
+    view.code = record.exit.code;
+    view.cpu_time = record.exit.cpu_time;
+    view.memory_kib = record.exit.peak_memory_kib;
+  }
+  return all;
+}
+
+void RankInspector::survey(const wire::Survey& request) {
+  work_.push_back({request, os::now()});
+  if (work_.size() == 1) step();
+}
+
+// A little at a time, so that the job's output and heartbeats go on.
+void RankInspector::step() {
+  Work& work = work_.front();
+  if (work.views.empty()) work.views = views();
+  if (work.request.with_usage && !work.sampled_at) {
+    for (wire::RankView& view : work.views) measure(view);
+    work.sampled_at = os::now();
+    timer_.start(kSamplingTime);
+    return;
+  }
+  if (std::exchange(work.request.with_usage, false)) {
+    const Duration interval = std::max(os::now() - *work.sampled_at, kSamplingTime);
+    for (wire::RankView& view : work.views) {
+      const Duration before = view.cpu_time;
+      measure(view);
+      view.cpu_percent =
+          static_cast<uint32_t>(std::max(view.cpu_time - before, Duration(0)) * 100 / interval);
+    }
+  }
+  if (work.request.stack_time && work.stacks_taken < work.views.size()) {
+    take_stack(work, work.views[work.stacks_taken++]);
+  } else {
+    job_.report(wire::Surveyed{host_, work.request.request_id, std::move(work.views)});
+    work_.pop_front();
+    stack_reader_.reset();
+  }
+  if (!work_.empty()) timer_.start(Duration(0));
+}
+
+void RankInspector::take_stack(const Work& work, wire::RankView& view) {
+  if (!is_alive(job_.view_of(view.rank))) {
+    view.stack_problem = view.pid == 0 ? "it has not started" : "it has exited";
+    return;
+  }
+  if (os::now() - work.asked_at > *work.request.stack_time) {
+    view.stack_problem = "the time for taking stacks ran out";
+    return;
+  }
+  if (!stack_reader_) stack_reader_ = os::StackReader::create();
+  const auto frames = *stack_reader_ ? (**stack_reader_)->read(ranks::working_process(view.pid))
+                                     : fail(stack_reader_->error());
+  if (!frames) {
+    view.stack_problem = frames.error().message;
+    return;
+  }
+  for (size_t i = frames->size(); i-- > 0;)
+    view.stack.push_back({(*frames)[i].function, (*frames)[i].file, (*frames)[i].line});
+}
+
+}  // namespace rankrun::inspect

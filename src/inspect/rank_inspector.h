@@ -1,0 +1,56 @@
+// Keeps the facts about this host's ranks that the job's logic has no use for, and answers surveys.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "job/host_job.h"
+#include "os/loop.h"
+#include "os/stack_reader.h"
+
+namespace rankrun::inspect {
+
+class RankInspector final : public job::RankObserver {
+ public:
+  RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job);
+
+  // Times count from here.
+  void begin();
+  void rank_started(Rank rank, int /*pid*/) override { records_.at(rank).started_at = elapsed(); }
+  void rank_joined(Rank rank) override;
+  void rank_wrote(Rank rank) override { records_.at(rank).wrote_at = os::now(); }
+  void rank_exited(Rank rank, const job::RankExit& exit) override;
+
+  std::vector<wire::RankView> views() const;
+  // Answered through the job, later.
+  void survey(const wire::Survey& request);
+
+ private:
+  struct Record {
+    std::optional<wire::Microseconds> started_at, joined_at, ended_at;
+    std::optional<Instant> wrote_at;
+    job::RankExit exit;
+  };
+  struct Work {
+    wire::Survey request;
+    Instant asked_at;
+    std::optional<Instant> sampled_at;
+    std::vector<wire::RankView> views;
+    size_t stacks_taken = 0;
+  };
+
+  wire::Microseconds elapsed() const;
+  void step();
+  void take_stack(const Work& work, wire::RankView& view);
+
+  HostId host_;
+  job::HostJob& job_;
+  std::chrono::steady_clock::time_point began_;
+  std::map<Rank, Record> records_;
+  std::deque<Work> work_;
+  std::optional<Result<std::unique_ptr<os::StackReader>>> stack_reader_;
+  os::Timer timer_;
+};
+
+}  // namespace rankrun::inspect

@@ -1,0 +1,67 @@
+#include "inspect/singleton_detector.h"
+
+#include <unistd.h>
+
+#include "os/files.h"
+#include "ranks/rank_processes.h"
+
+namespace rankrun::inspect {
+namespace {
+
+constexpr Duration kLongestPause = std::chrono::seconds(5);
+constexpr std::string_view kNoKnownReason =
+    "Either the library was built for another launcher, without PMI or PMIx, or a wrapper hid the PMI_* and "
+    "PMIX_* variables from it.";
+
+std::string reason_in(const Environment& environment) {
+  std::vector<std::string_view> missing;
+  for (const std::string_view name : {"PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK",
+                                      "PMIX_SERVER_URI4", "OMPI_MCA_schizo"}) {
+    if (!environment.has(name)) missing.push_back(name);
+  }
+  if (!missing.empty())
+    return format("It started without {}, which a wrapper script, --unset or a policy must have removed.",
+                  join(missing, ", "));
+  for (const std::string_view name :
+       {"OMPI_MCA_schizo", "OMPI_MCA_ess", "OMPI_MCA_pmix", "I_MPI_PMI_LIBRARY"}) {
+    const auto value = environment.get(name);
+    if (value && value != "ompi")
+      return format("{}={} turns the library away from rankrun: unset it.", name, printable(*value));
+  }
+  return std::string(kNoKnownReason);
+}
+
+}  // namespace
+
+SingletonDetector::SingletonDetector(os::Loop& loop, const plan::JobSpec& spec, const job::HostJob& job)
+    : spec_(spec), job_(job), timer_(loop, [this] { look(); }) {}
+
+void SingletonDetector::rank_started(Rank rank, int pid) {
+  if (rank != 0 || spec_.layout.size() == 1) return;
+  pid_ = pid;
+  // For a program that is too quick to be seen.
+  if (const auto library = ranks::linked_mpi_library(spec_.programs.front(), spec_.inherited.environment))
+    finding_ = format("It links {}. {}", *library, kNoKnownReason);
+  timer_.start(pause_);
+}
+
+// Ever more rarely, and only at first: an agent must stay idle while ranks compute.
+void SingletonDetector::look() {
+  if (job_.has_joined() || job_.view_of(0).stage == wire::RankStage::kExited) return;
+  const pid_t pid = ranks::working_process(pid_);
+  if (const auto library = ranks::mapped_mpi_library(pid)) {
+    const Environment environment = ranks::environment_of(pid);
+    finding_ =
+        format("It links {}. {}", *library,
+               environment.entries().size() > 1 || os::access_error(format("/proc/{}/exe", pid), F_OK) == 0
+                   ? reason_in(environment)
+                   : kNoKnownReason);
+  } else if (pause_ < kLongestPause) {
+    pause_ += pause_ / 2;
+    timer_.start(pause_);
+  }
+}
+
+std::string SingletonDetector::finding() const { return job_.has_joined() ? "" : finding_; }
+
+}  // namespace rankrun::inspect

@@ -1,0 +1,31 @@
+// An MPI library that finds no launcher runs each rank as a job of its own, and says nothing. This gathers
+// the evidence, from rank 0, for the case that no rank ever makes contact.
+#pragma once
+
+#include <string>
+
+#include "job/host_job.h"
+#include "os/loop.h"
+
+namespace rankrun::inspect {
+
+class SingletonDetector final : public job::RankObserver {
+ public:
+  SingletonDetector(os::Loop& loop, const plan::JobSpec& spec, const job::HostJob& job);
+
+  void rank_started(Rank rank, int pid) override;
+  // At the job's end: which library it was and why it may have missed us. Empty if there was none.
+  std::string finding() const;
+
+ private:
+  void look();
+
+  const plan::JobSpec& spec_;
+  const job::HostJob& job_;
+  os::Timer timer_;
+  Duration pause_{20};
+  int pid_ = 0;
+  std::string finding_;
+};
+
+}  // namespace rankrun::inspect

@@ -1,0 +1,42 @@
+// The TCP port where agents dial back. Whoever cannot prove the key is dropped, and disturbs nothing.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "links/link.h"
+#include "plan/tree_settings.h"
+
+namespace rankrun::links {
+
+class AgentListener {
+ public:
+  using Arrival = std::function<void(const std::string& name, std::unique_ptr<Link>)>;
+
+  // `expected` is how many agents may dial at once.
+  static Result<std::unique_ptr<AgentListener>> open(os::Loop& loop, const plan::TreeSettings& settings,
+                                                     std::string key, size_t expected, Arrival on_arrival);
+  AgentListener(os::Loop& loop, os::Fd listener, std::vector<std::string> addresses, std::string key,
+                size_t expected, Arrival on_arrival);
+
+  // All that an agent might reach it by. Only trying them tells which do.
+  const std::vector<std::string>& addresses() const { return addresses_; }
+
+ private:
+  void admit();
+  std::unique_ptr<Link> take(uint64_t number);
+
+  os::Loop& loop_;
+  std::vector<std::string> addresses_;
+  std::string key_;
+  size_t most_strangers_;
+  Arrival on_arrival_;
+  os::Watch listener_;
+  std::map<uint64_t, std::unique_ptr<Link>> strangers_;  // by order of arrival
+  uint64_t last_number_ = 0;
+};
+
+}  // namespace rankrun::links

@@ -1,0 +1,54 @@
+#include "links/dialer.h"
+
+#include "os/network.h"
+
+namespace rankrun::links {
+namespace {
+
+constexpr Duration kDialTime = std::chrono::seconds(20);
+
+}  // namespace
+
+Dialer::Dialer(os::Loop& loop, const std::vector<std::string>& addresses, const std::string& key, Done done)
+    : loop_(loop),
+      done_(std::move(done)),
+      attempts_(addresses.size()),
+      deadline_(loop, [this] { finish(nullptr); }) {
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    Attempt& attempt = attempts_[i];
+    attempt.address = addresses[i];
+    const auto endpoint = os::Endpoint::from_text(attempt.address);
+    auto socket = endpoint ? os::start_connecting(*endpoint) : fail("not an address");
+    if (!socket) {
+      attempt.failure = socket.error().message;
+      continue;
+    }
+    const auto on_closed = [this, &attempt](const std::string& reason) {
+      attempt.failure = reason;
+      if (--open_count_ == 0) finish(nullptr);
+    };
+    attempt.link =
+        std::make_unique<Link>(loop, std::move(*socket), os::Fd(), wire::Side::kChild, key,
+                               Link::Events{[](const wire::Envelope&) {}, on_closed,
+                                            [this, &attempt] { finish(std::move(attempt.link)); }});
+    ++open_count_;
+  }
+  deadline_.start(open_count_ == 0 ? Duration(0) : kDialTime);
+}
+
+void Dialer::finish(std::unique_ptr<Link> link) {
+  deadline_.stop();
+  std::vector<std::string> failures;
+  for (Attempt& attempt : attempts_) {
+    discard(loop_, std::move(attempt.link));
+    failures.push_back(format("{} ({})", attempt.address, attempt.failure));
+  }
+  if (link) {
+    done_(std::move(link));
+  } else {
+    done_(fail("the agent cannot connect back to " + join(failures, ", "),
+               "If a firewall is in the way, name open ports with --port-range or a network with --iface."));
+  }
+}
+
+}  // namespace rankrun::links

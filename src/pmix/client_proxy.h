@@ -1,0 +1,57 @@
+// The port that a job's PMIx clients dial. It exists before libpmix is loaded, so a job that never speaks
+// PMIx pays for one socket. Each connection is relayed to libpmix's own port.
+//
+// libpmix believes the user id that a client states. So the owner of every connection is checked with the
+// kernel, both here and, by replacing accept(), at libpmix's own port.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "os/loop.h"
+#include "os/network.h"
+#include "pmix/fence_detector.h"
+
+namespace rankrun::pmix {
+
+class ClientProxy {
+ public:
+  // Gives libpmix's own port, having started it if need be.
+  using Open = std::function<Result<os::Endpoint>()>;
+  using Fail = std::function<void(const Error&)>;
+
+  ClientProxy(os::Loop& loop, os::Fd listener, FenceDetector detector, Open open, Fail on_failure);
+  ~ClientProxy();
+
+  // For when the clients have gone: runs `task` once libpmix has dealt with the messages that they left.
+  void after_last_messages(os::Task task);
+
+ private:
+  class Relay;
+  // A client whose first message is still coming.
+  struct Caller {
+    Caller(ClientProxy& proxy, os::Fd socket);
+
+    os::Watch watch;
+    std::string greeting;
+  };
+
+  void check(const Result<>& outcome);
+  Result<> admit();
+  Result<> hear(Caller& caller);
+  void look_for_last_messages();
+  void stop_waiting();
+
+  os::Loop& loop_;
+  FenceDetector detector_;  // each connection gets a copy
+  Open open_;
+  Fail on_failure_;
+  os::Watch listener_;
+  std::list<Caller> callers_;
+  std::list<Relay> relays_;
+  os::Task waiting_;
+  os::Timer patience_;
+};
+
+}  // namespace rankrun::pmix

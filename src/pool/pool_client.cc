@@ -1,0 +1,217 @@
+#include "pool/pool_client.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "os/local_socket.h"
+#include "wire/protocol_version.h"
+
+namespace rankrun::pool {
+namespace {
+
+constexpr Duration kTimeToGreet = std::chrono::seconds(60);
+
+plan::Layout moved_to(const plan::Layout& layout, const std::vector<plan::SlotShare>& shares) {
+  plan::Layout moved;
+  for (Rank first = 0, next = 0; first < layout.size(); first = next) {
+    const HostId host = layout.host_of(first);
+    while (next < layout.size() && layout.host_of(next) == host) ++next;
+    moved.append(shares.at(layout.hosts().position(host)).host, next - first);
+  }
+  return moved;
+}
+
+// Planned hosts that are one host of the pool become the first of them.
+plan::Layout without_aliases(const plan::Layout& layout, const std::vector<HostId>& pool_hosts) {
+  std::map<HostId, HostId> first_planned;
+  std::map<HostId, HostId> moves;
+  for (HostId planned = 0; planned < pool_hosts.size(); ++planned) {
+    const auto [first, is_new] = first_planned.try_emplace(pool_hosts[planned], planned);
+    if (!is_new) moves[planned] = first->second;
+  }
+  return moves.empty() ? layout : layout.with_hosts_moved(moves);
+}
+
+}  // namespace
+
+std::string pool_link_key() {
+  std::string key(wire::protocol_version());
+  key.resize(wire::kKeySize);
+  return key;
+}
+
+Result<std::unique_ptr<PoolClient>> PoolClient::connect(os::Loop& loop, std::string_view name) {
+  const std::string advice = format("To run outside it, unset {}.", frontend::kPoolVariable);
+  auto socket = os::connect_locally(name);
+  if (!socket)
+    return fail(format("the pool that {} names has ended, or is on another host", frontend::kPoolVariable),
+                advice);
+  if (os::peer_user(socket->get()) != geteuid())
+    return fail(format("the pool that {} names belongs to another user", frontend::kPoolVariable), advice);
+  auto client = std::make_unique<PoolClient>(loop, std::move(*socket));
+  // In steps, so that time spent suspended together with the pool counts as one of them.
+  constexpr Duration kStep = std::chrono::seconds(1);
+  Duration waited{};
+  os::Timer deadline(loop, [&] { (waited += kStep) < kTimeToGreet ? deadline.start(kStep) : loop.stop(); });
+  deadline.start(kStep);
+  loop.run();
+  if (!client->offer_)
+    return fail("the pool does not answer: it is suspended, or runs another version of rankrun", advice);
+  return client;
+}
+
+PoolClient::PoolClient(os::Loop& loop, os::Fd socket)
+    : loop_(loop),
+      link_(loop, std::move(socket), os::Fd(), wire::Side::kChild, pool_link_key(),
+            {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
+             [this](const std::string&) { on_closed(); },
+             [this, greeted = false]() mutable {
+               if (!std::exchange(greeted, true)) link_.send({wire::kTree, wire::Hello{}});
+             }}) {}
+
+Result<> PoolClient::confine(cli::Request& request) {
+  const plan::Mapping& mapping = request.mapping;
+  const bool names_hosts = !request.hosts.empty() || !mapping.turns.empty() || !mapping.excluded.empty() ||
+                           !mapping.required.empty() ||
+                           std::ranges::any_of(request.programs, [](const cli::ProgramRequest& program) {
+                             return !program.hosts.empty();
+                           });
+  const bool has_shape =
+      request.ranks_per_host || mapping.host_count || mapping.kind == plan::Mapping::Kind::kCyclic;
+  // PyTorch's ranks are told rank 0's host, so it must stay as planned.
+  freedom_ = names_hosts || request.binding.torch_variables ? Freedom::kNamedHosts
+             : has_shape                                    ? Freedom::kAnyHosts
+                                                            : Freedom::kAnySlots;
+  spreads_ = frontend::spreads_ranks(request);
+  slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
+  oversubscribes_ = std::exchange(request.oversubscribe, true);  // the pool counts the slots, not the plan
+  request.starter = "ssh";                                       // which takes any hosts, and is never run
+  request.tree.agent_path = "rankrun";                           // nor is this, so it need not be looked for
+  if (!request.hosts.empty()) return {};
+  std::vector<plan::Host>& hosts = request.hosts.emplace_back().known;
+  for (HostId host = 0; host < names_.size(); ++host) {
+    if (offer_->slots[host] != 0) hosts.push_back({names_[host], "", offer_->slots[host], true});
+  }
+  if (hosts.empty()) return fail("the pool has lost all its hosts");
+  return {};
+}
+
+Result<> PoolClient::adopt(const job::HostNames& planned) {
+  for (HostId id = 0; id < planned.size(); ++id) {
+    const auto host = frontend::host_named(planned[id], names_);
+    if (!host)
+      return fail(format("{} is not in the pool, which has {}", planned[id], printable(offer_->host_names)));
+    if (offer_->slots[*host] == 0) return fail(format("the pool has lost {}", planned[id]));
+    planned_hosts_.push_back(*host);
+  }
+  return {};
+}
+
+void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
+  events_ = std::move(events);
+  const plan::Layout layout = without_aliases(spec->layout, planned_hosts_);
+  const uint64_t all_slots = std::accumulate(offer_->slots.begin(), offer_->slots.end(), uint64_t{0});
+  // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
+  const bool keeps_shape =
+      freedom_ != Freedom::kAnySlots || uint64_t{layout.size()} * slots_per_rank_ > all_slots;
+  plan::SlotClaim claim{.slots_per_rank = slots_per_rank_,
+                        .may_wait = true,
+                        .may_oversubscribe = oversubscribes_ && keeps_shape};
+  if (!keeps_shape) claim.requests.push_back({layout.size()});
+  for (const HostId host : keeps_shape ? layout.hosts().ids() : std::vector<HostId>()) {
+    claim.requests.push_back({static_cast<uint32_t>(layout.ranks_on(host).size()),
+                              freedom_ == Freedom::kAnyHosts ? IdSet() : IdSet::of(planned_hosts_.at(host)),
+                              true});
+  }
+  plan::JobSpec& pooled =
+      placing_.emplace(key, Placing{*spec, std::move(done), keeps_shape}).first->second.spec;
+  pooled.layout = layout;
+  pooled.starter = offer_->starter;
+  pooled.node_variables = offer_->node_variables;
+  pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
+  pooled.streams.input_inherited = false;
+  // A rank that used the pool could wait for its own slots.
+  pooled.inherited.environment.unset(frontend::kPoolVariable);
+  send({key, std::move(claim)});
+  events_.log("asked the pool for slots");
+}
+
+void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
+                               Placed done) {
+  auto claim = frontend::claim_of_spawn(spec, hosts, names_);
+  if (!claim) {
+    refuse(std::move(done), located("cannot spawn", claim.error()));
+    return;
+  }
+  claim->slots_per_rank = slots_per_rank_;
+  claim->may_oversubscribe = oversubscribes_;
+  claim->spreads = spreads_;
+  placing_.emplace(key, Placing{std::move(spec), std::move(done)});
+  send({key, std::move(*claim)});
+}
+
+void PoolClient::refuse(Placed done, const Error& error) {
+  events_.say(error);
+  loop_.defer([done = std::move(done), error] { done(tl::unexpected(job::Cause{error})); });
+}
+
+void PoolClient::on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted) {
+  auto entry = placing_.extract(key);
+  if (!entry) return;
+  auto& [spec, done, keeps_shape] = entry.mapped();
+  if (granted.refusal) {
+    refuse(std::move(done),
+           spec.parent_id.empty() ? *granted.refusal : located("cannot spawn", *granted.refusal));
+    return;
+  }
+  frontend::set_layout(
+      spec, keeps_shape ? moved_to(spec.layout, granted.shares) : frontend::layout_of(granted.shares),
+      names_);
+  spec.shares = granted.shares;
+  granted_hosts_.add(spec.layout.hosts());
+  done(Shared(std::move(spec)));
+}
+
+void PoolClient::receive(wire::Envelope envelope) {
+  if (auto* offer = std::get_if<wire::PoolOffer>(&envelope.message)) {
+    names_ = job::HostNames(expand_host_list(offer->host_names).value_or(std::vector<std::string>()));
+    for (const auto& [alias, main] : offer->aliases) names_.join(alias, main);
+    offer_ = std::move(*offer);
+    loop_.stop();
+  } else if (const auto* granted = std::get_if<wire::ClaimAnswer>(&envelope.message)) {
+    on_claim_answer(envelope.job, *granted);
+  } else if (events_.message) {
+    events_.message(std::move(envelope));
+  }
+}
+
+void PoolClient::on_closed() {
+  if (!events_.message) {
+    offer_.reset();
+    loop_.stop();
+    return;
+  }
+  const std::string reason = "the pool has ended";
+  cancel({{reason}});
+  if (granted_hosts_.empty()) return;
+  const HostId first = granted_hosts_.first();
+  granted_hosts_.remove(first);
+  events_.message({wire::kTree, wire::HostLost{first, granted_hosts_, reason}});
+}
+
+void PoolClient::cancel(const job::Cause& cause) {
+  for (auto& [key, placing] : std::exchange(placing_, {})) {
+    events_.say({cause.message, "It was still waiting for slots in the pool."});
+    loop_.defer([done = std::move(placing.done), cause] { done(tl::unexpected(cause)); });
+  }
+}
+
+// The pool takes the link's end for the end of its jobs.
+void PoolClient::shut_down() {
+  link_.close();
+  loop_.defer(events_.down);
+}
+
+}  // namespace rankrun::pool

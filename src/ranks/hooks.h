@@ -1,0 +1,54 @@
+// The prologs and epilogs that a policy names (docs/policy-hooks.md). They run while no rank does.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "ranks/rank_commands.h"
+
+namespace rankrun::ranks {
+
+// Whether each program is there, before the job starts anywhere.
+Result<> check_hooks(const RankCommands& commands);
+
+class Hooks {
+ public:
+  struct Failure {
+    Rank rank = 0;
+    Error error;
+  };
+
+  // Sleeps until a child ends, or at most so long, and reaps nothing. Returns whether the job goes on.
+  using Wait = std::function<bool(Duration)>;
+
+  Hooks(const RankCommands& commands, Wait wait) : commands_(commands), wait_(std::move(wait)) {}
+
+  // The node's, and then every rank's. They are cut short, without a failure, if the job is ended.
+  std::optional<Failure> run_prologs();
+  std::vector<plan::Change> exports(Rank rank) const;
+  // For the rank's stdout. It fits in a pipe or terminal that nobody reads yet.
+  std::string printed(Rank rank) const;
+
+  void note_exit(Rank rank, int wait_status);
+  // Every rank's, and then the node's. Gives what they printed, and how any failed.
+  std::string run_epilogs();
+
+ private:
+  struct Run;
+
+  std::vector<std::vector<Run>> rounds(plan::Hook::Moment moment) const;
+  void run_together(std::vector<Run>& runs);
+  Result<> start(Run& run) const;
+  Result<> follow_prolog(const Run& run);
+
+  const RankCommands& commands_;
+  Wait wait_;
+  std::vector<plan::Change> node_exports_;
+  std::map<Rank, std::vector<plan::Change>> rank_exports_;
+  std::map<Rank, std::string> printed_;
+  std::map<Rank, int> statuses_;
+  int first_failure_ = 0;
+  bool interrupted_ = false;
+};
+
+}  // namespace rankrun::ranks

@@ -1,0 +1,142 @@
+#include "ranks/host_binding.h"
+
+#include <algorithm>
+
+#include "os/hardware.h"
+#include "os/network.h"
+#include "plan/binding.h"
+
+namespace rankrun::ranks {
+namespace {
+
+// Free on every address of this host, at this moment.
+Result<uint16_t> find_free_port() {
+  auto listener = os::listen_on(*os::Endpoint::from_address("::"));
+  if (!listener) listener = os::listen_on(*os::Endpoint::from_address("0.0.0.0"));
+  if (!listener) return fail(located("no MASTER_PORT can be chosen", listener.error()));
+  return os::Endpoint::local_end_of(listener->get()).value_or(os::Endpoint()).port();
+}
+
+IdSet granted_cpus(const plan::JobSpec& spec, const plan::HostFacts& host, const Hardware& hardware) {
+  // A plan for another machine has nothing to do with this one's mask.
+  const bool plans_for_another = hardware.is_foreign && spec.only_inspect;
+  IdSet cpus;
+  for (const IdSet& part : plans_for_another ? hardware.cores : host.slot_cpus) cpus.add(part);
+  return cpus.empty() ? host.cpus : cpus;
+}
+
+void add_torch_variables(std::vector<plan::VariableEdit>& edits, const plan::JobSpec& spec,
+                         const plan::RankPlace& place, uint16_t port) {
+  const auto set = [&](uint64_t value, std::initializer_list<const char*> names) {
+    for (const char* name : names) edits.push_back({name, std::to_string(value)});
+  };
+  set(place.rank, {"RANK", "ROLE_RANK"});
+  set(spec.layout.size(), {"WORLD_SIZE", "ROLE_WORLD_SIZE"});
+  set(place.local_rank, {"LOCAL_RANK"});
+  set(place.local_size, {"LOCAL_WORLD_SIZE"});
+  set(place.node, {"GROUP_RANK", "NODE_RANK"});
+  set(spec.layout.hosts().size(), {"GROUP_WORLD_SIZE"});
+  set(port, {"MASTER_PORT"});
+  edits.push_back({"MASTER_ADDR", spec.binding.master_address});
+  edits.push_back({"ROLE_NAME", "default"});
+}
+
+os::MemoryPolicy::Mode memory_mode_of(plan::MemoryBinding binding) {
+  using enum os::MemoryPolicy::Mode;
+  if (binding == plan::MemoryBinding::kLocal) return kOnly;
+  return binding == plan::MemoryBinding::kPreferred ? kPreferred : kInterleaved;
+}
+
+}  // namespace
+
+Result<HostBinding> HostBinding::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                         plan::BindingFindings& findings) {
+  HostBinding binding;
+  binding.spec_ = &spec;
+  binding.host_name_ = host.name;
+  RANKRUN_TRY(binding.find_resources(host, findings));
+  if (spec.binding.torch_variables && host.id == spec.layout.host_of(0)) {
+    RANKRUN_ASSIGN(findings.agreement.master_port, find_free_port());
+    binding.agree(findings.agreement);
+  }
+  return binding;
+}
+
+Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingFindings& findings) {
+  const plan::BindingRequest& request = spec_->binding;
+  const IdSet ranks = spec_->layout.ranks_on(host.id);
+  Hardware hardware;
+  if (request.needs_hardware()) {
+    RANKRUN_ASSIGN(hardware, os::find_hardware({.with_gpus = request.gpus_per_rank > 0}));
+  } else if (request.describe) {
+    hardware = os::find_hardware().value_or(Hardware());
+  }
+  if (request.gpus_per_rank > 0) {
+    const plan::Program& program = spec_->programs[spec_->program_of(ranks.first())];
+    Environment environment = plan::host_environment(*spec_, program, host);
+    for (const std::string& entry : request.device_lists.entries()) {
+      const std::string_view name = Environment::name_of(entry);
+      environment.set(name, *request.device_lists.get(name));
+    }
+    gpus_ = plan::usable_gpus(hardware, environment);
+  }
+  const IdSet granted = granted_cpus(*spec_, host, hardware);
+  // A spawned rank sits where a rank of its parent would have, had the parent reached as far as its slot.
+  const std::vector<uint32_t> slots = plan::slots_of_shares(spec_->spawn_shares, host.id);
+  const IdSet seated = slots.empty() ? ranks : IdSet::between(0, std::ranges::max(slots) + 1);
+  resources_.resize(seated.size());
+  if (request.needs_hardware()) {
+    RANKRUN_ASSIGN(resources_, plan::assign_resources(request, hardware, granted, gpus_, seated));
+  }
+  if (!request.level && !request.binds_cpus()) {
+    for (size_t i = 0; i < std::min(resources_.size(), host.slot_cpus.size()); ++i)
+      resources_[i].cpus = host.slot_cpus[i];
+  }
+  if (!slots.empty()) {
+    const std::vector<plan::RankResources> by_slot = std::exchange(resources_, {});
+    for (const uint32_t slot : slots) resources_.push_back(by_slot[slot]);
+  }
+  if (request.describe) findings = {findings.agreement, std::move(hardware), granted, resources_};
+  return {};
+}
+
+std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& place) const {
+  const plan::BindingRequest& request = spec_->binding;
+  std::vector<plan::VariableEdit> edits;
+  if (request.sets_thread_count && !spec_->inherited.environment.has("OMP_NUM_THREADS"))
+    edits.push_back({"OMP_NUM_THREADS", std::to_string(request.cpus_per_rank)});
+  if (request.torch_variables) add_torch_variables(edits, *spec_, place, agreement_.master_port);
+  // Intel MPI would otherwise pin each rank again, by a plan of its own.
+  if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN"))
+    edits.push_back({"I_MPI_PIN", "0"});
+  if (!edits.empty()) {
+    for (const plan::VariableEdit& own : spec_->programs[spec_->program_of(place.rank)].edits)
+      std::erase_if(edits, [&](const plan::VariableEdit& edit) { return edit.name == own.name; });
+  }
+  if (request.gpus_per_rank > 0) {
+    for (plan::VariableEdit& edit :
+         plan::gpu_variables(gpus_, resources_[place.local_rank], request.gpu_peers))
+      edits.push_back(std::move(edit));
+  }
+  return edits;
+}
+
+void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const {
+  const plan::BindingRequest& request = spec_->binding;
+  const plan::RankResources& resources = resources_[place.local_rank];
+  command.cpus = resources.cpus;
+  if (!resources.memory_nodes.empty())
+    command.memory = {memory_mode_of(request.memory), resources.memory_nodes};
+  if (!request.report) return;
+  command.before_cpu_report = format("rankrun: rank {} on {}: {} CPUs ", place.rank, host_name_,
+                                     resources.cpus.empty() ? "not bound, may use" : "bound to");
+  if (command.memory) {
+    command.after_cpu_report +=
+        format("; memory {} on nodes {}", plan::kMemoryBindingNames[static_cast<size_t>(request.memory)],
+               resources.memory_nodes.text());
+  }
+  if (!resources.gpus.empty()) command.after_cpu_report += "; GPUs " + join(resources.gpus, ",");
+  command.after_cpu_report += '\n';
+}
+
+}  // namespace rankrun::ranks

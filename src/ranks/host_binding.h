@@ -1,0 +1,34 @@
+// Where each of a job's ranks runs on this host: CPUs, memory and GPUs.
+#pragma once
+
+#include <vector>
+
+#include "os/spawn.h"
+#include "plan/gpus.h"
+#include "plan/rank_environment.h"
+
+namespace rankrun::ranks {
+
+class HostBinding {
+ public:
+  // `spec` must outlive the result.
+  static Result<HostBinding> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                     plan::BindingFindings& findings);
+
+  void agree(const plan::BindingAgreement& agreement) { agreement_ = agreement; }
+
+  // The variables that follow from a rank's place. The policy and --env come after them.
+  std::vector<plan::VariableEdit> variables(const plan::RankPlace& place) const;
+  void bind(os::Command& command, const plan::RankPlace& place) const;
+
+ private:
+  Result<> find_resources(const plan::HostFacts& host, plan::BindingFindings& findings);
+
+  const plan::JobSpec* spec_ = nullptr;
+  std::string host_name_;
+  std::vector<plan::RankResources> resources_;  // by local rank
+  plan::GpuList gpus_;
+  plan::BindingAgreement agreement_;
+};
+
+}  // namespace rankrun::ranks

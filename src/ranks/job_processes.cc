@@ -1,0 +1,240 @@
+#include "ranks/job_processes.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/format.h"
+#include "os/clock.h"
+#include "os/files.h"
+#include "ranks/rank_processes.h"
+
+namespace rankrun::ranks {
+namespace {
+
+using job::Role;
+using CasualtyKind = wire::Casualty::Kind;
+
+// Between SIGTERM and SIGKILL for a leftover, which has had its grace already.
+constexpr Duration kLastMoment{500};
+// A process that has only just been forked may be about to become a filter.
+constexpr Duration kLeastGrace{200};
+// A daemon that was started as "echo password | daemon &" looks like a filter, except that it does nothing.
+constexpr Duration kLongestIdleFilter = std::chrono::seconds(30);
+// Shell scripts reach no further.
+constexpr int kHighestInputFd = 9;
+
+std::vector<os::PipeEnd> inputs_of(pid_t pid) {
+  std::vector<os::PipeEnd> inputs;
+  for (int fd = 0; fd <= kHighestInputFd; ++fd) {
+    const auto end = os::pipe_end(pid, fd);
+    if (end && !end->writes && (fd == STDIN_FILENO || end->is_named)) inputs.push_back(*end);
+  }
+  return inputs;
+}
+
+bool has_unread_input(pid_t pid) {
+  return std::ranges::any_of(inputs_of(pid), [pid](const os::PipeEnd& input) {
+    const auto pipe = os::reopen_pipe(pid, input.fd);
+    return pipe && os::unread_bytes(pipe->get()) > 0;
+  });
+}
+
+}  // namespace
+
+void JobProcesses::note_job_input(int fd) {
+  if (const auto end = os::pipe_end(getpid(), fd)) job_inputs_.insert(end->pipe);
+}
+
+void JobProcesses::add_pipes(std::vector<job::ProcessFacts>& facts) const {
+  const auto add_inputs = [this](job::ProcessFacts& process) {
+    for (const os::PipeEnd& input : inputs_of(process.pid)) {
+      if (!job_inputs_.contains(input.pipe)) process.inputs.push_back(input.pipe);
+    }
+  };
+  bool may_have_filters = false;
+  for (job::ProcessFacts& process : facts) {
+    if (process.is_rank) continue;
+    add_inputs(process);
+    may_have_filters |= !process.inputs.empty();
+    if (!process.inputs.empty() || process.parent == getpid())
+      process.has_mpi = mapped_mpi_library(process.pid).has_value();
+  }
+  if (!may_have_filters) return;
+  for (job::ProcessFacts& process : facts) {
+    if (process.is_rank) add_inputs(process);
+    for (const os::PipeEnd& end : os::pipe_ends(process.pid))
+      (end.writes ? process.writes : process.reads).push_back(end.pipe);
+  }
+}
+
+void JobProcesses::look() {
+  processes_.clear();
+  std::vector<job::ProcessFacts> facts;
+  for (const pid_t pid : os::descendants_of(getpid())) {
+    const auto status = os::process_status(pid);
+    if (!status) continue;
+    processes_.push_back({pid, *status});
+    facts.push_back({pid, status->parent, status->name, ranks_.contains(pid)});
+  }
+  add_pipes(facts);
+  const job::Roles roles = job::assign_roles(facts, settled_);
+  std::erase_if(settled_, [&](const auto& entry) { return !roles.contains(entry.first); });
+  for (Process& process : processes_) {
+    process.role = roles.at(process.pid);
+    if (process.role == Role::kFilter) {
+      settled_[process.pid] = Role::kFilter;  // it may close its input long before it has written everything
+    } else if (keeps_strays_) {
+      // What a rank leaves is spared, but not the program under a wrapper that the job's end has killed.
+      const pid_t group = process.status.group;
+      const bool is_work =
+          ranks_.contains(process.pid) || ranks_.contains(group) || signalled_groups_.contains(group);
+      process.role = is_work ? Role::kWork : Role::kLeftover;
+    } else if (ranks_.empty() && !is_terminating_ && !is_killing_) {
+      process.role = Role::kLeftover;
+    }
+  }
+}
+
+// Each process once. A signal to a group cannot miss a child that is being forked, so it is used where it can
+// be. Returns whether any process was within reach.
+bool JobProcesses::send(int number, const Choice& is_chosen) {
+  std::set<pid_t> whole_groups;
+  for (const auto& [pid, rank] : ranks_) whole_groups.insert(pid);
+  for (const Process& process : processes_) {
+    if (!is_chosen(process)) whole_groups.erase(process.status.group);
+  }
+  bool reached_any = false;
+  for (const pid_t group : whole_groups) reached_any |= ::kill(-group, number) == 0;
+  for (const Process& process : processes_) {
+    if (is_chosen(process) && !whole_groups.contains(process.status.group))
+      reached_any |= ::kill(process.pid, number) == 0 || errno != EPERM;
+  }
+  return reached_any;
+}
+
+void JobProcesses::report(const Process& process, CasualtyKind kind) {
+  if (process.status.is_exiting || !reported_.insert(process.pid).second) return;
+  const auto rank = ranks_.find(process.pid);
+  on_casualty_(
+      {kind, process.status.name, rank == ranks_.end() ? std::nullopt : std::optional(rank->second)});
+}
+
+void JobProcesses::signal_all(int number) {
+  look();
+  send(number, [this](const Process& process) { return !keeps_strays_ || process.role != Role::kLeftover; });
+}
+
+void JobProcesses::terminate(bool spares_strays, bool was_sent) {
+  const bool is_first = !std::exchange(is_terminating_, true);
+  spares_strays_ &= spares_strays;
+  look();
+  for (const auto& [pid, rank] : ranks_) signalled_groups_.insert(pid);
+  // While anything may still write, its filter must be there to pass that on.
+  const bool has_writers =
+      std::ranges::any_of(processes_, [](const Process& process) { return process.role != Role::kFilter; });
+  const auto is_chosen = [&](const Process& process) {
+    if (process.role == Role::kWork) return is_first;
+    return !spares_strays_ && !keeps_strays_ && (process.role == Role::kLeftover || !has_writers);
+  };
+  if (!was_sent) send(SIGTERM, is_chosen);
+  for (const Process& process : processes_) {
+    if (!is_chosen(process)) continue;
+    if (process.role != Role::kWork && !was_sent)
+      report(process, process.role == Role::kFilter ? CasualtyKind::kFilter : CasualtyKind::kLeftover);
+    if (process.role != Role::kFilter) settled_[process.pid] = Role::kWork;
+  }
+  // One that is stopped could neither act on the signal nor finish its reading.
+  send(SIGCONT, [](const Process& process) { return process.status.state == 'T'; });
+}
+
+bool JobProcesses::is_due_for_kill(const Process& process) const {
+  if (process.role == Role::kWork) return is_killing_;
+  if (keeps_strays_) return false;
+  if (is_killing_ && !spares_strays_) return true;
+  return process.role == Role::kLeftover && leftovers_terminated_at_ &&
+         os::now() - *leftovers_terminated_at_ >= kLastMoment;
+}
+
+bool JobProcesses::kill_those_due() {
+  const bool reached_any = send(SIGKILL, [this](const Process& process) { return is_due_for_kill(process); });
+  for (const Process& process : processes_) {
+    if (!is_due_for_kill(process)) continue;
+    if (process.role != Role::kFilter) settled_[process.pid] = process.role;
+    if (process.role == Role::kWork && is_terminating_) report(process, CasualtyKind::kUnfinished);
+    if (process.role != Role::kWork)
+      report(process, process.role == Role::kFilter ? CasualtyKind::kFilter : CasualtyKind::kLeftover);
+  }
+  return reached_any;
+}
+
+void JobProcesses::kill(bool spares_strays) {
+  is_killing_ = true;
+  spares_strays_ &= spares_strays;
+  look();
+  for (const auto& [pid, rank] : ranks_) signalled_groups_.insert(pid);
+  kill_those_due();
+  // An abort has frozen the rank's whole group.
+  send(SIGCONT, [this](const Process& process) { return !is_due_for_kill(process); });
+}
+
+void JobProcesses::begin_wait() {
+  waiting_since_ = filters_active_at_ = os::now();
+  leftovers_terminated_at_.reset();
+}
+
+// Filters that have read everything, and then neither compute nor move a byte, become leftovers.
+void JobProcesses::watch_filters() {
+  std::string activity;
+  bool has_input = false;
+  for (const Process& process : processes_) {
+    if (process.role != Role::kFilter) continue;
+    activity += format("{} {} {}", process.pid, process.status.cpu_time.count(),
+                       os::read_system_file(format("/proc/{}/io", process.pid)));
+    has_input = has_input || has_unread_input(process.pid);
+  }
+  if (std::exchange(filters_activity_, activity) != activity || has_input || activity.empty())
+    filters_active_at_ = os::now();
+  if (os::now() - filters_active_at_ < std::max(kLongestIdleFilter, grace_)) return;
+  for (Process& process : processes_) {
+    if (process.role == Role::kFilter) settled_[process.pid] = process.role = Role::kLeftover;
+  }
+  leftovers_terminated_at_.reset();
+}
+
+JobProcesses::Verdict JobProcesses::review() {
+  look();
+  watch_filters();
+  const auto is_leftover = [](const Process& process) { return process.role == Role::kLeftover; };
+
+  const bool is_overdue = os::now() - waiting_since_ >= std::max(grace_, kLeastGrace);
+  if (is_overdue && !keeps_strays_ && !leftovers_terminated_at_ &&
+      std::ranges::any_of(processes_, is_leftover)) {
+    leftovers_terminated_at_ = os::now();
+    send(SIGTERM, is_leftover);
+    send(SIGCONT, is_leftover);
+    for (const Process& process : processes_) {
+      if (is_leftover(process)) report(process, CasualtyKind::kLeftover);
+    }
+  }
+  Verdict verdict{.is_over = !kill_those_due()};
+  std::map<Role, std::set<std::string>> names;
+
+  for (const Process& process : processes_) {
+    const bool is_kept =
+        keeps_strays_ && (is_leftover(process) || (process.role == Role::kFilter &&
+                                                   (is_overdue || (is_killing_ && !spares_strays_))));
+    if (is_kept || is_due_for_kill(process)) continue;
+    verdict.is_over = false;
+    verdict.is_patient = true;
+    names[process.role].insert(process.status.name);
+  }
+  if (names.empty() || names.contains(Role::kWork)) return verdict;
+  verdict.strays.are_filters = names.contains(Role::kFilter);
+  const std::set<std::string>& shown = names[verdict.strays.are_filters ? Role::kFilter : Role::kLeftover];
+  verdict.strays.names.assign(shown.begin(), shown.end());
+  return verdict;
+}
+
+}  // namespace rankrun::ranks

@@ -1,0 +1,43 @@
+// Carries bytes between each rank's PMI socket and the PMI engine.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/id_set.h"
+#include "os/loop.h"
+
+namespace rankrun::ranks {
+
+class PmiSockets {
+ public:
+  // Returns false to hear no more from that rank.
+  using Receive = std::function<bool(Rank, std::string_view)>;
+
+  PmiSockets(os::Loop& loop, Receive receive) : loop_(loop), receive_(std::move(receive)) {}
+
+  void add(Rank rank, os::Fd fd);
+  void send(Rank rank, std::string_view bytes);
+  // The rank has exited. What it sent last, such as an abort, is read first.
+  void finish(Rank rank);
+
+ private:
+  struct Socket {
+    Socket(PmiSockets& owner, Rank its_rank, os::Fd fd);
+
+    Rank rank;
+    os::Watch watch;
+    std::string unsent;
+    bool is_muted = false;
+  };
+
+  bool read(Socket& socket);
+  static void flush(Socket& socket);
+
+  os::Loop& loop_;
+  Receive receive_;
+  std::map<Rank, Socket> sockets_;
+};
+
+}  // namespace rankrun::ranks

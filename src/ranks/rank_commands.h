@@ -1,0 +1,48 @@
+// Turns a job into the exact command of each rank on this host.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "policy/host_policy.h"
+#include "ranks/host_binding.h"
+#include "wire/messages.h"
+
+namespace rankrun::ranks {
+
+class RankCommands {
+ public:
+  static Result<RankCommands> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                      wire::Findings& findings);
+
+  void agree(const plan::BindingAgreement& agreement) { binding_.agree(agreement); }
+  // `exports` are what prologs asked for.
+  Result<os::Command> command_for(Rank rank, const std::vector<plan::Change>& exports = {}) const;
+  // Whether its stdout must be a terminal for its lines to leave its stdio buffer.
+  bool needs_terminal(Rank rank) const { return terminal_programs_.contains(spec_->program_of(rank)); }
+
+  const policy::HostPolicy& policy() const { return policy_; }
+  const IdSet& ranks() const { return ranks_; }
+  // Where the job's temporary directory can be made.
+  std::string temporary_root() const;
+
+ private:
+  RankCommands(const plan::JobSpec& spec, const plan::HostFacts& host)
+      : spec_(&spec), host_(&host), ranks_(spec.layout.ranks_on(host.id)) {}
+
+  Result<> apply_policy(wire::Findings& findings);
+  Result<os::Command> find_command(Rank rank) const;
+  plan::RankPlace place_of(Rank rank) const;
+
+  const plan::JobSpec* spec_;
+  const plan::HostFacts* host_;
+  IdSet ranks_;
+  HostBinding binding_;
+  policy::HostPolicy policy_;
+  std::map<uint32_t, os::Command> programs_;  // those that have ranks here
+  IdSet terminal_programs_;
+  std::vector<os::LimitSetting> limits_;                         // the caller's
+  std::map<Rank, std::vector<os::LimitSetting>> policy_limits_;  // in their place, where rules give some
+};
+
+}  // namespace rankrun::ranks

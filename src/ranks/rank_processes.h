@@ -1,0 +1,31 @@
+// Looks through a rank's wrapper scripts at the program that does its work.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "plan/job_spec.h"
+
+namespace rankrun::ranks {
+
+bool is_mpi_library(std::string_view path);
+std::optional<std::string> mapped_mpi_library(pid_t pid);
+bool is_open_mpi(std::string_view library);
+// Those that the program's file names. The program may stand behind env.
+std::vector<std::string> linked_libraries(const plan::Program& program, const Environment& environment);
+std::optional<std::string> linked_mpi_library(const plan::Program& program, const Environment& environment);
+
+// Among a rank's process and its descendants: the one with an MPI library, or else the first that is not a
+// shell or another wrapper.
+pid_t working_process(pid_t rank_pid);
+
+bool runs_python(const plan::Program& program, const Environment& environment);
+// Unless the user has asked Open MPI for another kind of buffering.
+bool wants_whole_lines(const Environment& environment);
+// For an Open MPI program that was not known for one until it made contact, as behind a wrapper script.
+void bring_out_whole_lines(pid_t rank_pid);
+Environment environment_of(pid_t pid);
+
+}  // namespace rankrun::ranks

@@ -1,0 +1,119 @@
+#include "ranks/segments.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <set>
+
+#include "base/format.h"
+#include "os/files.h"
+#include "pmix/names.h"
+
+namespace rankrun::ranks {
+namespace {
+
+constexpr std::string_view kSharedMemory = "/dev/shm/";
+// These have the job's number in their name, and end in a rank's.
+constexpr auto kPerRankNames = std::to_array<std::string_view>({"vader_segment.*.*.*", "sm_segment.*.*.*"});
+constexpr auto kOtherNames = std::to_array<std::string_view>({
+    "open_mpi.*", "osc_sm.*", "osc_rdma.*",                                // Open MPI
+    "mpich_shm_*", "mpich_shar_tmp*", "mpich_s_shar_tmp*", "mpich_vci_*",  // MPICH and its relatives
+    "ib_shmem-*.tmp", "ib_pool-*.tmp", "ib_shmem_coll-*.tmp", "Intel_MPI_*", "ucx_shm_posix_*", "psm_shm.*",
+    "psm2_shm.*", "psm3_shm.*", "fi_shm_*",  // transports
+});
+
+bool has_segment_name(std::string_view name) {
+  // libfabric's are called PID:UID:INDEX.
+  return matches_any(kPerRankNames, name) || matches_any(kOtherNames, name) ||
+         (name.find_first_not_of("0123456789:") == std::string_view::npos &&
+          matches(format("*:{}:*", getuid()), name));
+}
+
+std::string_view without_rank(std::string_view name) { return name.substr(0, name.rfind('.')); }
+
+std::set<std::string_view> families_of(const std::map<std::string, ino_t>& segments) {
+  std::set<std::string_view> families;
+  for (const auto& [name, inode] : segments) {
+    if (matches_any(kPerRankNames, name)) families.insert(without_rank(name));
+  }
+  return families;
+}
+
+// MPICH 5 makes these after its last barrier, and names them by the FNV-1a hash of the key-value space's
+// name.
+std::array<std::string, 2> mpich_names(std::string_view job_id) {
+  uint32_t hash = 2166136261U;
+  for (const char c : pmix::namespace_of(job_id)) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+  return {format("mpich_shm_{:x}_*", hash), format("mpich_vci_{:x}_*", hash)};
+}
+
+std::string record_path(const std::string& directory) { return directory + "/segments"; }
+
+}  // namespace
+
+Segments Segments::recorded_in(const std::string& directory) {
+  constexpr size_t kLongestRecord = size_t{64} << 20;
+  Segments segments;
+  const std::string record = os::read_private_file(record_path(directory), kLongestRecord).value_or("");
+  for (const std::string_view line : split(record, '\n')) {
+    if (const auto fields = words(line); fields.size() == 2)
+      segments.inodes_[std::string(fields[0])] = parse_integer<ino_t>(fields[1]).value_or(0);
+  }
+  return segments;
+}
+
+void Segments::save(const std::string& directory) const {
+  std::string record;
+  for (const auto& [name, inode] : inodes_) record += format("{} {}\n", name, inode);
+  const std::string draft = record_path(directory) + ".part";
+  if (os::write_private_file(draft, record)) rename(draft.c_str(), record_path(directory).c_str());
+}
+
+bool Segments::look_for(const std::function<std::vector<pid_t>()>& processes) {
+  const auto families = families_of(inodes_);
+  std::set<std::string, std::less<>> unclaimed;
+  for (std::string& name : os::list_directory(std::string(kSharedMemory))) {
+    const bool is_known = inodes_.contains(name) || families.contains(without_rank(name));
+    if (!is_known && has_segment_name(name)) unclaimed.insert(std::move(name));
+  }
+  if (unclaimed.empty()) return false;
+  const size_t known = inodes_.size();
+  for (const pid_t pid : processes()) {
+    if (unclaimed.empty()) break;
+    const std::string maps = os::read_system_file(format("/proc/{}/maps", pid));
+    for (const std::string_view line : split(maps, '\n')) {
+      const auto found = unclaimed.find(base_name(line));
+      if (found == unclaimed.end()) continue;
+      const auto fields = words(line);  // addresses mode offset device inode path
+      if (fields.size() != 6 || !fields[5].starts_with(kSharedMemory)) continue;
+      const std::string name = *found;
+      inodes_[name] = parse_integer<ino_t>(fields[4]).value_or(0);
+      unclaimed.erase(found);
+      if (matches_any(kPerRankNames, name))
+        std::erase_if(unclaimed,
+                      [&](const std::string& other) { return without_rank(other) == without_rank(name); });
+    }
+  }
+  return inodes_.size() > known;
+}
+
+void Segments::remove(std::string_view job_id) const {
+  const auto own_names = mpich_names(job_id);
+  const auto families = families_of(inodes_);
+  for (const std::string& name : os::list_directory(std::string(kSharedMemory))) {
+    const bool has_own_name =
+        matches_any(own_names, name) ||
+        (families.contains(without_rank(name)) && parse_integer<uint32_t>(name.substr(name.rfind('.') + 1)));
+    if (!has_own_name && !inodes_.contains(name)) continue;
+    const std::string path = std::string(kSharedMemory) + name;
+    const auto file = os::open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    const auto status = file ? os::file_status(file->get()) : std::nullopt;
+    if (!status || status->st_uid != geteuid() || (!has_own_name && status->st_ino != inodes_.at(name)))
+      continue;
+    // The kernel grants a write lease only on a file that nobody else holds.
+    if (fcntl(file->get(), F_SETLEASE, F_WRLCK) == 0) unlink(path.c_str());
+  }
+}
+
+}  // namespace rankrun::ranks

@@ -1,0 +1,31 @@
+// MPI libraries that are killed leave their segments in /dev/shm. A segment counts as a job's only if one of
+// its processes has been seen to map it, or if its name was made from the job's id.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace rankrun::ranks {
+
+class Segments {
+ public:
+  // What save() has put in a job's folder, which outlasts the process that saw the segments.
+  static Segments recorded_in(const std::string& directory);
+  void save(const std::string& directory) const;
+
+  // Returns whether it found any more. `processes` is called only if /dev/shm has a candidate.
+  bool look_for(const std::function<std::vector<pid_t>()>& processes);
+  void add(const Segments& others) { inodes_.insert(others.inodes_.begin(), others.inodes_.end()); }
+
+  // Those that no process holds. The caller must have SIGIO blocked.
+  void remove(std::string_view job_id) const;
+
+ private:
+  std::map<std::string, ino_t> inodes_;  // by name
+};
+
+}  // namespace rankrun::ranks

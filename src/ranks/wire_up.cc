@@ -1,0 +1,162 @@
+#include "ranks/wire_up.h"
+
+#include "os/files.h"
+#include "os/topology.h"
+#include "ranks/rank_processes.h"
+
+namespace rankrun::ranks {
+namespace {
+
+// A client that aborts without a code gives it as its exit status, at once.
+constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
+
+}  // namespace
+
+WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
+               std::string temporary_root)
+    : loop_(loop),
+      spec_(spec),
+      host_(host.id),
+      job_(job),
+
+      directory_(std::move(temporary_root), spec.id),
+      pmi_(spec, host.id, *this),
+
+      sockets_(loop,
+               [this](Rank rank, std::string_view bytes) {
+                 const auto served = pmi_.receive(rank, bytes);
+                 if (!served) job_.failed(rank, served.error());
+                 return served.has_value();
+               }),
+      messages_([this](wire::LibraryMessage message) { job_.report(std::move(message)); }),
+      pmix_(pmix::Service::create(loop, spec, host, *this)),
+      abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
+
+WireUp::~WireUp() {
+  // libpmix keeps whatever is not answered, and another job's ranks here may be in the same call.
+  for (const auto& [request_id, open] : calls_) open.done({.failure = "the job has ended"});
+}
+
+void WireUp::disconnect(Rank rank) {
+  loop_.run_posted();
+  sockets_.finish(rank);
+}
+
+void WireUp::receive(const job::WireUpMessage& message) {
+  if (const auto* fence = std::get_if<wire::Fence>(&message)) {
+    if (fence->protocol == wire::Protocol::kPmi) {
+      for (const Rank rank : spec_.layout.ranks_on(host_).ids()) job_.set_waiting(rank, false);
+      pmi_.complete_fence(*fence->data);
+    } else {
+      pmix_->complete_fence(fence->ranks, *fence->data);
+    }
+  } else if (const auto* request = std::get_if<wire::ModexRequest>(&message)) {
+    pmix_->read_committed(request->rank, [this, to = request->from, request_id = request->request_id](
+                                             int status, std::string data) {
+      job_.report(wire::ModexReply{to, request_id, status, std::move(data)});
+    });
+  } else if (const auto* result = std::get_if<plan::Return>(&message)) {
+    finish_call(*result);
+  } else if (const auto* answer = std::get_if<wire::ModexReply>(&message)) {
+    pmix_->complete_fetch(answer->request_id, answer->status, answer->data);
+  }
+}
+
+void WireUp::call(plan::Call call, plan::OnReturn done) {
+  constexpr size_t kMaxOpenCalls = 65536;
+  if (calls_.size() >= kMaxOpenCalls) {
+    job_.failed(std::nullopt,
+                {format("the ranks have more than the limit of {} PMI requests unanswered", kMaxOpenCalls)});
+    return;
+  }
+  call.from = host_;
+  call.request_id = ++last_request_id_;
+  OpenCall& open = calls_[call.request_id] = {std::move(done)};
+  if (call.patience) {
+    // The root decides, so that a name that can be read only once is never handed to one who has left.
+    open.deadline = std::make_unique<os::Timer>(loop_, [this, request_id = call.request_id] {
+      job_.report(plan::Call{.kind = plan::Call::Kind::kGiveUp, .from = host_, .request_id = request_id});
+    });
+    open.deadline->start(*call.patience);
+  }
+  job_.report(std::move(call));
+}
+
+void WireUp::finish_call(const plan::Return& result) {
+  auto open = calls_.extract(result.request_id);
+  if (!open) return;
+  loop_.dispose(std::move(open.mapped().deadline));
+  open.mapped().done(result);
+}
+
+void WireUp::joined(Rank rank) { job_.joined(rank, pmi_.protocol_of(rank)); }
+
+void WireUp::entered_fence(Rank rank) {
+  job_.set_waiting(rank, true);
+  job_.entered_fence(rank);
+}
+
+void WireUp::aborted(Rank rank, std::optional<int> code, std::string_view message) {
+  job_.aborted(rank, code, message);
+  if (!code && !abort_timer_.is_running()) abort_timer_.start(kTimeToGiveAbortCode);
+}
+
+// While every rank here waits in a fence: later they might all crash at once.
+void WireUp::record_segments() {
+  const auto processes = [this] {
+    std::vector<pid_t> found;
+    for (const Rank rank : spec_.layout.ranks_on(host_).ids()) {
+      if (const int pid = job_.view_of(rank).pid; pid != 0) found.push_back(working_process(pid));
+    }
+    return found;
+  };
+  if (segments_.look_for(processes) && directory_.make()) segments_.save(directory_.path());
+}
+
+void WireUp::pmix_waits(Rank rank, bool is_in_fence) {
+  job_.set_waiting(rank, is_in_fence);
+  is_in_fence ? in_pmix_fence_.add(rank) : in_pmix_fence_.remove(rank);
+  if (is_in_fence && in_pmix_fence_ == spec_.layout.ranks_on(host_)) record_segments();
+}
+
+void WireUp::fence_filled(std::string data) {
+  record_segments();
+  job_.report(
+      wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_.layout.size()), Shared(std::move(data))});
+}
+
+std::optional<std::string> WireUp::topology_file() {
+  const auto& topology = os::host_topology();
+  std::string path = directory_.path() + "/topology.xml";
+  if (!topology || !directory_.make() || !os::write_private_file(path, topology->xml)) return std::nullopt;
+  return path;
+}
+
+void WireUp::pmix_joined(Rank rank) {
+  if (const int pid = job_.view_of(rank).pid; pid != 0) bring_out_whole_lines(pid);
+  job_.joined(rank, "PMIx");
+  job_.needs_peers(rank);
+
+  // libpmix keeps to itself who is in a fence, but every MPI library enters one as it starts.
+  job_.entered_fence(rank);
+}
+
+bool WireUp::pmix_log(const pmix::LogEntry& entry) {
+  const wire::Stream stream = entry.is_error_stream ? wire::Stream::kError : wire::Stream::kOutput;
+  return messages_.add({entry.rank, stream, entry.topic, entry.text});
+}
+
+void WireUp::pmix_fence(const IdSet& ranks, std::string data) {
+  job_.report(wire::Fence{wire::Protocol::kPmix, ranks, Shared(std::move(data))});
+}
+
+void WireUp::pmix_fetch(Rank rank, uint64_t request_id) {
+  job_.report(wire::ModexRequest{spec_.layout.host_of(rank), host_, request_id, rank});
+}
+
+Result<std::string> WireUp::pmix_directory() {
+  RANKRUN_TRY(directory_.make());
+  return directory_.path();
+}
+
+}  // namespace rankrun::ranks

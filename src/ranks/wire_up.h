@@ -1,0 +1,84 @@
+// Serves PMI-1, PMI-2 and PMIx to one job's ranks on this host, all at once, and tells the job what they do.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "job/host_job.h"
+#include "job/message_filter.h"
+#include "pmi/server.h"
+#include "pmix/service.h"
+#include "ranks/job_directory.h"
+#include "ranks/pmi_sockets.h"
+#include "ranks/segments.h"
+
+namespace rankrun::ranks {
+
+class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
+ public:
+  // The job's folder is made under `temporary_root`, if a library needs it.
+  WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
+         std::string temporary_root);
+  ~WireUp() override;
+
+  const std::string& directory() const { return directory_.path(); }
+  void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
+  void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
+  // Delivers all that the rank said before it exited.
+  void disconnect(Rank rank);
+  void after_last_messages(os::Task task) { pmix_->after_last_messages(std::move(task)); }
+  void receive(const job::WireUpMessage& message);
+  const pmi::Server& pmi_server() const { return pmi_; }
+
+ private:
+  struct OpenCall {
+    plan::OnReturn done;
+    std::unique_ptr<os::Timer> deadline;
+  };
+
+  void finish_call(const plan::Return& result);
+  void record_segments();
+
+  void reply(Rank rank, std::string_view bytes) override { sockets_.send(rank, bytes); }
+  void joined(Rank rank) override;
+  void asked_for_layout(Rank rank) override { job_.needs_peers(rank); }
+  void entered_fence(Rank rank) override;
+  void waits(Rank rank, bool is_in_barrier) override { job_.set_waiting(rank, is_in_barrier); }
+  void call(plan::Call call, plan::OnReturn done) override;
+  void finalized(Rank rank) override { job_.finalized(rank); }
+  void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
+  void fence_filled(std::string data) override;
+  std::optional<std::string> topology_file() override;
+
+  void pmix_joined(Rank rank) override;
+  void pmix_waits(Rank rank, bool is_in_fence) override;
+  void pmix_finalized(Rank rank) override { job_.finalized(rank); }
+  void pmix_aborted(Rank rank, int code, const std::string& message) override {
+    job_.aborted(rank, code, message);
+  }
+  bool pmix_log(const pmix::LogEntry& entry) override;
+  void pmix_fence(const IdSet& ranks, std::string data) override;
+  void pmix_fetch(Rank rank, uint64_t request_id) override;
+  void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
+  void pmix_failed(const Error& error) override { job_.failed(std::nullopt, error); }
+  Result<std::string> pmix_directory() override;
+
+  os::Loop& loop_;
+  const plan::JobSpec& spec_;
+  HostId host_;
+  job::HostJob& job_;
+
+  JobDirectory directory_;
+  Segments segments_;
+  IdSet in_pmix_fence_;
+  pmi::Server pmi_;
+
+  PmiSockets sockets_;
+  job::MessageFilter messages_;
+  std::unique_ptr<pmix::Service> pmix_;
+  os::Timer abort_timer_;
+  std::map<uint64_t, OpenCall> calls_;
+  uint64_t last_request_id_ = 0;
+};
+
+}  // namespace rankrun::ranks

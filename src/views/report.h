@@ -1,0 +1,35 @@
+// What --report writes and -v sums up (docs/rankctl.md).
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "job/exit_rule.h"
+#include "wire/messages.h"
+
+namespace rankrun::views {
+
+inline constexpr int kReportVersion = 1;
+
+// Each since rankrun began; none for a point that the launch never reached.
+struct Milestones {
+  std::optional<wire::Microseconds> planned, agents_up, ready, ended;
+};
+
+struct JobRecord {
+  wire::JobView job;
+  std::string starter;
+  int64_t began_at_ms = 0;  // since 1970
+  Milestones milestones;
+  int exit_status = 0;
+  std::optional<job::Cause> cause;
+  IdSet lost_hosts;
+};
+
+// "plan 0.2 ms, agents 310.4 ms, ...".
+std::string phases_text(const JobRecord& record);
+Json report_json(const JobRecord& record);
+
+}  // namespace rankrun::views
