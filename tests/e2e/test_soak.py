@@ -6,7 +6,8 @@ import pytest
 
 from programs import RANKRUN
 from soak import Lane, Scenario, draw, run_launch
-from soak.scenario import FAULTS, OUTPUTS, SETTINGS, TEMPORARY
+from soak.oracle import Evidence, judge
+from soak.scenario import BYSTANDERS, FAULTS, OUTPUTS, SETTINGS, TEMPORARY, WRITERS
 
 pytestmark = pytest.mark.release_only
 
@@ -27,7 +28,7 @@ def test_a_seeded_run_finds_nothing(cluster, shared_slurm):
 def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
     scenarios = [draw(SEED, number) for number in range(2000)]
     assert {kind for scenario in scenarios for kind in scenario.kinds().values()} >= {
-        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY}
+        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY, *WRITERS, *BYSTANDERS}
     assert draw(SEED, 7) == scenarios[7] != draw(SEED + 1, 7)
 
 
@@ -42,9 +43,25 @@ def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
     ("launch | tr -d '\\n'", Scenario(), "lost bytes"),
     ("launch; setsid sleep infinity &>/dev/null &", Scenario(), "leftovers"),
     ("launch; touch /dev/shm/segment", Scenario(), "leftovers"),
+    ("launch; truncate --size=-1 out.0.gz", Scenario(writer="gzip-filter"), "lost in filters"),
+    ("launch >/dev/null", Scenario(client="python", writer="printf", fault="crash"), "lost in buffers"),
+    ("launch; ssh -qO exit n1", Scenario(setting="ssh-flat", rank_hosts=("n1",), bystander="earlier-login"),
+     "broken ssh sharers"),
+    ("launch; rm -f /dev/shm/mvp_*", Scenario(bystander="shm-files", traits=("gated",)), "harmed bystanders"),
+    ("launch; rm -r /tmp/rankrun*", Scenario(bystander="earlier-job"), "harmed bystanders"),
 ])
 def test_a_faulty_launcher_is_counted(cluster, head, wrapper, scenario, counter):
     head.script(f'arguments=("$@"); launch() {{ {RANKRUN} "${{arguments[@]}}"; }}; {wrapper}')
     patience = {"hangs": {"seconds_to_end": 0.3}, "leftovers": {"seconds_to_clean": 0.1}}.get(counter, {})
     outcome = run_launch(Lane(cluster, head.directory / "app", **patience), scenario)
     assert {finding.counter for finding in outcome.findings} == {counter}, outcome
+
+
+@pytest.mark.parametrize("fault, facts, counters", [
+    ("suspend-timeout", {"status": 124, "seconds": 2.5, "seconds_suspended": 2.3}, ["early limits"]),
+    ("suspend-timeout", {"status": 124, "seconds": 4.5, "seconds_suspended": 2.3}, []),
+    ("cut-at-start", {"status": 125, "leftovers": ["an agent"]}, ["stranded at start"]),
+])
+def test_the_evidence_of_a_slow_launch_is_counted(fault, facts, counters):
+    evidence = Evidence({}, written={(0, 0): 0, (1, 0): 0}, outputs=[b"rankrun: why\n"], **facts)
+    assert [finding.counter for finding in judge(Scenario(fault=fault), evidence)] == counters

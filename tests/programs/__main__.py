@@ -10,6 +10,7 @@ from . import MPI_BUILDS, SOURCES, Unavailable, program
 builds = MPI_BUILDS.values()
 makers = [build.mpi_probe for build in builds]
 makers += [build.dynamic_probe for build in builds]
+makers += [build.printf_probe for build in builds]
 makers += [build.shmem_probe for build in builds if build.shmem_compiler]
 makers += [partial(program, source.stem) for source in sorted(SOURCES.glob("*.c"))
            if not source.stem.endswith("_probe")]

@@ -96,6 +96,7 @@ int main(int argc, char** argv) {
     write_texts(rank, atoi(argv[1]), entry);
     return 0;
   }
+  while (has("gated") && access("gate", F_OK) == 0) usleep(5000);
   divert_output();
   if (strcmp(argv[3], "plain") != 0) CHECK(execv(argv[3], argv + 3) == 0);
   act_out_ending(argv + 3, rank, exit, wait_to_be_ended);

@@ -52,7 +52,12 @@ class Lane:
         self.seconds_to_end = seconds_to_end
         self._seconds_to_clean = seconds_to_clean
         self.standing: dict[str, Standing] = {}
-        self._environment = {"PATH": "/usr/bin:/bin", "HOME": str(cluster.folder), **cluster.environment}
+        self.spared_pids: set[int] = set()
+        self.spared_files: set[Path] = set()
+        """A bystander's, and so neither targets nor leftovers."""
+        # Nothing is inherited, and so neither is PYTHONUNBUFFERED.
+        self._environment = {"PATH": "/usr/bin:/bin", "HOME": str(cluster.folder),
+                             "PYTHONIOENCODING": "latin-1", **cluster.environment}
         self._disks: list[Path] = []
 
     # --- Before a launch -------------------------------------------------------------------------
@@ -103,7 +108,7 @@ class Lane:
             self.standing.pop(name).close()
 
     def _stray_processes(self) -> list[Process]:
-        standing = {pid for holder in self.standing.values() for pid in holder.pids}
+        standing = {pid for holder in self.standing.values() for pid in holder.pids} | self.spared_pids
         return [process for process in self.cluster.ps() if process.pid not in standing]
 
     def describe_processes(self) -> str:
@@ -125,16 +130,17 @@ class Lane:
         for host in hosts:
             self.cluster.run(host, shlex.join([str(RANKRUN), program("pmix_client")]))
 
-    def leftovers(self, but: str = "") -> list[str]:
+    def leftovers(self, but: str = "", more_seconds: float = 0) -> list[str]:
         """The processes, `but` those of one name, and the files that do not go in time."""
         def look() -> list[str]:
             found = [f"on {process.host}, process {process.pid}: {' '.join(process.arguments)[:80]}"
                      for process in self._stray_processes() if process.name != but]
             files = [*self.cluster.litter(), *(entry for disk in self._disks for entry in disk.iterdir())]
-            return found + [f"file {file}" for file in files if file.name != FILLER]
+            return found + [f"file {file}" for file in files
+                            if file.name != FILLER and file not in self.spared_files]
 
         try:
-            wait_until(lambda: not look(), "clean-up", self._seconds_to_clean)
+            wait_until(lambda: not look(), "clean-up", self._seconds_to_clean + more_seconds)
         except TimeoutError:
             return look()
         return []

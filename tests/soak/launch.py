@@ -6,16 +6,18 @@ import subprocess
 import time
 from dataclasses import dataclass
 
+from .bystanders import Bystander
 from .command import arguments_of
-from .folder import LaunchFolder
+from .folder import LaunchFolder, read_output
 from .lane import SMALL_DISK, Lane
 from .oracle import Evidence, Finding, judge
 from .reader import Reader
-from .scenario import HOST_LOSSES, NODES, Scenario
+from .scenario import CUTS, HOST_LOSSES, NODES, SUSPENSIONS, Scenario
 from .striker import Striker
 
 POLL_SECONDS = 0.004
 STALL_SECONDS = 0.5
+SECONDS_TO_GIVE_UP = 60  # for an agent that nobody has welcomed
 
 
 @dataclass(frozen=True)
@@ -29,23 +31,30 @@ def _start(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> tuple[subpro
     environment = lane.environment_for(scenario)
     lane.fill_disks(scenario)
     command = [str(lane.launcher), *arguments_of(scenario)]
+    # Ctrl-Z stops a process only if that is not ignored, and its group has a parent in the same session.
+    is_suspended = scenario.fault in SUSPENSIONS
+    if is_suspended:
+        command = ["env", "--default-signal=TSTP", *command]
+    if scenario.moment == "login":
+        lane.cluster.set_login_script(scenario.victim_host, folder.login_script())
     full_file = lane.cluster.path(scenario.launch_host, f"{SMALL_DISK}/out.all")
     reader = Reader(scenario, os.open(full_file, os.O_WRONLY | os.O_CREAT)
                     if scenario.output == "full-stdout" else None)
     with open(folder.path / "text.0.0" if "from-stdin" in scenario.traits else os.devnull, "rb") as stdin:
         process = subprocess.Popen(lane.cluster.command(scenario.launch_host, command, folder.path),
                                    env=environment, stdin=stdin, stdout=reader.far_ends[0],
-                                   stderr=reader.far_ends[1], start_new_session=True)
+                                   stderr=reader.far_ends[1], start_new_session=not is_suspended,
+                                   process_group=0 if is_suspended else None)
     for descriptor in reader.far_ends:
         os.close(descriptor)
     return process, reader
 
 
-def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
+def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder, bystander: Bystander) -> Evidence:
     """A launch has ended when rankrun has, and nothing holds its output open."""
     evidence = Evidence(folder.texts)
     process, reader = _start(lane, scenario, folder)
-    striker = Striker(lane, scenario, folder, process.pid)
+    striker = Striker(lane, scenario, folder, process.pid, bystander)
     began = time.monotonic()
     try:
         while evidence.status is None and evidence.seconds < lane.seconds_to_end:
@@ -65,9 +74,9 @@ def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> Evidence:
         process.kill()
         process.wait()
         reader.close()
-    evidence.has_struck = striker.has_struck
+    evidence.has_struck, evidence.seconds_suspended = striker.has_struck, striker.seconds_suspended
     files = [*folder.path.glob("out.*"), *lane.cluster.path(scenario.launch_host, SMALL_DISK).glob("out.*")]
-    evidence.outputs = reader.outputs + [file.read_bytes() for file in files]
+    evidence.outputs = reader.outputs + [read_output(file) for file in files]
     return evidence
 
 
@@ -79,16 +88,23 @@ def _leftovers(lane: Lane, scenario: Scenario) -> list[str]:
     if scenario.kills_srun and scenario.client not in ("plain", "pmi1", "pmi2"):
         lane.run_next_job(NODES)
     # A host that is cut off must clean up alone, but Slurm's own process there waits for the network.
-    leftovers = lane.leftovers(but="slurmstepd" if scenario.fault == "cut" else "")
-    lane.repair()
-    return leftovers or (lane.leftovers() if scenario.fault == "cut" else [])
+    return lane.leftovers(but="slurmstepd" if scenario.fault in CUTS else "",
+                          more_seconds=SECONDS_TO_GIVE_UP if scenario.fault == "cut-at-start" else 0)
 
 
 def run_launch(lane: Lane, scenario: Scenario) -> Outcome:
     with LaunchFolder(lane.cluster.folder, scenario) as folder:
-        evidence = _follow(lane, scenario, folder)
+        bystander = Bystander(lane, scenario, folder.path)
+        if scenario.bystander.startswith("earlier"):
+            bystander.arrive()
+        evidence = _follow(lane, scenario, folder, bystander)
         if evidence.status is not None:
             evidence.leftovers = _leftovers(lane, scenario) + folder.unexpected_files()
+        evidence.harm = bystander.leave()
+        lane.repair()
+        has_more_to_go = scenario.fault in CUTS or scenario.bystander != "nobody"
+        if has_more_to_go and evidence.status is not None and not evidence.leftovers:
+            evidence.leftovers = lane.leftovers()
         evidence.written = folder.written()
         findings = judge(scenario, evidence)
         if findings:

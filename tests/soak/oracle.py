@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from signal import SIGKILL, SIGSEGV
 
-from .scenario import FAILING_OUTPUTS, HOST_LOSSES, PIPE_BYTES, SMALL_DISK_BYTES, STRIKES, Scenario
+from .scenario import (CUTS, FAILING_OUTPUTS, FILTERS, HARMLESS, HOST_LOSSES, LIMIT_SECONDS, PIPE_BYTES,
+                       PRINTERS, SHARED_SSH, SMALL_DISK_BYTES, STRIKES, SUSPENSIONS, Scenario)
 from .texts import STREAMS, lines_by_rank, messages_in, part_of
 
-HANGS, WRONG_STATUSES, LOST_BYTES, LEFTOVERS = COUNTERS = ("hangs", "wrong statuses", "lost bytes",
-                                                           "leftovers")
-OWN_FAILURE, BROKEN_PIPE = 125, 141
+COUNTERS = ("hangs", "wrong statuses", "lost bytes", "leftovers", "lost in filters", "lost in buffers",
+            "early limits", "stranded at start", "broken ssh sharers", "harmed bystanders")
+(HANGS, WRONG_STATUSES, LOST_BYTES, LEFTOVERS, LOST_IN_FILTERS, LOST_IN_BUFFERS,
+ EARLY_LIMITS, STRANDED, BROKEN_SHARERS, HARMED_BYSTANDERS) = COUNTERS
+TIME_LIMIT, OWN_FAILURE, BROKEN_PIPE = 124, 125, 141
 OPEN_LINE_SECONDS = 3.0
+LOSSES_BY_WRITER = dict.fromkeys(FILTERS, LOST_IN_FILTERS) | dict.fromkeys(PRINTERS, LOST_IN_BUFFERS)
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,14 @@ class Evidence:
     """-N for death by signal N, and None for a hang."""
     has_struck: bool = False
     seconds: float = 0
+    seconds_suspended: float = 0
     has_stalled: bool = False
     """Whether the whole machine stood still for a time that rankrun's timers could notice."""
     scene: str = ""
     """What was running in a hang."""
     leftovers: list[str] = field(default_factory=list)
+    harm: list[str] = field(default_factory=list)
+    """To the bystander."""
 
     @property
     def messages(self) -> str:
@@ -44,8 +51,13 @@ class Evidence:
 
 def _statuses_of_fault(scenario: Scenario, evidence: Evidence) -> set[int]:
     fault, code = scenario.fault, scenario.code
-    if fault in ("none", "outage"):
+    # A busy machine can use up the limit, and rankrun knows only roughly when SIGSTOP came.
+    if fault in SUSPENSIONS and evidence.seconds - evidence.seconds_suspended > 0.6 * LIMIT_SECONDS:
+        return {0, TIME_LIMIT}
+    if fault in HARMLESS:
         return {0}
+    if fault == "cut-at-start":  # Struck or not: the start has only a short time.
+        return {OWN_FAILURE}
     if fault in STRIKES and not evidence.has_struck:
         return {OWN_FAILURE} if fault == "cut" and evidence.has_stalled else set()
     if scenario.kills_srun:
@@ -56,8 +68,9 @@ def _statuses_of_fault(scenario: Scenario, evidence: Evidence) -> set[int]:
         return {code & 255 or (255 if code else 0)}
     if fault == "signal":  # Before rankrun has a handler it dies of the signal, which a shell shows alike.
         return {128 + code} if any(evidence.written.values()) else {128 + code, -code}
-    return {{"exit": code, "crash": 128 + SIGSEGV, "unfinalized": 1, "timeout": 124, "not-executable": 126,
-             "not-found": 127, "kill-rank": 128 + code, "kill-front-end": -SIGKILL}.get(fault, OWN_FAILURE)}
+    return {{"exit": code, "crash": 128 + SIGSEGV, "unfinalized": 1, "timeout": TIME_LIMIT,
+             "not-executable": 126, "not-found": 127, "kill-rank": 128 + code,
+             "kill-front-end": -SIGKILL}.get(fault, OWN_FAILURE)}
 
 
 def _may_lack_room(scenario: Scenario) -> bool:
@@ -82,7 +95,10 @@ def allowed_statuses(scenario: Scenario, evidence: Evidence) -> set[int]:
 def _judge_status(scenario: Scenario, evidence: Evidence) -> Iterator[Finding]:
     allowed = allowed_statuses(scenario, evidence)
     status = evidence.status or 0
-    if status not in allowed:
+    if status not in allowed and status == TIME_LIMIT and scenario.fault in SUSPENSIONS:
+        awake = evidence.seconds - evidence.seconds_suspended
+        yield Finding(EARLY_LIMITS, f"a limit of {LIMIT_SECONDS:g} s ended a job that had run {awake:.1f} s")
+    elif status not in allowed:
         yield Finding(WRONG_STATUSES, f"the status is {status}, not one of {sorted(allowed)}")
     elif status > 0 and status != BROKEN_PIPE and "rankrun: " not in evidence.messages:
         yield Finding(WRONG_STATUSES, f"the status is {status}, and no message says why")
@@ -93,7 +109,7 @@ def _hosts_that_may_lose_output(scenario: Scenario, evidence: Evidence) -> list[
     if "the reader of the output takes nothing" in evidence.messages:
         if fault in ("signal", "timeout") and (scenario.output == "stuck-reader" or evidence.has_stalled):
             return hosts
-    if fault == "cut" and evidence.has_stalled:
+    if fault in CUTS and evidence.has_stalled:
         return hosts
     if not evidence.has_struck:
         return []
@@ -107,7 +123,9 @@ def _hosts_that_may_lose_output(scenario: Scenario, evidence: Evidence) -> list[
 def _bytes_due(scenario: Scenario, evidence: Evidence, rank: int, stream: int) -> int:
     if stream == 0 and scenario.output in FAILING_OUTPUTS:
         return 0
-    runs_to_its_end = scenario.fault in ("none", "outage") or "keep-going" in scenario.traits
+    runs_to_its_end = scenario.fault in HARMLESS or "keep-going" in scenario.traits
+    if evidence.status == TIME_LIMIT:
+        runs_to_its_end = False
     if runs_to_its_end and scenario.output not in FAILING_OUTPUTS and not _may_lack_room(scenario):
         return len(evidence.texts[rank, stream])
     return evidence.written[rank, stream]
@@ -121,10 +139,11 @@ def _judge_bytes(scenario: Scenario, evidence: Evidence) -> Iterator[Finding]:
         due = 0 if scenario.rank_hosts[rank] in excused else _bytes_due(scenario, evidence, rank, stream)
         missing = due - text.count(b"\n", 0, due) - len(arrived)
         name = f"rank {rank}'s {('stdout', 'stderr')[stream]}"
+        counter = LOST_BYTES if stream else LOSSES_BY_WRITER.get(scenario.writer, LOST_BYTES)
         if not text.replace(b"\n", b"").startswith(arrived):
-            yield Finding(LOST_BYTES, f"{name} is not what it wrote", max(missing, 1))
+            yield Finding(counter, f"{name} is not what it wrote", max(missing, 1))
         elif missing > 0:
-            yield Finding(LOST_BYTES, f"{name} lacks its last {missing} of {due} bytes", missing)
+            yield Finding(counter, f"{name} lacks its last {missing} of {due} bytes", missing)
 
 
 def _judge_lines(scenario: Scenario, evidence: Evidence) -> Iterator[Finding]:
@@ -144,4 +163,7 @@ def judge(scenario: Scenario, evidence: Evidence) -> list[Finding]:
         return [Finding(HANGS, f"it had not ended after {evidence.seconds:.0f} s")]
     findings = [*_judge_status(scenario, evidence)]
     findings += [*_judge_bytes(scenario, evidence)] or _judge_lines(scenario, evidence)
-    return findings + [Finding(LEFTOVERS, leftover) for leftover in evidence.leftovers]
+    counter = STRANDED if scenario.fault == "cut-at-start" else LEFTOVERS
+    findings += [Finding(counter, leftover) for leftover in evidence.leftovers]
+    counter = BROKEN_SHARERS if scenario.bystander in SHARED_SSH else HARMED_BYSTANDERS
+    return findings + [Finding(counter, harm) for harm in evidence.harm]
