@@ -25,11 +25,13 @@ constexpr Duration kLongestIdleFilter = std::chrono::seconds(30);
 // Shell scripts reach no further.
 constexpr int kHighestInputFd = 9;
 
-std::vector<os::PipeEnd> inputs_of(pid_t pid) {
+// The shell of ">(filter)", when only just forked, does not yet have the pipe as its stdin.
+std::vector<os::PipeEnd> inputs_of(pid_t pid, const std::set<os::PipeId>& rank_outputs = {}) {
   std::vector<os::PipeEnd> inputs;
   for (int fd = 0; fd <= kHighestInputFd; ++fd) {
     const auto end = os::pipe_end(pid, fd);
-    if (end && !end->writes && (fd == STDIN_FILENO || end->is_named)) inputs.push_back(*end);
+    if (end && !end->writes && (fd == STDIN_FILENO || end->is_named || rank_outputs.contains(end->pipe)))
+      inputs.push_back(*end);
   }
   return inputs;
 }
@@ -48,8 +50,16 @@ void JobProcesses::note_job_input(int fd) {
 }
 
 void JobProcesses::add_pipes(std::vector<job::ProcessFacts>& facts) const {
-  const auto add_inputs = [this](job::ProcessFacts& process) {
-    for (const os::PipeEnd& input : inputs_of(process.pid)) {
+  std::set<os::PipeId> rank_outputs;
+  for (const job::ProcessFacts& process : facts) {
+    if (process.name != "bash" || !ranks_.contains(process.parent)) continue;
+    for (const os::PipeEnd& end : os::pipe_ends(process.parent)) {
+      if (end.writes) rank_outputs.insert(end.pipe);
+    }
+  }
+  const auto add_inputs = [&](job::ProcessFacts& process) {
+    for (const os::PipeEnd& input :
+         inputs_of(process.pid, process.is_rank ? std::set<os::PipeId>() : rank_outputs)) {
       if (!job_inputs_.contains(input.pipe)) process.inputs.push_back(input.pipe);
     }
   };
@@ -126,9 +136,16 @@ void JobProcesses::signal_all(int number) {
   send(number, [this](const Process& process) { return !keeps_strays_ || process.role != Role::kLeftover; });
 }
 
+void JobProcesses::signal_groups(int number) const {
+  for (const auto& [pid, rank] : ranks_) ::kill(-pid, number);
+}
+
 void JobProcesses::terminate(bool spares_strays, bool was_sent) {
   const bool is_first = !std::exchange(is_terminating_, true);
   spares_strays_ &= spares_strays;
+  // Otherwise a rank could start a filter after the look, and the signal to its group would end that too.
+  const bool is_frozen = is_first && spares_strays_ && !was_sent;
+  if (is_frozen) signal_groups(SIGSTOP);
   look();
   for (const auto& [pid, rank] : ranks_) signalled_groups_.insert(pid);
   // While anything may still write, its filter must be there to pass that on.
@@ -145,6 +162,7 @@ void JobProcesses::terminate(bool spares_strays, bool was_sent) {
       report(process, process.role == Role::kFilter ? CasualtyKind::kFilter : CasualtyKind::kLeftover);
     if (process.role != Role::kFilter) settled_[process.pid] = Role::kWork;
   }
+  if (is_frozen) signal_groups(SIGCONT);
   // One that is stopped could neither act on the signal nor finish its reading.
   send(SIGCONT, [](const Process& process) { return process.status.state == 'T'; });
 }

@@ -50,6 +50,7 @@ class JobProcesses {
   void look();
   void add_pipes(std::vector<job::ProcessFacts>& facts) const;
   bool send(int number, const Choice& is_chosen);
+  void signal_groups(int number) const;
   void report(const Process& process, wire::Casualty::Kind kind);
   bool is_due_for_kill(const Process& process) const;
   bool kill_those_due();
