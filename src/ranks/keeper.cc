@@ -127,13 +127,16 @@ bool Keeper::read_event() {
   const std::string_view text = std::string_view(packet.bytes).substr(sizeof event);
   if (packet.lost_fds) {
     listener_.keeper_failed(event.rank, os::system_failure("connect to it", EMFILE).value());
-  } else if (event.kind == KeeperEvent::Kind::kStarted) {
+  } else if (event.kind == KeeperEvent::Kind::kStarting) {
     RankStreams streams{std::move(packet.fds.at(0)), std::move(packet.fds.at(1))};
     if (!streams_.merged) streams.errors = std::move(packet.fds.at(2));
     if (packet.fds.size() > (streams_.merged ? 2 : 3)) streams.input = std::move(packet.fds.back());
+    starting_.emplace(event.rank, std::move(streams));
+  } else if (event.kind == KeeperEvent::Kind::kStarted) {
     ranks_[event.pid] = event.rank;
-    listener_.rank_started(event.rank, event.pid, std::move(streams));
+    hand_over_streams(event.pid);
   } else if (event.kind == KeeperEvent::Kind::kNotStarted) {
+    starting_.reset();
     const auto texts = split(text, '\0');
     listener_.keeper_failed(
         event.rank, {std::string(texts[0]), std::string(texts.size() > 1 ? texts[1] : ""), event.status});
@@ -152,10 +155,17 @@ bool Keeper::read_event() {
   return true;
 }
 
+// `pid` is 0 if the keeper has not lived to tell it.
+void Keeper::hand_over_streams(pid_t pid) {
+  if (auto rank = std::exchange(starting_, std::nullopt))
+    listener_.rank_started(rank->first, pid, std::move(rank->second));
+}
+
 void Keeper::on_exit(int wait_status) {
   while (socket_.is_open() && read_event()) {
   }
   if (!finished_) {
+    hand_over_streams(0);
     listener_.keeper_failed(std::nullopt,
                             {"rank-keeper, the ranks' parent process, " + os::wait_status_text(wait_status)});
     clean_up_in_its_place();

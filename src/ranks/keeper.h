@@ -38,6 +38,7 @@ class Keeper {
 
  private:
   bool read_event();
+  void hand_over_streams(pid_t pid);
   void on_exit(int wait_status);
   void clean_up_in_its_place();
   void note_waiting(bool for_filters, std::string_view names);
@@ -55,6 +56,7 @@ class Keeper {
   std::string directory_;
   size_t unended_ranks_;
   std::map<pid_t, Rank> ranks_;  // that are running
+  std::optional<std::pair<Rank, RankStreams>> starting_;
   std::vector<wire::Casualty> casualties_;
   wire::Lingering strays_;
   os::Timer stop_timer_;

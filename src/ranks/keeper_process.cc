@@ -188,9 +188,11 @@ class KeeperProcess {
         RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
       }
     }
+    // First, so that what the rank writes outlasts this process if it is killed at once.
+    tell({KeeperEvent::Kind::kStarting, rank}, {}, agent_ends);
     RANKRUN_ASSIGN(const pid_t pid, os::spawn(command));
     running_[pid] = rank;
-    tell({KeeperEvent::Kind::kStarted, rank, pid}, {}, agent_ends);
+    tell({KeeperEvent::Kind::kStarted, rank, pid});
     return {};
   }
 

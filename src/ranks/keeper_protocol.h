@@ -34,7 +34,8 @@ struct KeeperOrder {
 
 struct KeeperEvent {
   enum class Kind : uint32_t {
-    kStarted,     // with the agent's ends of PMI, stdout, stderr if apart, and stdin if it is fed
+    kStarting,    // with the agent's ends of PMI, stdout, stderr if apart, and stdin if it is fed
+    kStarted,     // with its pid
     kNotStarted,  // `status` is the job's, and the reason follows as text
     kExited,      // `status` is the wait status
     kWaiting,     // for a good reason; `status` says whether the names that follow are of filters
