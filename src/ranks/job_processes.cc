@@ -190,10 +190,11 @@ bool JobProcesses::kill_those_due() {
 void JobProcesses::kill(bool spares_strays) {
   is_killing_ = true;
   spares_strays_ &= spares_strays;
+  if (spares_strays_) signal_groups(SIGSTOP);  // as in terminate()
   look();
   for (const auto& [pid, rank] : ranks_) signalled_groups_.insert(pid);
   kill_those_due();
-  // An abort has frozen the rank's whole group.
+
   send(SIGCONT, [this](const Process& process) { return !is_due_for_kill(process); });
 }
 

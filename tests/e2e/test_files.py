@@ -33,7 +33,8 @@ def test_a_descriptor_that_the_caller_did_not_open_is_refused(local, option):
 
 def test_a_report_keeps_the_mode_and_the_links_of_its_file(local):
     local.write("private", "old", 0o600)
-    local.run("touch linked; ln linked other; rankrun -n 1 --report private true; rankrun -n 1 --report linked true")
+    local.run("touch linked; ln linked other")
+    local.run("rankrun -n 1 --report private true; rankrun -n 1 --report linked true")
     assert (local.directory / "private").stat().st_mode & 0o777 == 0o600
     assert json.loads(local.read("private"))["size"] == json.loads(local.read("other"))["size"] == 1
 
@@ -49,7 +50,7 @@ def test_output_files_may_be_renamed_while_the_job_runs(local, limit):
     local.script("echo first; flock -s lock true; echo second")
     job = local.start(f"bash -c 'ulimit -n {limit}; exec 9>lock; flock 9; rankrun -n 300 --output o/%r "
                       "--error e/%r ./app 9>&- & read; exec 9>&-; wait $!'")
-    wait_until(lambda: sum(file.stat().st_size > 0 for file in local.directory.glob("o/*")) == 300, "the output")
+    wait_until(lambda: sum(file.stat().st_size > 0 for file in local.directory.glob("o/*")) == 300, "output")
     local.run("mv o old")
     job.type("\n")
     job.finish()
@@ -83,7 +84,8 @@ def test_a_disowned_job_outlives_its_terminal(site):
     shell.wait_without_reading()
     shell.hang_up()
     site.touch("go")
-    assert wait_until(lambda: (site.directory / "status").exists() and site.read("status"), "its end") == "0\n"
+    status = wait_until(lambda: (site.directory / "status").exists() and site.read("status"), "its end")
+    assert status == "0\n"
     assert site.read("log") == "finished\n"
 
 
@@ -94,7 +96,8 @@ def test_a_message_that_cannot_be_written_ends_no_job(local):
 
 @pytest.mark.parametrize("name", ["mvp_model.pt", "mpich_shm_1_0", "vader_segment.head.0.1.0", "psm_shm.x"])
 def test_another_programs_file_in_shared_memory_is_left_alone(head, name):
-    job = head.start("rankrun -n 2 sh -c 'echo ready; until test -e go; do sleep 0.01; done; pmix_client hang'")
+    head.script("echo ready; await test -e go; pmix_client hang")
+    job = head.start("rankrun -n 2 ./app")
     job.wait_for("ready", 2)
     head.run(f"echo kept >/dev/shm/{name}; touch go")
     job.wait_for("ready", 4)

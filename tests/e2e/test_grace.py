@@ -51,7 +51,8 @@ def test_ctrl_c_and_the_option_cut_it_short_and_say_so(local, options, number):
 
 
 def test_the_cause_is_told_while_other_ranks_take_their_time(site):
-    site.script("trap '' TERM; ((rank == 0)) && { await test -e deaf; exit 3; }; touch deaf; await test -e end")
+    site.script("trap '' TERM; ((rank == 0)) && { await test -e deaf; exit 3; }; "
+                "touch deaf; await test -e end")
     job = site.start("rankrun -n 2 --grace 1000 ./app")
     job.wait_for_message("exited with status 3")
     job.wait_for_message("waiting for the job's processes to end")
