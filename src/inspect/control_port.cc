@@ -49,19 +49,19 @@ void ControlPort::admit() {
   if (user != geteuid() && user != 0U) return;
   if (clients_.size() >= kMaxClients) drop(clients_.begin()->first);
   const uint64_t request_id = ++last_request_id_;
-  clients_[request_id].watch = std::make_unique<os::Watch>(
+  clients_[request_id].stream = std::make_unique<os::Stream>(
       loop_, std::move(*socket), [this, request_id] { read(request_id); },
-      [this, request_id] { write(request_id); });
+      [this, request_id] { drop(request_id); });
 }
 
 void ControlPort::read(uint64_t request_id) {
   Client& client = clients_.at(request_id);
   const auto buffer = os::scratch_buffer();
-  const os::Transfer got = os::read_some(client.watch->fd(), buffer);
-  client.bytes.append(buffer.data(), got.size);
-  if (!got.is_closed() && client.bytes.size() <= kMaxQuery) return;
-  client.watch->want_read(false);
-  auto message = parse_control_bytes(client.bytes);
+  const os::Transfer got = client.stream->read(buffer);
+  client.query.append(buffer.data(), got.size);
+  if (!got.is_closed() && client.query.size() <= kMaxQuery) return;
+  client.stream->want_read(false);
+  auto message = parse_control_bytes(client.query);
   if (auto* query = message ? std::get_if<wire::Query>(&*message) : nullptr) {
     query->request_id = request_id;
     handler_(std::move(*query));
@@ -73,25 +73,15 @@ void ControlPort::read(uint64_t request_id) {
 void ControlPort::answer(const wire::Answer& answer) {
   const auto client = clients_.find(answer.request_id);
   if (client == clients_.end()) return;
-  client->second.bytes = control_bytes(answer);
-  write(answer.request_id);
-}
-
-void ControlPort::write(uint64_t request_id) {
-  Client& client = clients_.at(request_id);
-  const os::Transfer sent = os::write_some(client.watch->fd(), client.bytes);
-  client.bytes.erase(0, sent.size);
-  if (client.bytes.empty() || sent.is_closed()) {
-    drop(request_id);
-  } else {
-    client.watch->want_write(true);
-  }
+  os::Stream& stream = *client->second.stream;
+  stream.write(control_bytes(answer));
+  if (!stream.has_unsent()) drop(answer.request_id);
 }
 
 void ControlPort::drop(uint64_t request_id) {
   auto client = clients_.extract(request_id);
-  client.mapped().watch->close();
-  loop_.dispose(std::move(client.mapped().watch));
+  client.mapped().stream->close();
+  loop_.dispose(std::move(client.mapped().stream));
 }
 
 }  // namespace rankrun::inspect

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "os/loop.h"
+#include "os/stream.h"
 #include "wire/messages.h"
 
 namespace rankrun::inspect {
@@ -35,13 +36,13 @@ class ControlPort {
 
  private:
   struct Client {
-    std::unique_ptr<os::Watch> watch;
-    std::string bytes;  // the query, and then what is left of the answer
+    std::unique_ptr<os::Stream> stream;
+    std::string query;  // as much as has come
   };
 
   void admit();
   void read(uint64_t request_id);
-  void write(uint64_t request_id);
+
   void drop(uint64_t request_id);
 
   os::Loop& loop_;

@@ -9,8 +9,8 @@ Link::Link(os::Loop& loop, os::Fd input, os::Fd output, wire::Side side, const s
            Events events)
     : channel_(side, key, os::random_bytes(wire::kKeySize)),
       events_(std::make_shared<Events>(std::move(events))),
-      input_(loop, std::move(input), [this] { read(); }, [this] { flush(); }) {
-  if (output) output_ = std::make_unique<os::Watch>(loop, std::move(output), os::Task(), [this] { flush(); });
+      input_(loop, std::move(input), [this] { read(); }) {
+  if (output) output_ = std::make_unique<os::Stream>(loop, std::move(output), os::Task());
   flush();
 }
 
@@ -20,24 +20,14 @@ void Link::send(const wire::Envelope& envelope) {
   flush();
 }
 
-void Link::flush() {
-  os::Watch& output = output_ ? *output_ : input_;
-  std::string& outgoing = channel_.outgoing();
-  if (!output.is_open() || outgoing.empty()) return;
-  const os::Transfer sent = os::write_some(output.fd(), std::string_view(outgoing).substr(sent_));
-  // A failed write is reported when reading ends, after all that the peer had sent.
-  if (write_error_ == 0) write_error_ = sent.error;
-  sent_ = sent.error != 0 ? outgoing.size() : sent_ + sent.size;
-  if (sent_ >= outgoing.size() / 2) outgoing.erase(0, std::exchange(sent_, 0));
-  output.want_write(!outgoing.empty());
-}
+void Link::flush() { output().write(std::exchange(channel_.outgoing(), {})); }
 
 void Link::read() {
   const auto buffer = os::scratch_buffer();
-  const os::Transfer got = os::read_some(input_.fd(), buffer);
+  const os::Transfer got = input_.read(buffer);
   if (got.would_block) return;
   channel_.receive({buffer.data(), got.size});
-  const int error = got.error != 0 ? got.error : write_error_;
+  const int error = got.error != 0 ? got.error : output().write_error();
   const Result<> outcome =
       got.size > 0 ? deliver() : fail(error != 0 ? os::error_text(error) : "the link closed");
   if (outcome) return;

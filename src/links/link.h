@@ -6,6 +6,7 @@
 #include <string>
 
 #include "os/loop.h"
+#include "os/stream.h"
 #include "wire/channel.h"
 #include "wire/messages.h"
 
@@ -34,13 +35,12 @@ class Link {
   void read();
   Result<> deliver();
   void flush();
+  os::Stream& output() { return output_ ? *output_ : input_; }
 
   wire::Channel channel_;
   std::shared_ptr<Events> events_;
-  os::Watch input_;
-  std::unique_ptr<os::Watch> output_;
-  size_t sent_ = 0;  // of the channel's outgoing bytes
-  int write_error_ = 0;
+  os::Stream input_;
+  std::unique_ptr<os::Stream> output_;  // null where `input_` serves both ways
 };
 
 // Closes it now, and destroys it when that is safe.

@@ -8,6 +8,7 @@
 #include "base/shared.h"
 #include "os/loop.h"
 #include "plan/calls.h"
+#include "plan/job_paths.h"
 #include "plan/rank_environment.h"
 
 namespace rankrun::pmix {
@@ -38,6 +39,8 @@ class Service {
     virtual void pmix_failed(const Error& error) = 0;
     // A directory of the job's own, which is removed with it.
     virtual Result<std::string> pmix_directory() = 0;
+    // `done` is called once, maybe before this returns, and never after the listener has been destroyed.
+    virtual void pmix_paths(plan::OnPaths done) = 0;
   };
 
   static std::unique_ptr<Service> create(os::Loop& loop, const plan::JobSpec& spec,

@@ -15,36 +15,33 @@ constexpr size_t kMaxReadsAfterExit = 512;  // more than a socket holds
 
 PmiSockets::Socket::Socket(PmiSockets& owner, Rank its_rank, os::Fd fd)
     : rank(its_rank),
-      watch(owner.loop_, std::move(fd), [&owner, this] { owner.read(*this); }, [this] { flush(*this); }) {}
+      stream(owner.loop_, std::move(fd), [&owner, this] { owner.read(*this); }, [this] { pace(*this); }) {}
 
 void PmiSockets::add(Rank rank, os::Fd fd) { sockets_.try_emplace(rank, *this, rank, std::move(fd)); }
 
 // Returns whether there was anything to read.
 bool PmiSockets::read(Socket& socket) {
-  if (!socket.watch.is_open() || socket.is_muted) return false;
+  if (!socket.stream.is_open() || socket.is_muted) return false;
   std::array<char, kReadSize> buffer;
-  const os::Transfer got = os::read_some(socket.watch.fd(), buffer);
-  if (got.is_closed()) socket.watch.close();
+  const os::Transfer got = socket.stream.read(buffer);
+  if (got.is_closed()) socket.stream.close();
   if (got.size == 0) return false;
   // The socket stays open: closing it could kill the rank, and hide the real cause behind a SIGPIPE.
   socket.is_muted = !receive_(socket.rank, {buffer.data(), got.size});
-  if (socket.is_muted) socket.watch.want_read(false);
+  if (socket.is_muted) socket.stream.want_read(false);
   return true;
 }
 
 void PmiSockets::send(Rank rank, std::string_view bytes) {
   const auto socket = sockets_.find(rank);
-  if (socket == sockets_.end() || !socket->second.watch.is_open()) return;
-  socket->second.unsent += bytes;
-  flush(socket->second);
+  if (socket == sockets_.end()) return;
+  socket->second.stream.write(std::string(bytes));
+  pace(socket->second);
 }
 
-void PmiSockets::flush(Socket& socket) {
-  const os::Transfer sent = os::write_some(socket.watch.fd(), socket.unsent);
-  socket.unsent.erase(0, sent.error != 0 ? socket.unsent.size() : sent.size);
-  // A rank that does not read its answers is not read from.
-  socket.watch.want_write(!socket.unsent.empty());
-  socket.watch.want_read(socket.unsent.empty() && !socket.is_muted);
+// A rank that does not read its answers is not read from.
+void PmiSockets::pace(Socket& socket) {
+  socket.stream.want_read(!socket.stream.has_unsent() && !socket.is_muted);
 }
 
 void PmiSockets::finish(Rank rank) {

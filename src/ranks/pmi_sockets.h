@@ -7,6 +7,7 @@
 
 #include "base/id_set.h"
 #include "os/loop.h"
+#include "os/stream.h"
 
 namespace rankrun::ranks {
 
@@ -27,13 +28,12 @@ class PmiSockets {
     Socket(PmiSockets& owner, Rank its_rank, os::Fd fd);
 
     Rank rank;
-    os::Watch watch;
-    std::string unsent;
+    os::Stream stream;
     bool is_muted = false;
   };
 
   bool read(Socket& socket);
-  static void flush(Socket& socket);
+  static void pace(Socket& socket);
 
   os::Loop& loop_;
   Receive receive_;

@@ -128,6 +128,7 @@ void WireUp::fence_filled(std::string data) {
 std::optional<std::string> WireUp::topology_file() {
   const auto& topology = os::host_topology();
   std::string path = directory_.path() + "/topology.xml";
+  if (os::file_status(path)) return path;
   if (!topology || !directory_.make() || !os::write_private_file(path, topology->xml)) return std::nullopt;
   return path;
 }
@@ -152,6 +153,11 @@ void WireUp::pmix_fence(const IdSet& ranks, std::string data) {
 
 void WireUp::pmix_fetch(Rank rank, uint64_t request_id) {
   job_.report(wire::ModexRequest{spec_.layout.host_of(rank), host_, request_id, rank});
+}
+
+void WireUp::pmix_paths(plan::OnPaths done) {
+  done(directory_.make().map(
+      [this] { return plan::JobPaths{directory_.path(), topology_file().value_or("")}; }));
 }
 
 Result<std::string> WireUp::pmix_directory() {

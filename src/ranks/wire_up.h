@@ -62,6 +62,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
   void pmix_failed(const Error& error) override { job_.failed(std::nullopt, error); }
   Result<std::string> pmix_directory() override;
+  void pmix_paths(plan::OnPaths done) override;
 
   os::Loop& loop_;
   const plan::JobSpec& spec_;
