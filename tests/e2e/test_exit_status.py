@@ -128,7 +128,7 @@ def test_a_failure_after_finalize_still_counts(site, client):
 
 
 def test_timeout_gives_124(site):
-    assert site.run("rankrun -n 2 --timeout 0.3 sleep infinity", 124).says("time")
+    assert site.run("rankrun -n 2 --timeout 0.3 sleep infinity", 124).says("0.3 s", "--timeout")
 
 
 def test_a_job_that_ends_in_time_does_not_wait_for_the_timeout(site):
@@ -153,7 +153,7 @@ def test_a_program_that_is_not_found_gives_127_and_one_message(site, name):
 
 @pytest.mark.parametrize("prepare", ["echo true >app", "mkdir app"])
 def test_a_program_that_is_not_executable_gives_126(site, prepare):
-    assert site.run(f"{prepare}; rankrun -n 2 ./app", 126).says("app")
+    assert site.run(f"{prepare}; rankrun -n 2 ./app", 126).says("'./app'")
 
 
 def test_a_missing_interpreter_gives_127_and_is_named(site):

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from cluster import wait_until
+from harness import mentions
 from programs import RANKRUN
 
 flat_and_deep = pytest.mark.parametrize("tree", ["", "--fanout 1"], ids=["flat", "deep"])
@@ -93,7 +94,7 @@ def test_ssh_wants_a_password(head, cluster):
     server.wait_for_message("Server listening")
 
     result = head.start_on_terminal("rankrun --hosts n1:1,n2:1 --start-timeout 1000 true").finish(125)
-    assert "rankrun: " in result.out and "n2" in result.out and "Permission denied" in result.out
+    assert "rankrun: " in result.out and mentions(result.out, "n2") and "Permission denied" in result.out
     server.close()
 
 

@@ -1,6 +1,7 @@
 """A command that a test has started: its output so far, and how it ends."""
 
 import os
+import re
 import select
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,13 @@ def _text(data: bytearray) -> str:
     return data.decode(errors="surrogateescape")
 
 
+def mentions(text: str, fact: str) -> bool:
+    """Whether `text` has `fact` with its numbers whole: "rank 15" does not mention "rank 1"."""
+    before = r"(?<!\w)(?<!\d\.)" if re.match(r"\w*\d", fact) else ""
+    after = r"(?!\.?\d)" if fact[-1:].isdigit() else ""
+    return re.search(before + re.escape(fact) + after, text) is not None
+
+
 @dataclass(frozen=True)
 class Result:
     out: str
@@ -25,8 +33,8 @@ class Result:
         return sorted(self.out.splitlines())
 
     def says(self, *facts: str) -> bool:
-        """Whether rankrun printed a message, and stderr has all of `facts`, in either case."""
-        return "rankrun: " in self.err and all(fact.lower() in self.err.lower() for fact in facts)
+        """Whether rankrun printed a message, and stderr mentions all of `facts`, in either case."""
+        return "rankrun: " in self.err and all(mentions(self.err.lower(), fact.lower()) for fact in facts)
 
 
 class Job:
@@ -81,7 +89,7 @@ class Job:
         self._read_until(lambda: self.out.count(text) >= times, f"{times} of {text!r} on stdout")
 
     def wait_for_message(self, text: str) -> None:
-        self._read_until(lambda: text in self.err, f"{text!r} on stderr")
+        self._read_until(lambda: mentions(self.err, text), f"{text!r} on stderr")
 
     def wait_without_reading(self) -> None:
         wait_until(lambda: not self.is_running(), f"the end of: {self._description}")
