@@ -80,6 +80,9 @@ bool Exchange::look_up(const Caller& caller, const plan::Call& call) {
 void Exchange::give_up(const Caller& caller) {
   if (lookups_.remove_if([&](const auto& waiting) { return waiting.first == caller; }) > 0)
     refuse(caller, "the name was not published in time");
+  const size_t fetches =
+      std::erase_if(fetches_, [&](const auto& entry) { return entry.second.caller == caller; });
+  if (fetches > 0) refuse(caller, "the rank did not commit its data in time");
 }
 
 size_t Exchange::forget(const std::function<bool(const Published&)>& is_unwanted) {

@@ -93,13 +93,12 @@ pmix_status_t on_publish(const pmix_proc_t* proc, const pmix_info_t* infos, size
 pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t* infos, size_t count,
                         pmix_lookup_cbfunc_t done, void* context) {
   const pmix_value_t* wait = value_in({infos, count}, PMIX_WAIT);
-  const pmix_value_t* timeout = value_in({infos, count}, PMIX_TIMEOUT);
+
   plan::Call call{.kind = CallKind::kLookup,
                   .rank = proc->rank,
                   .values = names_of(keys),
                   .waits = wait != nullptr && (wait->type != PMIX_BOOL || wait->data.flag)};
-  if (call.waits && timeout != nullptr && timeout->data.integer > 0)
-    call.patience = std::chrono::seconds(timeout->data.integer);
+  if (call.waits) call.patience = timeout_in({infos, count});
   calling_library->post_call(job_in(proc->nspace), std::move(call), [=](plan::Return result) {
     std::vector<pmix_pdata_t> found;
     found.reserve(result.values.size());
@@ -221,6 +220,12 @@ std::vector<plan::Member> members_of(std::span<const pmix_proc_t> procs) {
   members.reserve(ranks_by_job.size());
   for (const auto& [job, ranks] : ranks_by_job) members.push_back({job, ranks.value_or(IdSet())});
   return members;
+}
+
+std::optional<Duration> timeout_in(std::span<const pmix_info_t> infos) {
+  const pmix_value_t* timeout = value_in(infos, PMIX_TIMEOUT);
+  if (timeout == nullptr || timeout->data.integer <= 0) return std::nullopt;
+  return std::chrono::seconds(timeout->data.integer);
 }
 
 void add_dynamic_upcalls(Library& library, pmix_server_module_t& table) {

@@ -12,4 +12,7 @@ void add_dynamic_upcalls(Library& library, pmix_server_module_t& table);
 // By job, in order.
 std::vector<plan::Member> members_of(std::span<const pmix_proc_t> procs);
 
+// A request's PMIX_TIMEOUT, if it has one.
+std::optional<Duration> timeout_in(std::span<const pmix_info_t> infos);
+
 }  // namespace rankrun::pmix

@@ -1,9 +1,12 @@
-// Tells from a PMIx client's traffic whether it is waiting in a fence, which libpmix keeps to itself until
-// every rank on the host has arrived. Traffic of an unknown form is passed on all the same, and the rank
-// then counts as running. It also tells whether libpmix has yet to deal with a PMIx_Log.
+// Reads one PMIx client's traffic, to tell which ranks the client is waiting for. libpmix keeps a fence to
+// itself until every member on the host has arrived, and never mentions a get between two ranks of one host.
+//
+// ClientProxy passes every byte to from_client() or from_server() before it sends it on, and the detector
+// answers with ClientEvents. It also tells whether libpmix has yet to deal with a PMIx_Log.
 //
 // A message is a 16-byte header (index, tag, length) and a body. A client's first names its namespace and
-// rank; each later one starts with a count of 1 and a command. The answer carries the request's tag.
+// rank. Each later one starts with a count of 1 and a command. The answer carries the request's tag, and
+// starts with a count of 1 and a status.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +16,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/id_set.h"
+#include "pmix/client_event.h"
 
 namespace rankrun::pmix {
 
@@ -22,18 +25,18 @@ bool is_whole_greeting(std::string_view bytes);
 
 class FenceDetector {
  public:
-  using Change = std::function<void(Rank, bool is_in_fence)>;
+  using OnEvent = std::function<void(const ClientEvent&)>;
 
-  FenceDetector(std::string name_space, Change on_change)
-      : name_space_(std::move(name_space)), on_change_(std::move(on_change)) {}
+  FenceDetector(const std::string& name_space, uint32_t job_size, OnEvent on_event)
+      : packed_name_space_(name_space + '\0'), job_size_(job_size), on_event_(std::move(on_event)) {}
 
   void from_client(std::string_view bytes);
   void from_server(std::string_view bytes);
-  bool is_in_fence() const { return fence_tag_.has_value(); }
+  bool is_in_fence() const { return !fence_tags_.empty(); }
   bool is_logging() const { return !log_tags_.empty(); }
 
  private:
-  // Cuts a stream into messages, keeping only the start of each.
+  // Cuts a stream into messages. Of each but a fence, it keeps only the start.
   struct Splitter {
     std::string start;
     size_t to_skip = 0;
@@ -41,14 +44,23 @@ class FenceDetector {
     std::optional<std::string> next(std::string_view& bytes, bool length_in_host_order);
   };
 
-  std::string name_space_;
-  Change on_change_;
+  void read_greeting(std::string_view message);
+  void read_request(uint32_t tag, std::string_view body);
+  IdSet fence_members(std::string_view body) const;
+  std::optional<Rank> owner_of_value(std::string_view body) const;
+  void tell(ClientEvent event) const;
+
+  std::string packed_name_space_;
+  uint32_t job_size_;
+  OnEvent on_event_;
   Splitter requests_;
   Splitter answers_;
   bool has_greeted_ = false;
   bool has_requested_ = false;
-  std::optional<Rank> rank_;
-  std::optional<uint32_t> fence_tag_;
+  std::optional<Rank> rank_;  // none if the client is not of this job
+  // The requests that are not answered yet.
+  std::set<uint32_t> fence_tags_;
+  std::set<uint32_t> get_tags_;
   std::set<uint32_t> log_tags_;
 };
 

@@ -38,7 +38,7 @@ class Requests {
   virtual bool log(const LogEntry& entry) = 0;
   // No `ranks` means all.
   virtual void fence(const IdSet& ranks, std::string data, Completion done) = 0;
-  virtual void fetch(Rank rank, Completion done) = 0;
+  virtual void fetch(Rank rank, std::optional<Duration> timeout, Completion done) = 0;
   virtual void call(plan::Call call, plan::OnReturn done) = 0;
   virtual void lacks_groups() = 0;
   virtual void cannot_serve(const Error& error) = 0;

@@ -21,8 +21,8 @@ class LazyService final : public Service, private Requests {
     if (!socket) return;
     proxy_ = std::make_unique<ClientProxy>(
         loop, std::move(*socket),
-        FenceDetector(name_space_,
-                      [this](Rank rank, bool is_in_fence) { listener_.pmix_waits(rank, is_in_fence); }),
+        FenceDetector(name_space_, spec.layout.size(),
+                      [this](const ClientEvent& event) { listener_.pmix_observed(event); }),
         [this] { return registered().map([](Library* library) { return library->port(); }); },
         [this](const Error& error) { listener_.pmix_failed(error); });
     // libpmix must know of all ranks here before the first of them, or of their parents, asks to connect.
@@ -35,7 +35,7 @@ class LazyService final : public Service, private Requests {
     for (const auto& [ranks, queue] : fences_) {
       for (const WaitingFence& fence : queue) fence.done(PMIX_ERR_UNREACH, {});
     }
-    for (const auto& [request_id, done] : fetches_) done(PMIX_ERR_NOT_FOUND, {});
+    for (const auto& [request_id, open] : fetches_) open.done(PMIX_ERR_NOT_FOUND, {});
     proxy_.reset();
     if (library_ != nullptr) library_->remove_job(name_space_);
   }
@@ -64,7 +64,10 @@ class LazyService final : public Service, private Requests {
   }
 
   void complete_fetch(uint64_t request_id, int status, const std::string& data) override {
-    if (const auto waiting = fetches_.extract(request_id)) waiting.mapped()(status, data);
+    auto open = fetches_.extract(request_id);
+    if (!open) return;
+    loop_.dispose(std::move(open.mapped().deadline));
+    open.mapped().done(status, data);
   }
 
   void after_last_messages(os::Task task) override {
@@ -83,6 +86,11 @@ class LazyService final : public Service, private Requests {
   struct WaitingFence {
     std::string data;
     Completion done;
+  };
+
+  struct OpenFetch {
+    Completion done;
+    std::unique_ptr<os::Timer> deadline;
   };
 
   Result<Library*> registered() {
@@ -144,13 +152,20 @@ class LazyService final : public Service, private Requests {
          "Install OpenPMIx 4.2.4 or later, or name such a library in RANKRUN_PMIX_LIBRARY."});
   }
 
-  void fetch(Rank rank, Completion done) override {
+  void fetch(Rank rank, std::optional<Duration> timeout, Completion done) override {
     if (rank >= spec_.layout.size()) {
       done(PMIX_ERR_NOT_FOUND, {});
       return;
     }
-    fetches_[++last_request_id_] = std::move(done);
-    listener_.pmix_fetch(rank, last_request_id_);
+    const uint64_t request_id = ++last_request_id_;
+    OpenFetch& open = fetches_[request_id] = {std::move(done)};
+    if (timeout) {
+      // libpmix times only the gets that it answers by itself.
+      open.deadline = std::make_unique<os::Timer>(
+          loop_, [this, request_id] { complete_fetch(request_id, PMIX_ERR_TIMEOUT, {}); });
+      open.deadline->start(*timeout);
+    }
+    listener_.pmix_fetch(rank, request_id);
   }
 
   os::Loop& loop_;
@@ -162,7 +177,7 @@ class LazyService final : public Service, private Requests {
   std::unique_ptr<ClientProxy> proxy_;
   Library* library_ = nullptr;
   std::map<IdSet, std::deque<WaitingFence>> fences_;
-  std::map<uint64_t, Completion> fetches_;
+  std::map<uint64_t, OpenFetch> fetches_;
   uint64_t last_request_id_ = 0;
 };
 

@@ -10,6 +10,7 @@
 #include "plan/calls.h"
 #include "plan/job_paths.h"
 #include "plan/rank_environment.h"
+#include "pmix/client_event.h"
 
 namespace rankrun::pmix {
 
@@ -27,7 +28,8 @@ class Service {
    public:
     virtual ~Listener() = default;
     virtual void pmix_joined(Rank rank) = 0;
-    virtual void pmix_waits(Rank rank, bool is_in_fence) = 0;
+    // Whatever a client did before it exited must be told before its exit is.
+    virtual void pmix_observed(const ClientEvent& event) = 0;
     virtual void pmix_finalized(Rank rank) = 0;
     virtual void pmix_aborted(Rank rank, int code, const std::string& message) = 0;
     // False if it is refused.

@@ -74,14 +74,16 @@ pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t
   return PMIX_SUCCESS;
 }
 
-pmix_status_t on_direct_modex(const pmix_proc_t* proc, const pmix_info_t*, size_t,
+pmix_status_t on_direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
                               pmix_modex_cbfunc_t callback, void* context) {
   served_library->post(proc->nspace, [rank = proc->rank, members = members_of({proc, 1}),
+                                      timeout = timeout_in({infos, count}),
                                       done = completion_of(callback, context)](Requests* job) {
     if (job != nullptr) {
-      job->fetch(rank, done);
+      job->fetch(rank, timeout, done);
     } else {
-      served_library->post_call("", {.kind = plan::Call::Kind::kFetch, .members = members},
+      served_library->post_call("",
+                                {.kind = plan::Call::Kind::kFetch, .members = members, .patience = timeout},
                                 returning_to(done));
     }
   });

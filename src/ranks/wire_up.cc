@@ -113,7 +113,9 @@ void WireUp::record_segments() {
   if (segments_.look_for(processes) && directory_.make()) segments_.save(directory_.path());
 }
 
-void WireUp::pmix_waits(Rank rank, bool is_in_fence) {
+void WireUp::pmix_observed(const pmix::ClientEvent& event) {
+  const Rank rank = event.rank;
+  const bool is_in_fence = event.kind == pmix::ClientEvent::Kind::kFence;
   job_.set_waiting(rank, is_in_fence);
   is_in_fence ? in_pmix_fence_.add(rank) : in_pmix_fence_.remove(rank);
   if (is_in_fence && in_pmix_fence_ == spec_.layout.ranks_on(host_)) record_segments();

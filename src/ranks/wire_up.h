@@ -51,7 +51,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   std::optional<std::string> topology_file() override;
 
   void pmix_joined(Rank rank) override;
-  void pmix_waits(Rank rank, bool is_in_fence) override;
+  void pmix_observed(const pmix::ClientEvent& event) override;
   void pmix_finalized(Rank rank) override { job_.finalized(rank); }
   void pmix_aborted(Rank rank, int code, const std::string& message) override {
     job_.aborted(rank, code, message);

@@ -68,8 +68,9 @@ void fuzz_pmi2(std::string_view input) {
 // The parts come from the client and the server in turn.
 std::string spied(std::string_view input, size_t piece) {
   std::string log;
-  pmix::FenceDetector detector(
-      "job", [&](Rank rank, bool is_in_fence) { log += format("{}:{} ", rank, is_in_fence); });
+  pmix::FenceDetector detector("job", 1000, [&](const pmix::ClientEvent& event) {
+    log += format("{}:{}:{} ", event.rank, static_cast<int>(event.kind), event.ranks.text());
+  });
   for (bool is_client = true; !input.empty(); is_client = !is_client) {
     const std::string_view part = take_part(input);
     for (size_t at = 0; at < part.size(); at += piece)
