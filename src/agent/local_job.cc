@@ -132,8 +132,7 @@ void LocalJob::rank_started(Rank rank, int pid, ranks::Keeper::RankStreams strea
 }
 
 std::string LocalJob::evidence_for(const ranks::KeeperEvent& exit) {
-  const int status =
-      WIFSIGNALED(exit.status) ? kStatusSignalBase + WTERMSIG(exit.status) : WEXITSTATUS(exit.status);
+  const int status = os::exit_status_of(exit.status);
   if (status == kStatusSignalBase + SIGKILL && !killing_ &&
       os::out_of_memory_kills() > earlier_memory_kills_) {
     return format(

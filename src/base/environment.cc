@@ -3,7 +3,7 @@
 namespace rankrun {
 namespace {
 
-constexpr size_t kIndexedFrom = 512;
+constexpr size_t kIndexedFrom = 512;  // entries
 
 bool defines(std::string_view entry, std::string_view name) {
   return entry.size() > name.size() && entry[name.size()] == '=' && entry.starts_with(name);
@@ -17,9 +17,12 @@ void Environment::index() {
   positions_.reserve(entries_.size());
   for (size_t i = 0; i < entries_.size(); ++i) {
     const std::string_view name = name_of(entries_[i]);
-    if (!defines(entries_[i], name) || positions_.emplace(name, i).second) continue;
-    positions_.clear();
-    return;
+    if (!defines(entries_[i], name)) continue;
+    const bool is_new = positions_.emplace(name, i).second;
+    if (!is_new) {
+      positions_.clear();
+      return;
+    }
   }
 }
 
@@ -55,6 +58,7 @@ void Environment::unset(std::string_view name) {
   }
   const auto found = positions_.find(name);
   if (found == positions_.end()) return;
+  // The last entry fills the gap, so that only one position changes.
   const size_t gap = found->second;
   positions_.erase(found);
   std::swap(entries_[gap], entries_.back());
@@ -64,8 +68,9 @@ void Environment::unset(std::string_view name) {
 }
 
 void Environment::unset_if(const std::function<bool(std::string_view)>& unwanted) {
-  if (std::erase_if(entries_, [&](const std::string& entry) { return unwanted(name_of(entry)); }) > 0)
-    index();
+  const size_t removed =
+      std::erase_if(entries_, [&](const std::string& entry) { return unwanted(name_of(entry)); });
+  if (removed > 0) index();
 }
 
 }  // namespace rankrun

@@ -1,4 +1,14 @@
-// Failures as values, and the exit statuses that rankrun reserves (docs/exit-status.md).
+// Failures as values. A function that can fail returns Result<T>, and its caller either handles the Error or
+// passes it on:
+//
+//   Result<int> port_in(const std::string& path) {
+//     RANKRUN_ASSIGN(const std::string text, os::read_file(path, kLimit));
+//     const auto port = parse_integer<int>(text);
+//     if (!port) return fail(path + " holds no port", "Write one number there.");
+//     return *port;
+//   }
+//
+// An Error that reaches the top is printed with render(), and its status becomes the program's.
 #pragma once
 
 #include <string>
@@ -9,13 +19,17 @@
 
 namespace rankrun {
 
-inline constexpr int kStatusLeftEarly = 1;
+// The exit statuses that rankrun gives a meaning of its own (docs/exit-status.md).
+inline constexpr int kStatusLeftEarly = 1;  // a rank exited with 0 while others still needed it
 inline constexpr int kStatusTimeout = 124;
 inline constexpr int kStatusOwnFailure = 125;
 inline constexpr int kStatusNotExecutable = 126;
 inline constexpr int kStatusNotFound = 127;
-inline constexpr int kStatusSignalBase = 128;
+inline constexpr int kStatusSignalBase = 128;  // plus the signal's number, as in a shell
 inline constexpr int kStatusBrokenPipe = 141;
+
+// The status that a shell reports for a process that exited with `code`, or that signal `code` killed.
+constexpr int shell_status(bool signaled, int code) { return signaled ? kStatusSignalBase + code : code; }
 
 struct Error {
   std::string message;  // what failed and why
@@ -26,9 +40,11 @@ struct Error {
   void serialize(auto& archive) { archive(message, advice, status); }
 };
 
+// A T, or the Error that prevented it. Result<> holds no value, and `return {};` is its success.
 template <class T = void>
 using Result = tl::expected<T, Error>;
 
+// What a failing function returns. It converts to any Result.
 inline tl::unexpected<Error> fail(Error error) { return tl::unexpected(std::move(error)); }
 
 inline tl::unexpected<Error> fail(std::string message, std::string advice = {},

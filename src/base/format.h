@@ -1,4 +1,5 @@
-// fmt's checked format strings, without compiling fmt's formatting code into every file.
+// format("{} of {}", a, b), with fmt's syntax and its check of the pattern at compile time. Use it instead of
+// fmt::format, which would compile fmt's formatting code into every file.
 #pragma once
 
 #include <fmt/core.h>

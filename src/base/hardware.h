@@ -1,4 +1,5 @@
-// A host's processors, memory and GPUs as a value. CPUs have the numbers that the kernel gives them.
+// A host's processors, memory and GPUs as a value. os/hardware.h fills it in, and plan/binding.h chooses each
+// rank's CPUs and GPUs from it. CPUs have the numbers that the kernel gives them.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,8 @@ struct Gpu {
   void serialize(auto& archive) { archive(vendor, cpus, uuid); }
 };
 
-// Each list is in the order of the topology, so that neighbours follow each other, and has no CPU twice.
+// Each core, cache, NUMA node and socket is the set of its CPUs. Each list is in the order of the topology,
+// so that neighbours follow each other, and has no CPU twice.
 struct Hardware {
   std::vector<IdSet> cores;
   std::vector<IdSet> l3_caches;

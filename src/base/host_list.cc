@@ -20,18 +20,16 @@ tl::unexpected<Error> too_many_hosts() { return fail(format("more than {} hosts 
 Result<std::vector<std::string>> expand_numbers(std::string_view group) {
   std::vector<std::string> numbers;
   for (const std::string_view item : split(group, ',')) {
-    const auto bounds = split(item, '-');
-    const auto low = parse_integer<uint64_t>(trim(bounds.front()));
-    const auto high = parse_integer<uint64_t>(trim(bounds.back()));
-    const size_t width = trim(bounds.front()).size();
-    if (bounds.size() > 2 || !low || !high || width > kMaxDigits) {
+    const auto range = parse_range(item);
+    if (!range || range->width > kMaxDigits) {
       return fail(format("{} is not a number or a range", in_quotes(item)),
                   "Write ranges as in n[01-16,20].");
     }
-    if (*high < *low) return fail(format("the range {} runs backwards", in_quotes(item)));
-    if (*high - *low >= kMaxHosts - numbers.size()) return too_many_hosts();
-    for (uint64_t offset = 0; offset <= *high - *low; ++offset)
-      numbers.push_back(padded(*low + offset, width));
+    if (range->runs_backwards()) return fail(format("the range {} runs backwards", in_quotes(item)));
+    const uint64_t last_offset = range->high - range->low;
+    if (last_offset >= kMaxHosts - numbers.size()) return too_many_hosts();
+    for (uint64_t offset = 0; offset <= last_offset; ++offset)
+      numbers.push_back(padded(range->low + offset, range->width));
   }
   return numbers;
 }
@@ -42,13 +40,15 @@ struct NumberGroup {
   std::vector<std::string> numbers;
 };
 
+// Appends the names that one item stands for: each combination of its groups' numbers, as in "r[1-2]n[1-4]".
 Result<> expand_item(std::string_view item, std::vector<std::string>& names) {
   std::vector<NumberGroup> groups;
   size_t count = 1;
-  size_t length = 0;
+  size_t length = 0;  // of the longest name, up to `rest`
   std::string_view rest = item;
-  for (size_t open = 0;
-       (open = rest.find_first_of("[]")) != std::string_view::npos && length <= kMaxHostName;) {
+  while (length <= kMaxHostName) {
+    const size_t open = rest.find_first_of("[]");
+    if (open == std::string_view::npos) break;
     const size_t close = rest.find_first_of("[]", open + 1);
     if (rest[open] != '[' || close == std::string_view::npos || rest[close] != ']') {
       return fail(format("the brackets in {} do not pair up", in_quotes(item)),
@@ -57,8 +57,8 @@ Result<> expand_item(std::string_view item, std::vector<std::string>& names) {
     RANKRUN_ASSIGN(auto numbers, expand_numbers(rest.substr(open + 1, close - open - 1)));
     count *= numbers.size();
     if (count > kMaxHosts) return too_many_hosts();
-    length +=
-        open + std::ranges::max(numbers, {}, [](const std::string& text) { return text.size(); }).size();
+    const auto size_of = [](const std::string& text) { return text.size(); };
+    length += open + std::ranges::max(numbers, {}, size_of).size();
     groups.push_back({rest.substr(0, open), std::move(numbers)});
     rest.remove_prefix(close + 1);
   }
@@ -73,7 +73,8 @@ Result<> expand_item(std::string_view item, std::vector<std::string>& names) {
     size_t leading = groups.empty() ? 0 : index / groups.back().numbers.size();
     for (const NumberGroup& group : groups) {
       name += group.prefix;
-      name += group.numbers[(&group == &groups.back() ? index : leading) % group.numbers.size()];
+      const size_t counter = &group == &groups.back() ? index : leading;
+      name += group.numbers[counter % group.numbers.size()];
       leading /= group.numbers.size();
     }
     names.push_back(name.append(rest));
@@ -86,6 +87,8 @@ struct NumberedName {
   std::string_view prefix, digits, suffix;
 };
 
+// None for a name that is not to be folded: it has no number or too long a one, or a ':' as an IPv6 address
+// has.
 std::optional<NumberedName> numbered(std::string_view name) {
   const size_t last = name.find_last_of(kDigits);
   if (last == std::string_view::npos || name.find(':') != std::string_view::npos) return std::nullopt;
@@ -94,6 +97,7 @@ std::optional<NumberedName> numbered(std::string_view name) {
   return NumberedName{name.substr(0, first), name.substr(first, last + 1 - first), name.substr(last + 1)};
 }
 
+// "01", "02", "03", "7" become "01-03,7".
 std::string fold_numbers(const std::vector<std::string_view>& numbers) {
   std::vector<std::string> ranges;
   for (size_t first = 0; first < numbers.size();) {

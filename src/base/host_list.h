@@ -1,4 +1,5 @@
-// Host lists in Slurm's notation: "n[01-04,7],login".
+// Host lists in Slurm's notation, where "n[01-03,7],login" stands for n01, n02, n03, n7 and login. Options
+// and schedulers give hosts in this form, and messages use it to name many hosts briefly.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ namespace rankrun {
 inline constexpr size_t kMaxHosts = 1'000'000;
 inline constexpr size_t kMaxHostName = 255;
 
-// Splits at the commas and white space that are outside brackets.
+// The list's items, unexpanded. It is split at the commas and white space that are outside brackets.
 std::vector<std::string_view> split_host_list(std::string_view list);
 
 // Every name in the list, in order, repeats included. Numbers are padded to the width of a range's low bound.

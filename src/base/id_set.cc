@@ -14,6 +14,7 @@ IdSet IdSet::between(uint32_t begin, uint32_t end) {
 
 void IdSet::add(Range range) {
   if (range.begin >= range.end) return;
+  // The ranges that overlap or adjoin the new one are replaced by their union with it.
   const auto first_touched = std::ranges::lower_bound(ranges_, range.begin, {}, &Range::end);
   const auto after_touched = std::ranges::upper_bound(ranges_, range.end, {}, &Range::begin);
   if (first_touched < after_touched) {
@@ -27,6 +28,7 @@ void IdSet::add(const IdSet& other) {
 }
 
 void IdSet::remove(Range range) {
+  // The ranges that overlap it go, and what stuck out on either side is put back.
   const auto first_hit = std::ranges::upper_bound(ranges_, range.begin, {}, &Range::end);
   const auto after_hit = std::ranges::lower_bound(ranges_, range.end, {}, &Range::begin);
   if (range.begin >= range.end || first_hit >= after_hit) return;
@@ -102,11 +104,9 @@ std::string IdSet::text() const {
 std::optional<IdSet> IdSet::from_text(std::string_view text) {
   std::vector<Range> listed;
   for (const std::string_view item : split(text, ',')) {
-    const auto bounds = split(item, '-');
-    const auto low = parse_integer<int32_t>(trim(bounds.front()));
-    const auto high = parse_integer<int32_t>(trim(bounds.back()));
-    if (bounds.size() > 2 || !low || !high || *high < *low) return std::nullopt;
-    listed.push_back({static_cast<uint32_t>(*low), static_cast<uint32_t>(*high) + 1});
+    const auto range = parse_range(item);
+    if (!range || range->runs_backwards() || range->high > INT32_MAX) return std::nullopt;
+    listed.push_back({static_cast<uint32_t>(range->low), static_cast<uint32_t>(range->high) + 1});
   }
   std::ranges::sort(listed);  // adding a range moves all that come after it
   IdSet set;

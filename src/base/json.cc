@@ -54,7 +54,7 @@ bool nests_too_deep(std::string_view text) {
   bool in_string = false;
   for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
     const char c = text[i];
-    in_string ^= c == '"';
+    if (c == '"') in_string = !in_string;
     if (in_string && c == '\\') ++i;
     if (!in_string && (c == '[' || c == '{')) ++depth;
     if (!in_string && (c == ']' || c == '}') && depth > 0) --depth;

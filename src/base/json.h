@@ -1,4 +1,6 @@
-// JSON as a value. Any bytes may be put in a string: those that are not UTF-8 are written as U+FFFD.
+// JSON as a value, for reports and rankctl's --json. Build one from C++ values, as in Json::Object{{"rank",
+// 3}}, and write it with text(); or parse() one, and look into it with [] and as<T>(). Any bytes may be put
+// in a string: those that are not UTF-8 are written as U+FFFD.
 #pragma once
 
 #include <concepts>
@@ -37,17 +39,18 @@ class Json {
     return Array(items.begin(), items.end());
   }
 
+  // An object's members come back sorted by name. Nesting beyond kMaxJsonDepth is an error.
   static Result<Json> parse(std::string_view text);
   // Indented, with a last newline.
   std::string text() const;
 
   const Value& value() const { return value_; }
-  // Null if it is of another type.
+  // The value, if it has the type T, which is one of Value's. Otherwise nullptr.
   template <class T>
   const T* as() const {
     return std::get_if<T>(&value_);
   }
-  // A null value if there is no such member.
+  // An object's member. JSON's null if there is none or this is no object, so that look-ups can be chained.
   const Json& operator[](std::string_view name) const;
 
  private:

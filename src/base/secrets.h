@@ -1,3 +1,5 @@
+// Guesses which environment variables hold passwords, tokens or keys, from their names and the form of their
+// values. What prints or saves an environment asks looks_secret() about each variable.
 #pragma once
 
 #include <array>

@@ -5,7 +5,8 @@
 
 namespace rankrun {
 
-// An immutable value that is cheap to copy: what is broadcast to many links is held once.
+// An immutable value that is cheap to copy, and never null. Messages hold their large parts in one, so that
+// what is broadcast to many links is in memory once. On the wire it is a plain T.
 template <class T>
 class Shared {
  public:

@@ -21,6 +21,7 @@ Result<std::vector<std::string>> split_command(std::string_view command) {
   bool in_word = false;
   char open_quote = 0;
   for (size_t i = 0; i < command.size(); ++i) {
+    // A backslash before a newline continues the line.
     if (open_quote != '\'' && command.substr(i, 2) == "\\\n") {
       ++i;
       continue;
@@ -30,10 +31,13 @@ Result<std::vector<std::string>> split_command(std::string_view command) {
       in_word = false;
       continue;
     }
-    if (!std::exchange(in_word, true)) found.emplace_back();
+    if (!in_word) found.emplace_back();
+    in_word = true;
     const char next = i + 1 < command.size() ? command[i + 1] : '\0';
-    if (c == '\\' && next != 0 && (open_quote == 0 || (open_quote == '"' && (next == '"' || next == '\\')))) {
-      found.back() += command[++i];
+    const bool can_be_escaped = open_quote == 0 || (open_quote == '"' && (next == '"' || next == '\\'));
+    if (c == '\\' && next != 0 && can_be_escaped) {
+      found.back() += next;
+      ++i;
     } else if (open_quote == 0 && (c == '\'' || c == '"')) {
       open_quote = c;
     } else if (c == open_quote) {

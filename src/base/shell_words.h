@@ -1,4 +1,5 @@
-// Commands as text. Nothing here runs a shell or expands anything.
+// Converts between a command as one line of text and as a list of words. Nothing here runs a shell or expands
+// anything.
 #pragma once
 
 #include <string>

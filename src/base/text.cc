@@ -10,15 +10,29 @@ namespace {
 constexpr std::string_view kWhiteSpace = " \t\r\n\v\f";
 constexpr std::string_view kHexDigits = "0123456789abcdef";
 
+// Moves `position` back to the first byte of the UTF-8 character that it lies in.
+size_t start_of_character(std::string_view text, size_t position) {
+  constexpr int kMaxContinuationBytes = 3;
+  for (int i = 0; i < kMaxContinuationBytes && position > 0 && position < text.size(); ++i) {
+    const bool is_continuation = (text[position] & 0xc0) == 0x80;
+    if (!is_continuation) break;
+    --position;
+  }
+  return position;
+}
+
 // Edits needed to turn one word into the other, counting a swap of neighbours as one.
 size_t edit_distance(std::string_view a, std::string_view b) {
+  // cost[i][j] is the distance between the first i letters of `a` and the first j of `b`.
   std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
   std::iota(cost[0].begin(), cost[0].end(), 0);
   for (size_t i = 1; i <= a.size(); ++i) {
     cost[i][0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      cost[i][j] = std::min(
-          {cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      const size_t by_deleting = cost[i - 1][j] + 1;
+      const size_t by_inserting = cost[i][j - 1] + 1;
+      const size_t by_replacing = cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      cost[i][j] = std::min({by_deleting, by_inserting, by_replacing});
       if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
         cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
       }
@@ -31,8 +45,9 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
-  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1)) {
+  for (size_t end = text.find(separator); end != std::string_view::npos; end = text.find(separator)) {
     parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
   }
   parts.push_back(text);
   return parts;
@@ -40,9 +55,11 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::vector<std::string_view> words(std::string_view text) {
   std::vector<std::string_view> found;
-  for (size_t start = 0; (start = text.find_first_not_of(kWhiteSpace, start)) != std::string_view::npos;) {
-    found.push_back(text.substr(start, text.find_first_of(kWhiteSpace, start) - start));
-    start += found.back().size();
+  size_t start = text.find_first_not_of(kWhiteSpace);
+  while (start != std::string_view::npos) {
+    const size_t end = text.find_first_of(kWhiteSpace, start);
+    found.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(kWhiteSpace, end);
   }
   return found;
 }
@@ -75,12 +92,22 @@ Result<std::vector<std::string_view>> text_lines(std::string_view contents) {
   while (!contents.empty()) {
     if (lines.size() == kMaxLines) return fail(format("the file has more than {} lines", kMaxLines));
     const auto end = std::ranges::find_if(contents, [](char c) { return c == '\r' || c == '\n'; });
-    if (lines.emplace_back(contents.begin(), end).size() > kMaxLineSize)
+    lines.emplace_back(contents.begin(), end);
+    if (lines.back().size() > kMaxLineSize)
       return fail(format("line {} is longer than the limit of {}", lines.size(), size_text(kMaxLineSize)));
     contents.remove_prefix(lines.back().size());
     contents.remove_prefix(contents.starts_with("\r\n") ? 2 : std::min<size_t>(1, contents.size()));
   }
   return lines;
+}
+
+std::optional<NumberRange> parse_range(std::string_view text, char separator) {
+  const auto bounds = split(text, separator);
+  const std::string_view low_digits = trim(bounds.front());
+  const auto low = parse_integer<uint64_t>(low_digits);
+  const auto high = parse_integer<uint64_t>(trim(bounds.back()));
+  if (bounds.size() > 2 || !low || !high) return std::nullopt;
+  return NumberRange{*low, *high, low_digits.size()};
 }
 
 std::optional<Duration> parse_seconds(std::string_view text) {
@@ -111,10 +138,7 @@ std::string counted(size_t count, std::string_view noun) {
 }
 
 std::string printable(std::string_view text, size_t limit) {
-  constexpr int kMaxContinuationBytes = 3;  // of a character in UTF-8, which is not cut in two
-  for (int i = 0;
-       i < kMaxContinuationBytes && limit > 0 && limit < text.size() && (text[limit] & 0xc0) == 0x80; ++i)
-    --limit;
+  limit = start_of_character(text, limit);
   std::string shown;
   for (const char c : text.substr(0, limit)) {
     if (c == '\n') {
@@ -162,6 +186,7 @@ std::optional<std::string_view> nearest(std::string_view word,
     const bool abbreviates = word.size() >= 3 &&
                              (candidate.starts_with(word) || word.starts_with(candidate)) &&
                              candidate.size() >= 3;
+    // The difference in length is a cheap lower bound of the distance.
     const size_t least = std::max(word.size(), candidate.size()) - std::min(word.size(), candidate.size());
     if (least >= best_distance && !abbreviates) continue;
     const size_t distance = std::min(edit_distance(word, candidate), abbreviates ? 2 : kLongestWord);

@@ -4,7 +4,7 @@
 
 namespace rankrun {
 
-// Front end and agents must have the same version: the wire format changes freely between versions.
+// The release, as --version prints it. Processes compare wire::protocol_version(), which is stricter.
 std::string_view version();
 
 }  // namespace rankrun

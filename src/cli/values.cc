@@ -57,12 +57,11 @@ Result<InputChoice> input_value(std::string_view text) {
 }
 
 Result<plan::PortRange> port_range_value(std::string_view text) {
-  const auto bounds = split(text, text.find(':') != std::string_view::npos ? ':' : '-');
-  const auto low = parse_integer<uint16_t>(bounds.front());
-  const auto high = parse_integer<uint16_t>(bounds.back());
-  if (bounds.size() > 2 || !low || !high || *low == 0 || *high < *low)
+  const char separator = text.find(':') != std::string_view::npos ? ':' : '-';
+  const auto range = parse_range(text, separator);
+  if (!range || range->runs_backwards() || range->low == 0 || range->high > UINT16_MAX)
     return needs("ports from 1 to 65535, as in 50000-50100", text);
-  return plan::PortRange{*low, *high};
+  return plan::PortRange{static_cast<uint16_t>(range->low), static_cast<uint16_t>(range->high)};
 }
 
 Result<IdSet> id_list_value(std::string_view text) {

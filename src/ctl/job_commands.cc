@@ -1,6 +1,7 @@
 // ps, status, stacks, signal and kill.
 #include <unistd.h>
 
+#include "base/signal_names.h"
 #include "ctl/job_client.h"
 #include "ctl/words.h"
 #include "os/loop.h"
@@ -97,14 +98,14 @@ Result<int> run_stacks(const Arguments& arguments) {
 
 Result<int> run_signal(const Arguments& arguments) {
   Arguments plain = arguments;
-  if (!plain.empty() && plain[0].starts_with('-') && os::parse_signal(plain[0].substr(1)))
+  if (!plain.empty() && plain[0].starts_with('-') && parse_signal(plain[0].substr(1)))
     plain[0].erase(0, 1);  // as kill takes it
   RANKRUN_ASSIGN(const Words given, Words::parse(plain, kSignalOptions));
   Arguments operands = given.operands();
   if (operands.empty()) return fail("rankctl signal needs a signal", "Try: rankctl signal USR1");
-  if (operands.size() == 2 && !os::parse_signal(operands[0]))
+  if (operands.size() == 2 && !parse_signal(operands[0]))
     std::swap(operands[0], operands[1]);  // the job may come first
-  const auto number = os::parse_signal(operands[0]);
+  const auto number = parse_signal(operands[0]);
   if (!number)
     return fail(format("{} is not a signal", in_quotes(given.operands()[0])),
                 "Give a name such as USR1, or a number.");

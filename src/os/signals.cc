@@ -109,21 +109,6 @@ void Signals::reap_children() {
   }
 }
 
-std::optional<int> parse_signal(std::string_view text) {
-  constexpr auto kNames = std::to_array<std::pair<std::string_view, int>>(
-      {{"hup", SIGHUP},   {"int", SIGINT},   {"quit", SIGQUIT},  {"ill", SIGILL},   {"trap", SIGTRAP},
-       {"abrt", SIGABRT}, {"bus", SIGBUS},   {"fpe", SIGFPE},    {"kill", SIGKILL}, {"usr1", SIGUSR1},
-       {"segv", SIGSEGV}, {"usr2", SIGUSR2}, {"pipe", SIGPIPE},  {"alrm", SIGALRM}, {"term", SIGTERM},
-       {"cont", SIGCONT}, {"stop", SIGSTOP}, {"tstp", SIGTSTP},  {"urg", SIGURG},   {"xcpu", SIGXCPU},
-       {"xfsz", SIGXFSZ}, {"prof", SIGPROF}, {"winch", SIGWINCH}});
-  const std::string lower = lowercase(text);
-  for (const auto& [name, number] : kNames) {
-    if (lower == name || lower == format("sig{}", name)) return number;
-  }
-  const auto number = parse_integer<int>(text);
-  return number >= 1 && number <= SIGRTMAX ? number : std::nullopt;
-}
-
 bool is_ending_signal(int number) {
   return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
 }

@@ -44,8 +44,6 @@ class Signals {
   std::map<pid_t, Task> stop_watchers_;
 };
 
-// "USR1", "sigusr1" or "10".
-std::optional<int> parse_signal(std::string_view text);
 // INT, TERM, HUP and QUIT.
 bool is_ending_signal(int number);
 // Where SIGCHLD is inherited as ignored, no child's status can be had.

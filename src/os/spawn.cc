@@ -154,6 +154,11 @@ Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit
   return captured;
 }
 
+int exit_status_of(int wait_status) {
+  const bool signaled = WIFSIGNALED(wait_status);
+  return shell_status(signaled, signaled ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+}
+
 std::string wait_status_text(int wait_status) {
   return WIFSIGNALED(wait_status) ? "died of " + signal_text(WTERMSIG(wait_status))
                                   : format("exited with status {}", WEXITSTATUS(wait_status));

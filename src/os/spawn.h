@@ -57,6 +57,8 @@ Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit
 // For exec. The strings must outlive it.
 std::vector<char*> null_terminated(const std::vector<std::string>& strings);
 
+// What a shell would report for a child of which waitpid gave `wait_status`.
+int exit_status_of(int wait_status);
 // "exited with status 3", "died of signal 9, ...".
 std::string wait_status_text(int wait_status);
 

@@ -9,20 +9,13 @@ namespace {
 
 constexpr ptrdiff_t kMaxWildcards = 4;  // each multiplies the work of a match
 
-struct NumberRange {
-  uint64_t low, high;
-  size_t width;
-};
-
 // "01-04,7". Empty if it is malformed.
 std::vector<NumberRange> number_ranges(std::string_view text) {
   std::vector<NumberRange> ranges;
   for (const std::string_view item : split(text, ',')) {
-    const auto bounds = split(trim(item), '-');
-    const auto low = parse_integer<uint64_t>(bounds.front());
-    const auto high = parse_integer<uint64_t>(bounds.back());
-    if (bounds.size() > 2 || !low || !high || *low > *high) return {};
-    ranges.push_back({*low, *high, bounds.front().size()});
+    const auto range = parse_range(item);
+    if (!range || range->runs_backwards()) return {};
+    ranges.push_back(*range);
   }
   return ranges;
 }

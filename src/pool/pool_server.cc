@@ -104,7 +104,7 @@ class Pool {
     os::keep_inherited_descriptors_private();  // each job brings its own
     signals_.watch_child(command_pid_, [this](int wait_status) {
       died_of_interrupt_ = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
-      close(WIFSIGNALED(wait_status) ? kStatusSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status));
+      close(os::exit_status_of(wait_status));
     });
     return {};
   }

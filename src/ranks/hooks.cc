@@ -211,8 +211,7 @@ std::string Hooks::printed(Rank rank) const {
 
 void Hooks::note_exit(Rank rank, int wait_status) {
   if (!commands_.policy().has_hooks()) return;
-  statuses_[rank] =
-      WIFSIGNALED(wait_status) ? kStatusSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+  statuses_[rank] = os::exit_status_of(wait_status);
   if (first_failure_ == 0) first_failure_ = statuses_[rank];
 }
 

@@ -50,18 +50,17 @@ Json rank_record_json(const JobRecord& record, const wire::RankView& rank, const
     return since ? Json(seconds_of(*since)) : Json();
   };
   const bool exited = rank.stage == wire::RankStage::kExited;
-  return Json::Object{
-      {"rank", rank.rank},
-      {"host", names[rank.host]},
-      {"pid", rank.pid != 0 ? Json(rank.pid) : Json()},
-      {"status", exited ? Json(rank.signaled ? kStatusSignalBase + rank.code : rank.code) : Json()},
-      {"signal", exited && rank.signaled ? Json(rank.code) : Json()},
-      {"protocol", rank.protocol.empty() ? Json() : Json(rank.protocol)},
-      {"start_seconds", moment(rank.started_at)},
-      {"init_seconds", moment(rank.joined_at)},
-      {"end_seconds", moment(rank.ended_at)},
-      {"cpu_seconds", exited ? Json(seconds_of(rank.cpu_time)) : Json()},
-      {"peak_memory_bytes", exited ? Json(rank.memory_kib << 10) : Json()}};
+  return Json::Object{{"rank", rank.rank},
+                      {"host", names[rank.host]},
+                      {"pid", rank.pid != 0 ? Json(rank.pid) : Json()},
+                      {"status", exited ? Json(rank.exit_status()) : Json()},
+                      {"signal", exited && rank.signaled ? Json(rank.code) : Json()},
+                      {"protocol", rank.protocol.empty() ? Json() : Json(rank.protocol)},
+                      {"start_seconds", moment(rank.started_at)},
+                      {"init_seconds", moment(rank.joined_at)},
+                      {"end_seconds", moment(rank.ended_at)},
+                      {"cpu_seconds", exited ? Json(seconds_of(rank.cpu_time)) : Json()},
+                      {"peak_memory_bytes", exited ? Json(rank.memory_kib << 10) : Json()}};
 }
 
 Json cause_json(const job::Cause& cause, const job::HostNames& names) {

@@ -57,14 +57,12 @@ std::map<RankStage, RankGroup> by_stage(const RankGroup& ranks) {
   return groups;
 }
 
-int exit_status_of(const RankView& rank) { return rank.signaled ? kStatusSignalBase + rank.code : rank.code; }
-
 std::string memory_text(uint64_t kib) {
   return kib < (10U << 20) ? format("{} MiB", (kib + 512) >> 10) : format("{} GiB", kib >> 20);
 }
 
 std::string row_text(const RankView& rank, const job::HostNames& names) {
-  const std::string use = rank.stage == RankStage::kExited ? format("exit {}", exit_status_of(rank))
+  const std::string use = rank.stage == RankStage::kExited ? format("exit {}", rank.exit_status())
                                                            : format("{}%", rank.cpu_percent);
   return format("  {:>6}  {:<12} {:>8} {:>8} {:>10}  {}\n", rank.rank, names[rank.host], rank.pid, use,
                 memory_text(rank.memory_kib),
@@ -86,16 +84,15 @@ std::string range_text(const RankGroup& group) {
 double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 Json rank_json(const RankView& rank, const job::HostNames& names) {
-  return Json::Object{
-      {"rank", rank.rank},
-      {"host", names[rank.host]},
-      {"pid", rank.pid},
-      {"state", kStageKeys.at(static_cast<size_t>(rank.stage))},
-      {"cpu_percent", rank.cpu_percent},
-      {"cpu_seconds", in_seconds(rank.cpu_time)},
-      {"memory_bytes", rank.memory_kib << 10},
-      {"seconds_since_output", rank.silent_for ? Json(in_seconds(*rank.silent_for)) : Json()},
-      {"exit_status", rank.stage == RankStage::kExited ? Json(exit_status_of(rank)) : Json()}};
+  return Json::Object{{"rank", rank.rank},
+                      {"host", names[rank.host]},
+                      {"pid", rank.pid},
+                      {"state", kStageKeys.at(static_cast<size_t>(rank.stage))},
+                      {"cpu_percent", rank.cpu_percent},
+                      {"cpu_seconds", in_seconds(rank.cpu_time)},
+                      {"memory_bytes", rank.memory_kib << 10},
+                      {"seconds_since_output", rank.silent_for ? Json(in_seconds(*rank.silent_for)) : Json()},
+                      {"exit_status", rank.stage == RankStage::kExited ? Json(rank.exit_status()) : Json()}};
 }
 
 }  // namespace

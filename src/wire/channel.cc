@@ -32,7 +32,8 @@ Channel::Channel(Side side, std::string key, std::string fresh_random)
 }
 
 void Channel::receive(std::string_view bytes) {
-  incoming_.erase(0, std::exchange(consumed_, 0));
+  incoming_.erase(0, consumed_);
+  consumed_ = 0;
   incoming_ += bytes;
 }
 
@@ -53,7 +54,7 @@ Result<bool> Channel::read_opening() {
   };
   derive(sending_key_, is_parent ? "down" : "up");
   derive(receiving_key_, is_parent ? "up" : "down");
-  if (is_parent) send("");
+  if (is_parent) send("");  // proves that we have the key
   return true;
 }
 
@@ -65,9 +66,10 @@ Result<std::optional<std::string>> Channel::open_frame() {
   if (unread().size() < kLengthSize + size + kTagSize) return std::nullopt;
 
   std::string frame(size, '\0');
-  if (crypto_aead_chacha20poly1305_ietf_decrypt(
-          as_bytes(frame.data()), nullptr, nullptr, as_bytes(unread().data() + kLengthSize), size + kTagSize,
-          nullptr, 0, nonce_of(frames_received_).data(), receiving_key_.data()) != 0) {
+  const int outcome = crypto_aead_chacha20poly1305_ietf_decrypt(
+      as_bytes(frame.data()), nullptr, nullptr, as_bytes(unread().data() + kLengthSize), size + kTagSize,
+      nullptr, 0, nonce_of(frames_received_).data(), receiving_key_.data());
+  if (outcome != 0) {
     return fail(is_proven() ? "the data on the link was altered" : "the other side has a different key");
   }
   ++frames_received_;
@@ -94,7 +96,8 @@ void Channel::send(std::string_view frame) {
   std::memcpy(&outgoing_[start], &size, kLengthSize);
   crypto_aead_chacha20poly1305_ietf_encrypt(as_bytes(&outgoing_[start + kLengthSize]), nullptr,
                                             as_bytes(std::to_address(frame.begin())), size, nullptr, 0,
-                                            nullptr, nonce_of(frames_sent_++).data(), sending_key_.data());
+                                            nullptr, nonce_of(frames_sent_).data(), sending_key_.data());
+  ++frames_sent_;
 }
 
 }  // namespace rankrun::wire

@@ -20,8 +20,12 @@ inline constexpr size_t kKeySize = 32;
 inline constexpr size_t kMaxFrame = size_t{1} << 30;
 inline constexpr size_t kMaxFirstFrame = 512;  // all that a stranger can make us hold
 
+// The parent is the end nearer to the front end, whichever of them dialled.
 enum class Side : uint8_t { kParent, kChild };
 
+// One end of such a stream. It makes no system call: its owner moves the bytes. The owner transmits whatever
+// is in outgoing(), at first and after each call of next_frame() or send(). It hands what arrives to
+// receive(), and then calls next_frame() until that has no frame.
 class Channel {
  public:
   // `key` and `fresh_random` have kKeySize bytes.
@@ -41,20 +45,22 @@ class Channel {
  private:
   using SessionKey = std::array<unsigned char, kKeySize>;
 
+  // Whether the other side's opening is whole. If so, it is consumed and the session keys are made.
   Result<bool> read_opening();
+  // Decrypts and consumes the next frame, if it is whole.
   Result<std::optional<std::string>> open_frame();
   std::string_view unread() const { return std::string_view(incoming_).substr(consumed_); }
 
   Side side_;
   std::string key_;
   std::string own_random_;
-  bool opened_ = false;
+  bool opened_ = false;  // the other side's opening has been read
   SessionKey sending_key_{};
   SessionKey receiving_key_{};
   uint64_t frames_sent_ = 0;
   uint64_t frames_received_ = 0;
   std::string incoming_;
-  size_t consumed_ = 0;
+  size_t consumed_ = 0;  // how much of `incoming_` has been read
   std::string outgoing_;
 };
 

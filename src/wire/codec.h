@@ -1,4 +1,6 @@
-// Messages to bytes and back.
+// Turns a message into the bytes of one frame, and back. A structure's fields are written in the order in
+// which its `serialize` lists them, with no names or tags, so both ends must have the same
+// protocol_version().
 #pragma once
 
 #include <string>
@@ -11,7 +13,8 @@ namespace rankrun::wire {
 
 std::string encode(const Envelope& envelope);
 
-// No length inside `bytes` is believed beyond the bytes that remain, and no message nests in itself.
+// Safe for any bytes: no length in them is believed beyond the bytes that remain, and no message nests in
+// itself. Bytes that are missing or left over are an error.
 Result<Envelope> decode(std::string_view bytes);
 
 }  // namespace rankrun::wire

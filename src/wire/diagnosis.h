@@ -1,4 +1,7 @@
 // The messages that look into a running job: for rankctl, --silence-limit, --timeout and --report.
+//
+// rankctl sends a Query to the front end. If that needs the ranks' state, the front end broadcasts a Survey,
+// each host replies with Surveyed, and the front end joins the replies into the JobView of its Answer.
 #pragma once
 
 #include <chrono>
@@ -16,6 +19,7 @@ namespace rankrun::wire {
 
 using Microseconds = std::chrono::microseconds;
 
+// One call in a rank's stack.
 struct Frame {
   std::string function;  // or "libc.so.6+0x1234"
   std::string file;      // empty without debug information
@@ -25,8 +29,10 @@ struct Frame {
   void serialize(auto& archive) { archive(function, file, line); }
 };
 
+// How far a rank has come, as its PMI or PMIx server sees it.
 enum class RankStage : uint8_t { kBeforeInit, kInFence, kRunning, kFinalized, kExited };
 
+// One rank's state at a moment, as its host reports it.
 struct RankView {
   Rank rank = 0;
   HostId host = 0;
@@ -45,11 +51,15 @@ struct RankView {
   uint32_t cpu_percent = 0;
   uint64_t memory_kib = 0;  // now; or, once it has exited, the peak of its largest process
 
+  // How it ended, once it has: `code` is the signal if `signaled`, and otherwise what it exited with.
   bool signaled = false;
   int code = 0;
 
   std::vector<Frame> stack;  // outermost first
   std::string stack_problem;
+
+  // As a shell would report it.
+  int exit_status() const { return shell_status(signaled, code); }
 
   void serialize(auto& archive) {
     archive(rank, host, pid, stage, passed_fence, needs_peers, protocol, started_at, joined_at, ended_at,
@@ -57,16 +67,16 @@ struct RankView {
   }
 };
 
-// Down.
+// Asks every host for the state of its ranks.
 struct Survey {
   static constexpr Route kRoute = Route::kBroadcast;
   uint64_t request_id = 0;
-  bool with_usage = false;
+  bool with_usage = false;             // measure CPU time and memory
   std::optional<Duration> stack_time;  // take stacks, for at most this long
   void serialize(auto& archive) { archive(request_id, with_usage, stack_time); }
 };
 
-// Up.
+// One host's reply to the Survey with the same `request_id`.
 struct Surveyed {
   static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
@@ -75,24 +85,25 @@ struct Surveyed {
   void serialize(auto& archive) { archive(host, request_id, ranks); }
 };
 
-// Up, once: some rank has begun its init.
+// Some rank has begun its init.
 struct Joined {
   static constexpr Route kRoute = Route::kUpOnce;
   void serialize(auto& /*archive*/) {}
 };
 
-// From rankctl to the front end, directly or up from the agent on rankctl's host.
+// A request of rankctl's. It reaches the front end directly, or through the agent on rankctl's host.
 struct Query {
   static constexpr Route kRoute = Route::kUp;
   enum class Kind : uint8_t { kSummary, kStatus, kStacks, kSignal, kKill };
   Kind kind = Kind::kSummary;
   IdSet ranks;  // none: the whole job
   int signal_number = 0;
-  HostId from = 0;
+  HostId from = 0;  // that agent's host, to which the Answer goes
   uint64_t request_id = 0;
   void serialize(auto& archive) { archive(kind, ranks, signal_number, from, request_id); }
 };
 
+// A job's state at a moment, from which views/ makes text and JSON.
 struct JobView {
   std::string id;
   std::string parent;  // the job that spawned it, if one did
@@ -104,7 +115,7 @@ struct JobView {
   Duration elapsed{};
   std::string host_names;  // of the whole tree, folded
   IdSet hosts;
-  IdSet unanswered;
+  IdSet unanswered;  // hosts that did not reply to the Survey in time
   std::vector<RankView> ranks;
   void serialize(auto& archive) {
     archive(id, parent, command, launch_host, pid, state, size, elapsed, host_names, hosts, unanswered,
@@ -112,7 +123,7 @@ struct JobView {
   }
 };
 
-// The way back.
+// The front end's reply to the Query with the same `request_id`.
 struct Answer {
   static constexpr Route kRoute = Route::kToHost;
   HostId to = 0;

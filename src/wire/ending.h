@@ -1,4 +1,7 @@
-// Messages about how a job's processes end, and about what a scheduler does to them. All go up.
+// What hosts tell the front end about how a job's processes end, and about what a scheduler does to them.
+//
+// A rank may leave processes behind. A filter is one that still reads what the rank wrote, such as `tee` or
+// `gzip`, and is given time to finish. Any other is a leftover.
 #pragma once
 
 #include <optional>

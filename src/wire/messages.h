@@ -1,5 +1,8 @@
-// Every message that crosses a link. "Down" is away from the front end, "up" is towards it.
-// docs/architecture.md shows them in order.
+// Every message that crosses a link between agents. docs/architecture.md shows them in the order of a launch.
+//
+// A message is a plain structure with a route (wire/route.h) and a `serialize` that lists every field. To add
+// one, define it and add it to Message. The compiler then asks for a handler where its route ends. "Down" is
+// away from the front end, and "up" is towards it.
 #pragma once
 
 #include <cstdint>
@@ -20,19 +23,19 @@
 
 namespace rankrun::wire {
 
-using JobKey = uint32_t;  // tells apart the jobs on one tree
-inline constexpr JobKey kTree = 0;
+using JobKey = uint32_t;            // tells apart the jobs on one tree
+inline constexpr JobKey kTree = 0;  // for messages that belong to no job
 
 // ---- The tree itself ----
 
-// Up, an agent's first message.
+// An agent's first message to its parent.
 struct Hello {
   static constexpr Route kRoute = Route::kTree;
   std::string name;
   void serialize(auto& archive) { archive(name); }
 };
 
-// Down, the answer: the agent's place in the tree.
+// The parent's answer to Hello: the agent's place in the tree, and the hosts `below` it that it must start.
 struct Welcome {
   static constexpr Route kRoute = Route::kTree;
   plan::TreeSettings settings;
@@ -42,8 +45,8 @@ struct Welcome {
   void serialize(auto& archive) { archive(settings, self, below, from_front_end); }
 };
 
-// Agents that are all started by one command dial the front end. Up from the agent that should be `host`'s
-// parent, and then from the front end to `host`: where to dial instead.
+// Tells `host` where its parent listens. Agents that are all started by one command dial the front end first.
+// The agent that should be `host`'s parent sends this to the front end, which passes it on to `host`.
 struct Redirect {
   static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
@@ -51,7 +54,7 @@ struct Redirect {
   void serialize(auto& archive) { archive(host, addresses); }
 };
 
-// Up.
+// Tells the front end that the agent of `host` is running and linked.
 struct HostUp {
   static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
@@ -60,8 +63,8 @@ struct HostUp {
   void serialize(auto& archive) { archive(host, machine, system_name); }
 };
 
-// Up: lines that the starter's command for `host`, and maybe others, printed: such as a Slurm TaskProlog's
-// "print".
+// Lines for the front end to print, which came from the starter's command for `host`, and maybe for others:
+// such as a Slurm TaskProlog's "print".
 struct StarterOutput {
   static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
@@ -69,7 +72,7 @@ struct StarterOutput {
   void serialize(auto& archive) { archive(host, text); }
 };
 
-// Up: the first of `hosts` could not be started, and so the others were not tried.
+// Tells the front end that the first of `hosts` could not be started, and so the others were not tried.
 struct StartFailed {
   static constexpr Route kRoute = Route::kTree;
   IdSet hosts;
@@ -80,7 +83,7 @@ struct StartFailed {
   void serialize(auto& archive) { archive(hosts, error, command, said, is_pending); }
 };
 
-// Up.
+// Tells the front end that the link to a running agent has closed or fallen silent.
 struct HostLost {
   static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
@@ -89,13 +92,13 @@ struct HostLost {
   void serialize(auto& archive) { archive(host, behind, reason); }
 };
 
-// Both ways.
+// Sent both ways on a link, so that silence means that the other end is lost.
 struct Heartbeat {
   static constexpr Route kRoute = Route::kTree;
   void serialize(auto& /*archive*/) {}
 };
 
-// Down.
+// Tells an agent that the tree is no longer needed. It passes that on to its children, and exits.
 struct Shutdown {
   static constexpr Route kRoute = Route::kTree;
   void serialize(auto& /*archive*/) {}
@@ -103,7 +106,7 @@ struct Shutdown {
 
 // ---- A job's life ----
 
-// Down.
+// Describes a new job. Each host applies the policy and checks that it can run its ranks, but starts none.
 struct Prepare {
   static constexpr Route kRoute = Route::kBroadcast;
   Shared<plan::JobSpec> spec;
@@ -118,23 +121,24 @@ struct Findings {
   void serialize(auto& archive) { archive(warnings, policy, binding); }
 };
 
-// Up. The texts do not name the host, so that equal ones from many hosts can be shown once.
+// A host's answer to Prepare. The texts do not name the host, so that equal ones from many hosts can be shown
+// once.
 struct Prepared {
   static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
-  std::optional<Error> problem;
+  std::optional<Error> problem;  // why it cannot run the job
   Findings findings;
   void serialize(auto& archive) { archive(host, problem, findings); }
 };
 
-// Down.
+// Starts the ranks, once every host has prepared without a problem.
 struct Start {
   static constexpr Route kRoute = Route::kBroadcast;
   plan::BindingAgreement agreement;
   void serialize(auto& archive) { archive(agreement); }
 };
 
-// Down. SIGSTOP and SIGCONT go to every process of the job, others to the ranks alone.
+// Has each host send a signal. SIGSTOP and SIGCONT go to every process of the job, others to the ranks alone.
 struct Signal {
   static constexpr Route kRoute = Route::kBroadcast;
   int number = 0;
@@ -142,7 +146,7 @@ struct Signal {
   void serialize(auto& archive) { archive(number, ranks); }
 };
 
-// Up: something that may decide the job's status.
+// Something that may decide the job's status. job/exit_rule.h turns it into a message and a status.
 struct Failure {
   static constexpr Route kRoute = Route::kUp;
   enum class Kind : uint8_t {
@@ -173,21 +177,22 @@ struct Departed {
   void serialize(auto& archive) { archive(rank, pid, fences, joined); }
 };
 
-// Down, after an abort. A rank that dies closes its connections before its parent learns of it, so a peer's
-// abort over the lost connection can arrive first. Each host reports the ranks that were already dying.
+// After an abort, asks each host to report the ranks that were already dying. A rank that dies closes its
+// connections before its parent learns of it, so a peer's abort over the lost connection can arrive first.
 struct DeathCheck {
   static constexpr Route kRoute = Route::kBroadcast;
   void serialize(auto& /*archive*/) {}
 };
 
-// Up, after any such reports.
+// A host's answer to DeathCheck, which follows any such reports.
 struct DeathCheckDone {
   static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
   void serialize(auto& archive) { archive(host); }
 };
 
-// Down.
+// Has each host end the job's processes. It answers with EndHeard at once, and with Ended when they have
+// gone.
 struct End {
   static constexpr Route kRoute = Route::kBroadcast;
   bool kill = false;           // otherwise SIGTERM
@@ -196,7 +201,7 @@ struct End {
   void serialize(auto& archive) { archive(kill, spares_strays); }
 };
 
-// Up: no process of the job is left on the host.
+// No process of the job is left on the host. Its output may still be on the way: see Drained.
 struct Ended {
   static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
@@ -208,14 +213,14 @@ struct Ended {
   void serialize(auto& archive) { archive(host, ranks, singleton_finding, casualties, input_used); }
 };
 
-// Up, behind the host's last output.
+// The host has no more output. It takes the same route as Output, so that it arrives after all of it.
 struct Drained {
   static constexpr Route kRoute = Route::kOnCredit;
   HostId host = 0;
   void serialize(auto& archive) { archive(host); }
 };
 
-// Up: a warning about a running job. The text does not name the host.
+// A warning about a running job. The text does not name the host.
 struct Note {
   static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
@@ -224,7 +229,7 @@ struct Note {
   void serialize(auto& archive) { archive(host, text); }
 };
 
-// Down: forget the job.
+// Has each agent forget the job. It is the job's last message.
 struct Release {
   static constexpr Route kRoute = Route::kBroadcast;
   void serialize(auto& /*archive*/) {}
@@ -266,7 +271,7 @@ struct ModexReply {
 
 enum class Stream : uint8_t { kOutput, kError };
 
-// Up, on credit. No bytes means that the stream has closed in the middle of a line.
+// A piece of what a rank wrote. No bytes means that the stream has closed in the middle of a line.
 struct Output {
   static constexpr Route kRoute = Route::kOnCredit;
   Rank rank = 0;
@@ -275,8 +280,8 @@ struct Output {
   void serialize(auto& archive) { archive(rank, stream, bytes); }
 };
 
-// Up: text that a rank's library hands to the launcher to print, such as Open MPI's error and help messages.
-// The front end prints the first of each `topic`, and counts the ranks that repeat it.
+// Text that a rank's library hands to the launcher to print, such as Open MPI's error and help messages. The
+// front end prints the first of each `topic`, and counts the ranks that repeat it.
 struct LibraryMessage {
   static constexpr Route kRoute = Route::kUp;
   Rank rank = 0;
@@ -286,14 +291,16 @@ struct LibraryMessage {
   void serialize(auto& archive) { archive(rank, stream, topic, text); }
 };
 
-// Down one link: this much output has been passed on.
+// This much output has been passed on, so the receiver may send as much again. A slow reader of rankrun's
+// output thus holds up the ranks, instead of filling the agents' memory.
 struct Credit {
   static constexpr Route kRoute = Route::kOneLinkDown;
   uint64_t amount = 0;
   void serialize(auto& archive) { archive(amount); }
 };
 
-// Down. No bytes means end of file. The next piece is sent when every host has room and one is hungry.
+// A piece of rankrun's stdin. No bytes means end of file. The next piece is sent when every host has room,
+// and some rank has had all that was sent.
 struct Input {
   static constexpr Route kRoute = Route::kToReaders;
   Shared<std::string> bytes;
@@ -302,7 +309,7 @@ struct Input {
   void serialize(auto& archive) { archive(bytes, is_trial); }
 };
 
-// Up, from a host that has room for more than the `received` bytes.
+// A host's answer to Input, once it has room for more than the `received` bytes.
 struct InputTaken {
   static constexpr Route kRoute = Route::kUp;
   HostId host = 0;
@@ -332,7 +339,7 @@ struct PoolOffer {
   void serialize(auto& archive) { archive(host_names, slots, starter, node_variables, aliases); }
 };
 
-// Its answer to a plan::SlotClaim.
+// The pool's answer to a plan::SlotClaim: the slots that the launch may use, or why it gets none.
 struct ClaimAnswer {
   static constexpr Route kRoute = Route::kTree;
   std::optional<Error> refusal;
@@ -355,6 +362,7 @@ using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, Host
                              Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer,
                              plan::SlotClaim, ClaimAnswer, StarterOutput, LibraryMessage>;
 
+// What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {
   JobKey job = kTree;
   Message message;

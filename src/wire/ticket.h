@@ -17,9 +17,11 @@ namespace rankrun::wire {
 inline constexpr size_t kMaxTicket = size_t{64} << 10;
 inline constexpr size_t kMaxLoginNoise = size_t{16} << 20;
 
+// The first line, with its newline, which an agent prints as soon as it runs.
 std::string greeting();
 
-// Finds the greeting among whatever a login script prints first.
+// Finds the greeting among whatever a login script prints first. The parent hands it each piece of the
+// starter's stdout, until receive() gives true or an error.
 class GreetingReader {
  public:
   // Whether the greeting has now arrived. An agent of another version is an error.
@@ -32,8 +34,9 @@ class GreetingReader {
   size_t total_ = 0;
 };
 
+// What a new agent needs in order to reach its parent and be believed: the second line.
 struct Ticket {
-  std::string key;
+  std::string key;                     // the tree's secret, of kKeySize bytes
   std::string host;                    // empty where many agents get one ticket
   std::vector<std::string> addresses;  // to dial; none where stdin and stdout are the link
 
