@@ -111,7 +111,7 @@ RANKS_AND_AGENTS = [
     pmi("pmi_values", "cmd=put key=k value=$(printf %60000d 1)", "limit of 16 MiB"),
     pmi("pmi_spawn", "mcmd=spawn\nnprocs=1\nexecname=a\ntotspawns=2\nspawnssofar=1\nendcmd", "1024 programs"),
     stand_in_for_ssh("login_noise", "exec yes", "more than 16 MiB was printed"),
-    stand_in_for_ssh("first_frame", r"""rankrun --version | sed 's/ /-agent /'; read -r
+    stand_in_for_ssh("first_frame", r"""rankrun --agent </dev/null 2>/dev/null; read -r
                                         printf 'rankrun\1%32d\1\2\0\0' 1; exec sleep infinity""", "too long"),
     refusal("ticket", "rankrun --agent </dev/zero", "no valid ticket"),
 ]
