@@ -1,4 +1,4 @@
-// write_manual TEMPLATE OUTPUT: makes a man page or a completion script, during the build.
+// write_manual TEMPLATE OUTPUT: makes a man page, a completion script or the options page, during the build.
 #include <unistd.h>
 
 #include "manual/parts.h"

@@ -107,7 +107,8 @@ void add_table(Parts& parts, std::string_view pattern, const std::vector<cli::Op
   std::set<std::string_view> seen;
   for (const cli::Option& option : options) {
     for (const std::string_view name : words(option.names)) {
-      if (!seen.insert(name).second) continue;
+      if (seen.contains(name)) continue;
+      seen.insert(name);
       bash += format("        {}\n", command_text({bash_row(name, option)}));
       zsh += format("        {}\n", command_text({zsh_row(name, option)}));
     }

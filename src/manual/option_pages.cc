@@ -13,7 +13,8 @@ std::string with_placeholders(std::string_view text) {
   bool is_inside = false;
   for (const char letter : text) {
     const bool is_capital = std::isupper(static_cast<unsigned char>(letter)) != 0;
-    if (std::exchange(is_inside, is_capital) != is_capital) marked += is_capital ? "\\fI" : "\\fR";
+    if (is_capital != is_inside) marked += is_capital ? "\\fI" : "\\fR";
+    is_inside = is_capital;
     marked += roff({&letter, 1});
   }
   return is_inside ? marked + "\\fR" : marked;
@@ -62,9 +63,16 @@ std::string roff_item(std::string_view tag, std::string_view text) {
   std::string line;
   for (const std::string_view word : words(text)) {
     const std::string escaped = roff(word);
-    if (!line.empty() && line.size() + escaped.size() >= kWidth) item += std::exchange(line, {}) + '\n';
-    // A dot at the start of a line would be a request.
-    line += (!line.empty() ? " " : word.starts_with('.') ? "\\&" : "") + escaped;
+    if (!line.empty() && line.size() + escaped.size() >= kWidth) {
+      item += line + '\n';
+      line.clear();
+    }
+    if (!line.empty()) {
+      line += ' ';
+    } else if (word.starts_with('.')) {
+      line += "\\&";  // roff takes a line that starts with a dot for a command
+    }
+    line += escaped;
   }
   return item + line + '\n';
 }

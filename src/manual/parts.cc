@@ -9,6 +9,7 @@ Result<std::string> fill_template(std::string_view text) {
   RANKRUN_TRY(add_option_pages(parts));
   RANKRUN_TRY(add_policy_page(parts));
   add_completion(parts);
+  add_options_markdown(parts);
 
   std::string filled;
   for (size_t open = text.find('@'); open != std::string_view::npos; open = text.find('@')) {

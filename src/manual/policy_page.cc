@@ -60,8 +60,9 @@ Result<std::string> key_items(std::span<const PolicyKey> keys, std::string_view 
 
   std::string text;
   for (const PolicyKey& key : keys) {
-    if (accepted.erase(key.name) == 0)
+    if (!accepted.contains(key.name))
       return fail(format("the manual has the policy key {}, and the reader says: {}", key.name, advice));
+    accepted.erase(key.name);
     text += roff_item(format("\\fB{}\\fR = {}", key.name, roff(key.value)), key.meaning);
   }
   if (accepted.empty()) return text;
@@ -84,7 +85,10 @@ Result<> add_policy_page(Parts& parts) {
 
   std::vector<std::string_view> sizes;
   std::vector<std::string_view> counts;
-  for (const os::LimitKind& kind : os::limit_kinds()) (kind.in_bytes ? sizes : counts).push_back(kind.name);
+  for (const os::LimitKind& kind : os::limit_kinds()) {
+    std::vector<std::string_view>& names = kind.in_bytes ? sizes : counts;
+    names.push_back(kind.name);
+  }
   parts["SIZE_LIMITS"] = bold_list(sizes);
   parts["OTHER_LIMITS"] = bold_list(counts);
 

@@ -1,4 +1,4 @@
-// What --report writes and -v sums up (docs/rankctl.md).
+// What --report writes and -v sums up (docs/report.md).
 #pragma once
 
 #include <optional>

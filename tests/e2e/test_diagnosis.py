@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness.looking import stuck_program
+from harness.manual import documented
 from programs import MPI_BUILDS
 
 
@@ -17,7 +18,9 @@ def test_a_stalled_start_names_the_missing_ranks_and_goes_on(head):
     job = head.start("rankrun --hosts n1:2,n2:1 ./app")
     job.wait_for_message("start-up is still waiting for rank 1 on n1")
     head.run("echo > fifo")
-    assert job.finish().err.count("still waiting") == 1
+    (notice,) = re.findall(r".*still waiting.*\n", job.finish().err)
+    assert documented("start-up is still waiting").shows(
+        notice, lambda text: re.sub(r"\d:\d\d|[0-9a-f]{8}", "N", text)), notice
 
 
 @pytest.mark.release_only
@@ -52,7 +55,7 @@ def test_separate_one_rank_jobs_are_pointed_out(site):
     site.load(MPI_BUILDS["mpich5"])
     result = site.run(f"rankrun -n 2 env -i {MPI_BUILDS['mpich5'].mpi_probe()}")
     assert result.out.count("rank 0 of 1") == 2
-    assert result.says("2 separate one-rank jobs", "libmpi.so", "wrapper", "PMI_")
+    assert result.says(documented("separate one-rank jobs").text, "libmpi.so", "wrapper", "PMI_")
 
 
 def test_fold_prints_a_shared_line_once_and_before_the_job_ends(site):

@@ -1,5 +1,6 @@
 """Installed trees, packages and module files, and hosts that lack a library."""
 
+import platform
 import re
 import shutil
 import signal
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.manual import documented
 from programs import BUILD, DEPS, MPI_BUILDS, Unavailable, require_command
 
 OPEN_MPI, MPICH = MPI_BUILDS["openmpi5"], MPI_BUILDS["mpich4"]
@@ -29,7 +31,8 @@ def forget_manifests():
 def pack(site, generator):
     """Runs cpack, and gives the version."""
     version = build_setting("CMAKE_PROJECT_VERSION")
-    site.run(f"umask 077; cpack --config '{BUILD}/CPackConfig.cmake' -G {generator} -B \"$PWD\"")
+    cpack = documented("cpack --config").text.strip().replace("build/", f"'{BUILD}'/")
+    site.run(f"umask 077; {cpack} -G {generator} && mv packages/rankrun* .")
     forget_manifests()
     return version
 
@@ -52,7 +55,8 @@ def test_an_install_works_after_it_is_moved(site):
 def test_the_tarball_works_anywhere_through_its_module_files(head):
     require_command("modulecmd")
     version = pack(head, "TGZ")
-    head.run(f"mkdir apps && cat rankrun-*{version}-linux-*.tar.gz | tar -xzi -C apps --strip-components=1")
+    head.run(documented("tar -xf").text.replace("DIR", "apps").replace("x86_64", platform.machine()))
+    head.run(f"tar -xf rankrun-spank-{version}-linux-*.tar.gz -C apps --strip-components=1")
     apps = head.directory / "apps"
     assert (apps / "lib/rankrun/spank_rankrun.so").exists()
     head.run(f"mkdir -p modules/rankrun && ln -s {apps}/share/modulefiles/rankrun/{version} modules/rankrun/")
@@ -69,6 +73,9 @@ def test_the_tarball_works_anywhere_through_its_module_files(head):
     result = head.run(f"{modules} {apps}/share/modulefiles; module load rankrun-compat; "
                       "realpath $(type -p mpirun); mpirun -N 2 -H n1:2 printenv RANKRUN_SIZE")
     assert result.out.split() == [f"{apps}/bin/rankrun", "2", "2"]
+    loading = documented("module use").text.replace("DIR", str(apps))
+    result = head.run(f"source /usr/share/modules/init/bash; {loading}type -p rankrun")
+    assert result.out == f"{apps}/bin/rankrun\n"
 
 
 # --- The Debian packages -------------------------------------------------------------------------
@@ -77,7 +84,8 @@ def test_the_tarball_works_anywhere_through_its_module_files(head):
 @pytest.mark.release_only
 def test_the_debs_are_complete_and_take_no_other_packages_names(local):
     version = pack(local, "DEB")
-    local.run(f"dpkg-deb -x rankrun_{version}_*.deb main && dpkg-deb -x rankrun-spank_{version}_*.deb spank")
+    main = documented("apt install").text.split()[-1].replace("amd64", "$(dpkg --print-architecture)")
+    local.run(f"dpkg-deb -x {main} main && dpkg-deb -x rankrun-spank_{version}_*.deb spank")
     files = local.run("cd main/usr && find * ! -type d").lines
     assert [name for name in files if name.startswith("bin/")] == ["bin/rankctl", "bin/rankrun"]
     assert {"libexec/rankrun/compat/srun", "share/man/man1/rankrun.1.gz", "share/man/man1/rankctl.1.gz",

@@ -1,53 +1,72 @@
-"""The manual's examples are run as they are printed, and its links lead somewhere."""
+"""The manual's examples run as they are printed, its links lead somewhere, and it agrees with the code."""
 
+import ast
+import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
 from cluster import wait_until
 from harness.looking import RANKCTL, stuck_program
-from harness.manual import PAGES, anchors_of, examples
+from harness.manual import PAGES, TUTORIALS, anchors_of, documented, examples
 from harness.policy import EXAMPLES, site_policy
-from programs import CHECKOUT
+from programs import BUILD, CHECKOUT, Unavailable
 
 pytestmark = pytest.mark.release_only
 
-# Blocks that this file does not run, by how they begin, each with what does run or check it.
+ON_STAND_INS = ("test_scheduler_stand_ins.py::"
+                "test_the_documented_script_starts_its_agents_through_the_scheduler")
+# Blocks that need a setting of their own. Each is known by some of its words. The named function must fetch
+# it from the manual by those words, so that it runs or compares the manual's text and not a copy.
 ELSEWHERE = {
-    "#!/bin/bash\n#SBATCH": "tests/e2e/test_slurm.py",
-    "#!/bin/bash\n#BSUB": "tests/e2e/test_scheduler_stand_ins.py",
-    "#!/bin/bash\n#PBS": "tests/e2e/test_scheduler_stand_ins.py",
-    "#!/bin/bash\n#flux:": "tests/e2e/test_scheduler_stand_ins.py",
-    "#!/bin/bash\n#$ ": "tests/e2e/test_grid_engine.py",
-    "export PATH=PREFIX/libexec": "tests/e2e/test_dialects.py",
-    "required /usr/": "tests/e2e/test_policy_slurm.py",
-    "rankrun: start-up is still waiting": "tests/e2e/test_diagnosis.py",
-    "rankrun: warning: no rank": "tests/e2e/test_diagnosis.py",
-    "rankrun: rank 1 on n1: bound": "tests/e2e/test_placement.py",
-    '{"probe_version": 1': "tests/unit/views/probe_test.cc",
-    "tools/demo": ".ci/run",
-    "cmake -S . -B build": "tests/e2e/test_install.py",
-    "cpack --config": "tests/e2e/test_install.py",
-    "apt install ./rankrun": "tests/e2e/test_install.py",
-    "mkdir -p DIR": "tests/e2e/test_install.py",
-    "module use": "tests/e2e/test_install.py",
-    "spack repo add": "docs/install.md",  # which says that it has not been run
-    "rankrun (front end": "docs/architecture.md",  # a picture
+    "#SBATCH": "test_slurm.py::test_the_documented_script_runs",
+    "#BSUB": ON_STAND_INS,
+    "#PBS": ON_STAND_INS,
+    "#flux:": ON_STAND_INS,
+    "#$": "test_grid_engine.py::test_the_documented_script_runs",
+    "spank_rankrun.so site=": "test_policy_slurm.py::plugged",
+    "start-up is still waiting": "test_diagnosis.py::test_a_stalled_start_names_the_missing_ranks_and_goes_on",
+    "separate one-rank jobs": "test_diagnosis.py::test_separate_one_rank_jobs_are_pointed_out",
+    "cpack --config": "test_install.py::pack",
+    "apt install": "test_install.py::test_the_debs_are_complete_and_take_no_other_packages_names",
+    "tar -xf": "test_install.py::test_the_tarball_works_anywhere_through_its_module_files",
+    "module use": "test_install.py::test_the_tarball_works_anywhere_through_its_module_files",
+    "tools/demo ": "test_getting_started.py::test_the_demo_runs_hello",
+    "tools/demo\n": "test_getting_started.py::test_the_demo_runs_hello",
+    "libexec/rankrun/compat": "test_manual.py::test_the_compat_folder_goes_on_the_path",
+    "probe_version": "test_manual.py::test_the_probe_that_is_shown_can_be_read",
+    "bound to CPUs": "test_manual.py::test_a_binding_is_reported_as_shown",
+    "while read x": "test_manual.py::test_a_loop_runs_a_job_for_each_line",
+    "left behind by ranks": "test_manual.py::test_a_leftover_is_named_as_shown",
 }
+NOT_RUN = ["spack repo add", "cmake -S . -B build"]  # as docs/tested.md says
+
 ALL = examples()
 POLICIES = [example for example in ALL if example.language in ("toml", "lua")]
-COMMANDS = [example for example in ALL if example.language == "command"]
+PICTURES = [example for example in ALL if example.language == "mermaid"]
+STEPS = [example for example in ALL if example.page in TUTORIALS and example.output is not None]
+COMMANDS = [example for example in ALL if example.language == "command" and example not in STEPS]
 
 
 def test_no_example_is_left_out():
-    others = [example.text for example in ALL if example not in POLICIES + COMMANDS]
-    assert [text for text in others if not text.startswith(tuple(ELSEWHERE))] == []
-    for start, file in ELSEWHERE.items():
-        assert any(text.startswith(start) for text in others) and (CHECKOUT / file).exists(), start
+    known = POLICIES + PICTURES + STEPS + COMMANDS + [documented(words) for words in [*ELSEWHERE, *NOT_RUN]]
+    assert [str(example) for example in ALL if example not in known] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, CHECKOUT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("words, place", ELSEWHERE.items())
+def test_an_example_that_is_run_elsewhere_is_taken_from_the_manual(words, place):
+    file, name = place.split("::")
+    module = ast.parse(Path(__file__).with_name(file).read_text())
+    (function,) = [node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == name]
+    nodes = list(ast.walk(function))
+    assert words in [node.value for node in nodes if isinstance(node, ast.Constant)]
+    assert {"documented", "documented_script"} & {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+@pytest.mark.parametrize("page", [*PAGES, CHECKOUT / "CONTRIBUTING.md", CHECKOUT / "CHANGELOG.md"],
+                         ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -56,6 +75,32 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_options_page_is_current():
+    if not (BUILD / "options.md").exists():
+        raise Unavailable(f"{BUILD} was built without RANKRUN_MANUAL")
+    assert (CHECKOUT / "docs/options.md").read_text() == (BUILD / "options.md").read_text(), (
+        f"run: cmake --build {BUILD} -t update_options_page")
+
+
+def test_the_readmes_times_are_those_of_the_performance_page():
+    quoted = re.findall(r"\| ([\d.,]+) ms \| ([\d.,]+) ms", PAGES[0].read_text())
+    measured = re.findall(r"\| ([\d.,]+) \|[^|]*\| [^|:]+: ([\d.,]+) \|",
+                          (CHECKOUT / "docs/performance.md").read_text())
+    assert quoted and set(quoted) <= set(measured)
+
+
+def test_the_picture_of_the_supervisor_has_its_phases():
+    source = re.search(r"enum class Phase[^{]*{([^}]*)", (CHECKOUT / "src/job/supervisor.h").read_text())
+    arrows = re.findall(r"(\w+) --> (\w+)", documented("stateDiagram").text)
+    assert {phase for arrow in arrows for phase in arrow} == set(re.findall(r"\bk([A-Z]\w+)", source[1]))
+
+
+def test_the_picture_of_a_launch_has_only_messages_that_exist():
+    labels = re.findall(r">>\w+: (.*)", documented("sequenceDiagram").text)
+    drawn = {name for label in labels for name in re.findall(r"\b[A-Z][a-z]\w+", label)}
+    assert drawn and drawn <= set(re.findall(r"struct (\w+)", (CHECKOUT / "src/wire/messages.h").read_text()))
 
 
 @pytest.mark.parametrize("example", POLICIES, ids=str)
@@ -88,9 +133,10 @@ def as_printed(site, output):
 
 
 def check_stacks(site, example):
+    (shown,) = [other for other in COMMANDS if other.text == example.text and other.output]
     job = site.start(f"rankrun --hosts n1:2,n2:1 {stuck_program(site, 'openmpi4')} 1")
     job.wait_for("ready", 3)
-    wait_until(lambda: example.shows(site.run(example.text).out) or example.output is None, "the stacks")
+    wait_until(lambda: shown.shows(site.run(example.text).out), "the stacks")
     site.run("rankctl kill")
     job.finish(143)
 
@@ -124,7 +170,41 @@ def test_command(request, example):
     elif "--bind core" in example.text or "--gpus-per-rank" in example.text:
         check_plan(site, example)
     elif "--explain" in example.text:
-        assert "UCX_TLS" in site.run(example.text).out
+        output = site.run(f"UCX_TLS=dc {example.text}").out
+        assert output.startswith("UCX_TLS=dc ") and "the caller: has -> dc\n" in output
+        assert not (site.directory / "ran").exists()
     else:
         site.run(example.text)
         assert (site.directory / "ran").exists()
+
+
+def test_the_compat_folder_goes_on_the_path(local):
+    export = documented("libexec/rankrun/compat").text.replace("PREFIX", str(BUILD))
+    assert local.run(f"{export}mpirun -n 2 printenv RANKRUN_SIZE").lines == ["2", "2"]
+
+
+def test_the_probe_that_is_shown_can_be_read(local):
+    probe = json.loads(documented("probe_version").text.replace(", ...", ""))
+    local.write("a.json", json.dumps(probe))
+    probe["ranks"][0]["variables"]["PATH"] = "/opt/other"
+    local.write("b.json", json.dumps(probe))
+    assert "/opt/other" in local.run(f"{RANKCTL} diff a.json b.json", 1).out
+
+
+def test_a_binding_is_reported_as_shown(head):
+    result = head.run("rankrun --hosts n1:2 --oversubscribe --bind core --membind local --report-bindings "
+                      "--only 1 true")
+    assert documented("bound to CPUs").shows(
+        result.err, lambda text: re.sub(r"(CPUs|nodes) [\d,-]+", r"\1 N", text)), result.err
+
+
+def test_a_loop_runs_a_job_for_each_line(local):
+    local.script('echo "job $1"')
+    local.write("list", "a\nb\nc\n")
+    assert local.run(documented("while read x").text).out == "job a\njob b\njob c\n"
+
+
+def test_a_leftover_is_named_as_shown(head):
+    head.script("sleep infinity </dev/null & await grep -qx sleep /proc/$!/comm")
+    result = head.run("rankrun --hosts n1 --grace 0.1 ./app")
+    assert documented("left behind by ranks").shows(result.err), result.err

@@ -35,7 +35,7 @@ def reports(result):
 @every_build
 def test_ranks_form_one_world_and_neighbours_share_memory(site, build):
     probe = load_mpi(site, build)
-    if build is MPI_BUILDS["mpich4"] and site.across_hosts:  # It may never finalize: see docs/hosts.md.
+    if build is MPI_BUILDS["mpich4"] and site.across_hosts:  # It may never finalize.
         job = site.start(f"rankrun -n 4 sh -c '{probe}; sleep infinity'")
         job.wait_for("share memory", times=4)
         job.send(signal.SIGTERM)

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from harness.manual import documented
 from harness.policy import EXAMPLES, PLUGIN, fake_node, site_policy, variables_of
 
 # slurmstepd cannot load a plugin that was built with a sanitizer.
@@ -18,7 +19,9 @@ def plugged(cluster, head):
     del head.environment["RANKRUN_SITE_DIR"]
     (folder / "policy.d").mkdir()
     sysfs = fake_node(head, cpus=8, contexts=4)
-    cluster.start_slurm({"plugstack.conf": f"required {PLUGIN} site={folder} sysfs={sysfs}\n"})
+    line = documented("spank_rankrun.so site=").text.strip()
+    line = line.replace("/usr/local/lib/rankrun/spank_rankrun.so", str(PLUGIN))
+    cluster.start_slurm({"plugstack.conf": f"{line.replace('/etc/rankrun', str(folder))} sysfs={sysfs}\n"})
     yield head
     (cluster.folder / "slurm/plugstack.conf").unlink()
 

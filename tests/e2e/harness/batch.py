@@ -1,17 +1,14 @@
 """A batch job that a test has submitted, followed through its output file."""
 
-import re
-
 from cluster import wait_until
-from programs import CHECKOUT
 
+from .manual import documented
 from .site import Site
 
 
 def documented_script(directive: str) -> str:
     """The batch script in docs/schedulers.md whose lines of options begin with `directive`."""
-    scripts = re.findall(r"```sh\n(#!.*?)```", (CHECKOUT / "docs/schedulers.md").read_text(), re.DOTALL)
-    return str(next(script for script in scripts if f"\n{directive} " in script))
+    return documented(f"\n{directive} ").text
 
 
 class BatchJob:
