@@ -19,7 +19,7 @@ def test_a_stalled_start_names_the_missing_ranks_and_goes_on(head):
     job.wait_for_message("start-up is still waiting for rank 1 on n1")
     head.run("echo > fifo")
     (notice,) = re.findall(r".*still waiting.*\n", job.finish().err)
-    assert documented("start-up is still waiting").shows(
+    assert documented("is still waiting").shows(
         notice, lambda text: re.sub(r"\d:\d\d|[0-9a-f]{8}", "N", text)), notice
 
 

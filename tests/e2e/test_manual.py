@@ -27,7 +27,7 @@ ELSEWHERE = {
     "#flux:": ON_STAND_INS,
     "#$": "test_grid_engine.py::test_the_documented_script_runs",
     "spank_rankrun.so site=": "test_policy_slurm.py::plugged",
-    "start-up is still waiting": "test_diagnosis.py::test_a_stalled_start_names_the_missing_ranks_and_goes_on",
+    "is still waiting": "test_diagnosis.py::test_a_stalled_start_names_the_missing_ranks_and_goes_on",
     "separate one-rank jobs": "test_diagnosis.py::test_separate_one_rank_jobs_are_pointed_out",
     "cpack --config": "test_install.py::pack",
     "apt install": "test_install.py::test_the_debs_are_complete_and_take_no_other_packages_names",
