@@ -8,7 +8,7 @@
 #include "os/host.h"
 #include "os/processes.h"
 #include "pmix/loading.h"
-#include "ranks/hooks.h"
+#include "ranks/rank_commands.h"
 #include "ranks/rank_processes.h"
 
 namespace rankrun::agent {
@@ -27,11 +27,9 @@ plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
 }
 
 // Where Open MPI shares the host's libpmix and that is missing, a rank fails before it can ask us for PMIx.
-std::string missing_pmix(const plan::JobSpec& spec, Rank rank) {
-  const Environment& caller = spec.inherited.environment;
-  const auto library = ranks::linked_mpi_library(spec.programs[spec.program_of(rank)], caller);
-  if (!library || !ranks::is_open_mpi(*library)) return {};
-  const auto loaded = pmix::load_libpmix(caller);
+std::string missing_pmix(const plan::JobSpec& spec, std::string_view mpi_library) {
+  if (!ranks::is_open_mpi(mpi_library)) return {};
+  const auto loaded = pmix::load_libpmix(spec.inherited.environment);
   return loaded ? ""
                 : format("Open MPI needs PMIx, and {}\n{}", loaded.error().message, loaded.error().advice);
 }
@@ -41,7 +39,7 @@ std::string missing_pmix(const plan::JobSpec& spec, Rank rank) {
 LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobSpec>& spec,
                    plan::HostFacts host, job::HostJob::Report report, os::Task on_ended)
     : loop_(loop),
-      signals_(signals),
+
       spec_(spec),
       host_(within_shares(std::move(host), *spec)),
       on_ended_(std::move(on_ended)),
@@ -49,35 +47,39 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobS
       inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),
       singleton_detector_(loop, *spec_, logic_),
       output_(loop, logic_),
-      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)) {
+      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)),
+      keeper_(loop, signals, *spec_, host_, *this),
+      files_(loop, {[this](const wire::KeeperOrder& order) { keeper_.order(order); },
+                    [this](const Error& warning) { logic_.warn(warning); }}) {
   logic_.add_observer(inspector_);
   logic_.add_observer(singleton_detector_);
 }
 
-Result<> LocalJob::prepare(wire::Findings& findings) {
-  RANKRUN_ASSIGN(commands_, ranks::RankCommands::prepare(*spec_, host_, findings));
-  return ranks::check_hooks(*commands_);
+void LocalJob::prepare() {
+  const auto forked = ranks::reserve_descriptors(*spec_, spec_->layout.ranks_on(host_.id)).and_then([this] {
+    return keeper_.prepare();
+  });
+  if (!forked) logic_.prepared({.problem = forked.error()});
+}
+
+void LocalJob::keeper_prepared(const wire::KeeperPrepared& news) {
+  prepared_ = news;
+  // A pool's agent serves other jobs too, and so only the job's own processes follow its rules. What cannot
+  // be done is among the keeper's findings already.
+  const bool is_pooled = !spec_->shares.empty();
+  if (!is_pooled) policy::apply_to_this_process({.changes = news.agent_changes, .limits = news.agent_limits});
+  if (!news.mpi_libraries.empty()) singleton_detector_.note_linked_library(news.mpi_libraries.front());
+  logic_.prepared(news.prepared);
 }
 
 void LocalJob::start(const wire::Start& order) {
+  const IdSet ranks = spec_->layout.ranks_on(host_.id);
   inspector_.begin();
-  commands_->agree(order.agreement);
-  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, commands_->temporary_root());
-  logic_.add_observer(session_detector_.emplace(loop_, commands_->ranks(), wire_up_->pmi_server(), logic_));
-  const auto add_variables = [this](Environment& environment, Rank rank) {
-    wire_up_->add_variables(environment, rank);
-  };
-  auto keeper =
-      ranks::Keeper::start(loop_, signals_,
-                           {spec_->id, spec_->layout.ranks_on(host_.id).ids(), *commands_, add_variables,
-                            spec_->streams, wire_up_->directory(), spec_->keep_strays, spec_->grace.time},
-                           *this);
-  if (!keeper) {
-    logic_.failed(std::nullopt, keeper.error());
-    keeper_finished({});
-    return;
-  }
-  keeper_ = std::move(*keeper);
+  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, prepared_.directory);
+  logic_.add_observer(session_detector_.emplace(loop_, ranks, wire_up_->pmi_server(), logic_));
+  wire::StartRanks start{order.agreement};
+  wire_up_->add_variables(start.wire_up_variables, ranks.first());
+  keeper_.order(start);
   earlier_memory_kills_ = os::out_of_memory_kills();
   if (!host_.is_remote) return;
   control_port_ = inspect::ControlPort::open(loop_, spec_->id, [this](wire::Query query) {
@@ -86,9 +88,7 @@ void LocalJob::start(const wire::Start& order) {
   });
 }
 
-void LocalJob::signal(int number) {
-  if (keeper_) keeper_->order({ranks::KeeperOrder::Kind::kSignal, number});
-}
+void LocalJob::signal(int number) { keeper_.order(wire::Signal{number}); }
 
 // Not through the keeper, which may be busy starting ranks.
 void LocalJob::freeze(int pid) { kill(-pid, SIGSTOP); }
@@ -100,8 +100,7 @@ bool LocalJob::is_dying(int pid) {
 
 void LocalJob::end(const wire::End& order) {
   killing_ |= order.kill;
-  keeper_->order({order.kill ? ranks::KeeperOrder::Kind::kKill : ranks::KeeperOrder::Kind::kTerminate, 0,
-                  order.spares_strays});
+  keeper_.order(order);
 }
 
 void LocalJob::wire_up(const job::WireUpMessage& message) {
@@ -131,8 +130,8 @@ void LocalJob::rank_started(Rank rank, int pid, ranks::Keeper::RankStreams strea
   input_.connect(rank, std::move(streams.input));
 }
 
-std::string LocalJob::evidence_for(const ranks::KeeperEvent& exit) {
-  const int status = os::exit_status_of(exit.status);
+std::string LocalJob::evidence_for(const wire::RankExited& exit) {
+  const int status = os::exit_status_of(exit.wait_status);
   if (status == kStatusSignalBase + SIGKILL && !killing_ &&
       os::out_of_memory_kills() > earlier_memory_kills_) {
     return format(
@@ -140,22 +139,22 @@ std::string LocalJob::evidence_for(const ranks::KeeperEvent& exit) {
         "rank had used {} MiB.",
         exit.peak_memory_kib >> 10);
   }
-  if (status != 0 && WIFEXITED(exit.status) && !logic_.has_joined()) {
-    if (missing_pmix_.empty()) missing_pmix_ = missing_pmix(*spec_, exit.rank);
+  if (status != 0 && WIFEXITED(exit.wait_status) && !logic_.has_joined()) {
+    if (missing_pmix_.empty())
+      missing_pmix_ = missing_pmix(*spec_, prepared_.mpi_libraries.at(spec_->program_of(exit.rank)));
     if (!missing_pmix_.empty()) return missing_pmix_;
   }
   if (status == kStatusNotFound)
     return "That usually means a missing command or shared library; its output says which.";
-  return WIFSIGNALED(exit.status) && WCOREDUMP(exit.status) ? "It dumped core." : "";
+  return WIFSIGNALED(exit.wait_status) && WCOREDUMP(exit.wait_status) ? "It dumped core." : "";
 }
 
-void LocalJob::rank_exited(const ranks::KeeperEvent& exit) {
+void LocalJob::rank_exited(const wire::RankExited& exit) {
   wire_up_->disconnect(exit.rank);
   input_.remove(exit.rank);
-  const bool signaled = WIFSIGNALED(exit.status);
-  logic_.exited(exit.rank,
-                {signaled, signaled ? WTERMSIG(exit.status) : WEXITSTATUS(exit.status), evidence_for(exit),
-                 Duration(exit.cpu_ms), static_cast<uint64_t>(exit.peak_memory_kib)});
+  const bool signaled = WIFSIGNALED(exit.wait_status);
+  logic_.exited(exit.rank, {signaled, signaled ? WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status),
+                            evidence_for(exit), exit.cpu_time, exit.peak_memory_kib});
 }
 
 void LocalJob::strays_linger(wire::Lingering strays) {
@@ -165,6 +164,7 @@ void LocalJob::strays_linger(wire::Lingering strays) {
 
 void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
   input_.remove_all();
+  files_.close();
   logic_.all_ended({.ranks = spec_->keeps_records ? inspector_.views() : std::vector<wire::RankView>(),
                     .singleton_finding = missing_pmix_.empty() ? singleton_detector_.finding() : "",
                     .casualties = std::move(casualties),

@@ -1,4 +1,9 @@
-// One job's processes on this host: joins the job's logic to the keeper, the pipes and the PMI servers.
+// One job on this host, in the agent. It joins the job's logic to the parts that touch real processes.
+//
+// The agent hands each of the job's messages to logic(), a job::HostJob, which acts through the job::Ranks
+// methods here. Those drive the keeper, the ranks' pipes and the PMI servers, whose news goes back to
+// HostJob. Nothing here may block, since the agent serves other jobs too: work on files belongs in the
+// keeper.
 #pragma once
 
 #include <memory>
@@ -9,8 +14,8 @@
 #include "inspect/session_deadlock.h"
 #include "inspect/singleton_detector.h"
 #include "job/host_job.h"
+#include "ranks/job_files.h"
 #include "ranks/keeper.h"
-#include "ranks/rank_commands.h"
 #include "ranks/rank_input.h"
 #include "ranks/rank_output.h"
 #include "ranks/wire_up.h"
@@ -26,7 +31,8 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   job::HostJob& logic() { return logic_; }
 
  private:
-  Result<> prepare(wire::Findings& findings) override;
+  // From HostJob.
+  void prepare() override;
   void start(const wire::Start& order) override;
   void signal(int number) override;
   void freeze(int pid) override;
@@ -39,17 +45,20 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void survey(const wire::Survey& request) override { inspector_.survey(request); }
   void answer_query(const wire::Answer& answer) override;
 
+  // From the keeper.
+  void keeper_prepared(const wire::KeeperPrepared& news) override;
+  void files_made(const wire::FilesMade& files) override { files_.made(files); }
   void rank_started(Rank rank, int pid, ranks::Keeper::RankStreams streams) override;
-  void rank_exited(const ranks::KeeperEvent& exit) override;
+  void rank_exited(const wire::RankExited& exit) override;
   void keeper_failed(std::optional<Rank> rank, const Error& error) override { logic_.failed(rank, error); }
   void keeper_warned(const Error& warning) override { logic_.warn(warning); }
   void strays_linger(wire::Lingering strays) override;
   void keeper_finished(std::vector<wire::Casualty> casualties) override;
 
-  std::string evidence_for(const ranks::KeeperEvent& exit);
+  std::string evidence_for(const wire::RankExited& exit);
 
   os::Loop& loop_;
-  os::Signals& signals_;
+
   Shared<plan::JobSpec> spec_;
   plan::HostFacts host_;
   os::Task on_ended_;
@@ -59,10 +68,12 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   std::unique_ptr<inspect::ControlPort> control_port_;
   ranks::RankOutput output_;
   ranks::RankInput input_;
-  std::optional<ranks::RankCommands> commands_;
+  ranks::Keeper keeper_;
+  ranks::JobFiles files_;
+  wire::KeeperPrepared prepared_;
   std::unique_ptr<ranks::WireUp> wire_up_;
   std::optional<inspect::SessionDeadlockDetector> session_detector_;
-  std::unique_ptr<ranks::Keeper> keeper_;
+
   uint64_t earlier_memory_kills_ = 0;
   bool killing_ = false;
   std::string missing_pmix_;  // why ranks of Open MPI fail here, once that is known

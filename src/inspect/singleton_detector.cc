@@ -39,9 +39,7 @@ SingletonDetector::SingletonDetector(os::Loop& loop, const plan::JobSpec& spec, 
 void SingletonDetector::rank_started(Rank rank, int pid) {
   if (rank != 0 || spec_.layout.size() == 1) return;
   pid_ = pid;
-  // For a program that is too quick to be seen.
-  if (const auto library = ranks::linked_mpi_library(spec_.programs.front(), spec_.inherited.environment))
-    finding_ = format("It links {}. {}", *library, kNoKnownReason);
+  if (!linked_library_.empty()) finding_ = format("It links {}. {}", linked_library_, kNoKnownReason);
   timer_.start(pause_);
 }
 

@@ -13,6 +13,9 @@ class SingletonDetector final : public job::RankObserver {
  public:
   SingletonDetector(os::Loop& loop, const plan::JobSpec& spec, const job::HostJob& job);
 
+  // The MPI library that rank 0's program names, if any. It serves for a program that is too quick to be
+  // seen.
+  void note_linked_library(std::string library) { linked_library_ = std::move(library); }
   void rank_started(Rank rank, int pid) override;
   // At the job's end: which library it was and why it may have missed us. Empty if there was none.
   std::string finding() const;
@@ -25,6 +28,7 @@ class SingletonDetector final : public job::RankObserver {
   os::Timer timer_;
   Duration pause_{20};
   int pid_ = 0;
+  std::string linked_library_;
   std::string finding_;
 };
 

@@ -55,11 +55,11 @@ void HostJob::on(const wire::Departed& departed) {
   for (const auto& [rank, state] : states_) check_stranded(rank);
 }
 
-void HostJob::on(const wire::Prepare& /*order*/) {
-  wire::Prepared prepared{host_};
-  if (auto checked = ranks_.prepare(prepared.findings); !checked)
-    prepared.problem = std::move(checked.error());
-  report(std::move(prepared));
+void HostJob::on(const wire::Prepare& /*order*/) { ranks_.prepare(); }
+
+void HostJob::prepared(wire::Prepared outcome) {
+  outcome.host = host_;
+  report(std::move(outcome));
 }
 
 void HostJob::end(const wire::End& order) {

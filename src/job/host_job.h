@@ -20,8 +20,8 @@ using WireUpMessage = std::variant<wire::Fence, wire::ModexRequest, wire::ModexR
 class Ranks {
  public:
   virtual ~Ranks() = default;
-  // Checks all that can be known before a rank starts.
-  virtual Result<> prepare(wire::Findings& findings) = 0;
+  // Checks all that can be known before a rank starts. Answered by HostJob::prepared.
+  virtual void prepare() = 0;
   virtual void start(const wire::Start& order) = 0;
   virtual void signal(int number) = 0;
   // Stops a rank without closing its connections, which its peers would report as their own failure.
@@ -52,6 +52,7 @@ class HostJob {
   // It must outlive the calls below.
   void add_observer(RankObserver& observer) { observers_.push_back(&observer); }
 
+  void prepared(wire::Prepared outcome);
   void started(Rank rank, int pid);
   void joined(Rank rank, std::string_view protocol = "PMI-1");
   // It has shown itself to be an MPI library, which waits for every rank as it starts, with or without a

@@ -5,6 +5,17 @@
 
 namespace rankrun::pmi {
 
+namespace {
+
+constexpr std::string_view kTopologyKey = "PMI_hwloc_xmlfile";
+
+bool is_get(const Request& request) {
+  return request.command() == "get" || request.command() == "kvs-get" ||
+         request.command() == "info-getjobattr";
+}
+
+}  // namespace
+
 Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
     : spec_(spec), listener_(listener), local_ranks_(spec.layout.ranks_on(host)) {
   for (const Rank rank : local_ranks_.ids()) clients_[rank].rank = rank;
@@ -24,6 +35,11 @@ Result<> Server::receive(Rank rank, std::string_view bytes) {
     RANKRUN_ASSIGN(const auto request,
                    client.speaks_pmi2 ? take_pmi2_request(bytes) : take_pmi1_request(bytes));
     if (!request) break;
+    if (!knows_topology_ && is_get(*request) && request->find("key") == kTopologyKey) {
+      client.awaited_topology = *request;
+      listener_.find_topology();
+      continue;
+    }
     const std::string_view message = before.substr(0, before.size() - bytes.size());
     RANKRUN_TRY(!client.speaks_pmi2             ? serve_pmi1(client, *request)
                 : request->command() == "spawn" ? serve_pmi2_spawn(client, *request, message)
@@ -51,11 +67,6 @@ Result<> Server::put(Client& client, const Request& request) {
 std::optional<std::string_view> Server::get(const Client& client, std::string_view key) {
   if (key == "PMI_process_mapping") listener_.asked_for_layout(client.rank);
   has_recent_mpich_ |= key == "PMI_mpi_memory_alloc_kinds";
-  if (key == "PMI_hwloc_xmlfile" && !store_.get(key)) {
-    const auto path = listener_.topology_file();
-    // PMI-1 has no way to write a space that all clients read.
-    if (path && words(*path).size() == 1 && path->size() < kAdvertisedValueSize) store_.put_here(key, *path);
-  }
   return store_.get(key);
 }
 
@@ -74,6 +85,18 @@ void Server::complete_fence(std::string_view data) {
   in_fence_ = 0;
   for (auto& [rank, client] : clients_) {
     if (const auto reply = std::exchange(client.fence_reply, std::nullopt)) listener_.reply(rank, *reply);
+  }
+}
+
+void Server::topology_found(const std::string& path) {
+  knows_topology_ = true;
+  // PMI-1 has no way to write a space that all clients read.
+  if (words(path).size() == 1 && path.size() < kAdvertisedValueSize) store_.put_here(kTopologyKey, path);
+  for (auto& [rank, client] : clients_) {
+    const std::optional<Request> request = std::exchange(client.awaited_topology, std::nullopt);
+    // A get that has its key cannot fail.
+    if (request)
+      std::ignore = client.speaks_pmi2 ? serve_pmi2(client, *request) : serve_pmi1(client, *request);
   }
 }
 

@@ -40,8 +40,8 @@ class Server {
     virtual void aborted(Rank rank, std::optional<int> code, std::string_view message) = 0;
     // Every rank on this host is in the fence.
     virtual void fence_filled(std::string data) = 0;
-    // The path of this host's topology as hwloc's XML, which saves each rank discovering it.
-    virtual std::optional<std::string> topology_file() = 0;
+    // A rank has asked for the host's topology. Answered by topology_found().
+    virtual void find_topology() = 0;
   };
 
   Server(const plan::JobSpec& spec, HostId host, Listener& listener);
@@ -51,6 +51,8 @@ class Server {
   Result<> receive(Rank rank, std::string_view bytes);
   // `data` is what every host gave to fence_filled, in any order.
   void complete_fence(std::string_view data);
+  // The path of this host's topology as hwloc's XML, which saves each rank discovering it. It may be empty.
+  void topology_found(const std::string& path);
   // In the job's first fence. MPICH puts an address as soon as a host's ranks have met.
   bool is_mpich_waiting_with_nothing_put() const;
 
@@ -61,6 +63,7 @@ class Server {
     std::string unparsed;
     std::optional<std::string> fence_reply;  // while it waits in a fence
     std::optional<Request> awaited_attribute;
+    std::optional<Request> awaited_topology;
     plan::Call spawn;  // the blocks so far
     size_t bytes_put = 0;
   };
@@ -95,6 +98,7 @@ class Server {
   size_t in_fence_ = 0;
   bool has_filled_a_fence_ = false;
   bool has_recent_mpich_ = false;
+  bool knows_topology_ = false;
   bool has_offered_groups_ = false;
 };
 

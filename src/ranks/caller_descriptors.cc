@@ -11,7 +11,6 @@
 #include "os/network.h"
 #include "os/packet.h"
 #include "os/terminal.h"
-#include "ranks/keeper_protocol.h"
 
 namespace rankrun::ranks {
 
@@ -34,9 +33,11 @@ void DescriptorOffer::serve() const {
   if (!socket || !*socket || os::peer_user(socket->get()) != geteuid()) return;
   for (const int fd : offered_) {
     // The keeper does nothing but take them, so this wait is short.
-    for (int error = 0;
-         (error = os::send_packet(socket->get(), packet_bytes(fd), {fd})) == EAGAIN || error == ETOOMANYREFS;)
+    while (true) {
+      const int error = os::send_packet(socket->get(), std::to_string(fd), {fd});
+      if (error != EAGAIN && error != ETOOMANYREFS) break;
       usleep(1000);
+    }
   }
 }
 
@@ -49,7 +50,7 @@ bool take_caller_descriptors(const plan::Streams& streams, int& own_socket) {
     os::wait_until_ready(socket->get(), POLLIN);
     os::Packet packet;
     got = os::receive_packet(socket->get(), packet);
-    if (!packet.fds.empty()) taken[packet_value<int>(packet.bytes)] = std::move(packet.fds[0]);
+    if (!packet.fds.empty()) taken[parse_integer<int>(packet.bytes).value_or(-1)] = std::move(packet.fds[0]);
   }
   socket->close();
   if (taken.empty()) return false;

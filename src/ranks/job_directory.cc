@@ -43,30 +43,54 @@ void remove_abandoned_directories(const std::string& parent) {
     const auto file = os::open_file(lock_path(directory), O_RDWR | O_NOFOLLOW | O_NONBLOCK);
     if (!file || !try_lock(*file)) continue;
     constexpr size_t kLongestId = 64;
-    Segments::recorded_in(directory).remove(os::read_part(lock_path(directory), 0, kLongestId));
-    os::remove_tree(directory);
+    JobDirectory::remove_abandoned(directory, os::read_part(lock_path(directory), 0, kLongestId));
   }
 }
 
+std::string record_path(const std::string& directory) { return directory + "/segments"; }
+
 }  // namespace
 
-JobDirectory::JobDirectory(std::string parent, std::string job_id)
-    : parent_(std::move(parent)),
-      job_id_(std::move(job_id)),
-      path_(os::resolve_path(parent_, format("{}{}", kDirectoryPrefix, to_hex(os::random_bytes(8))))) {}
+std::string JobDirectory::new_path_under(const std::string& parent) {
+  return os::resolve_path(parent, format("{}{}", kDirectoryPrefix, to_hex(os::random_bytes(8))));
+}
 
-JobDirectory::~JobDirectory() {
-  lock_.close();  // NFS keeps an open file, and so its folder
-  if (is_made_) os::remove_tree(path_);
+void JobDirectory::remove_abandoned(const std::string& path, std::string_view job_id) {
+  constexpr size_t kLongestRecord = size_t{64} << 20;
+  Segments::from_record(os::read_private_file(record_path(path), kLongestRecord).value_or("")).remove(job_id);
+  os::remove_tree(path);
 }
 
 Result<> JobDirectory::make() {
+  if (is_removed_) return fail("the job has ended");
   if (is_made_) return {};
-  remove_abandoned_directories(parent_);
-  RANKRUN_TRY(os::make_private_directory(path_));
+  remove_abandoned_directories(path_.substr(0, path_.size() - base_name(path_).size()));
+  if (!os::file_status(path_)) {
+    RANKRUN_TRY(os::make_private_directory(path_));
+  }
   is_made_ = true;
   lock_ = lock_directory(path_, job_id_);
   return {};
+}
+
+Result<plan::JobPaths> JobDirectory::make_with_topology(const std::string& topology) {
+  RANKRUN_TRY(make());
+  const std::string file = path_ + "/topology.xml";
+  const bool has_topology = !topology.empty() && os::write_private_file(file, topology);
+  return plan::JobPaths{path_, has_topology ? file : ""};
+}
+
+void JobDirectory::record(const Segments& seen) {
+  segments_.add(seen);
+  const std::string draft = record_path(path_) + ".part";
+  if (make() && os::write_private_file(draft, segments_.record()))
+    rename(draft.c_str(), record_path(path_).c_str());
+}
+
+void JobDirectory::remove() {
+  is_removed_ = true;
+  lock_.close();  // NFS keeps an open file, and so its directory
+  os::remove_tree(path_);
 }
 
 }  // namespace rankrun::ranks

@@ -1,66 +1,197 @@
 #include "ranks/keeper.h"
 
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <limits>
 
-#include "os/files.h"
-#include "os/packet.h"
+#include "os/helper_process.h"
 #include "os/processes.h"
-#include "ranks/hooks.h"
-#include "ranks/segments.h"
+#include "os/spawn.h"
+#include "ranks/keeper_process.h"
 
 namespace rankrun::ranks {
-
 namespace {
 
 // A scheduler that suspends the job stops the agent too, within this time.
 constexpr Duration kTimeToStayStopped = std::chrono::seconds(1);
-constexpr Duration kWatchdogInterval = std::chrono::seconds(1);
-// For processes that have been killed and show no sign of dying. The first is within the front end's own
-// wait.
-constexpr Duration kPatienceAfterRequest = std::chrono::seconds(4);
-constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr Duration kOrphanRound{2};
+constexpr Duration kTimeToKillOrphans = std::chrono::seconds(2);
 constexpr size_t kMaxStraysNamed = 16;
+// Then the ranks that have started get their turn.
+constexpr size_t kMaxEventsAtOnce = 2;
+
+Error explain_death(int wait_status) {
+  // That is how any rankrun process ends when an allocation fails.
+  const bool lacked_memory = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == kStatusOwnFailure;
+  return {"rank-keeper, the ranks' parent process, " +
+          (lacked_memory ? "ran out of memory" : os::wait_status_text(wait_status))};
+}
 
 }  // namespace
 
-Result<std::unique_ptr<Keeper>> Keeper::start(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan,
-                                              Listener& listener) {
-  RANKRUN_ASSIGN(auto ends, os::make_socket_pair(SOCK_SEQPACKET));
-  os::adopt_orphans();  // in case the keeper is killed
-  const pid_t pid = fork();
-  if (pid < 0) return os::system_failure("start a process");
-  if (pid == 0) run_keeper(plan, ends.second.get());
-  return std::make_unique<Keeper>(loop, signals, plan, listener, std::move(ends.first), pid);
-}
-
-Keeper::Keeper(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan, Listener& listener,
-               os::Fd socket, pid_t pid)
-    : signals_(signals),
-      commands_(plan.commands),
-      streams_(plan.streams),
+Keeper::Keeper(os::Loop& loop, os::Signals& signals, const plan::JobSpec& spec, const plan::HostFacts& host,
+               Listener& listener)
+    : loop_(loop),
+      signals_(signals),
+      spec_(spec),
+      host_(host),
       listener_(listener),
-      socket_(loop, std::move(socket), [this] { read_event(); }),
-      pid_(pid),
-      job_id_(plan.job_id),
-      directory_(plan.directory),
-      unended_ranks_(plan.ranks.size()),
+      unended_ranks_(spec.layout.ranks_on(host.id).size()),
+      watchdog_(loop, [this] { give_up(); }),
       stop_timer_(loop, [this] { wake_if_stopped(); }),
-      watchdog_(loop, [this] { check_progress(); }),
-      keep_strays_(plan.keep_strays) {
-  signals.watch_child(pid, [this](int wait_status) { on_exit(wait_status); });
-  signals.watch_for_stop(pid, [this] { stop_timer_.start(kTimeToStayStopped); });
+      orphan_timer_(loop, [this] { kill_orphans(); }) {}
+
+Keeper::~Keeper() {
+  if (pid_ == 0) return;
+  signals_.forget_child(pid_);
+  kill(pid_, SIGKILL);
 }
 
-void Keeper::order(KeeperOrder order) {
-  if (!socket_.is_open()) return;
-  os::send_packet(socket_.fd(), packet_bytes(order));
-  if (order.kind != KeeperOrder::Kind::kKill) return;
-  end_requested_ |= !order.spares_strays;
-  expect_end();
+Result<> Keeper::fork_process(const std::function<void(int socket)>& body) {
+  // The name is one that "pkill rankrun" spares, since this is the one process that can clean up afterwards.
+  RANKRUN_ASSIGN(os::HelperProcess process, os::fork_helper("rank-keeper", body));
+  pid_ = process.pid;
+  channel_.emplace(process.socket.get());
+  const auto on_writable = [this] {
+    channel_->flush();
+    socket_->want_write(channel_->has_unsent());
+  };
+  socket_ = std::make_unique<os::Watch>(
+      loop_, std::move(process.socket), [this] { read_events(kMaxEventsAtOnce); }, on_writable);
+  signals_.watch_child(pid_, [this](int wait_status) { on_exit(wait_status); });
+  signals_.watch_for_stop(pid_, [this] { stop_timer_.start(kTimeToStayStopped); });
+  return {};
+}
+
+Result<> Keeper::prepare() {
+  os::adopt_orphans();  // in case the keeper is killed
+  return fork_process([this](int socket) { run_keeper(spec_, host_, socket); });
+}
+
+void Keeper::order(const wire::KeeperOrder& order) {
+  if (const auto* start = std::get_if<wire::StartRanks>(&order)) {
+    stage_ = Stage::kRunning;
+    agreement_ = start->agreement;
+    if (death_) return replace_killed_keeper();
+  }
+  if (stage_ > Stage::kRunning || !socket_->is_open()) return;
+  channel_->send(wire::encode_order(order));
+  socket_->want_write(channel_->has_unsent());
+  if (const auto* end = std::get_if<wire::End>(&order); end != nullptr && end->kill)
+    watchdog_.expect_end(pid_, !end->spares_strays);
+}
+
+// ---- What the keeper says ----
+
+void Keeper::read_events(size_t at_most) {
+  for (size_t count = 0; count < at_most && socket_->is_open(); ++count) {
+    auto packet = channel_->receive();
+    if (channel_->is_closed()) socket_->close();
+    if (!packet) return;
+    auto event = wire::decode_event(packet->bytes);
+    if (event) std::visit([&](auto& body) { this->on(body, *packet); }, *event);
+  }
+}
+
+void Keeper::on(wire::KeeperPrepared& news, os::Packet& /*packet*/) {
+  stage_ = Stage::kReady;
+  prepared_ = std::move(news);
+  listener_.keeper_prepared(prepared_);
+}
+
+void Keeper::on(const wire::RankStarting& starting, os::Packet& packet) {
+  if (packet.lost_fds)
+    return listener_.keeper_failed(starting.rank, os::system_failure("connect to it", EMFILE).value());
+  auto next = packet.fds.begin();
+  RankStreams streams;
+  streams.pmi = std::move(*next++);
+  streams.output = std::move(*next++);
+  if (!spec_.streams.merged) streams.errors = std::move(*next++);
+  if (next != packet.fds.end()) streams.input = std::move(*next);
+  starting_.emplace(starting.rank, std::move(streams));
+}
+
+void Keeper::hand_over_streams(pid_t pid) {
+  if (!starting_) return;
+  auto [rank, streams] = std::move(*starting_);
+  starting_.reset();
+  listener_.rank_started(rank, pid, std::move(streams));
+}
+
+void Keeper::on(const wire::RankStarted& started, os::Packet& /*packet*/) {
+  running_[started.pid] = started.rank;
+  hand_over_streams(started.pid);
+}
+
+void Keeper::on(const wire::RankNotStarted& failure, os::Packet& /*packet*/) {
+  starting_.reset();
+  listener_.keeper_failed(failure.rank, failure.error);
+}
+
+void Keeper::on(const wire::RankExited& exit, os::Packet& /*packet*/) {
+  running_.erase(exit.pid);
+  --unended_ranks_;
+  if (unended_ranks_ == 0) watchdog_.expect_end(pid_, false);
+  listener_.rank_exited(exit);
+}
+
+void Keeper::on(const wire::FilesMade& files, os::Packet& /*packet*/) { listener_.files_made(files); }
+
+void Keeper::on(wire::Lingering& strays, os::Packet& /*packet*/) {
+  watchdog_.note_sign_of_life();
+  strays.names.resize(std::min(strays.names.size(), kMaxStraysNamed));
+  const bool is_news = strays.names != strays_.names || strays.are_filters != strays_.are_filters;
+  if (strays.names.empty() || !is_news) return;
+  strays_ = strays;
+  listener_.strays_linger(strays);
+}
+
+void Keeper::on(const wire::Casualty& casualty, os::Packet& /*packet*/) { casualties_.push_back(casualty); }
+
+void Keeper::on(const wire::KeeperFinished& /*finished*/, os::Packet& /*packet*/) {
+  has_said_finished_ = true;
+}
+
+// ---- A keeper that ends, is killed, is stopped or is stuck ----
+
+void Keeper::on_exit(int wait_status) {
+  read_events(std::numeric_limits<size_t>::max());
+  pid_ = 0;
+  socket_->close();
+  watchdog_.stop();
+  stop_timer_.stop();
+  if (has_said_finished_ || stage_ == Stage::kCleaningUp) return finish();
+
+  death_ = explain_death(wait_status);
+  if (stage_ == Stage::kPreparing) listener_.keeper_prepared({.prepared = {.problem = death_}});
+  if (stage_ == Stage::kRunning) replace_killed_keeper();
+}
+
+// Its ranks died with it, and what they had started has fallen to this process.
+void Keeper::replace_killed_keeper() {
+  stage_ = Stage::kCleaningUp;
+  hand_over_streams(0);
+  listener_.keeper_failed(std::nullopt, *death_);
+  orphans_given_up_at_ = os::now() + kTimeToKillOrphans;
+  kill_orphans();
+}
+
+// In rounds, because the children of each orphan fall to this process in their turn.
+void Keeper::kill_orphans() {
+  bool killed_any = false;
+  for (const pid_t pid : spec_.keep_strays ? std::vector<pid_t>() : os::children_of(getpid())) {
+    // Children in our own session were here before rankrun was, as after "exec rankrun > >(tee log)".
+    const bool is_orphan = !signals_.is_watched(pid) && getsid(pid) != getsid(0);
+    if (is_orphan) killed_any |= kill(pid, SIGKILL) == 0;
+  }
+  if (killed_any && os::now() < orphans_given_up_at_) return orphan_timer_.start(kOrphanRound);
+
+  const auto forked =
+      fork_process([this](int socket) { run_second_keeper(spec_, host_, prepared_, agreement_, socket); });
+  if (!forked) return finish();
+  watchdog_.expect_end(pid_, false);
 }
 
 // While it is stopped, nobody would learn of a rank's end.
@@ -71,121 +202,30 @@ void Keeper::wake_if_stopped() {
       {"rank-keeper, the ranks' parent process, was stopped by a signal, and has been continued"});
 }
 
-void Keeper::expect_end() {
-  if (!watchdog_.is_running()) watchdog_.start(kWatchdogInterval);
-}
-
-void Keeper::check_progress() {
-  std::vector<wire::Casualty> stuck;
-  // A process with much memory can take a minute to die, and is busy meanwhile.
-  Duration cpu_time{};
-  for (const pid_t pid : os::descendants_of(pid_)) {
-    const auto status = os::process_status(pid);
-    if (!status) continue;
-    if (status->is_exiting) cpu_time += status->cpu_time;
-    const auto rank = ranks_.find(pid);
-    stuck.push_back({wire::Casualty::Kind::kStuck, status->name,
-                     rank == ranks_.end() ? std::nullopt : std::optional(rank->second)});
-  }
-  if (std::exchange(dying_cpu_time_, cpu_time) != cpu_time && !end_requested_) stuck_for_ = {};
-  stuck_for_ += kWatchdogInterval;
-  if (stuck_for_ < (end_requested_ ? kPatienceAfterRequest : kPatience))
-    return watchdog_.start(kWatchdogInterval);
-
-  // The keeper may be what is stuck, with ranks that could be ended. It is left to clean up if it ever can.
-  for (const pid_t pid : os::descendants_of(pid_)) {
-    if (!keep_strays_ || ranks_.contains(pid)) kill(pid, SIGKILL);
-  }
+// The keeper may be what is stuck, with ranks that could be ended. It is left to clean up if it ever can.
+void Keeper::give_up() {
+  const auto note_stuck = [this](std::string name, std::optional<Rank> rank) {
+    casualties_.push_back({wire::Casualty::Kind::kStuck, std::move(name), rank});
+  };
+  const std::vector<pid_t> below = os::descendants_of(pid_);
   const char state = os::process_status(pid_).value_or(os::ProcessStatus{}).state;
-  if (stuck.empty() || (state != 'S' && state != 'R'))
-    stuck.push_back({wire::Casualty::Kind::kStuck, "rank-keeper"});
+  if (below.empty() || (state != 'S' && state != 'R')) note_stuck("rank-keeper", std::nullopt);
+  for (const pid_t pid : below) {
+    const auto rank = running_.contains(pid) ? std::optional(running_.at(pid)) : std::nullopt;
+    if (const auto status = os::process_status(pid)) note_stuck(status->name, rank);
+    if (rank || !spec_.keep_strays) kill(pid, SIGKILL);
+  }
   kill(pid_, SIGCONT);
   signals_.forget_child(pid_);
-  socket_.close();
-  casualties_.insert(casualties_.end(), stuck.begin(), stuck.end());
-  listener_.keeper_finished(std::move(casualties_));
-}
-
-void Keeper::note_waiting(bool for_filters, std::string_view names) {
-  stuck_for_ = {};
-  if (names.empty()) return;
-  auto listed = split(names, '\0');
-  listed.resize(std::min(listed.size(), kMaxStraysNamed));
-  const wire::Lingering strays{0, {listed.begin(), listed.end()}, for_filters};
-  if (strays.names == strays_.names && strays.are_filters == strays_.are_filters) return;
-  listener_.strays_linger(strays_ = strays);
-}
-
-// Returns whether there was one.
-bool Keeper::read_event() {
-  os::Packet packet;
-  const os::Transfer got = os::receive_packet(socket_.fd(), packet);
-  if (got.is_closed()) socket_.close();
-  if (got.size == 0) return false;
-
-  const auto event = packet_value<KeeperEvent>(packet.bytes);
-  const std::string_view text = std::string_view(packet.bytes).substr(sizeof event);
-  if (packet.lost_fds) {
-    listener_.keeper_failed(event.rank, os::system_failure("connect to it", EMFILE).value());
-  } else if (event.kind == KeeperEvent::Kind::kStarting) {
-    RankStreams streams{std::move(packet.fds.at(0)), std::move(packet.fds.at(1))};
-    if (!streams_.merged) streams.errors = std::move(packet.fds.at(2));
-    if (packet.fds.size() > (streams_.merged ? 2 : 3)) streams.input = std::move(packet.fds.back());
-    starting_.emplace(event.rank, std::move(streams));
-  } else if (event.kind == KeeperEvent::Kind::kStarted) {
-    ranks_[event.pid] = event.rank;
-    hand_over_streams(event.pid);
-  } else if (event.kind == KeeperEvent::Kind::kNotStarted) {
-    starting_.reset();
-    const auto texts = split(text, '\0');
-    listener_.keeper_failed(
-        event.rank, {std::string(texts[0]), std::string(texts.size() > 1 ? texts[1] : ""), event.status});
-  } else if (event.kind == KeeperEvent::Kind::kExited) {
-    ranks_.erase(event.pid);
-    if (--unended_ranks_ == 0) expect_end();
-    listener_.rank_exited(event);
-  } else if (event.kind == KeeperEvent::Kind::kWaiting) {
-    note_waiting(event.status != 0, text);
-  } else if (event.kind == KeeperEvent::Kind::kCasualty) {
-    casualties_.push_back({static_cast<wire::Casualty::Kind>(event.status), std::string(text),
-                           event.pid != 0 ? std::optional(event.rank) : std::nullopt});
-  } else {
-    finished_ = true;
-  }
-  return true;
-}
-
-// `pid` is 0 if the keeper has not lived to tell it.
-void Keeper::hand_over_streams(pid_t pid) {
-  if (auto rank = std::exchange(starting_, std::nullopt))
-    listener_.rank_started(rank->first, pid, std::move(rank->second));
-}
-
-void Keeper::on_exit(int wait_status) {
-  while (socket_.is_open() && read_event()) {
-  }
-  if (!finished_) {
-    hand_over_streams(0);
-    listener_.keeper_failed(std::nullopt,
-                            {"rank-keeper, the ranks' parent process, " + os::wait_status_text(wait_status)});
-    clean_up_in_its_place();
-  }
-  watchdog_.stop();
+  pid_ = 0;
+  socket_->close();
   stop_timer_.stop();
-  listener_.keeper_finished(std::move(casualties_));
+  finish();
 }
 
-// Its ranks died with it, and what they had started has fallen to this process.
-void Keeper::clean_up_in_its_place() {
-  // Children in our own session were here before rankrun was, as after "exec rankrun > >(tee log)".
-  const auto is_orphan = [&](pid_t pid) { return !signals_.is_watched(pid) && getsid(pid) != getsid(0); };
-  for (bool found = !keep_strays_; std::exchange(found, false);) {
-    for (const pid_t pid : os::children_of(getpid())) {
-      if (is_orphan(pid) && kill(pid, SIGKILL) == 0) found |= os::reap_killed(pid);
-    }
-  }
-  Hooks(commands_, [](Duration) { return usleep(1000) == 0; }).run_epilogs();
-  Segments::recorded_in(directory_).remove(job_id_);
+void Keeper::finish() {
+  stage_ = Stage::kOver;
+  listener_.keeper_finished(std::move(casualties_));
 }
 
 }  // namespace rankrun::ranks

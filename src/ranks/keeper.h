@@ -1,71 +1,105 @@
-// The agent's side of a keeper: see keeper_process.cc.
+// The agent's side of a job's keeper process (ranks/keeper_process.h).
+//
+// prepare() forks the keeper, which answers through Listener::keeper_prepared. If the job goes ahead, the
+// owner sends StartRanks by order(), hears of each rank, and at last gets keeper_finished. That call always
+// comes: a keeper that is killed is replaced by one that only cleans up, and one that is stuck is given up.
+// If the job does not go ahead, destroying this object kills the keeper, without waiting for it.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 
+#include "os/packet_channel.h"
 #include "os/signals.h"
-#include "ranks/keeper_protocol.h"
-#include "wire/ending.h"
+#include "plan/rank_environment.h"
+#include "ranks/keeper_watchdog.h"
+#include "wire/keeper_messages.h"
 
 namespace rankrun::ranks {
 
 class Keeper {
  public:
+  // The agent's ends of them. The last two may be empty.
   struct RankStreams {
-    os::Fd pmi, output, errors, input;  // the last two may be empty
+    os::Fd pmi, output, errors, input;
   };
 
   class Listener {
    public:
     virtual ~Listener() = default;
+    virtual void keeper_prepared(const wire::KeeperPrepared& news) = 0;
+    // `pid` is 0 if the keeper was killed before it could tell it.
     virtual void rank_started(Rank rank, int pid, RankStreams streams) = 0;
-    virtual void rank_exited(const KeeperEvent& exit) = 0;
+    virtual void rank_exited(const wire::RankExited& exit) = 0;
+    virtual void files_made(const wire::FilesMade& files) = 0;
     virtual void keeper_failed(std::optional<Rank> rank, const Error& error) = 0;
     virtual void keeper_warned(const Error& warning) = 0;
     virtual void strays_linger(wire::Lingering strays) = 0;
-    // The keeper has gone, and so has every process of the job that is not among the casualties as stuck.
+    // Every process of the job has gone, but for casualties that are stuck.
     virtual void keeper_finished(std::vector<wire::Casualty> casualties) = 0;
   };
 
-  static Result<std::unique_ptr<Keeper>> start(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan,
-                                               Listener& listener);
-  Keeper(os::Loop& loop, os::Signals& signals, const KeeperPlan& plan, Listener& listener, os::Fd socket,
-         pid_t pid);
+  // All of these must outlive it.
+  Keeper(os::Loop& loop, os::Signals& signals, const plan::JobSpec& spec, const plan::HostFacts& host,
+         Listener& listener);
+  Keeper(const Keeper&) = delete;
+  Keeper& operator=(const Keeper&) = delete;
+  ~Keeper();
 
-  void order(KeeperOrder order);
+  Result<> prepare();
+  void order(const wire::KeeperOrder& order);
 
  private:
-  bool read_event();
-  void hand_over_streams(pid_t pid);
-  void on_exit(int wait_status);
-  void clean_up_in_its_place();
-  void note_waiting(bool for_filters, std::string_view names);
-  void wake_if_stopped();
-  void expect_end();
-  void check_progress();
+  enum class Stage : uint8_t { kPreparing, kReady, kRunning, kCleaningUp, kOver };
 
+  Result<> fork_process(const std::function<void(int socket)>& body);
+  void read_events(size_t at_most);
+  void on(wire::KeeperPrepared& news, os::Packet& packet);
+  void on(const wire::RankStarting& starting, os::Packet& packet);
+  void on(const wire::RankStarted& started, os::Packet& packet);
+  void on(const wire::RankNotStarted& failure, os::Packet& packet);
+  void on(const wire::RankExited& exit, os::Packet& packet);
+  void on(const wire::FilesMade& files, os::Packet& packet);
+  void on(wire::Lingering& strays, os::Packet& packet);
+  void on(const wire::Casualty& casualty, os::Packet& packet);
+  void on(const wire::KeeperFinished& finished, os::Packet& packet);
+  void hand_over_streams(pid_t pid);
+
+  void on_exit(int wait_status);
+  void replace_killed_keeper();
+  void kill_orphans();
+  void wake_if_stopped();
+  void give_up();
+  void finish();
+
+  os::Loop& loop_;
   os::Signals& signals_;
-  const RankCommands& commands_;
-  plan::Streams streams_;
+  const plan::JobSpec& spec_;
+  const plan::HostFacts& host_;
   Listener& listener_;
-  os::Watch socket_;
-  pid_t pid_;
-  std::string job_id_;
-  std::string directory_;
+  Stage stage_ = Stage::kPreparing;
+
+  pid_t pid_ = 0;  // 0 while there is no process
+  std::unique_ptr<os::Watch> socket_;
+  std::optional<os::PacketChannel> channel_;
+  bool has_said_finished_ = false;
+  std::optional<Error> death_;  // how it was killed, if it was
+
+  // For a second keeper.
+  wire::KeeperPrepared prepared_;
+  plan::BindingAgreement agreement_;
+
+  std::optional<std::pair<Rank, RankStreams>> starting_;  // between RankStarting and RankStarted
+  std::map<pid_t, Rank> running_;
   size_t unended_ranks_;
-  std::map<pid_t, Rank> ranks_;  // that are running
-  std::optional<std::pair<Rank, RankStreams>> starting_;
+  wire::Lingering strays_;  // as last told to the listener
   std::vector<wire::Casualty> casualties_;
-  wire::Lingering strays_;
+
+  KeeperWatchdog watchdog_;
   os::Timer stop_timer_;
-  os::Timer watchdog_;
-  Duration stuck_for_{};
-  Duration dying_cpu_time_{};
-  bool end_requested_ = false;
-  bool keep_strays_;
-  bool finished_ = false;
+  os::Timer orphan_timer_;
+  Instant orphans_given_up_at_{};
 };
 
 }  // namespace rankrun::ranks

@@ -1,11 +1,8 @@
-// The keeper is the parent of a job's ranks on one host, and adopts their orphans, so no process of the job
-// can escape it. It outlives an agent that is killed, and cleans up. Holding few descriptors, it also starts
-// the thousandth rank as cheaply as the first, while the agent is already serving the others.
-#include <fcntl.h>
+#include "ranks/keeper_process.h"
+
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,26 +11,25 @@
 #include <map>
 #include <set>
 
+#include "os/clock.h"
 #include "os/files.h"
-#include "os/loop.h"
-#include "os/packet.h"
+#include "os/helper_process.h"
+#include "os/packet_channel.h"
 #include "os/processes.h"
-#include "os/terminal.h"
 #include "ranks/caller_descriptors.h"
-#include "ranks/hooks.h"
-#include "ranks/job_processes.h"
-#include "ranks/keeper_protocol.h"
+#include "ranks/job_directory.h"
 #include "ranks/rank_processes.h"
-#include "ranks/segments.h"
+#include "ranks/rank_starter.h"
 
 namespace rankrun::ranks {
 namespace {
 
+// Between looks at the processes that outlast the ranks.
 constexpr Duration kShortestLookPause{20};
 constexpr Duration kLongestLookPause{250};
+// Without these signs, the agent would soon give a waiting keeper up for stuck.
 constexpr Duration kSignOfLifeInterval{500};
-// Scripts use 3 to 9 for their own redirections.
-constexpr int kLowestPmiFd = 10;
+// After a signal that went to every process, orders for the same signal are its echoes for this long.
 constexpr Duration kEchoTime{500};
 constexpr Duration kForever{-1};
 
@@ -43,203 +39,188 @@ std::vector<pid_t> mpi_processes() {
   return found;
 }
 
-class KeeperProcess {
+Duration cpu_time_in(const rusage& usage) {
+  const auto in_ms = [](timeval time) { return Duration(time.tv_sec * 1000 + time.tv_usec / 1000); };
+  return in_ms(usage.ru_utime) + in_ms(usage.ru_stime);
+}
+
+// Takes one of the signals in `set`, if one is pending.
+bool take_pending(const sigset_t& set) {
+  const timespec at_once{};
+  return sigtimedwait(&set, nullptr, &at_once) > 0;
+}
+
+// A keeper from the order to start until the end. It has no event loop: run() goes through the job's stages,
+// and every wait is a wait_for_news(), which reaps ranks and obeys orders.
+class RunningKeeper {
  public:
-  KeeperProcess(const KeeperPlan& plan, int socket, bool has_callers_input)
-      : plan_(plan),
+  RunningKeeper(const plan::JobSpec& spec, const RankCommands& commands, const std::string& directory,
+                os::PacketChannel& channel, int socket, bool has_callers_input)
+      : commands_(commands),
+        channel_(channel),
         socket_(socket),
-        passes_on_input_(has_callers_input || plan.streams.input_inherited),
-        hooks_(plan.commands, [this](Duration longest) { return wait_for_hooks(longest); }),
-        processes_(plan.grace, plan.keep_strays,
+        directory_(directory, spec.id),
+        hooks_(commands, [this](Duration longest) { return wait_for_hooks(longest); }),
+        processes_(spec.grace.time, spec.keep_strays,
                    [this](const wire::Casualty& casualty) { tell_casualty(casualty); }),
-        running_(processes_.ranks()) {
+        starter_(spec.streams, has_callers_input || spec.streams.input_inherited, commands, hooks_,
+                 processes_) {
     sigset_t watched;
     sigemptyset(&watched);
     sigaddset(&watched, SIGCHLD);
     sigaddset(&watched, SIGCONT);  // for os::now()
-    child_signals_ = os::Fd(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
+    signals_ = os::Fd(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
   }
 
-  void run() {
-    start_ranks();
-    while (!running_.empty()) wait_for_news(kForever);
+  void obey_any(const wire::KeeperOrder& order) {
+    std::visit([this](const auto& body) { this->obey(body); }, order);
+  }
+
+  void run(const Environment& wire_up_variables) {
+    start_ranks(wire_up_variables);
+    while (!processes_.ranks().empty()) wait_for_news(kForever);
     wait_for_strays();
-    if (plan_.commands.policy().has_hooks()) run_epilogs();
-    remove_directory();
-    segments_.remove(plan_.job_id);
-    tell({KeeperEvent::Kind::kFinished});
+    if (commands_.policy().has_hooks()) run_epilogs();
+    directory_.remove();
+    directory_.remove_segments();
+    tell(wire::KeeperFinished{});
   }
 
  private:
-  void tell(const KeeperEvent& event, std::string_view text = {}, const std::vector<int>& fds = {}) const {
-    const std::string bytes = std::string(packet_bytes(event)).append(text);
-    // The kernel limits how many descriptors one user has in flight.
-    while (os::send_packet(socket_, bytes, fds) == ETOOMANYREFS) usleep(1000);
-  }
+  // ---- The stages ----
 
-  void tell_not_started(Rank rank, const Error& error) const {
-    tell({KeeperEvent::Kind::kNotStarted, rank, 0, error.status}, error.message + '\0' + error.advice);
-  }
-
-  void tell_casualty(const wire::Casualty& casualty) {
-    if (!casualty.rank && !told_casualties_.emplace(casualty.kind, casualty.name).second) return;
-    tell({KeeperEvent::Kind::kCasualty, casualty.rank.value_or(0), casualty.rank ? 1 : 0,
-          static_cast<int>(casualty.kind)},
-         casualty.name);
-  }
-
-  // Without these signs of life, the agent would soon give this process up for stuck.
-  void tell_waiting(const wire::Lingering& strays = {}) {
-    if (os::now() - told_waiting_at_ < kSignOfLifeInterval && strays.names.empty() == told_no_strays_) return;
-    told_waiting_at_ = os::now();
-    told_no_strays_ = strays.names.empty();
-    tell({KeeperEvent::Kind::kWaiting, 0, 0, strays.are_filters ? 1 : 0},
-         join(strays.names, std::string(1, '\0')));
-  }
-
-  bool is_ending() const { return terminating_ || killing_; }
-
-  void wait_while_suspended() {
-    if (!suspended_) return;
-    const Instant began = os::now();
-    while (suspended_) {
-      tell({KeeperEvent::Kind::kWaiting});
-      wait_for_news(kSignOfLifeInterval, !in_hooks_);
-    }
-    os::leave_out_time(os::now() - began);
-  }
-
-  void start_ranks() {
+  void start_ranks(const Environment& wire_up_variables) {
     in_hooks_ = true;
     const auto failure = hooks_.run_prologs();
     in_hooks_ = false;
-    if (failure) return tell_not_started(failure->rank, failure->error);
-    for (const Rank rank : plan_.ranks) {
+    if (failure) return tell(wire::RankNotStarted{failure->rank, failure->error});
+    forget_early_signals();
+    for (const Rank rank : commands_.ranks().ids()) {
       wait_for_news(Duration(0));
       wait_while_suspended();
-      if (is_ending()) return;
-      if (const auto started = start(rank); !started) return tell_not_started(rank, started.error());
+      if (is_ending_) return;
+      const auto hand_over = [&](const std::vector<int>& ends) { tell(wire::RankStarting{rank}, ends); };
+      const auto pid = starter_.start(rank, wire_up_variables, hand_over);
+      if (!pid) return tell(wire::RankNotStarted{rank, pid.error()});
+      processes_.ranks()[*pid] = rank;
+      tell(wire::RankStarted{rank, *pid});
     }
   }
 
-  // Returns whether the job goes on.
-  bool wait_for_hooks(Duration longest) {
-    tell_waiting();
-    wait_for_news(longest, false);
-    wait_while_suspended();
-    return !is_ending();
+  void wait_for_strays() {
+    processes_.begin_wait();
+    Duration pause = kShortestLookPause;
+    while (reap()) {
+      const JobProcesses::Verdict verdict = processes_.review();
+      if (verdict.is_over) return;
+      if (verdict.is_patient) tell_waiting(verdict.strays);
+      wait_for_news(verdict.is_patient ? pause : kShortestLookPause);
+      wait_while_suspended();
+      pause = std::min(pause + pause / 4, kLongestLookPause);
+    }
   }
 
   void run_epilogs() {
     in_hooks_ = true;
-    const std::string report = hooks_.run_epilogs();
+    const std::string printed = hooks_.run_epilogs();
     in_hooks_ = false;
-    // A reader that is stuck must not keep the job alive.
-    if (epilog_output_) {
-      os::set_nonblocking(epilog_output_.get());
-      os::write_some(epilog_output_.get(), report);
-      epilog_output_.close();
-    }
+    starter_.write_epilog_output(printed);
     wait_for_strays();
   }
 
-  Result<os::Pipe> make_output(bool as_terminal) const {
-    if (!as_terminal) return os::make_pipe();
-    // A host has a few thousand terminals at most. The ranks beyond them get pipes.
-    auto terminal = os::make_terminal_pipe({plan_.streams.terminal_rows, plan_.streams.terminal_columns});
-    return terminal ? std::move(terminal) : os::make_pipe();
-  }
+  // ---- Waiting ----
 
-  Result<> start(Rank rank) {
-    const plan::Streams& streams = plan_.streams;
-    RANKRUN_ASSIGN(os::Command command, plan_.commands.command_for(rank, hooks_.exports(rank)));
-    plan_.add_wire_up_variables(command.environment, rank);
-    RANKRUN_ASSIGN(auto pmi, os::make_socket_pair(SOCK_STREAM));
-    if (pmi.second.get() < kLowestPmiFd) {
-      RANKRUN_ASSIGN(pmi.second, os::duplicate(pmi.second.get(), kLowestPmiFd));
-    }
-    RANKRUN_ASSIGN(const os::Pipe output,
-                   make_output(streams.output_terminal || plan_.commands.needs_terminal(rank)));
-    std::vector<int> agent_ends{pmi.first.get(), output.read.get()};
-    command.extra_fd = pmi.second.get();
-    command.environment.set("PMI_FD", std::to_string(command.extra_fd));
-    command.standard = {STDIN_FILENO, output.write.get(), output.write.get()};
-
-    os::Pipe errors;
-    if (!streams.merged) {
-      RANKRUN_ASSIGN(errors, make_output(streams.error_terminal));
-      command.standard[2] = errors.write.get();
-      agent_ends.push_back(errors.read.get());
-    }
-    os::Pipe input;
-    if (!streams.input_ranks.contains(rank)) {
-      command.standard[0] = STDOUT_FILENO;  // which is /dev/null here
-    } else if (passes_on_input_) {
-      processes_.note_job_input(STDIN_FILENO);
-    } else {
-      RANKRUN_ASSIGN(input, os::make_pipe());
-      command.standard[0] = input.read.get();
-      agent_ends.push_back(input.write.get());
-      processes_.note_job_input(input.read.get());
-    }
-    if (plan_.commands.policy().has_hooks()) {
-      os::write_all(command.standard[1], hooks_.printed(rank));
-      if (!epilog_output_) {
-        RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
-      }
-    }
-    // First, so that what the rank writes outlasts this process if it is killed at once.
-    tell({KeeperEvent::Kind::kStarting, rank}, {}, agent_ends);
-    RANKRUN_ASSIGN(const pid_t pid, os::spawn(command));
-    running_[pid] = rank;
-    tell({KeeperEvent::Kind::kStarted, rank, pid});
-    return {};
-  }
-
-  void wait_for_news(Duration longest, bool may_reap = true) {
+  void wait_for_news(Duration longest) {
     std::array<pollfd, 2> watched{
-        {{child_signals_.get(), POLLIN, 0}, {agent_gone_ ? -1 : socket_, POLLIN, 0}}};
+        {{signals_.get(), POLLIN, 0}, {channel_.is_closed() ? -1 : socket_, POLLIN, 0}}};
     if (poll(watched.data(), watched.size(), static_cast<int>(longest.count())) <= 0) return;
     if (watched[0].revents != 0) {
+      os::now();  // while a SIGCONT is still pending
       signalfd_siginfo info{};
-      os::now();
-      if (read(child_signals_.get(), &info, sizeof info) > 0 && may_reap) reap();
+      const bool has_signal = read(signals_.get(), &info, sizeof info) > 0;
+      if (has_signal && !in_hooks_) reap();  // Hooks waits for its own children
     }
     if (watched[1].revents != 0) take_order();
   }
 
-  // Returns whether any child is left.
-  bool reap() {
-    int status = 0;
-    rusage usage{};
-    pid_t pid = 0;
-    while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
-      if (const auto rank = running_.extract(pid)) {
-        hooks_.note_exit(rank.mapped(), status);
-        tell({KeeperEvent::Kind::kExited, rank.mapped(), pid, status, usage.ru_maxrss,
-              (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
-                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000});
-      }
-    }
-    return pid == 0;
+  // Returns whether the job goes on.
+  bool wait_for_hooks(Duration longest) {
+    tell_waiting({});
+    wait_for_news(longest);
+    wait_while_suspended();
+    return !is_ending_;
   }
 
-  void take_order() {
-    os::Packet packet;
-    const os::Transfer got = os::receive_packet(socket_, packet);
-    if (got.would_block) return;
-    agent_gone_ = got.is_closed();
-    const auto order =
-        agent_gone_ ? KeeperOrder{KeeperOrder::Kind::kKill} : packet_value<KeeperOrder>(packet.bytes);
-    if (order.kind != KeeperOrder::Kind::kSignal) {
-      end(order);
-    } else if (order.signal_number == SIGSTOP || order.signal_number == SIGCONT) {
-      suspended_ = order.signal_number == SIGSTOP;
-      processes_.signal_all(order.signal_number);
-    } else if (!was_sent_to_everyone(order.signal_number)) {
-      for (const auto& [pid, rank] : running_) kill(pid, order.signal_number);
+  void wait_while_suspended() {
+    if (!is_suspended_) return;
+    const Instant began = os::now();
+    while (is_suspended_) {
+      tell(wire::Lingering{});
+      wait_for_news(kSignOfLifeInterval);
+    }
+    os::leave_out_time(os::now() - began);
+  }
+
+  // Returns whether any child is left.
+  bool reap() {
+    while (true) {
+      int status = 0;
+      rusage usage{};
+      const pid_t pid = wait4(-1, &status, WNOHANG, &usage);
+      if (pid <= 0) return pid == 0;
+      const auto rank = processes_.ranks().extract(pid);
+      if (!rank) continue;
+      hooks_.note_exit(rank.mapped(), status);
+      tell(wire::RankExited{rank.mapped(), pid, status, static_cast<uint64_t>(usage.ru_maxrss),
+                            cpu_time_in(usage)});
     }
   }
+
+  // ---- Orders ----
+
+  void take_order() {
+    if (const auto packet = channel_.receive()) {
+      const auto order = wire::decode_order(packet->bytes);
+      if (order) obey_any(*order);
+    } else if (channel_.is_closed()) {
+      obey(wire::End{.kill = true});
+      // Whatever killed the agent may be about to kill this process too.
+      if (!in_hooks_) directory_.remove();
+    }
+  }
+
+  void obey(const wire::StartRanks& /*order*/) {}  // that is run()
+
+  void obey(const wire::Signal& order) {
+    if (order.number == SIGSTOP || order.number == SIGCONT) {
+      is_suspended_ = order.number == SIGSTOP;
+      processes_.signal_all(order.number);
+    } else if (!was_sent_to_everyone(order.number)) {
+      for (const auto& [pid, rank] : processes_.ranks()) kill(pid, order.number);
+    }
+  }
+
+  void obey(const wire::End& order) {
+    if (is_suspended_ && in_hooks_) processes_.signal_all(SIGCONT);
+    is_suspended_ = false;
+    is_ending_ = true;
+    // Hooks abandons a prolog by itself, and the order may arrive after the epilogs of a failed job have
+    // begun.
+    if (in_hooks_) return;
+    directory_.segments().look_for(mpi_processes);
+    if (order.kill) {
+      processes_.kill(order.spares_strays);
+    } else {
+      processes_.terminate(order.spares_strays, was_sent_to_everyone(SIGTERM));
+    }
+  }
+
+  void obey(const wire::MakeFiles& order) {
+    const auto paths = directory_.make_with_topology(order.topology);
+    tell(paths ? wire::FilesMade{.paths = *paths} : wire::FilesMade{.problem = paths.error()});
+  }
+
+  void obey(const wire::SegmentsSeen& seen) { directory_.record(Segments::from_record(seen.record)); }
 
   // Some schedulers signal every process of a job, and others only the one they started. If this process got
   // the signal, so did the ranks, and the orders that it causes must not repeat it.
@@ -247,79 +228,126 @@ class KeeperProcess {
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, number);
-    const timespec at_once{};
-    if (sigtimedwait(&only, nullptr, &at_once) == number) echo_ends_at_[number] = os::now() + kEchoTime;
+    if (take_pending(only)) echo_ends_at_[number] = os::now() + kEchoTime;
     return echo_ends_at_.contains(number) && os::now() < echo_ends_at_[number];
   }
 
-  void end(const KeeperOrder& order) {
-    (order.kind == KeeperOrder::Kind::kKill ? killing_ : terminating_) = true;
-    // A prolog is abandoned by itself, and the order may arrive after the epilogs of a failed job have begun.
-    if (std::exchange(suspended_, false) && in_hooks_) processes_.signal_all(SIGCONT);
-    if (in_hooks_) return;
-    segments_.look_for(mpi_processes);
-    if (order.kind == KeeperOrder::Kind::kTerminate)
-      return processes_.terminate(order.spares_strays, was_sent_to_everyone(SIGTERM));
-    processes_.kill(order.spares_strays);
-    // Whatever killed the agent may be about to kill this process too.
-    if (agent_gone_) remove_directory();
-  }
-
-  void remove_directory() {
-    segments_.add(Segments::recorded_in(plan_.directory));
-    os::remove_tree(plan_.directory);
-  }
-
-  void wait_for_strays() {
-    processes_.begin_wait();
-    for (Duration pause = kShortestLookPause; reap();
-         pause = std::min(pause + pause / 4, kLongestLookPause)) {
-      const JobProcesses::Verdict verdict = processes_.review();
-      if (verdict.is_over) return;
-      if (verdict.is_patient) tell_waiting(verdict.strays);
-      wait_for_news(verdict.is_patient ? pause : kShortestLookPause);
-      wait_while_suspended();
+  // No rank was there to get them.
+  static void forget_early_signals() {
+    sigset_t early;
+    sigfillset(&early);
+    sigdelset(&early, SIGCHLD);
+    sigdelset(&early, SIGCONT);
+    while (take_pending(early)) {
     }
   }
 
-  const KeeperPlan& plan_;
+  // ---- Telling the agent ----
+
+  void tell(const wire::KeeperEvent& event, const std::vector<int>& fds = {}) {
+    channel_.send(wire::encode_event(event), fds);
+  }
+
+  // A job may leave thousands of processes with one name.
+  void tell_casualty(const wire::Casualty& casualty) {
+    const bool is_new_name = told_casualties_.emplace(casualty.kind, casualty.name).second;
+    if (is_new_name || casualty.rank) tell(casualty);
+  }
+
+  void tell_waiting(const wire::Lingering& strays) {
+    const bool has_strays = !strays.names.empty();
+    if (os::now() - told_waiting_at_ < kSignOfLifeInterval && has_strays == told_of_strays_) return;
+    told_waiting_at_ = os::now();
+    told_of_strays_ = has_strays;
+    tell(strays);
+  }
+
+  const RankCommands& commands_;
+  os::PacketChannel& channel_;
   int socket_;
-  bool passes_on_input_;
+  JobDirectory directory_;
   Hooks hooks_;
   JobProcesses processes_;
-  std::map<pid_t, Rank>& running_;
-  Segments segments_;
-  os::Fd epilog_output_;  // the first rank's stderr
-  os::Fd child_signals_;
+  RankStarter starter_;
+  os::Fd signals_;
   std::set<std::pair<wire::Casualty::Kind, std::string>> told_casualties_;
   Instant told_waiting_at_{};
-  bool told_no_strays_ = true;
-  std::map<int, Instant> echo_ends_at_;
-  bool suspended_ = false;
-  bool terminating_ = false;
-  bool killing_ = false;
-  bool agent_gone_ = false;
-  bool in_hooks_ = false;
+  bool told_of_strays_ = false;
+  std::map<int, Instant> echo_ends_at_;  // by signal
+  bool is_suspended_ = false;
+  bool is_ending_ = false;
+  bool in_hooks_ = false;  // prologs or epilogs are running, and no rank is
 };
+
+Result<RankCommands> prepare_commands(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                      wire::KeeperPrepared& news) {
+  RANKRUN_ASSIGN(RankCommands commands, RankCommands::prepare(spec, host, news.prepared.findings));
+  RANKRUN_TRY(check_hooks(commands));
+  news.directory = JobDirectory::new_path_under(commands.temporary_root());
+  news.agent_changes = commands.policy().agent_effects().changes;
+  news.agent_limits = commands.policy().agent_effects().limits;
+  news.mpi_libraries = commands.mpi_libraries();
+  news.has_hooks = commands.policy().has_hooks();
+  return commands;
+}
+
+// Gives the orders up to StartRanks, which is the last. There are none if the agent goes first.
+std::vector<wire::KeeperOrder> wait_for_start(os::PacketChannel& channel, int socket) {
+  std::vector<wire::KeeperOrder> orders;
+  while (orders.empty() || !std::holds_alternative<wire::StartRanks>(orders.back())) {
+    os::wait_until_ready(socket, POLLIN);
+    const auto packet = channel.receive();
+    if (channel.is_closed()) return {};
+    if (!packet) continue;
+    if (auto order = wire::decode_order(packet->bytes)) orders.push_back(std::move(*order));
+  }
+  return orders;
+}
 
 }  // namespace
 
-void run_keeper(const KeeperPlan& plan, int socket) {
+void run_keeper(const plan::JobSpec& spec, const plan::HostFacts& host, int socket) {
   // Away from the terminal and the launcher's process group: what is aimed at those must miss the job.
   setsid();
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, nullptr);
+  const bool has_callers_input = take_caller_descriptors(spec.streams, socket);
+  os::PacketChannel channel(socket);
+
+  wire::KeeperPrepared news;
+  auto commands = prepare_commands(spec, host, news);
+  if (!commands) news.prepared.problem = commands.error();
+  channel.send(wire::encode_event(news));
+  const std::vector<wire::KeeperOrder> orders = wait_for_start(channel, socket);
+  if (orders.empty() || !commands) return;
+  const auto& start = std::get<wire::StartRanks>(orders.back());
+
+  os::outlive_parent();
   os::adopt_orphans();
-  os::rename_process("rank-keeper");  // pkill rankrun must spare the one process that can clean up afterwards
-  os::close_private_descriptors(socket);
-  // If this process gets stuck, whoever reads rankrun's output must not be kept waiting for its end.
-  if (const auto nothing = os::open_file("/dev/null", O_RDONLY)) {
-    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) dup2(nothing->get(), fd);
+  commands->agree(start.agreement);
+  RunningKeeper keeper(spec, *commands, news.directory, channel, socket, has_callers_input);
+  for (const wire::KeeperOrder& order : orders) keeper.obey_any(order);
+  keeper.run(start.wire_up_variables);
+}
+
+void run_second_keeper(const plan::JobSpec& spec, const plan::HostFacts& host,
+                       const wire::KeeperPrepared& prepared, const plan::BindingAgreement& agreement,
+                       int socket) {
+  setsid();
+  os::outlive_parent();
+  os::PacketChannel channel(socket);
+  if (prepared.has_hooks) {
+    const auto wait = [&](Duration longest) {
+      channel.send(wire::encode_event(wire::Lingering{}));
+      usleep(static_cast<useconds_t>(std::chrono::microseconds(longest).count()));
+      return true;
+    };
+    wire::Findings unused;
+    if (auto commands = RankCommands::prepare(spec, host, unused)) {
+      commands->agree(agreement);
+      Hooks(*commands, wait).run_epilogs();
+    }
   }
-  const bool has_callers_input = take_caller_descriptors(plan.streams, socket);
-  KeeperProcess(plan, socket, has_callers_input).run();
-  _exit(0);
+  JobDirectory::remove_abandoned(prepared.directory, spec.id);
+  channel.send(wire::encode_event(wire::KeeperFinished{}));
 }
 
 }  // namespace rankrun::ranks

@@ -21,22 +21,6 @@ bool links_pmix(const plan::JobSpec& spec, Rank rank) {
   return std::ranges::any_of(linked_libraries(program, spec.inherited.environment), is_pmix);
 }
 
-Result<> reserve_descriptors(const plan::JobSpec& spec, const IdSet& ranks) {
-  constexpr size_t kOwn = 16;
-  constexpr size_t kOwnForPmix = 24;
-  constexpr size_t kPerPmixRank = 3;  // both ends of the relay, and libpmix's
-  size_t needed =
-      kOwn + ranks.size() * (spec.streams.merged ? 2 : 3) + ranks.common(spec.streams.input_ranks).size();
-  const size_t for_pmix = kOwnForPmix + ranks.size() * kPerPmixRank;
-  const uint64_t limit = os::use_all_open_files();
-  const uint64_t spare = os::spare_descriptors(needed + for_pmix);
-  if (spare < needed + for_pmix && links_pmix(spec, ranks.first())) needed += for_pmix;
-  if (spare >= needed) return {};
-  return fail(format("{} need {} open files, and the hard limit is {}", counted(ranks.size(), "rank"),
-                     needed + limit - spare, limit),
-              "Raise it (ulimit -Hn), or run fewer ranks on a host.");
-}
-
 // A login host's limits are there to guard it, and would break RDMA and kill long jobs on another.
 std::vector<plan::SoftLimit> limits_on(const plan::HostFacts& host, const plan::JobSpec& spec) {
   constexpr std::array kGuards{RLIMIT_MEMLOCK, RLIMIT_CPU, RLIMIT_AS, RLIMIT_NPROC};
@@ -56,10 +40,9 @@ std::vector<plan::SoftLimit> limits_on(const plan::HostFacts& host, const plan::
 
 // Open MPI 4 leaves stdout as it is, and counts on its own launcher's terminal. So do PyTorch's C++ programs.
 bool buffers_its_lines(const plan::JobSpec& spec, const plan::Program& program,
-                       const Environment& environment) {
+                       const Environment& environment, std::string_view mpi_library) {
   if (!wants_whole_lines(environment)) return false;
-  if (spec.binding.torch_variables) return !runs_python(program, environment);
-  return std::ranges::any_of(linked_libraries(program, environment), is_open_mpi);
+  return is_open_mpi(mpi_library) || (spec.binding.torch_variables && !runs_python(program, environment));
 }
 
 // Only those that differ from the agent's own.
@@ -94,12 +77,28 @@ std::vector<plan::SoftLimit> with_changes(std::vector<plan::SoftLimit> limits,
 
 }  // namespace
 
+Result<> reserve_descriptors(const plan::JobSpec& spec, const IdSet& ranks) {
+  constexpr size_t kOwn = 16;
+  constexpr size_t kOwnForPmix = 24;
+  constexpr size_t kPerPmixRank = 3;  // both ends of the relay, and libpmix's
+  size_t needed =
+      kOwn + ranks.size() * (spec.streams.merged ? 2 : 3) + ranks.common(spec.streams.input_ranks).size();
+  const size_t for_pmix = kOwnForPmix + ranks.size() * kPerPmixRank;
+  const uint64_t limit = os::use_all_open_files();
+  const uint64_t spare = os::spare_descriptors(needed + for_pmix);
+  if (spare < needed + for_pmix && links_pmix(spec, ranks.first())) needed += for_pmix;
+  if (spare >= needed) return {};
+  return fail(format("{} need {} open files, and the hard limit is {}", counted(ranks.size(), "rank"),
+                     needed + limit - spare, limit),
+              "Raise it (ulimit -Hn), or run fewer ranks on a host.");
+}
+
 Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
                                            wire::Findings& findings) {
   RankCommands commands(spec, host);
   RANKRUN_ASSIGN(commands.binding_, HostBinding::prepare(spec, host, findings.binding));
   RANKRUN_TRY(commands.apply_policy(findings));
-  RANKRUN_TRY(reserve_descriptors(spec, commands.ranks_));
+  commands.mpi_libraries_.resize(spec.programs.size());
 
   const std::vector<plan::SoftLimit> limits = limits_on(host, spec);
   for (const Rank rank : commands.ranks_.ids()) {
@@ -109,7 +108,10 @@ Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
     RANKRUN_ASSIGN(os::Command command, commands.find_command(rank));
-    if (buffers_its_lines(spec, spec.programs[index], std::exchange(command.environment, {})))
+    const plan::Program& program = spec.programs[index];
+    const Environment environment = std::exchange(command.environment, {});  // each rank gets its own
+    commands.mpi_libraries_[index] = linked_mpi_library(program, environment).value_or("");
+    if (buffers_its_lines(spec, program, environment, commands.mpi_libraries_[index]))
       commands.terminal_programs_.add(index);
     commands.programs_[index] = std::move(command);
   }
@@ -124,7 +126,7 @@ Result<> RankCommands::apply_policy(wire::Findings& findings) {
   findings.warnings.insert(findings.warnings.end(), policy_.warnings().begin(), policy_.warnings().end());
   for (const auto& [provenance, ranks] : policy_.provenances())
     findings.policy.provenances.push_back({provenance, ranks});
-  // Before the keeper is forked and libpmix is loaded, so that both have it.
+
   for (Error& problem : policy::apply_to_this_process(policy_.agent_effects()))
     findings.warnings.push_back(std::move(problem));
   return {};

@@ -10,6 +10,9 @@
 
 namespace rankrun::ranks {
 
+// Whether the agent, in which this is called, can hold the descriptors of these ranks.
+Result<> reserve_descriptors(const plan::JobSpec& spec, const IdSet& ranks);
+
 class RankCommands {
  public:
   static Result<RankCommands> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
@@ -23,6 +26,9 @@ class RankCommands {
 
   const policy::HostPolicy& policy() const { return policy_; }
   const IdSet& ranks() const { return ranks_; }
+  // For each program of the job, the MPI library that its file names. Empty for none, or if it has no rank
+  // here.
+  const std::vector<std::string>& mpi_libraries() const { return mpi_libraries_; }
   // Where the job's temporary directory can be made.
   std::string temporary_root() const;
 
@@ -40,6 +46,7 @@ class RankCommands {
   HostBinding binding_;
   policy::HostPolicy policy_;
   std::map<uint32_t, os::Command> programs_;  // those that have ranks here
+  std::vector<std::string> mpi_libraries_;
   IdSet terminal_programs_;
   std::vector<os::LimitSetting> limits_;                         // the caller's
   std::map<Rank, std::vector<os::LimitSetting>> policy_limits_;  // in their place, where rules give some

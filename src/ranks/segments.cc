@@ -48,14 +48,10 @@ std::array<std::string, 2> mpich_names(std::string_view job_id) {
   return {format("mpich_shm_{:x}_*", hash), format("mpich_vci_{:x}_*", hash)};
 }
 
-std::string record_path(const std::string& directory) { return directory + "/segments"; }
-
 }  // namespace
 
-Segments Segments::recorded_in(const std::string& directory) {
-  constexpr size_t kLongestRecord = size_t{64} << 20;
+Segments Segments::from_record(std::string_view record) {
   Segments segments;
-  const std::string record = os::read_private_file(record_path(directory), kLongestRecord).value_or("");
   for (const std::string_view line : split(record, '\n')) {
     if (const auto fields = words(line); fields.size() == 2)
       segments.inodes_[std::string(fields[0])] = parse_integer<ino_t>(fields[1]).value_or(0);
@@ -63,11 +59,10 @@ Segments Segments::recorded_in(const std::string& directory) {
   return segments;
 }
 
-void Segments::save(const std::string& directory) const {
-  std::string record;
-  for (const auto& [name, inode] : inodes_) record += format("{} {}\n", name, inode);
-  const std::string draft = record_path(directory) + ".part";
-  if (os::write_private_file(draft, record)) rename(draft.c_str(), record_path(directory).c_str());
+std::string Segments::record() const {
+  std::string text;
+  for (const auto& [name, inode] : inodes_) text += format("{} {}\n", name, inode);
+  return text;
 }
 
 bool Segments::look_for(const std::function<std::vector<pid_t>()>& processes) {

@@ -13,9 +13,9 @@ namespace rankrun::ranks {
 
 class Segments {
  public:
-  // What save() has put in a job's folder, which outlasts the process that saw the segments.
-  static Segments recorded_in(const std::string& directory);
-  void save(const std::string& directory) const;
+  // As text, for another process or a file, and back.
+  std::string record() const;
+  static Segments from_record(std::string_view record);
 
   // Returns whether it found any more. `processes` is called only if /dev/shm has a candidate.
   bool look_for(const std::function<std::vector<pid_t>()>& processes);

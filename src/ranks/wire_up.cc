@@ -1,7 +1,6 @@
 #include "ranks/wire_up.h"
 
 #include "os/files.h"
-#include "os/topology.h"
 #include "ranks/rank_processes.h"
 
 namespace rankrun::ranks {
@@ -13,13 +12,14 @@ constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-               std::string temporary_root)
+               JobFiles& files, std::string directory)
     : loop_(loop),
       spec_(spec),
       host_(host.id),
       job_(job),
 
-      directory_(std::move(temporary_root), spec.id),
+      files_(files),
+      directory_(std::move(directory)),
       pmi_(spec, host.id, *this),
 
       sockets_(loop,
@@ -110,7 +110,7 @@ void WireUp::record_segments() {
     }
     return found;
   };
-  if (segments_.look_for(processes) && directory_.make()) segments_.save(directory_.path());
+  files_.look_for_segments(processes);
 }
 
 void WireUp::pmix_observed(const pmix::ClientEvent& event) {
@@ -127,12 +127,10 @@ void WireUp::fence_filled(std::string data) {
       wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_.layout.size()), Shared(std::move(data))});
 }
 
-std::optional<std::string> WireUp::topology_file() {
-  const auto& topology = os::host_topology();
-  std::string path = directory_.path() + "/topology.xml";
-  if (os::file_status(path)) return path;
-  if (!topology || !directory_.make() || !os::write_private_file(path, topology->xml)) return std::nullopt;
-  return path;
+void WireUp::find_topology() {
+  files_.request([this](const Result<plan::JobPaths>& paths) {
+    pmi_.topology_found(paths ? paths->topology_file : "");
+  });
 }
 
 void WireUp::pmix_joined(Rank rank) {
@@ -157,14 +155,12 @@ void WireUp::pmix_fetch(Rank rank, uint64_t request_id) {
   job_.report(wire::ModexRequest{spec_.layout.host_of(rank), host_, request_id, rank});
 }
 
-void WireUp::pmix_paths(plan::OnPaths done) {
-  done(directory_.make().map(
-      [this] { return plan::JobPaths{directory_.path(), topology_file().value_or("")}; }));
-}
-
 Result<std::string> WireUp::pmix_directory() {
-  RANKRUN_TRY(directory_.make());
-  return directory_.path();
+  if (!os::file_status(directory_)) {
+    RANKRUN_TRY(os::make_private_directory(directory_));
+  }
+  files_.request([](const Result<plan::JobPaths>&) {});
+  return directory_;
 }
 
 }  // namespace rankrun::ranks

@@ -8,20 +8,17 @@
 #include "job/message_filter.h"
 #include "pmi/server.h"
 #include "pmix/service.h"
-#include "ranks/job_directory.h"
+#include "ranks/job_files.h"
 #include "ranks/pmi_sockets.h"
-#include "ranks/segments.h"
 
 namespace rankrun::ranks {
 
 class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
  public:
-  // The job's folder is made under `temporary_root`, if a library needs it.
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-         std::string temporary_root);
+         JobFiles& files, std::string directory);
   ~WireUp() override;
 
-  const std::string& directory() const { return directory_.path(); }
   void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
   void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
   // Delivers all that the rank said before it exited.
@@ -48,7 +45,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void finalized(Rank rank) override { job_.finalized(rank); }
   void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
   void fence_filled(std::string data) override;
-  std::optional<std::string> topology_file() override;
+  void find_topology() override;
 
   void pmix_joined(Rank rank) override;
   void pmix_observed(const pmix::ClientEvent& event) override;
@@ -62,15 +59,15 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
   void pmix_failed(const Error& error) override { job_.failed(std::nullopt, error); }
   Result<std::string> pmix_directory() override;
-  void pmix_paths(plan::OnPaths done) override;
+  void pmix_paths(plan::OnPaths done) override { files_.request(std::move(done)); }
 
   os::Loop& loop_;
   const plan::JobSpec& spec_;
   HostId host_;
   job::HostJob& job_;
 
-  JobDirectory directory_;
-  Segments segments_;
+  JobFiles& files_;
+  std::string directory_;
   IdSet in_pmix_fence_;
   pmi::Server pmi_;
 

@@ -10,6 +10,8 @@
 #include <cereal/types/variant.hpp>
 #include <cstring>
 
+#include "wire/keeper_messages.h"
+
 namespace rankrun::wire {
 
 static_assert(std::endian::native == std::endian::little, "numbers are sent as they lie in memory");
@@ -106,22 +108,36 @@ CEREAL_SETUP_ARCHIVE_TRAITS(rankrun::wire::Decoder, rankrun::wire::Encoder)
 
 namespace rankrun::wire {
 
-std::string encode(const Envelope& envelope) {
+namespace {
+
+template <class T>
+std::string to_bytes(const T& message) {
   Encoder encoder;
-  encoder(envelope);
+  encoder(message);
   return std::move(encoder.bytes);
 }
 
-Result<Envelope> decode(std::string_view bytes) {
-  Envelope envelope;
+template <class T>
+Result<T> from_bytes(std::string_view bytes) {
+  T message;
   Decoder decoder(bytes);
   try {
-    decoder(envelope);
+    decoder(message);
   } catch (const cereal::Exception& exception) {
     return fail(format("a message cannot be read: {}", exception.what()));
   }
   if (!decoder.rest.empty()) return fail("a message has bytes after its end");
-  return envelope;
+  return message;
 }
+
+}  // namespace
+
+std::string encode(const Envelope& envelope) { return to_bytes(envelope); }
+std::string encode_order(const KeeperOrder& order) { return to_bytes(order); }
+std::string encode_event(const KeeperEvent& event) { return to_bytes(event); }
+
+Result<Envelope> decode(std::string_view bytes) { return from_bytes<Envelope>(bytes); }
+Result<KeeperOrder> decode_order(std::string_view bytes) { return from_bytes<KeeperOrder>(bytes); }
+Result<KeeperEvent> decode_event(std::string_view bytes) { return from_bytes<KeeperEvent>(bytes); }
 
 }  // namespace rankrun::wire

@@ -39,7 +39,7 @@ class PmiJob final : public pmi::Server::Listener {
   void aborted(Rank /*rank*/, std::optional<int> /*code*/, std::string_view text) override { log_ += text; }
   void fence_filled(std::string data) override { fence_ = std::move(data); }
   void call(plan::Call /*call*/, plan::OnReturn done) override { calls_.push_back(std::move(done)); }
-  std::optional<std::string> topology_file() override { return "/topology.xml"; }
+  void find_topology() override {}
 
  private:
   plan::JobSpec spec_{.id = "j", .programs = {{.rank_count = 2}}, .layout = plan::Layout::from_counts({2})};

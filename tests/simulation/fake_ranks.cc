@@ -19,10 +19,11 @@ const Script& FakeRanks::script_of(const FakeRank& rank) const {
   return world_.scenario.scripts[rank.rank % world_.scenario.scripts.size()];
 }
 
-Result<> FakeRanks::prepare(wire::Findings& /*findings*/) {
+void FakeRanks::prepare() {
   world_.outcome.hosts[host_].prepared_at = world_.now();
-  if (world_.scenario.hosts[host_].lacks_program) return fail("./app is missing", "", kStatusNotFound);
-  return {};
+  wire::Prepared outcome;
+  if (world_.scenario.hosts[host_].lacks_program) outcome.problem = {"./app is missing", "", kStatusNotFound};
+  logic_.prepared(outcome);
 }
 
 void FakeRanks::start(const wire::Start& /*order*/) {

@@ -26,7 +26,7 @@ class FakeRanks final : private job::Ranks {
     size_t in_pipe = 0;
   };
 
-  Result<> prepare(wire::Findings& findings) override;
+  void prepare() override;
   void start(const wire::Start& order) override;
   void signal(int number) override;
   void freeze(int /*pid*/) override {}  // a rank that aborts goes no further in its script

@@ -34,7 +34,7 @@ class CallingHost final : public Server::Listener {
   void finalized(Rank /*rank*/) override {}
   void aborted(Rank /*rank*/, std::optional<int> /*code*/, std::string_view /*message*/) override {}
   void fence_filled(std::string /*data*/) override { replies += "[fence]"; }
-  std::optional<std::string> topology_file() override { return std::nullopt; }
+  void find_topology() override {}
 
   plan::JobSpec spec{.id = "j",
                      .programs = {{.rank_count = 3}},

@@ -33,7 +33,7 @@ class PmiHost final : public Server::Listener {
   }
   void fence_filled(std::string data) override { news = std::move(data); }
   void call(plan::Call /*call*/, plan::OnReturn done) override { done({}); }
-  std::optional<std::string> topology_file() override { return std::nullopt; }
+  void find_topology() override {}
 
   plan::JobSpec spec{.id = "j", .programs = {{.rank_count = 3}}, .layout = plan::Layout::from_counts({2, 1})};
   std::string log;

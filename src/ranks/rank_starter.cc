@@ -1,0 +1,84 @@
+#include "ranks/rank_starter.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "os/terminal.h"
+
+namespace rankrun::ranks {
+namespace {
+
+// Scripts use 3 to 9 for their own redirections.
+constexpr int kLowestPmiFd = 10;
+
+}  // namespace
+
+Result<os::Pipe> RankStarter::make_output(bool as_terminal) const {
+  if (!as_terminal) return os::make_pipe();
+  // A host has a few thousand terminals at most. The ranks beyond them get pipes.
+  auto terminal = os::make_terminal_pipe({streams_.terminal_rows, streams_.terminal_columns});
+  return terminal ? std::move(terminal) : os::make_pipe();
+}
+
+// The pipe is empty unless the agent is to feed the rank.
+Result<os::Pipe> RankStarter::connect_input(Rank rank, os::Command& command) {
+  os::Pipe input;
+  if (!streams_.input_ranks.contains(rank)) {
+    command.standard[0] = STDOUT_FILENO;  // which is /dev/null in a keeper
+    return input;
+  }
+  if (!passes_on_input_) {
+    RANKRUN_ASSIGN(input, os::make_pipe());
+  }
+  command.standard[0] = passes_on_input_ ? STDIN_FILENO : input.read.get();
+  processes_.note_job_input(command.standard[0]);
+  return input;
+}
+
+Result<pid_t> RankStarter::start(Rank rank, const Environment& wire_up_variables, const HandOver& hand_over) {
+  RANKRUN_ASSIGN(os::Command command, commands_.command_for(rank, hooks_.exports(rank)));
+  for (const std::string& entry : wire_up_variables.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    command.environment.set(name, entry.substr(name.size() + 1));
+  }
+  command.environment.set("PMIX_RANK", std::to_string(rank));
+
+  RANKRUN_ASSIGN(auto pmi, os::make_socket_pair(SOCK_STREAM));
+  if (pmi.second.get() < kLowestPmiFd) {
+    RANKRUN_ASSIGN(pmi.second, os::duplicate(pmi.second.get(), kLowestPmiFd));
+  }
+  command.extra_fd = pmi.second.get();
+  command.environment.set("PMI_FD", std::to_string(command.extra_fd));
+
+  RANKRUN_ASSIGN(const os::Pipe output,
+                 make_output(streams_.output_terminal || commands_.needs_terminal(rank)));
+  std::vector<int> agent_ends{pmi.first.get(), output.read.get()};
+  command.standard[1] = command.standard[2] = output.write.get();
+  os::Pipe errors;
+  if (!streams_.merged) {
+    RANKRUN_ASSIGN(errors, make_output(streams_.error_terminal));
+    command.standard[2] = errors.write.get();
+    agent_ends.push_back(errors.read.get());
+  }
+  RANKRUN_ASSIGN(const os::Pipe input, connect_input(rank, command));
+  if (input.write) agent_ends.push_back(input.write.get());
+
+  if (commands_.policy().has_hooks()) {
+    os::write_all(command.standard[1], hooks_.printed(rank));
+    if (!epilog_output_) {
+      RANKRUN_ASSIGN(epilog_output_, os::duplicate(command.standard[2]));
+    }
+  }
+  hand_over(agent_ends);
+  return os::spawn(command);
+}
+
+void RankStarter::write_epilog_output(std::string_view text) {
+  if (!epilog_output_) return;
+  // A reader that is stuck must not keep the job alive.
+  os::set_nonblocking(epilog_output_.get());
+  os::write_some(epilog_output_.get(), text);
+  epilog_output_.close();
+}
+
+}  // namespace rankrun::ranks
