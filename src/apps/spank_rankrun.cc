@@ -1,5 +1,9 @@
-// Applies the site's rules to the steps of Slurm's own srun (docs/policy-slurm.md). It runs in slurmstepd:
-// init as root and before the MPI plugin starts, task_init as the user in each task's own process.
+// A SPANK plugin that applies the site's rules to the steps of Slurm's own srun (docs/policy-slurm.md).
+// slurmstepd calls the three hooks at the end of this file, in this order:
+//
+//   init                   once, as root, before the MPI plugin: reads the rules, applies agent scope
+//   task_init_privileged   in each task's process, as root: raises hard limits
+//   task_init              there again, as the user: sets the task's variables and limits
 #include <algorithm>
 #include <cstdlib>
 
@@ -28,10 +32,10 @@ constexpr uint32_t kFirstSpecialStep = 0xfffffff0;  // the batch script, the ext
 struct Step {
   std::string site{policy::kDefaultSiteDirectory};
   std::string sysfs = "/sys";
-  bool treats_tasks = false;
+  bool applies_to_tasks = false;  // false if there are no rules, or the task is rankrun's agent
   std::vector<plan::Rule> rules;
   policy::Facts facts;
-  std::optional<Error> problem;
+  std::optional<Error> problem;  // for each task to report
 };
 
 Step& this_step() {
@@ -58,7 +62,8 @@ Result<> read_arguments(Step& step, std::span<char*> arguments) {
     const std::string_view name = Environment::name_of(argument);
     if ((name != "site" && name != "sysfs") || !argument.substr(name.size()).starts_with("=/"))
       return fail("plugstack.conf: unknown argument " + in_quotes(argument), "Write site=/absolute/path.");
-    (name == "site" ? step.site : step.sysfs) = argument.substr(name.size() + 1);
+    std::string& folder = name == "site" ? step.site : step.sysfs;
+    folder = argument.substr(name.size() + 1);
   }
   return {};
 }
@@ -129,13 +134,15 @@ Result<> begin_step(spank_t spank, Step& step) {
 
   // rankrun's agent knows the real job, and applies the rules to its ranks itself.
   const auto& arguments = step.facts.job.arguments;
-  step.treats_tasks = arguments.size() < 3 || arguments[1] != "--agent" || arguments[2] != "--name-from";
-  if (!step.treats_tasks) {
+  const bool is_agent = arguments.size() >= 3 && arguments[1] == "--agent" && arguments[2] == "--name-from";
+  step.applies_to_tasks = !is_agent;
+  if (!step.applies_to_tasks) {
     for (plan::Rule& rule : step.rules) rule.rejection.reset();
   }
   policy::Evaluator evaluator = evaluator_for(step);
   policy::TracedEnvironment own(os::own_environment(), "slurmstepd");
-  RANKRUN_ASSIGN(const auto rule_effects, evaluator.treat_agent(own, place_of(spank, 0), environment, true));
+  RANKRUN_ASSIGN(const auto rule_effects,
+                 evaluator.apply_to_agent(own, place_of(spank, 0), environment, true));
   for (const Error& problem : policy::apply_to_this_process(rule_effects)) log_error(problem);
   return {};
 }
@@ -143,10 +150,10 @@ Result<> begin_step(spank_t spank, Step& step) {
 // Only root can raise a hard limit, so the limits are worked out before the task becomes the user's.
 Result<> raise_hard_limits(spank_t spank, const Step& step) {
   const auto has_limits = [](const plan::Rule& rule) { return !rule.limits.empty(); };
-  if (!step.treats_tasks || step.problem || std::ranges::none_of(step.rules, has_limits)) return {};
+  if (!step.applies_to_tasks || step.problem || std::ranges::none_of(step.rules, has_limits)) return {};
   policy::TracedEnvironment traced(job_environment(spank), "the caller");
   RANKRUN_ASSIGN(const auto rule_effects,
-                 evaluator_for(step).treat_rank(traced, place_of(spank, item<int>(spank, S_TASK_ID))));
+                 evaluator_for(step).apply_to_rank(traced, place_of(spank, item<int>(spank, S_TASK_ID))));
   for (const plan::LimitChange& limit : rule_effects.limits)
     os::try_raising_hard_limit(limit.resource, limit.value);
   return {};
@@ -168,9 +175,9 @@ void set_job_environment(spank_t spank, const Environment& current, const Enviro
 Result<> begin_task(spank_t spank, const Step& step) {
   if (step.problem) return fail(*step.problem);
   // So that a rankrun in the task, or the agent that is the task, follows the same files.
-  const bool is_agent = !step.rules.empty() && !step.treats_tasks;
+  const bool is_agent = !step.rules.empty() && !step.applies_to_tasks;
   spank_setenv(spank, std::string(policy::kSiteVariable).c_str(), step.site.c_str(), is_agent ? 1 : 0);
-  if (!step.treats_tasks) return {};
+  if (!step.applies_to_tasks) return {};
 
   const Environment current = job_environment(spank);
   Environment before = current;
@@ -178,7 +185,7 @@ Result<> begin_task(spank_t spank, const Step& step) {
   policy::TracedEnvironment traced(before, "the caller");
   policy::Evaluator evaluator = evaluator_for(step);
   const plan::RankPlace place = place_of(spank, item<int>(spank, S_TASK_ID));
-  RANKRUN_ASSIGN(const auto rule_effects, evaluator.treat_rank(traced, place));
+  RANKRUN_ASSIGN(const auto rule_effects, evaluator.apply_to_rank(traced, place));
   Environment after = traced.environment();
   policy::add_undo_record(after, before);
   // Slurm is about to set the submitter's limits from these.

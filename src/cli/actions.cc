@@ -9,8 +9,9 @@ namespace {
 using Text = std::string_view;
 
 Result<> add_host_source(std::vector<HostSource>& sources, Text text, bool is_file) {
-  return store(sources.emplace_back(HostSource{.is_file = is_file}).text,
-               text_value(trim(text).empty() ? "" : text));
+  RANKRUN_ASSIGN(std::string checked, text_value(trim(text).empty() ? "" : text));
+  sources.push_back({.text = std::move(checked), .is_file = is_file});
+  return {};
 }
 
 }  // namespace

@@ -1,4 +1,8 @@
-// What options do that more than one dialect has. Errors are written to follow the option's name.
+// The actions that more than one dialect's option table uses. Each has the form of Option::apply: it checks
+// `value`, and stores it in the Parsing. Errors are written to follow the option's name.
+//
+// The rank count, the directory, PATH and add_program_hosts() hold for the program whose options are being
+// read. The others hold for the whole job.
 #pragma once
 
 #include "cli/options.h"
@@ -21,8 +25,10 @@ Result<> add_host_file(Parsing& parsing, std::string_view value);
 Result<> leave_out_own_host(Parsing& parsing, std::string_view value);
 Result<> oversubscribe(Parsing& parsing, std::string_view value);
 Result<> set_directory(Parsing& parsing, std::string_view value);
+// Puts `value` before the caller's PATH.
 Result<> extend_program_path(Parsing& parsing, std::string_view value);
 Result<> set_ssh(Parsing& parsing, std::string_view value);
+// 0 stands for no limit.
 Result<> set_timeout(Parsing& parsing, std::string_view value);
 Result<> keep_going(Parsing& parsing, std::string_view value);
 Result<> report_bindings(Parsing& parsing, std::string_view value);

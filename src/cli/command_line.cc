@@ -89,6 +89,7 @@ Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const
   }
 }
 
+// Reads each line of an app file as a command line of its own. The options of the real one hold for them all.
 Result<> read_program_file(Parsing& parsing, const Dialect& dialect) {
   Request& request = parsing.request;
   if (!request.programs.empty())
@@ -107,6 +108,7 @@ Result<> read_program_file(Parsing& parsing, const Dialect& dialect) {
   });
 }
 
+// The checks that need the whole command line.
 Result<> check_programs(const Parsing& parsing) {
   Request& request = parsing.request;
   std::vector<ProgramRequest>& programs = request.programs;

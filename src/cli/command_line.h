@@ -1,3 +1,9 @@
+// The way into this folder: turns a command line into a Request, and makes the text of --help.
+//
+// The name that rankrun was called by, or a leading --dialect, chooses a Dialect. Each option is looked up in
+// that dialect's table, and its action edits the Request. Nothing here makes a system call: the caller's
+// variables and a way to read files are arguments. Whether the hosts exist or the ranks fit is for the
+// planning to find.
 #pragma once
 
 #include <string>

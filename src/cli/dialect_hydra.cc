@@ -183,9 +183,8 @@ Result<> finish(Parsing& parsing) {
   if (binding.spread == Level::kNone && binding.level > Level::kCore) binding.spread = *binding.level;
   if (!request.hosts.empty() || !request.programs.front().hosts.empty()) return {};
   RANKRUN_TRY(action::apply_variable(parsing, "HYDRA_HOST_FILE", action::add_host_file));
-  return request.hosts.empty()
-             ? action::apply_variable(parsing, "I_MPI_HYDRA_HOST_FILE", action::add_host_file)
-             : Result<>();
+  if (!request.hosts.empty()) return {};
+  return action::apply_variable(parsing, "I_MPI_HYDRA_HOST_FILE", action::add_host_file);
 }
 
 }  // namespace

@@ -62,6 +62,7 @@ Result<> apply_map_modifier(Parsing& parsing, Text modifier) {
   return unsupported(modifier);
 }
 
+// "UNIT[:MODIFIER...]", or "ppr:COUNT:UNIT[:MODIFIER...]".
 Result<> map_by(Parsing& parsing, Text text) {
   const std::vector<Text> directives = directives_of(text);
   const std::string unit = lowercase(directives[0]);
@@ -313,10 +314,11 @@ Result<> filter_host_file(Request& request) {
     request.hosts.clear();
     return {};
   }
-  for (const HostSource& list : std::exchange(named, {})) {
+  for (const HostSource& list : named) {
     RANKRUN_ASSIGN(const auto names, expand_host_list(list.text));
     request.mapping.required.insert(request.mapping.required.end(), names.begin(), names.end());
   }
+  named.clear();
   request.mapping.only_required = true;
   return {};
 }

@@ -60,6 +60,7 @@ Result<> set_node_file(Parsing& parsing, Text path) {
   return read_names(parsing, parsing.request.mapping.required, path, true);
 }
 
+// "NODES[:SOCKETS[:CORES]][,pack|nopack]".
 Result<> set_distribution(Parsing& parsing, Text text) {
   plan::Mapping& mapping = parsing.request.mapping;
   const std::string lower = lowercase(text);
@@ -253,21 +254,23 @@ Result<> read_program_rules(Parsing& parsing) {
   std::vector<std::string>& arguments = parsing.request.programs.front().arguments;
   const std::string path = arguments.front();
   arguments.erase(arguments.begin());
-  return for_each_line(parsing, path, [&](Text line) {
-    ProgramRule& rule = parsing.request.program_rules.emplace_back();
-    return store(rule, parse_program_rule(line)).and_then([&] {
-      return parsing.request.size.add_program(rule.arguments);
-    });
+  return for_each_line(parsing, path, [&](Text line) -> Result<> {
+    RANKRUN_ASSIGN(ProgramRule rule, parse_program_rule(line));
+    RANKRUN_TRY(parsing.request.size.add_program(rule.arguments));
+    parsing.request.program_rules.push_back(std::move(rule));
+    return {};
   });
 }
 
+// -m arbitrary: the nth name that is listed is the host of rank n.
 Result<> follow_listed_order(Parsing& parsing) {
   plan::Mapping& mapping = parsing.request.mapping;
   if (mapping.required.empty()) {
     RANKRUN_TRY(action::apply_variable(parsing, "SLURM_HOSTFILE", set_node_file));
   }
   if (mapping.required.empty()) return fail("-m arbitrary needs -w or SLURM_HOSTFILE");
-  for (std::string& name : std::exchange(mapping.required, {})) mapping.turns.push_back({std::move(name)});
+  for (std::string& name : mapping.required) mapping.turns.push_back({std::move(name)});
+  mapping.required.clear();
   mapping.host_count.reset();
   parsing.request.ranks_per_host.reset();
   return {};
@@ -279,7 +282,7 @@ std::optional<uint32_t> number_of_job(const Parsing& parsing, Text name) {
 }
 
 // Settles the numbers of ranks and nodes, and returns the first, or the most that it can be.
-uint64_t count_ranks(Parsing& parsing) {
+uint64_t settle_counts(Parsing& parsing) {
   Request& request = parsing.request;
   plan::Mapping& mapping = request.mapping;
   std::optional<uint32_t>& total = request.programs.front().rank_count;
@@ -289,9 +292,9 @@ uint64_t count_ranks(Parsing& parsing) {
     request.ranks_per_host = number_of_job(parsing, "SLURM_NTASKS_PER_NODE").value_or(1);
   mapping.is_host_count_exact = parsing.least_hosts && parsing.least_hosts == mapping.host_count;
   if (total) mapping.host_count = std::min(*total, mapping.host_count.value_or(*total));
-  return total ? *total
-               : uint64_t{*request.ranks_per_host} *
-                     mapping.host_count.value_or(number_of_job(parsing, "SLURM_JOB_NUM_NODES").value_or(1));
+  if (total) return *total;
+  const uint32_t nodes_of_job = number_of_job(parsing, "SLURM_JOB_NUM_NODES").value_or(1);
+  return uint64_t{*request.ranks_per_host} * mapping.host_count.value_or(nodes_of_job);
 }
 
 Result<> finish_streams(Parsing& parsing, uint64_t rank_count) {
@@ -322,9 +325,14 @@ Result<> finish(Parsing& parsing) {
   if (!parsing.has_exports) {
     RANKRUN_TRY(action::apply_variable(parsing, "SLURM_EXPORT_ENV", set_exports));
   }
-  RANKRUN_TRY(parsing.has_program_rules ? read_program_rules(parsing) : Result<>());
-  RANKRUN_TRY(parsing.lists_each_rank ? follow_listed_order(parsing) : Result<>());
-  RANKRUN_TRY(finish_streams(parsing, count_ranks(parsing)));
+  if (parsing.has_program_rules) {
+    RANKRUN_TRY(read_program_rules(parsing));
+  }
+  if (parsing.lists_each_rank) {
+    RANKRUN_TRY(follow_listed_order(parsing));
+  }
+  const uint64_t rank_count = settle_counts(parsing);
+  RANKRUN_TRY(finish_streams(parsing, rank_count));
 
   plan::BindingRequest& binding = request.binding;
   if (binding.level == Level::kCore && binding.cpus_per_rank <= 1) binding.counts_threads = false;

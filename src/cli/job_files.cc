@@ -41,8 +41,8 @@ Result<> add_rank_line(std::map<Rank, RankLine>& lines, std::string_view line) {
   const auto rank = has_slots && fields[0] == "rank" ? parse_integer<Rank>(fields[1]) : std::nullopt;
   auto cpus = rank ? parse_slot_list(fields[4]) : std::nullopt;
   if (!cpus) return fail(format("{} cannot be read", in_quotes(line)), std::string(kRankLineForm));
-  if (!lines.try_emplace(*rank, RankLine{std::string(fields[2]), std::move(*cpus)}).second)
-    return fail(format("rank {} is listed twice", *rank));
+  if (lines.contains(*rank)) return fail(format("rank {} is listed twice", *rank));
+  lines[*rank] = {std::string(fields[2]), std::move(*cpus)};
   return {};
 }
 

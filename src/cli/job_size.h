@@ -1,5 +1,5 @@
-// A short file can describe a huge job: %t makes a program for each rank, and "--env NAME" copies a value.
-// This counts what it grows to, about as it lies in memory.
+// Limits how large a job's description may grow while it is read. A short file can describe a huge job: %t
+// makes a program for each rank, and "--env NAME" copies a value.
 #pragma once
 
 #include <span>
@@ -12,6 +12,8 @@ namespace rankrun::cli {
 
 inline constexpr size_t kMaxJobSize = size_t{128} << 20;
 
+// A running total, of about what the parts take in memory. Tell it of each part as that is read. Each call
+// fails once the total is beyond kMaxJobSize.
 class JobSize {
  public:
   Result<> add_text(std::string_view text);

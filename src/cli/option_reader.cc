@@ -36,6 +36,7 @@ const Option* find_option(const Dialect& dialect, std::string_view name) {
     return any_dashes ? spelling.ends_with(bare) && without_dashes(spelling) == bare : spelling == wanted;
   });
   if (exact != nullptr || dialect.syntax != Syntax::kGetopt || !name.starts_with("--")) return exact;
+  // getopt lets a long name be cut short, as long as it fits only one option.
   const Option* only = nullptr;
   size_t count = 0;
   for (const Option& option : dialect.options) {
@@ -68,6 +69,8 @@ tl::unexpected<Error> unknown_option(const Dialect& dialect, std::string_view na
 
 bool needs_value(const Option& option) { return !option.value.empty() && !option.value.starts_with('['); }
 
+// Checks that the option has a value if and only if it takes one, applies it, and counts what it added to the
+// job's size. `option` is null if `name` is unknown.
 Result<> apply_found(Parsing& parsing, const Dialect& dialect, const Option* option, std::string_view name,
                      std::optional<std::string_view> value) {
   if (option == nullptr) return unknown_option(dialect, name);
@@ -85,13 +88,16 @@ Result<> apply_found(Parsing& parsing, const Dialect& dialect, const Option* opt
 }
 
 std::optional<std::string_view> take_word(std::span<const std::string> words, size_t& next) {
-  return next < words.size() ? std::optional<std::string_view>(words[next++]) : std::nullopt;
+  if (next >= words.size()) return std::nullopt;
+  return words[next++];
 }
 
 // "-lN2" is -l and -N 2.
 Result<> read_letters(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
                       size_t& next) {
-  for (std::string_view rest = std::string_view(words[next++]).substr(1); !rest.empty();) {
+  std::string_view rest = std::string_view(words[next]).substr(1);
+  ++next;
+  while (!rest.empty()) {
     const std::string name{'-', rest.front()};
     rest.remove_prefix(1);
     const Option* option = find_option(dialect, name);
@@ -114,16 +120,23 @@ Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const s
   std::string_view name = word.substr(0, word.find('='));
   std::optional<std::string_view> value;
   if (name.size() < word.size()) value = word.substr(name.size() + 1);
+  // "-n4", which every dialect accepts.
   if (word.starts_with("-n") && parse_integer<uint64_t>(word.substr(2))) {
     name = "-n";
     value = word.substr(2);
   }
   const Option* option = find_option(dialect, name);
   if (option != nullptr && needs_value(*option) && !value) value = take_word(words, next);
-  if (option != nullptr && value && option->value.find(' ') != std::string_view::npos) {
-    parsing.key = value->substr(0, value->find('='));
-    value =
-        parsing.key.size() < value->size() ? value->substr(parsing.key.size() + 1) : take_word(words, next);
+  const bool takes_two_values = option != nullptr && option->value.find(' ') != std::string_view::npos;
+  if (takes_two_values && value) {
+    // "KEY=VALUE" in one word, or "KEY VALUE" in two.
+    const size_t equals = value->find('=');
+    parsing.key = value->substr(0, equals);
+    if (equals == std::string_view::npos) {
+      value = take_word(words, next);
+    } else {
+      value = value->substr(equals + 1);
+    }
   }
   return apply_found(parsing, dialect, option, name, value);
 }

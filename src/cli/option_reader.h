@@ -1,4 +1,5 @@
-// Splits the words of a command line into options and their values, by a dialect's syntax.
+// Splits the words of a command line into options and their values, by a dialect's syntax, and calls each
+// option's action. Errors come back with the option's name in front, as the user spelled it.
 #pragma once
 
 #include "cli/dialect.h"
@@ -9,6 +10,7 @@ namespace rankrun::cli {
 Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
                      size_t& next);
 
+// Applies one option whose name and value are already apart.
 Result<> apply_named_option(Parsing& parsing, const Dialect& dialect, std::string_view name,
                             std::optional<std::string_view> value);
 

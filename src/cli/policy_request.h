@@ -1,3 +1,4 @@
+// The part of a Request that policy_options() fill in.
 #pragma once
 
 #include <string>
@@ -10,7 +11,7 @@ namespace rankrun::cli {
 struct PolicyRequest {
   std::vector<std::string> explained;  // --explain
   std::vector<std::string> files;      // --policy
-  plan::PolicyInput input;
+  plan::PolicyInput input;             // what travels to the hosts
 };
 
 }  // namespace rankrun::cli

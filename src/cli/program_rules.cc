@@ -26,8 +26,11 @@ std::string with_fields_filled(std::string_view word, Rank rank, uint32_t offset
   for (size_t i = 0; i < word.size(); ++i) {
     const bool is_field = word[i] == '%' && i + 1 < word.size();
     if (is_field) ++i;
-    filled +=
-        is_field && word[i] != '%' ? std::to_string(word[i] == 't' ? rank : offset) : std::string(1, word[i]);
+    if (is_field && word[i] != '%') {
+      filled += std::to_string(word[i] == 't' ? rank : offset);
+    } else {
+      filled += word[i];
+    }
   }
   return filled;
 }
@@ -41,7 +44,8 @@ Result<std::vector<uint32_t>> rule_of_each_rank(const std::vector<ProgramRule>& 
   for (uint32_t position = 0; position < rules.size(); ++position) {
     const IdSet& ranks = rules[position].ranks;
     if (ranks.empty()) {
-      if (!std::exchange(has_rest, true)) std::ranges::replace(rule_of, kNoRule, position);
+      if (!has_rest) std::ranges::replace(rule_of, kNoRule, position);
+      has_rest = true;
       continue;
     }
     if (ranks.ranges().back().end > rank_count) {
@@ -49,8 +53,8 @@ Result<std::vector<uint32_t>> rule_of_each_rank(const std::vector<ProgramRule>& 
                          counted(rank_count, "rank")));
     }
     for (const Rank rank : ranks.ids()) {
-      if (std::exchange(rule_of[rank], position) != kNoRule)
-        return fail(format("--multi-prog names rank {} twice", rank));
+      if (rule_of[rank] != kNoRule) return fail(format("--multi-prog names rank {} twice", rank));
+      rule_of[rank] = position;
     }
   }
   return rule_of;
@@ -77,7 +81,8 @@ Result<std::vector<ProgramRequest>> apply_program_rules(const std::vector<Progra
   for (Rank rank = 0; rank < rank_count; ++rank) {
     if (rule_of[rank] == kNoRule) return fail(format("--multi-prog has no program for rank {}", rank));
     const ProgramRule& rule = rules[rule_of[rank]];
-    const uint32_t offset = rule.ranks.empty() ? rank : ranks_so_far[rule_of[rank]]++;
+    const uint32_t offset = rule.ranks.empty() ? rank : ranks_so_far[rule_of[rank]];
+    ++ranks_so_far[rule_of[rank]];
     std::vector<std::string> arguments;
     arguments.reserve(rule.arguments.size() + base.arguments.size());
     for (const std::string& word : rule.arguments)

@@ -1,4 +1,6 @@
-// srun's --multi-prog: lines of "RANKS PROGRAM ARGUMENT...".
+// srun's --multi-prog, whose file has lines of "RANKS PROGRAM ARGUMENT...". It takes two steps, because a
+// line may be for "all other ranks": each is parsed with the command line, and all are applied once the
+// number of ranks is known.
 #pragma once
 
 #include "cli/request.h"

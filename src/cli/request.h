@@ -1,4 +1,6 @@
-// What the user asked for, whichever way it was spelled.
+// What the user asked for, whichever dialect it was spelled in. cli/command_line.h makes a Request, and the
+// front end plans a launch from it. It holds only what was said: an empty or absent field leaves the choice
+// to the planning.
 #pragma once
 
 #include <optional>
@@ -21,6 +23,7 @@ struct HostSource {
   std::vector<plan::Host> known;  // in place of `text`, for hosts that rankrun lists itself
 };
 
+// One of the job's programs: a part of the command line between colons.
 struct ProgramRequest {
   std::vector<std::string> arguments;
   std::optional<uint32_t> rank_count;
@@ -37,6 +40,7 @@ struct ProgramRule {
   std::vector<std::string> arguments;  // with %t for the rank, %o for its offset in `ranks`, and %%
 };
 
+// Which ranks read rankrun's stdin.
 struct InputChoice {
   enum class Kind : uint8_t { kOneRank, kAll, kNone };
   Kind kind = Kind::kOneRank;
@@ -53,6 +57,7 @@ struct Request {
   ProgramRequest every_program;            // what holds for each, unless it says otherwise
   std::vector<ProgramRule> program_rules;  // if any, they give the one program its arguments for each rank
 
+  // Where ranks run.
   std::vector<HostSource> hosts;
   std::optional<uint32_t> ranks_per_host;
   bool oversubscribe = false;
@@ -64,6 +69,7 @@ struct Request {
   // Made to the caller's variables before the allocation is read from them.
   std::vector<plan::VariableEdit> allocation_edits;
 
+  // Input and output.
   InputChoice input;
   std::string output_pattern;
   std::string error_pattern;
@@ -72,11 +78,13 @@ struct Request {
   bool append_to_files = false;
   bool line_buffered = false;
 
+  // How the job ends.
   std::optional<Duration> timeout;
   plan::GraceTime grace;
   bool keep_going = false;
   bool keep_strays = false;
 
+  // How other hosts are reached.
   std::string starter;
   std::vector<std::string> ssh_command;
   plan::TreeSettings tree;  // all but the start method, which the starter gives

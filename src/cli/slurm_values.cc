@@ -17,8 +17,8 @@ std::optional<IdSet> cpus_of_mask(std::string_view mask) {
   if (!bytes || bytes->size() * 8 > kMaxListedCpus) return std::nullopt;
   IdSet cpus;
   for (uint32_t cpu = 0; cpu < bytes->size() * 8; ++cpu) {
-    if ((static_cast<unsigned char>((*bytes)[bytes->size() - 1 - cpu / 8]) >> cpu % 8 & 1) != 0)
-      cpus.add(cpu);
+    const auto byte = static_cast<unsigned char>((*bytes)[bytes->size() - 1 - cpu / 8]);  // CPU 0 is last
+    if (((byte >> (cpu % 8)) & 1) != 0) cpus.add(cpu);
   }
   return cpus.empty() ? std::nullopt : std::optional(cpus);
 }
@@ -87,7 +87,7 @@ Result<std::string> slurm_pattern_value(std::string_view text, const Environment
     return text_value(plan::literal_pattern(plain));
   }
   std::string pattern;
-  for (size_t mark = 0; (mark = text.find('%')) != std::string_view::npos;) {
+  for (size_t mark = text.find('%'); mark != std::string_view::npos; mark = text.find('%')) {
     const size_t letter = text.find_first_not_of("0123456789", mark + 1);
     if (letter == std::string_view::npos) break;
     const size_t width = parse_integer<size_t>(text.substr(mark + 1, letter - mark - 1)).value_or(1);

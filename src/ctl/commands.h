@@ -1,4 +1,6 @@
-// rankctl's commands. Each takes the arguments after its name, and gives the exit status.
+// rankctl's commands. main calls run(), which finds the command in a table and calls its run_* function with
+// the arguments after its name. That prints its result and gives the exit status, or gives an Error for main
+// to print. The same table feeds --help, the man page and completion.
 #pragma once
 
 #include <span>
@@ -26,6 +28,7 @@ inline constexpr std::string_view kPoolOptions =
     "--hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= --iface= --port-range= "
     "--start-timeout= --lost-timeout= -v";
 
+// One row of that table.
 struct CommandEntry {
   std::string_view name;
   std::string_view usage;

@@ -30,7 +30,7 @@ void end_launchers() {
 }
 
 // Held from the signal on, so that rankctl dies of it, and does not exit over the launcher's failure.
-std::mutex& last_word() {
+std::mutex& exit_lock() {
   static std::mutex mutex;
   return mutex;
 }
@@ -45,11 +45,11 @@ void pass_on_interruptions() {
     if (sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) sigaddset(&ending, number);
   }
   pthread_sigmask(SIG_BLOCK, &ending, nullptr);
-  std::ignore = std::atexit([] { last_word().lock(); });
+  std::ignore = std::atexit([] { exit_lock().lock(); });
   std::thread([ending] {
     int number = 0;
     if (sigwait(&ending, &number) != 0) return;
-    last_word().lock();
+    exit_lock().lock();
     end_launchers();
     os::die_of(number);
   }).detach();

@@ -1,3 +1,4 @@
+// For the commands that run another launcher and wait for it: diff, probe and doctor.
 #pragma once
 
 namespace rankrun::ctl {

@@ -18,7 +18,8 @@
 namespace rankrun::ctl {
 namespace {
 
-// Anyone can take any name, so the name alone proves nothing.
+// Empty unless the socket is held by the user whom its name gives. Anyone can take any name, so the name
+// alone proves nothing.
 os::Fd connect_if_genuine(const JobAddress& job) {
   auto socket = os::connect_locally(job.socket);
   return socket && os::peer_user(socket->get()) == job.owner ? std::move(*socket) : os::Fd();
@@ -84,7 +85,7 @@ Result<wire::JobView> await_answer(const os::Fd& socket, Duration patience) {
   return std::move(answer->job);
 }
 
-Result<wire::JobView> converse(const JobAddress& job, const wire::Query& query) {
+Result<wire::JobView> ask_and_wait(const JobAddress& job, const wire::Query& query) {
   const os::Fd socket = connect_to(job);
   if (!socket) return fail("it has ended");
   if (const auto pid = stopped_server(socket))
@@ -107,6 +108,7 @@ Result<JobAddress> find_job(const std::optional<std::string>& id) {
   std::vector<JobAddress> jobs = all_jobs();
   // Even root must name another user's job: a bare rankctl kill is never meant for that.
   if (!id) std::erase_if(jobs, [](const JobAddress& job) { return job.owner != geteuid(); });
+  // Where several match, an exact id wins, then the caller's own job, then one that was not spawned.
   const auto keep_if_any = [&](auto is_better) {
     if (std::ranges::any_of(jobs, is_better)) std::erase_if(jobs, std::not_fn(is_better));
   };
@@ -139,7 +141,8 @@ std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& j
   while (summaries.size() < jobs.size()) {
     std::vector<os::Fd> sockets;
     for (size_t i = summaries.size(); i < jobs.size() && sockets.size() < kMaxAskedAtOnce; ++i) {
-      if (sockets.emplace_back(connect_to(jobs[i]))) send_query(sockets.back(), {});
+      sockets.push_back(connect_to(jobs[i]));
+      if (sockets.back()) send_query(sockets.back(), {});
     }
     const Instant deadline = os::now() + patience_for(wire::Query::Kind::kSummary);
     for (const os::Fd& socket : sockets) {
@@ -158,7 +161,9 @@ std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& j
 bool is_present(const JobAddress& job) { return static_cast<bool>(connect_to(job)); }
 
 Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query) {
-  return converse(job, query).map_error([&](const Error& error) { return located("job " + job.id, error); });
+  return ask_and_wait(job, query).map_error([&](const Error& error) {
+    return located("job " + job.id, error);
+  });
 }
 
 }  // namespace rankrun::ctl

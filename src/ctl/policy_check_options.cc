@@ -6,6 +6,7 @@
 
 #include "cli/command_line.h"
 #include "cli/values.h"
+#include "ctl/words.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -42,15 +43,6 @@ constexpr auto kCheckOptions = std::to_array<CheckOption>({
     {"--sysfs", "DIR", "read the node's CPUs and devices from this copy of /sys", &PolicyCheck::sysfs},
 });
 
-tl::unexpected<Error> unknown_check_option(std::string_view name) {
-  std::vector<std::string_view> names;
-  names.reserve(kCheckOptions.size());
-  for (const CheckOption& option : kCheckOptions) names.push_back(option.name);
-  const auto guess = nearest(name, names);
-  return fail("unknown option " + in_quotes(name),
-              guess ? format("Did you mean {}?", *guess) : "See rankctl policy --help.");
-}
-
 Result<> store_check_option(PolicyCheck& check, const CheckOption& option, const std::string& value) {
   if (const auto* count = std::get_if<CountField>(&option.field))
     return cli::store(check.**count, cli::count_value(value));
@@ -62,26 +54,21 @@ Result<> store_check_option(PolicyCheck& check, const CheckOption& option, const
 }  // namespace
 
 Result<PolicyCheck> parse_policy_check(const Arguments& arguments) {
+  std::string accepted = "-h --help";
+  for (const CheckOption& option : kCheckOptions) accepted += format(" {}=", option.name);
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, accepted, false, "rankctl policy --help"));
+  if (given.has("-h") || given.has("--help")) return PolicyCheck{.wants_help = true};
+
   PolicyCheck check;
-  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
-    if (*word == "--") {
-      check.program.assign(word + 1, arguments.end());
-      break;
-    }
-    if (*word == "-h" || *word == "--help") return PolicyCheck{.wants_help = true};
-    if (!word->starts_with('-')) {
-      check.site_files.push_back(*word);
-      continue;
-    }
-    const std::string name(Environment::name_of(*word));
-    const auto option = std::ranges::find(kCheckOptions, name, &CheckOption::name);
-    if (option == kCheckOptions.end()) return unknown_check_option(name);
-    if (name == *word && word + 1 == arguments.end())
-      return fail(format("{0} needs a value: {0} {1}", name, option->value));
-    const std::string value = name == *word ? *++word : word->substr(name.size() + 1);
-    if (const auto stored = store_check_option(check, *option, value); !stored)
-      return fail(format("{} {}", name, stored.error().message));
+  for (const auto& [name, value] : given.options()) {
+    const CheckOption& option = *std::ranges::find(kCheckOptions, name, &CheckOption::name);
+    const auto stored = store_check_option(check, option, value);
+    if (!stored) return fail(format("{} {}", name, stored.error().message));
   }
+  const Arguments& operands = given.operands();
+  const auto program = operands.begin() + static_cast<ptrdiff_t>(given.operands_before_dashes());
+  check.site_files.assign(operands.begin(), program);
+  check.program.assign(program, operands.end());
   return check;
 }
 

@@ -6,6 +6,7 @@
 #include "base/shell_words.h"
 #include "ctl/commands.h"
 #include "ctl/policy_check_options.h"
+#include "ctl/words.h"
 #include "frontend/submission.h"
 #include "os/fd.h"
 #include "os/files.h"
@@ -38,7 +39,7 @@ Result<policy::Policy> policy_to_check(const PolicyCheck& check, const Environme
   return loaded;
 }
 
-// The node is the job's first.
+// The job that the options describe. The node to check is its first, and the other ranks are spread evenly.
 Result<plan::JobSpec> described_job(const PolicyCheck& check, const Environment& caller) {
   const uint64_t nodes = check.nodes.value_or(1);
   const uint64_t size =
@@ -90,9 +91,9 @@ std::string check_report(const policy::Policy& loaded, const policy::HostPolicy&
              (step.origin.starts_with("built-in") && !step.origin.starts_with("built-in: --"));
     });
     if (is_built_in && check.explained.empty()) continue;
-    text += policy::provenance_text(provenance, provenance.of_agent           ? "in the agent"
-                                                : ranks.size() == local_ranks ? "in every rank"
-                                                                              : "in rank " + ranks.text());
+    std::string where = ranks.size() == local_ranks ? "in every rank" : "in rank " + ranks.text();
+    if (provenance.of_agent) where = "in the agent";
+    text += policy::provenance_text(provenance, where);
   }
   for (const policy::RuleEffects* effects : {&result.effects_of(0), &result.agent_effects()}) {
     for (const plan::Hook& hook : effects->hooks)
@@ -140,9 +141,7 @@ Result<int> run_policy(const Arguments& arguments) {
     return fail("rankctl policy has one command, check", "See rankctl policy --help.");
   if (!check) return fail(check.error());
   RANKRUN_ASSIGN(const std::string text, check->wants_help ? policy_check_help() : check_policy(*check));
-  if (const int error = os::write_all(STDOUT_FILENO, text))
-    return os::system_failure("write to standard output", error);
-  return 0;
+  return show(text);
 }
 
 }  // namespace rankrun::ctl

@@ -41,17 +41,20 @@ std::string short_digest(std::string_view bytes) {
 }
 
 std::string without_secrets(std::vector<std::string> command) {
-  bool is_secret_value = false;  // as in Hydra's -genv NAME VALUE
+  bool follows_secret_name = false;  // as in Hydra's -genv NAME VALUE
   for (std::string& word : command) {
-    const size_t equals = word.find('=');
-    const bool is_bare_name = word.find_first_of("=/") == std::string::npos;
-    if (std::exchange(is_secret_value, is_bare_name && has_secret_name(word)) && !word.starts_with('-')) {
+    if (follows_secret_name && !word.starts_with('-')) {
       word = "(secret)";
-      is_secret_value = false;
-    } else if (looks_secret("", word)) {
-      word = (equals == std::string::npos || equals > word.find(':') ? "" : word.substr(0, equals + 1)) +
-             "(secret)";
+      follows_secret_name = false;
+      continue;
     }
+    const bool is_bare_name = word.find_first_of("=/") == std::string::npos;
+    follows_secret_name = is_bare_name && has_secret_name(word);
+    if (!looks_secret("", word)) continue;
+    // The name before '=' is kept, unless that '=' lies inside a URL.
+    const size_t equals = word.find('=');
+    const bool has_name = equals != std::string::npos && equals < word.find(':');
+    word = (has_name ? word.substr(0, equals + 1) : "") + "(secret)";
   }
   return command_text(command);
 }

@@ -1,4 +1,8 @@
-// What one rank gets from its launcher, as rankctl diff compares it.
+// A probe is a record of what each rank gets from its launcher: variables, limits, binding and wire-up.
+// rankctl probe saves one, and rankctl diff compares two.
+//
+// rankctl has the launcher run rankctl itself. Each rank calls probe_this_process(), and prints the result as
+// JSON through record_lines(). The first rankctl finds those in the launcher's output with records_in().
 #pragma once
 
 #include <map>
@@ -20,21 +24,24 @@ struct RankProbe {
 };
 
 struct Probe {
-  std::string launcher;
+  std::string launcher;  // its command line, without secrets
   std::vector<RankProbe> ranks;
 };
 
 // Run as a rank. It talks to the launcher's PMI and PMIx servers, if there are any.
 RankProbe probe_this_process();
 
+// To and from JSON: a rank's as it travels, and a whole probe as it is saved.
 Json rank_probe_json(const RankProbe& rank);
 Result<RankProbe> rank_probe_from(const Json& json);
 Json probe_json(const Probe& probe);
 Result<Probe> probe_from(const Json& json);
 
+// `sender` is one word that no other rank uses.
 // Launchers cut and mix their ranks' lines, so a record travels as short numbered lines with checksums.
 std::vector<std::string> record_lines(std::string_view sender, std::string_view record);
-// The records among a launcher's output. Fails if a part of one is missing.
+// The records among a launcher's output, in the order of their senders' names. Damaged and repeated lines are
+// passed over. Fails if a part of a record is missing.
 Result<std::vector<std::string>> records_in(std::string_view output);
 
 // A launcher's command line, fit to be shown and saved.

@@ -1,4 +1,4 @@
-// diff and probe.
+// rankctl diff and rankctl probe. ctl/probe.h tells how a probe is taken.
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,8 +19,8 @@ namespace {
 constexpr std::string_view kAsRank = "--as-rank";
 constexpr Duration kLaunchPatience = std::chrono::minutes(5);  // srun may have to queue
 
-// Twice, and slowly, since a launcher that mixes lines mostly does so in bursts.
-Result<int> speak_as_rank() {
+// Prints this rank's record: twice, and slowly, since a launcher that mixes lines mostly does so in bursts.
+Result<int> print_own_record() {
   const auto lines = record_lines(to_hex(os::random_bytes(6)), rank_probe_json(probe_this_process()).text());
   for (int round = 0; round < 2; ++round) {
     for (const std::string& line : lines) {
@@ -31,12 +31,19 @@ Result<int> speak_as_rank() {
   _exit(0);  // libpmix's threads may still be running
 }
 
+// Whether a word before the launcher's name is "NAME=value", as a shell would take it.
+bool is_assignment(std::string_view word) {
+  const size_t equals = word.find('=');
+  return equals != std::string_view::npos && equals < word.find('/');
+}
+
+// Runs rankctl as the ranks of `launcher`, and gives what they printed.
 Result<std::string> output_under(std::vector<std::string> launcher) {
   os::Command command{.environment = os::own_environment()};
-  for (; !launcher.empty() && launcher[0].find('=') != std::string::npos &&
-         launcher[0].find('/') > launcher[0].find('=');
-       launcher.erase(launcher.begin())) {
-    command.environment.set(Environment::name_of(launcher[0]), launcher[0].substr(launcher[0].find('=') + 1));
+  while (!launcher.empty() && is_assignment(launcher[0])) {
+    const std::string_view name = Environment::name_of(launcher[0]);
+    command.environment.set(name, launcher[0].substr(name.size() + 1));
+    launcher.erase(launcher.begin());
   }
   if (launcher.empty()) return fail("no launcher is named");
   const auto path = launcher[0].find('/') != std::string::npos
@@ -75,6 +82,7 @@ Result<Probe> run_under(const std::vector<std::string>& launcher) {
   return probe;
 }
 
+// `source` is a saved probe's file, or a launcher's command line.
 Result<Probe> obtain_probe(const std::string& source) {
   const auto status = os::file_status(source);
   const bool is_saved = source.ends_with(".json")
@@ -92,7 +100,7 @@ Result<Probe> obtain_probe(const std::string& source) {
 }  // namespace
 
 Result<int> run_probe(const Arguments& arguments) {
-  if (arguments.size() == 1 && arguments[0] == kAsRank) return speak_as_rank();
+  if (arguments.size() == 1 && arguments[0] == kAsRank) return print_own_record();
   RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kProbeOptions));
   if (given.operands().size() != 1)
     return fail("rankctl probe needs one launcher, in quotes",

@@ -43,6 +43,7 @@ constexpr auto kSignificant = std::to_array<Significance>({
     {"TMPDIR", "Libraries keep their session files and shared segments there."},
 });
 
+// Variables that differ between any two launches, or that only the launcher itself reads.
 constexpr auto kNoise = std::to_array<std::string_view>({
     "_",
     "SHLVL",
@@ -94,6 +95,7 @@ constexpr auto kNoise = std::to_array<std::string_view>({
     "TORCHELASTIC_*",
 });
 
+// The position in kSignificant, or its size for a name that is not there.
 size_t significance_of(std::string_view name) {
   const auto found = std::ranges::find_if(
       kSignificant, [&](const Significance& entry) { return matches_any(split(entry.patterns, '|'), name); });
@@ -208,7 +210,8 @@ std::string differences_text(const Probe& first, const Probe& second,
   std::string_view heading;
   for (const Difference& difference : in_full) {
     const std::string_view wanted = difference.why.empty() ? "Other differences" : "Known to matter";
-    if (std::exchange(heading, wanted) != wanted) text += format("\n{}:\n", heading);
+    if (wanted != heading) text += format("\n{}:\n", wanted);
+    heading = wanted;
     text += format("  {}\n{}", printable(difference.name), case_lines(difference));
     if (!difference.why.empty()) text += format("    {}\n", difference.why);
   }

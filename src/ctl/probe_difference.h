@@ -1,4 +1,5 @@
-// What differs between two probes, with what is known to matter first.
+// What differs between two probes (ctl/probe.h), for rankctl diff. Call compare_probes(), and hand its result
+// to one of the two functions that format it.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,9 @@
 
 namespace rankrun::ctl {
 
+// One variable or fact that some rank has differently under the two launchers.
 struct Difference {
+  // A pair of values, and the ranks that have it.
   struct Case {
     IdSet ranks;
     std::optional<std::string> first, second;  // none: unset
@@ -20,7 +23,8 @@ struct Difference {
   std::vector<Case> cases;
 };
 
-// Job ids, ports and each launcher's own bookkeeping are left out, unless `with_noise`.
+// What is known to matter comes first. Job ids, ports and each launcher's own bookkeeping are left out,
+// unless `with_noise`.
 std::vector<Difference> compare_probes(const Probe& first, const Probe& second, bool with_noise);
 
 std::string differences_text(const Probe& first, const Probe& second,

@@ -8,7 +8,8 @@
 
 namespace rankrun::ctl {
 
-Result<Words> Words::parse(const Arguments& arguments, std::string_view options, bool operand_ends_options) {
+Result<Words> Words::parse(const Arguments& arguments, std::string_view options, bool operand_ends_options,
+                           std::string_view help) {
   const auto specifications = words(options);
   std::vector<std::string_view> names;
   names.reserve(specifications.size());
@@ -24,18 +25,25 @@ Result<Words> Words::parse(const Arguments& arguments, std::string_view options,
       only_operands |= operand_ends_options;
       continue;
     }
-    only_operands = word == "--";
-    if (only_operands) continue;
+    if (word == "--") {
+      only_operands = true;
+      parsed.dashes_at_ = parsed.operands_.size();
+      continue;
+    }
     const std::string name = word.substr(0, word.find('='));
     const auto known = std::ranges::find(names, name);
-    if (known == names.end()) return unknown_word("option", name, names);
+    if (known == names.end()) return unknown_word("option", name, names, help);
     const bool takes_value = specifications[static_cast<size_t>(known - names.begin())].ends_with('=');
     const bool has_value = name.size() < word.size();
     if (has_value && !takes_value) return fail(name + " takes no value");
     if (takes_value && !has_value && next == arguments.size()) return fail(name + " needs a value");
-    parsed.options_.emplace_back(name, has_value     ? word.substr(name.size() + 1)
-                                       : takes_value ? arguments[next++]
-                                                     : "");
+    std::string value;
+    if (has_value) {
+      value = word.substr(name.size() + 1);
+    } else if (takes_value) {
+      value = arguments[next++];
+    }
+    parsed.options_.emplace_back(name, std::move(value));
   }
   return parsed;
 }
@@ -49,10 +57,10 @@ std::optional<std::string> Words::value(std::string_view option) const {
 }
 
 tl::unexpected<Error> unknown_word(std::string_view kind, std::string_view word,
-                                   const std::vector<std::string_view>& known) {
+                                   const std::vector<std::string_view>& known, std::string_view help) {
   const auto guess = nearest(word, known);
   return fail(format("unknown {} {}", kind, in_quotes(word)),
-              format("{}See rankctl --help.", guess ? format("Did you mean {}? ", *guess) : ""));
+              format("{}See {}.", guess ? format("Did you mean {}? ", *guess) : "", help));
 }
 
 Result<int> show(std::string_view text, int status) {

@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kMaxEntries = 512;
 constexpr size_t kLongestName = 4096;
 
+// As many of `count` records at `offset` as the file holds, up to `most`.
 template <class T>
 std::vector<T> read_table(const std::string& path, uint64_t offset, size_t count, size_t most = kMaxEntries) {
   const std::string bytes = read_part(path, offset, std::min(count, most) * sizeof(T));
@@ -51,13 +52,14 @@ std::vector<std::string> elf_needed(const std::string& path) {
     if (segment.p_type == PT_DYNAMIC)
       entries = read_table<Elf64_Dyn>(path, segment.p_offset, segment.p_filesz / sizeof(Elf64_Dyn));
   }
+  // The table of names is given by its address in memory. The segment that holds it tells its place in the
+  // file.
   uint64_t names_offset = 0;
   for (const Elf64_Dyn& entry : entries) {
     for (const Elf64_Phdr& segment : segments) {
-      if (entry.d_tag == DT_STRTAB && segment.p_type == PT_LOAD &&
-          entry.d_un.d_ptr - segment.p_vaddr < segment.p_filesz) {
-        names_offset = entry.d_un.d_ptr - segment.p_vaddr + segment.p_offset;
-      }
+      if (entry.d_tag != DT_STRTAB || segment.p_type != PT_LOAD) continue;
+      const uint64_t offset_in_segment = entry.d_un.d_ptr - segment.p_vaddr;
+      if (offset_in_segment < segment.p_filesz) names_offset = segment.p_offset + offset_in_segment;
     }
   }
   std::vector<std::string> needed;

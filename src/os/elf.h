@@ -1,4 +1,6 @@
-// What a 64-bit ELF program needs in order to start.
+// Reads from a 64-bit ELF program what it needs in order to start, so that rankrun can tell which MPI it uses
+// and why it does not run. A file that is unreadable or of another kind gives an empty answer, never an
+// error.
 #pragma once
 
 #include <map>

@@ -17,14 +17,9 @@
 namespace rankrun::os {
 namespace {
 
-// Listing /proc/self/fd instead would add a tenth of a millisecond to every launch.
+// The highest descriptor that any Fd has held, and so how far close_private_descriptors() must look. Listing
+// /proc/self/fd instead would add a tenth of a millisecond to every launch.
 std::atomic<int> highest_number = 0;
-
-Transfer transfer_of(ssize_t result) {
-  if (result >= 0) return {.size = static_cast<size_t>(result)};
-  if (errno == EAGAIN || errno == EINTR) return {.would_block = true};
-  return {.error = errno};
-}
 
 }  // namespace
 
@@ -36,8 +31,10 @@ tl::unexpected<Error> system_failure(std::string_view attempt, int error_number)
 }
 
 Fd::Fd(int number) : number_(number) {
-  for (int highest = highest_number;
-       number > highest && !highest_number.compare_exchange_weak(highest, number);) {
+  int highest = highest_number;
+  while (number > highest) {
+    const bool stored = highest_number.compare_exchange_weak(highest, number);  // or else reloads `highest`
+    if (stored) break;
   }
 }
 
@@ -76,6 +73,12 @@ Result<Fd> duplicate(int fd, int lowest) {
   Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, lowest));
   if (!copy) return system_failure("copy a descriptor");
   return copy;
+}
+
+Transfer transfer_of(ssize_t result) {
+  if (result >= 0) return {.size = static_cast<size_t>(result)};
+  if (errno == EAGAIN || errno == EINTR) return {.would_block = true};
+  return {.error = errno};
 }
 
 Transfer read_some(int fd, std::span<char> buffer) {

@@ -93,6 +93,16 @@ std::string read_part(const std::string& path, uint64_t offset, size_t size) {
 
 namespace {
 
+// Gives `draft` the owner and permissions of `target`, and says whether it can then take its place. It could
+// not have that file's other names or its access list, nor always its owner.
+bool make_like(const std::string& draft, const std::string& target, const struct stat& status) {
+  if (status.st_nlink != 1) return false;
+  const bool has_access_list = getxattr(target.c_str(), "system.posix_acl_access", nullptr, 0) >= 0;
+  if (has_access_list) return false;
+  if (chown(draft.c_str(), status.st_uid, status.st_gid) != 0) return false;
+  return chmod(draft.c_str(), status.st_mode & 0777) == 0;
+}
+
 Result<> write_new_file(const std::string& path, std::string_view contents, mode_t mode) {
   Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (const int error = errno; !file) return system_failure("create " + in_quotes(path), error);
@@ -159,11 +169,7 @@ Result<> replace_file(const std::string& path, std::string_view contents) {
   const std::string target = exists ? real_path(path).value_or(path) : path;
   const std::string draft = format("{}.{}.part", target, to_hex(random_bytes(8)));
   RANKRUN_TRY(write_new_file(draft, contents, old ? 0600 : 0666));
-  // A new file could not have the old one's other names or its access list, nor always its owner.
-  const bool can_stand_in =
-      !old ||
-      (old->st_nlink == 1 && getxattr(target.c_str(), "system.posix_acl_access", nullptr, 0) < 0 &&
-       chown(draft.c_str(), old->st_uid, old->st_gid) == 0 && chmod(draft.c_str(), old->st_mode & 0777) == 0);
+  const bool can_stand_in = !old || make_like(draft, target, *old);
   if (can_stand_in && rename(draft.c_str(), target.c_str()) == 0) return {};
   const int error = errno;
   unlink(draft.c_str());
@@ -228,7 +234,7 @@ Result<> make_private_directory(const std::string& path) {
 }
 
 void make_parent_directories(const std::string& path) {
-  for (size_t slash = 0; (slash = path.find('/', slash + 1)) != std::string::npos;) {
+  for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
     mkdir(path.substr(0, slash).c_str(), 0777);
   }
 }

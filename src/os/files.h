@@ -1,4 +1,5 @@
-// Files and directories by name.
+// Files and directories by name. Any of these can block for as long as a file server does. Errors name the
+// path and the system's reason, and are fit to show as they are.
 #pragma once
 
 #include <sys/stat.h>
@@ -14,8 +15,10 @@
 
 namespace rankrun::os {
 
-// It may be a pipe or a device, which has a minute to come to its end.
+// The whole file, or an error if it has more than `limit` bytes. It may be a pipe or a device, which has a
+// minute to come to its end.
 Result<std::string> read_file(const std::string& path, size_t limit);
+// The same, with `patience` in place of that minute.
 Result<std::string> read_file_within(const std::string& path, size_t limit, Duration patience);
 // For /proc and /sys: empty if it cannot be read.
 std::string read_system_file(const std::string& path);
@@ -26,19 +29,24 @@ Result<> write_private_file(const std::string& path, std::string_view contents);
 // Only such a file: not a link, and nothing that another user has made or could have changed.
 Result<std::string> read_private_file(const std::string& path, size_t limit);
 
-// Whether there is anything at `path`. Fails for what another user has put in a folder such as /tmp: the
-// rule of fs.protected_symlinks, _regular and _fifos, which many kernels leave off. The next two apply it.
+// Whether there is anything at `path`. It fails if another user has planted it there, in a shared folder such
+// as /tmp, where it could redirect what we write. That is the rule of fs.protected_symlinks, _regular and
+// _fifos, which many kernels leave off.
 Result<bool> exists_unplanted(const std::string& path);
+// Opens `path` with `flags`, creating it if need be. It refuses what has been planted, as does
+// replace_file().
 Result<Fd> create_or_open(const std::string& path, int flags);
 // Readers see the old contents or the new, never a part, unless only writing in place keeps the file's links,
 // owner and permissions. A device, a pipe, /dev/fd/N and the files behind stdout and stderr are added to.
 Result<> replace_file(const std::string& path, std::string_view contents);
+// The file must exist.
 Result<> append_to_file(const std::string& path, std::string_view contents);
 // 3 for /dev/fd/3, and 1 for /dev/stdout.
 std::optional<int> descriptor_named(std::string_view path);
 
 // Without "." and "..". Empty if it cannot be read.
 std::vector<std::string> list_directory(const std::string& path);
+// Follows links. None if stat fails, for whatever reason.
 std::optional<struct stat> file_status(const std::string& path);
 std::optional<struct stat> file_status(int fd);
 bool is_same_file(const std::optional<struct stat>& a, const std::optional<struct stat>& b);
@@ -47,14 +55,17 @@ int access_error(const std::string& path, int mode);
 bool is_writable_directory(const std::string& path);
 // Whether the disk that holds `path` has that many bytes free, and can take a few more files.
 bool has_room(const std::string& path, uint64_t bytes);
+// Absolute, with every link followed. None if it does not exist.
 std::optional<std::string> real_path(const std::string& path);
 
+// Only its owner can enter it. It fails if the path exists.
 Result<> make_private_directory(const std::string& path);
+// Reports nothing: a failure shows when `path` itself is opened.
 void make_parent_directories(const std::string& path);
 // Follows no link, and leaves alone a tree that another user owns.
 void remove_tree(const std::string& path);
 
-// `path` as seen from `directory`.
+// `path` as seen from `directory`. It only joins the texts.
 std::string resolve_path(std::string_view directory, std::string_view path);
 // As the user's shell spells it, if `logical` ($PWD) is still right: automounted paths differ between hosts.
 Result<std::string> current_directory(std::optional<std::string_view> logical = std::nullopt);

@@ -16,6 +16,7 @@ namespace rankrun::os {
 Result<pid_t> start_in_foreground(const std::vector<std::string>& command, const Environment& environment) {
   const std::vector<char*> arguments = null_terminated(command);
   const std::vector<char*> variables = null_terminated(environment.entries());
+  // The child sends its errno here if it cannot exec. A successful exec closes the socket instead.
   RANKRUN_ASSIGN(auto report, make_socket_pair(SOCK_STREAM));
   const pid_t parent = getpid();
   const pid_t pid = fork();

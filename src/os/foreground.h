@@ -1,3 +1,5 @@
+// For a command that rankctl runs on the user's behalf, such as a pool's. Ranks and agents are started by
+// os/spawn.h instead.
 #pragma once
 
 #include <sys/types.h>

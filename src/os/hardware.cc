@@ -19,12 +19,15 @@ bool may_open_device(const std::string& path) { return access_error(path, R_OK |
 std::optional<GpuVendor> gpu_vendor_of(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& device) {
   constexpr unsigned kDisplayClass = 0x03;
   constexpr unsigned kAcceleratorClass = 0x12;  // AMD's Instinct MI300
+  constexpr unsigned kAmd = 0x1002;
+  constexpr unsigned kNvidia = 0x10de;
+  constexpr unsigned kIntel = 0x8086;
   const unsigned kind = device.class_id >> 8;
-  if (device.vendor_id == 0x1002 && (kind == kDisplayClass || kind == kAcceleratorClass))
+  if (device.vendor_id == kAmd && (kind == kDisplayClass || kind == kAcceleratorClass))
     return GpuVendor::kAmd;
   if (kind != kDisplayClass) return std::nullopt;
-  if (device.vendor_id == 0x10de) return GpuVendor::kNvidia;
-  return device.vendor_id == 0x8086 ? std::optional(GpuVendor::kIntel) : std::nullopt;
+  if (device.vendor_id == kNvidia) return GpuVendor::kNvidia;
+  return device.vendor_id == kIntel ? std::optional(GpuVendor::kIntel) : std::nullopt;
 }
 
 // Whether a driver offers the GPU at a PCI address to this process. Also fills in what the driver tells.
@@ -55,6 +58,7 @@ std::vector<Gpu> gpus_by_device_file() {
   return gpus;
 }
 
+// Copies what Hardware holds out of a topology that hwloc has loaded.
 class TopologyReader {
  public:
   TopologyReader(const Hwloc& hwloc, hwloc_topology_t topology) : hwloc_(hwloc), topology_(topology) {}
@@ -79,7 +83,8 @@ class TopologyReader {
   IdSet cpus_of(hwloc_obj_t object) const {
     while (object->cpuset == nullptr) object = object->parent;  // a device has those of what it hangs from
     IdSet cpus;
-    for (int cpu = -1; (cpu = hwloc_.next_bit(object->cpuset, cpu)) >= 0;) cpus.add(cpu);
+    for (int cpu = hwloc_.next_bit(object->cpuset, -1); cpu >= 0; cpu = hwloc_.next_bit(object->cpuset, cpu))
+      cpus.add(cpu);
     return cpus;
   }
 
@@ -112,7 +117,8 @@ class TopologyReader {
       const std::string address = format("{:04x}:{:02x}:{:02x}.{:x}", unsigned{pci.domain}, unsigned{pci.bus},
                                          unsigned{pci.dev}, unsigned{pci.func});
       Gpu gpu{*vendor, cpus_of(device)};
-      if (hardware.is_foreign || consult_driver(gpu, address)) by_address[address] = std::move(gpu);
+      const bool is_usable = hardware.is_foreign || consult_driver(gpu, address);
+      if (is_usable) by_address[address] = std::move(gpu);
     }
     for (auto& [address, gpu] : by_address) hardware.gpus.push_back(std::move(gpu));
     if (hardware.gpus.empty() && !hardware.is_foreign) hardware.gpus = gpus_by_device_file();
@@ -122,7 +128,8 @@ class TopologyReader {
   hwloc_topology_t topology_;
 };
 
-// The plugins take longer to load than the rest takes to run, and Linux tells of PCI devices without them.
+// hwloc's plugins take longer to load than the rest takes to run, and Linux tells of PCI devices without
+// them.
 int init_without_plugins(const Hwloc& hwloc, hwloc_topology_t& topology) {
   constexpr const char* kPath = "HWLOC_PLUGINS_PATH";
   const bool was_set = getenv(kPath) != nullptr;
@@ -144,9 +151,12 @@ Result<Hardware> find_hardware(const HardwareQuery& query) {
   for (const hwloc_obj_type_t unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_DIE})
     hwloc.set_filter(topology, unused, HWLOC_TYPE_FILTER_KEEP_NONE);
   if (query.with_gpus) hwloc.set_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
-  if ((!query.xml_file.empty() && hwloc.set_xml(topology, query.xml_file.c_str()) != 0) ||
-      (!query.synthetic.empty() && hwloc.set_synthetic(topology, query.synthetic.c_str()) != 0) ||
-      hwloc.load(topology) != 0) {
+  int status = 0;
+  if (!query.xml_file.empty()) status = hwloc.set_xml(topology, query.xml_file.c_str());
+  if (status == 0 && !query.synthetic.empty())
+    status = hwloc.set_synthetic(topology, query.synthetic.c_str());
+  if (status == 0) status = hwloc.load(topology);
+  if (status != 0) {
     return fail("hwloc cannot describe this host", "If HWLOC_XMLFILE or HWLOC_SYNTHETIC is set, check it.");
   }
   return TopologyReader(hwloc, topology).read(query.with_gpus);

@@ -1,4 +1,5 @@
-// As much of a host's topology as binding needs, which is quicker to find than all of it.
+// Finds as much of a host's topology as binding needs, which is quicker than finding all of it. The whole
+// topology, which ranks are given, comes from os/topology.h.
 #pragma once
 
 #include <string>

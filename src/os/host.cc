@@ -83,6 +83,7 @@ void write_own_cpus(int fd, std::string_view before, std::string_view after) {
   std::array<char, kMaxCpus * kMaxPerCpu> text;
   char* end = text.data();
   for (uint32_t cpu = 0; cpu < kMaxCpus; ++cpu) {
+    // Only the first and the last CPU of each run are written.
     const bool continues = cpu > 0 && has(cpu - 1);
     if (!has(cpu) || (continues && has(cpu + 1))) continue;
     if (end != text.data()) *end++ = continues ? '-' : ',';

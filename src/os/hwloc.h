@@ -1,4 +1,5 @@
-// The functions of hwloc that rankrun calls. The library is loaded on first use.
+// The functions of hwloc that rankrun calls. rankrun is not linked to the library, so that a launch without
+// binding or MPI does not load it. Get the table from load_hwloc(), and call through it.
 #pragma once
 
 #include <hwloc.h>

@@ -12,8 +12,10 @@
 
 namespace rankrun::os {
 
+// Both give sockets that do not block.
 Result<Fd> listen_locally(std::string_view name);
 Result<Fd> connect_locally(std::string_view name);
+// The user of the process at the other end.
 std::optional<uid_t> peer_user(int socket);
 // The names that start with `prefix` and are being listened on.
 std::vector<std::string> local_listeners(std::string_view prefix);

@@ -1,3 +1,4 @@
+// What a program does when memory runs out. Each calls this once, as it starts.
 #pragma once
 
 namespace rankrun::os {

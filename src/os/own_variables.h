@@ -1,3 +1,4 @@
+// Changes this process's own environment, for policy rules of agent scope.
 #pragma once
 
 #include "base/environment.h"

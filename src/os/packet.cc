@@ -41,8 +41,7 @@ Transfer receive_packet(int socket, Packet& packet) {
   ssize_t size = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   // A peer that closes with our packets unread causes one reset, ahead of the packets that it sent.
   if (size < 0 && errno == ECONNRESET) size = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (size < 0)
-    return errno == EAGAIN || errno == EINTR ? Transfer{.would_block = true} : Transfer{.error = errno};
+  if (size < 0) return transfer_of(size);
 
   packet = {std::string(buffer.data(), static_cast<size_t>(size)), {}, (message.msg_flags & MSG_CTRUNC) != 0};
   if (const cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr && header->cmsg_type == SCM_RIGHTS) {

@@ -47,8 +47,7 @@ bool shrink_pipe(int fd) { return fcntl(fd, F_SETPIPE_SZ, getpagesize()) > 0; }
 Transfer peek_pipe(int fd, std::span<char> buffer) {
   const auto copy = make_pipe();
   const ssize_t size = copy ? tee(fd, copy->write.get(), buffer.size(), 0) : -1;
-  if (size < 0)
-    return errno == EAGAIN || errno == EINTR ? Transfer{.would_block = true} : Transfer{.error = errno};
+  if (size < 0) return transfer_of(size);
   return size == 0 ? Transfer{} : read_some(copy->read.get(), buffer);
 }
 

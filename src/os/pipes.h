@@ -1,4 +1,6 @@
-// Pipes, named or not: who holds their ends, and what is in them.
+// Pipes, named or not: who holds their ends, and what is in them. An agent uses this to tell which of the
+// processes that a rank leaves behind still read its output, and how much of its input a rank has really
+// read.
 #pragma once
 
 #include <sys/types.h>
@@ -14,6 +16,7 @@ namespace rankrun::os {
 
 using PipeId = std::pair<uint64_t, uint64_t>;  // device and inode
 
+// One of a process's descriptors that is a pipe. Ends of the same pipe have the same `pipe`.
 struct PipeEnd {
   int fd = 0;
   PipeId pipe;
@@ -27,9 +30,10 @@ std::vector<PipeEnd> pipe_ends(pid_t pid);
 
 // A reading end of the pipe that `pid` holds as `fd`.
 Result<Fd> reopen_pipe(pid_t pid, int fd);
-// Either end will do.
+// How much has been written to the pipe and not yet read. Either end will do.
 size_t unread_bytes(int fd);
-// With one page, a pipe is ready for writing only when it is empty.
+// Cuts the pipe's capacity to one page, and says whether it could. It is then ready for writing only when it
+// is empty.
 bool shrink_pipe(int fd);
 // Waits for bytes and copies them, leaving them in the pipe.
 Transfer peek_pipe(int fd, std::span<char> buffer);

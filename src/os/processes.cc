@@ -57,13 +57,15 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
   if (name_end == std::string::npos || fields.size() < 22) return std::nullopt;
   const auto field = [&](size_t number) { return parse_integer<uint64_t>(fields[number - 3]).value_or(0); };
   const uint64_t ticks = field(14) + field(15) + field(16) + field(17);
-  return ProcessStatus{text.substr(name_start, name_end - name_start),
-                       fields[0][0],
-                       static_cast<pid_t>(field(4)),
-                       (field(9) & kExitingFlag) != 0,
-                       Duration(ticks * 1000 / static_cast<uint64_t>(sysconf(_SC_CLK_TCK))),
-                       field(24) * static_cast<uint64_t>(getpagesize()) >> 10,
-                       static_cast<pid_t>(field(5))};
+  const auto ticks_per_second = static_cast<uint64_t>(sysconf(_SC_CLK_TCK));
+  const uint64_t resident_bytes = field(24) * static_cast<uint64_t>(getpagesize());
+  return ProcessStatus{.name = text.substr(name_start, name_end - name_start),
+                       .state = fields[0][0],
+                       .parent = static_cast<pid_t>(field(4)),
+                       .is_exiting = (field(9) & kExitingFlag) != 0,
+                       .cpu_time = Duration(ticks * 1000 / ticks_per_second),
+                       .resident_kib = resident_bytes >> 10,
+                       .group = static_cast<pid_t>(field(5))};
 }
 
 std::vector<pid_t> children_of(pid_t parent) {

@@ -1,4 +1,5 @@
-// Other processes, as /proc shows them, and this one's place among them.
+// Other processes, as /proc shows them, and this one's place among them. Each answer is of one moment: a
+// process may have gone, or forked, by the time that it is used.
 #pragma once
 
 #include <sys/types.h>
@@ -23,18 +24,21 @@ struct ProcessStatus {
   pid_t group = 0;
 };
 
+// None if there is no such process.
 std::optional<ProcessStatus> process_status(pid_t pid);
 std::vector<pid_t> children_of(pid_t parent);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t ancestor);
 
-// Reaps a child that has been sent SIGKILL. One that is stuck in the kernel is not waited for.
+// Reaps a child that has been sent SIGKILL. After about a second it gives false, and leaves one that is stuck
+// in the kernel.
 bool reap_killed(pid_t pid);
 
 // Orphans among this process's descendants become its children, so none can slip away.
 void adopt_orphans();
-// Changes what ps, pgrep and pkill see. The command line, if it has been noted, is overwritten.
+// Called from main, so that rename_process() knows where the command line lies.
 void note_own_arguments(int count, char** arguments);
+// Changes what ps, pgrep and pkill see. The command line, if it has been noted, is overwritten.
 void rename_process(std::string_view name);
 
 // How many processes the kernel has killed for lack of memory since it started.

@@ -1,4 +1,6 @@
-// A library that is loaded on first use, so that launches which do not need it do not pay for it.
+// A library that is loaded on first use, so that launches which do not need it do not pay for it. Call
+// load(), then find() for each function, then check() once before calling any. It is never unloaded, so the
+// functions outlive this object.
 #pragma once
 
 #include <string>
@@ -19,6 +21,7 @@ class SharedLibrary {
   void find(const char* name, Function*& function) {
     function = reinterpret_cast<Function*>(find_symbol(name));
   }
+  // Fails if any find() has.
   Result<> check() const;
 
  private:

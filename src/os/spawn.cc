@@ -30,7 +30,8 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   std::to_chars(pid_digits.data(), pid_digits.data() + pid_digits.size(), getpid());
   if (!command.cpus.empty() && !bind_to_cpus(command.cpus)) return "bind it to its CPUs";
   if (command.memory && !set_memory_policy(*command.memory)) return "bind its memory";
-  if ((command.own_session ? setsid() : setpgid(0, 0)) < 0) return "make a process group";
+  const int grouped = command.own_session ? setsid() : setpgid(0, 0);
+  if (grouped < 0) return "make a process group";
   if (!command.outlives_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
     return "tie it to its parent";
   for (int fd = 0; fd < 3; ++fd) {

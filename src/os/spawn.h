@@ -1,4 +1,5 @@
-// Starting a program, at the cost of a vfork however large this process is.
+// Starts a program, at the cost of a vfork however large this process is. Describe the child in a Command,
+// and give that to spawn(), or to run_and_capture() to wait for it and have its output.
 #pragma once
 
 #include <sys/types.h>
@@ -15,15 +16,17 @@
 
 namespace rankrun::os {
 
+// One resource limit, as setrlimit takes it.
 struct LimitSetting {
   int resource = 0;
   uint64_t soft = 0;
   uint64_t hard = 0;
 };
 
+// Everything that a child is to start with.
 struct Command {
-  std::string path;
-  std::vector<std::string> arguments;
+  std::string path;                    // PATH is not searched
+  std::vector<std::string> arguments;  // with argv[0]
   Environment environment;
   std::string directory;                 // empty: ours
   std::array<int, 3> standard{0, 1, 2};  // the descriptors that become its 0, 1 and 2
@@ -31,8 +34,8 @@ struct Command {
   std::optional<mode_t> umask;
   std::vector<LimitSetting> limits;
   IdSet cpus;                // to be bound to; empty: ours
-  std::string pid_variable;  // gets the child's own process id
-  bool own_session = false;  // it always leads a process group
+  std::string pid_variable;  // if not empty, a variable that gets the child's own process id
+  bool own_session = false;  // even without one, it leads a process group
   bool outlives_us = false;
   std::optional<MemoryPolicy> memory;
   // Written to its stderr before it runs, around the CPUs that it then really has.
@@ -40,10 +43,12 @@ struct Command {
   std::string after_cpu_report;
 };
 
+// Returns once the program has been executed, or with the reason why it could not be. The caller reaps it.
 // The child starts with no signal blocked, and is killed if this thread ends, unless it `outlives_us`.
 // An error's status is 126 or 127 where the program is at fault.
 Result<pid_t> spawn(const Command& command);
 
+// What a helper printed, and how it ended.
 struct Captured {
   int wait_status = 0;
   bool timed_out = false;
@@ -51,7 +56,8 @@ struct Captured {
   std::string errors;
 };
 
-// Runs a short helper and blocks until it ends. Output beyond `limit` bytes is an error.
+// Runs a short helper with no stdin, and blocks until it ends. At `timeout` its process group is killed.
+// Output beyond `limit` bytes is an error, but a failure of the helper's is not.
 Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit);
 
 // For exec. The strings must outlive it.

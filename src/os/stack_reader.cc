@@ -52,6 +52,8 @@ std::string readable_name(std::string_view symbol) {
   return plain ? plain.get() : name;
 }
 
+// Works in two steps, so that a process is stopped only briefly: unwind() collects its addresses, and
+// describe() names them from the files once it runs again.
 class LibdwReader final : public StackReader {
  public:
   explicit LibdwReader(const Libdw& dw)
@@ -123,9 +125,8 @@ class LibdwReader final : public StackReader {
   Dwfl_Module* module_of(const std::string& path) {
     if (const auto known = files_.find(path); known != files_.end()) return known->second.module;
     // The system's separate debug files take long to read, and say little about a user's program.
-    File file{Session(
-        dw_.dwfl_begin(path.starts_with("/usr/lib") || path.starts_with("/lib") ? &plain_ : &thorough_),
-        dw_.dwfl_end)};
+    const bool is_system_library = path.starts_with("/usr/lib") || path.starts_with("/lib");
+    File file{Session(dw_.dwfl_begin(is_system_library ? &plain_ : &thorough_), dw_.dwfl_end)};
     file.module = dw_.dwfl_report_elf(file.session.get(), path.c_str(), path.c_str(), -1, 0, true);
     dw_.dwfl_report_end(file.session.get(), nullptr, nullptr);
     return files_.emplace(path, std::move(file)).first->second.module;
@@ -176,7 +177,7 @@ class LibdwReader final : public StackReader {
   }
 
   Libdw dw_;
-  Dwfl_Callbacks plain_;
+  Dwfl_Callbacks plain_;  // never looks for a separate debug file
   Dwfl_Callbacks thorough_;
   std::map<std::string, File> files_;
   std::map<CodePlace, std::vector<StackFrame>> described_;

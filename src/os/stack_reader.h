@@ -13,13 +13,15 @@
 
 namespace rankrun::os {
 
+// One call. `file` and `line` are known only from debug information.
 struct StackFrame {
   std::string function;
   std::string file;
   int line = 0;
 };
 
-// One reader serves many processes, and reads each library's symbols once.
+// Make one with create(), which fails where libdw is not installed, and call read() for each process. One
+// reader serves many processes, and reads each library's symbols once.
 class StackReader {
  public:
   static Result<std::unique_ptr<StackReader>> create();

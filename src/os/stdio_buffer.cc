@@ -59,15 +59,15 @@ bool is_locked(pid_t pid, const FILE& stream) {
   return !copy_from(pid, stream._lock, &lock, sizeof lock) || lock != 0;
 }
 
-// All or nothing, which a pipe promises up to PIPE_BUF.
+// Flushes the process's buffer for it. That must be all or nothing, which a pipe promises up to PIPE_BUF.
 void write_pending(pid_t pid, char* address, FILE& stream) {
   const ptrdiff_t size = stream._IO_write_ptr - stream._IO_write_base;
   if (size <= 0 || size > PIPE_BUF) return;
   std::string pending(static_cast<size_t>(size), '\0');
   const auto pipe = open_file(format("/proc/{}/fd/1", pid), O_WRONLY | O_NONBLOCK);
-  if (!pipe || !copy_from(pid, stream._IO_write_base, pending.data(), pending.size()) ||
-      write_some(pipe->get(), pending).size == 0)
-    return;
+  if (!pipe || !copy_from(pid, stream._IO_write_base, pending.data(), pending.size())) return;
+  const Transfer written = write_some(pipe->get(), pending);
+  if (written.size == 0) return;
   copy_to(pid, address + offsetof(FILE, _IO_write_ptr), static_cast<void*>(&stream._IO_write_base),
           sizeof(char*));
 }
@@ -79,15 +79,18 @@ void make_line_buffered(pid_t pid, std::string_view maps) {
   FILE stream{};  // NOLINT(misc-non-copyable-objects): only looked at
   if (address == nullptr || !copy_from(pid, address, &stream, sizeof stream)) return;
   auto flags = static_cast<unsigned>(stream._flags);
-  if ((flags & kMagicMask) != kStreamMagic || (flags & (kOwnBuffer | kUnbuffered | kLineBuffered)) != 0 ||
-      stream._fileno != STDOUT_FILENO || stream._mode > 0 || is_locked(pid, stream))
-    return;
+  const bool is_stdout = (flags & kMagicMask) == kStreamMagic && stream._fileno == STDOUT_FILENO;
+  const bool has_default_buffer = (flags & (kOwnBuffer | kUnbuffered | kLineBuffered)) == 0;
+  const bool is_wide = stream._mode > 0;
+  if (!is_stdout || !has_default_buffer || is_wide || is_locked(pid, stream)) return;
+
   // With no room shown, every character takes the slow path, which looks for the end of a line.
   flags |= kLineBuffered;
-  if (copy_to(pid, address + offsetof(FILE, _flags), &flags, sizeof flags) &&
-      copy_to(pid, address + offsetof(FILE, _IO_write_end), static_cast<void*>(&stream._IO_write_base),
-              sizeof(char*)))
-    write_pending(pid, address, stream);
+  const bool set_flags = copy_to(pid, address + offsetof(FILE, _flags), &flags, sizeof flags);
+  if (!set_flags) return;
+  const bool hid_room = copy_to(pid, address + offsetof(FILE, _IO_write_end),
+                                static_cast<void*>(&stream._IO_write_base), sizeof(char*));
+  if (hid_room) write_pending(pid, address, stream);
 }
 #else
 void make_line_buffered(pid_t /*pid*/, std::string_view /*maps*/) {}

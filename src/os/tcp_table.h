@@ -1,4 +1,5 @@
-// What the kernel knows about a TCP socket on this host, whichever process holds it.
+// What the kernel knows about a TCP socket on this host, whichever process holds it. A TCP socket has no
+// SO_PEERCRED, so this is how rankrun learns who has connected to a loopback port.
 #pragma once
 
 #include <sys/types.h>
@@ -16,6 +17,7 @@ struct TcpSocket {
   bool is_retransmitting = false;
 };
 
+// The socket whose own end is `local`, and which is connected to `remote`.
 std::optional<TcpSocket> find_tcp_socket(const Endpoint& local, const Endpoint& remote);
 // The same from the text of /proc/net/tcp or tcp6, for kernels without socket diagnostics.
 std::optional<TcpSocket> find_in_tcp_table(std::string_view table, const Endpoint& local,

@@ -1,3 +1,4 @@
+// Terminals, and pseudo-terminals for ranks that should buffer their output by lines.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@ struct TerminalSize {
 };
 
 bool is_terminal(int fd);
+// Zeros if `fd` is not a terminal.
 TerminalSize terminal_size(int fd);
 // A pseudo-terminal to use as a pipe: it passes bytes unchanged, and its writer sees a terminal.
 Result<Pipe> make_terminal_pipe(TerminalSize size);

@@ -89,28 +89,31 @@ void RuleEffects::apply_locked(Environment& environment) const {
   for (const Change& change : std::span(changes).subspan(locked_from)) apply_change(environment, change);
 }
 
-Result<RuleEffects> Evaluator::treat_rank(TracedEnvironment& traced, const plan::RankPlace& place) {
+Result<RuleEffects> Evaluator::apply_to_rank(TracedEnvironment& traced, const plan::RankPlace& place) {
   place_ = place;
   Pass pass{traced};
-  return treat(pass);
+  return apply_rules(pass);
 }
 
-Result<RuleEffects> Evaluator::treat_agent(TracedEnvironment& traced, const plan::RankPlace& first,
-                                           const Environment& caller, bool exact_names_only) {
+Result<RuleEffects> Evaluator::apply_to_agent(TracedEnvironment& traced, const plan::RankPlace& first,
+                                              const Environment& caller, bool exact_names_only) {
   place_ = first;
   Pass pass{traced, &caller, exact_names_only};
-  return treat(pass);
+  return apply_rules(pass);
 }
 
-Result<RuleEffects> Evaluator::treat(Pass& pass) {
+Result<RuleEffects> Evaluator::apply_rules(Pass& pass) {
   if (sandbox_) sandbox_->set_rank(place_);
   for (const Rule* rule : rules_) {
     const bool forwards = std::ranges::count(rule->changes, Change::Kind::kForward, &Change::kind) > 0;
-    if (pass.is_for_agent() ? !rule->for_agent && !forwards : !rule->for_ranks) continue;
+    // `forward` acts on the agent, whatever the scope of its rule.
+    const bool is_relevant = pass.is_for_agent() ? rule->for_agent || forwards : rule->for_ranks;
+    if (!is_relevant) continue;
     RANKRUN_ASSIGN(const bool chosen, applies(*rule, pass.traced.environment()));
     if (!chosen) continue;
     RANKRUN_TRY(rule->script.empty() ? follow(*rule, pass) : follow_script(*rule, pass));
   }
+  // Locked changes are made again at the end, in case a later rule undid one.
   RuleEffects& rule_effects = pass.rule_effects;
   rule_effects.locked_from = rule_effects.changes.size();
   for (const Change& change : pass.locked_changes) {
@@ -161,10 +164,9 @@ Result<> Evaluator::follow(const Rule& rule, Pass& pass) {
       if (!pass.is_for_agent()) continue;
       for (const std::string& entry : pass.caller->entries()) {
         const std::string name(Environment::name_of(entry));
-        if (pass.exact_names_only ? name != change.name || name.find('*') != std::string::npos
-                                  : !matches(change.name, name)) {
-          continue;
-        }
+        const bool is_spelled_out = name == change.name && name.find('*') == std::string::npos;
+        const bool is_chosen = pass.exact_names_only ? is_spelled_out : matches(change.name, name);
+        if (!is_chosen) continue;
         make_change({change.kind, name, std::string(pass.caller->get(name).value_or("")), change.origin},
                     rule, pass);
       }

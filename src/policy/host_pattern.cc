@@ -33,13 +33,14 @@ bool is_in_ranges(const std::vector<NumberRange>& ranges, std::string_view digit
 bool is_host_pattern(std::string_view pattern) {
   if (std::ranges::count_if(pattern, [](char c) { return c == '*' || c == '['; }) > kMaxWildcards)
     return false;
-  for (size_t open = 0; (open = pattern.find_first_of("[]")) != std::string_view::npos;) {
+  while (true) {
+    const size_t open = pattern.find_first_of("[]");
+    if (open == std::string_view::npos) return true;
     const size_t close = pattern.find(']');
     if (close == open || close == std::string_view::npos) return false;
     if (number_ranges(pattern.substr(open + 1, close - open - 1)).empty()) return false;
     pattern.remove_prefix(close + 1);
   }
-  return true;
 }
 
 bool matches_host(std::string_view pattern, std::string_view name) {
@@ -50,6 +51,7 @@ bool matches_host(std::string_view pattern, std::string_view name) {
   const bool is_star = pattern[special] == '*';
   const size_t end = is_star ? special : pattern.find(']', special);
   const auto ranges = number_ranges(pattern.substr(special + 1, is_star ? 0 : end - special - 1));
+  // The wildcard takes each possible start of the name, and the rest of the pattern must match what is left.
   for (size_t taken = 0; taken <= name.size(); ++taken) {
     if ((is_star || is_in_ranges(ranges, name.substr(0, taken))) &&
         matches_host(pattern.substr(end + 1), name.substr(taken))) {

@@ -161,7 +161,7 @@ class HostPolicy::Builder {
         plan::apply_edits(placed, variables);
         traced.become(placed, "built-in: the rank's place", Layer::kBuiltIn);
       }
-      RANKRUN_ASSIGN(RuleEffects rule_effects, evaluator.treat_rank(traced, place));
+      RANKRUN_ASSIGN(RuleEffects rule_effects, evaluator.apply_to_rank(traced, place));
       if (is_explaining()) explain_rank(traced, rule_effects, place);
       const bool is_shared = !tells_ranks_apart && (variables.empty() || !evaluator.has_used_lua());
       Group& group =
@@ -171,7 +171,7 @@ class HostPolicy::Builder {
       break;
     }
     if (with_agent && !rules_.empty()) {
-      RANKRUN_TRY(treat_agent(evaluator, program));
+      RANKRUN_TRY(apply_to_agent(evaluator, program));
     }
     result_.warnings_.insert(evaluator.warnings().begin(), evaluator.warnings().end());
     return {};
@@ -185,12 +185,13 @@ class HostPolicy::Builder {
                         IdSet::of(place.rank));
   }
 
-  Result<> treat_agent(Evaluator& evaluator, const plan::Program& program) {
+  Result<> apply_to_agent(Evaluator& evaluator, const plan::Program& program) {
     Environment caller = spec_.inherited.environment;
     plan::apply_edits(caller, program.edits);
     TracedEnvironment traced(host_.is_remote ? host_.environment : spec_.inherited.environment,
                              "the agent's environment");
-    RANKRUN_ASSIGN(result_.agent_effects_, evaluator.treat_agent(traced, place_of(ranks_.first()), caller));
+    RANKRUN_ASSIGN(result_.agent_effects_,
+                   evaluator.apply_to_agent(traced, place_of(ranks_.first()), caller));
     if (is_explaining())
       collect_provenances(result_.provenances_, spec_.policy.explained, traced, result_.agent_effects_.limits,
                           true, ranks_);

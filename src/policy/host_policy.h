@@ -28,7 +28,7 @@ class HostPolicy {
   bool has_hooks() const;
 
   const std::set<Error>& warnings() const { return warnings_; }
-  const Stories& provenances() const { return provenances_; }
+  const Provenances& provenances() const { return provenances_; }
 
  private:
   class Builder;
@@ -45,7 +45,7 @@ class HostPolicy {
   std::vector<Group> effects_;
   RuleEffects agent_effects_;
   std::set<Error> warnings_;
-  Stories provenances_;
+  Provenances provenances_;
 };
 
 // Changes this process's own variables and limits. Gives what could not be done.

@@ -11,20 +11,25 @@
 namespace rankrun::policy {
 namespace {
 
+// `is_target` is false for a folder that is only on the way to the policy.
+bool only_root_can_change(const std::string& path, bool is_target) {
+  const auto status = os::file_status(path);
+  struct stat link{};
+  if (!status || lstat(path.c_str(), &link) != 0) return false;
+  const bool root_owns_it = status->st_uid == 0 && link.st_uid == 0;
+  const bool others_can_write = (status->st_mode & (S_IWGRP | S_IWOTH)) != 0;
+  // In a sticky folder such as /tmp, others cannot replace what root owns.
+  const bool is_guarded = !is_target && (status->st_mode & S_ISVTX) != 0;
+  return root_owns_it && (!others_can_write || is_guarded);
+}
+
 // Whoever could change the file, or any folder on the way to it, could run code as root.
 Result<> require_root_alone(const std::string& path) {
   const auto real = os::real_path(path);
   if (!real) return os::system_failure("open " + in_quotes(path));
   for (std::string part : {path, *real}) {
     for (bool is_target = true; !part.empty(); part.resize(part.rfind('/')), is_target = false) {
-      const auto status = os::file_status(part);
-      // In a sticky folder such as /tmp, others cannot replace what root owns.
-      const bool is_guarded = status && !is_target && (status->st_mode & S_ISVTX) != 0;
-      struct stat link{};
-      if (status && status->st_uid == 0 && (is_guarded || (status->st_mode & (S_IWGRP | S_IWOTH)) == 0) &&
-          lstat(part.c_str(), &link) == 0 && link.st_uid == 0) {
-        continue;
-      }
+      if (only_root_can_change(part, is_target)) continue;
       return fail(format("{} is not loaded, because a user other than root can change {}", path, part),
                   "It must be owned by root, and writable by no group and no other user.");
     }

@@ -42,7 +42,7 @@ void mask_secrets(plan::Provenance& provenance) {
 
 }  // namespace
 
-void collect_provenances(Stories& provenances, const std::vector<std::string>& wanted,
+void collect_provenances(Provenances& provenances, const std::vector<std::string>& wanted,
                          const TracedEnvironment& traced, const std::vector<plan::LimitChange>& limits,
                          bool of_agent, const IdSet& ranks) {
   for (const std::string& name : wanted_names(wanted, traced, of_agent)) {

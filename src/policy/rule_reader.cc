@@ -58,12 +58,13 @@ std::optional<uint64_t> limit_value(std::string_view text, bool in_bytes) {
   return *number > (UINT64_MAX >> shift) ? std::nullopt : std::optional(*number << shift);
 }
 
-// By kind, and within a kind as written.
+// Keeps a rule's changes in the order in which they apply: by kind, and within a kind as written.
 void add_change(Rule& rule, Change change) {
   const auto place = std::ranges::upper_bound(rule.changes, change.kind, {}, &Change::kind);
   rule.changes.insert(place, std::move(change));
 }
 
+// Reads one file. Each read_* checks one key's value, and adds it to the rule or the policy.
 class RuleReader {
  public:
   RuleReader(Policy& policy, const std::string& path, Layer layer)
@@ -279,7 +280,7 @@ class RuleReader {
   Policy& policy_;
   const std::string& path_;
   Layer layer_;
-  Duration hook_timeout_{};
+  Duration hook_timeout_{};  // of the rule being read, which may give it after its hooks
 };
 
 }  // namespace

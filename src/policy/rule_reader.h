@@ -1,3 +1,4 @@
+// Turns a TOML policy file into Rules, checking every key and type. Errors start with "path:line".
 #pragma once
 
 #include "policy/policy.h"
@@ -7,9 +8,8 @@ namespace rankrun::policy {
 // Adds the rules and options of a TOML file.
 Result<> read_rules(Policy& policy, std::string_view text, const std::string& path, Layer layer);
 
-// "node_prolog".
+// How a file spells these: "node_prolog", "prepend".
 std::string_view hook_key(Hook::Moment moment);
-// "prepend".
 std::string_view change_key(Change::Kind kind);
 
 }  // namespace rankrun::policy

@@ -1,4 +1,5 @@
-// A TOML document as plain values with their lines, so that only one file compiles the parser.
+// A TOML document as plain values with their lines. toml++ is slow to compile, so only toml_tree.cc includes
+// it, and the rule reader walks this tree instead.
 #pragma once
 
 #include <string>

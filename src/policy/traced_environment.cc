@@ -9,7 +9,8 @@
 namespace rankrun::policy {
 namespace {
 
-// An entry that is there already moves, so that nested launches do not lengthen the list.
+// Adds to a list such as PATH. An entry that is there already moves, so that nested launches do not lengthen
+// it.
 std::string extended_path(std::string_view list, std::string_view addition, bool at_front) {
   auto added = split(addition, ':');
   std::erase(added, "");  // an empty entry would mean the current directory
@@ -45,20 +46,20 @@ void apply_change(Environment& environment, const Change& change) {
   }
 }
 
-void TracedEnvironment::enter(Entry entry) {
-  accounts_[entry.name].push_back(entries_.size());
+void TracedEnvironment::record(Entry entry) {
+  positions_[entry.name].push_back(entries_.size());
   entries_.push_back(std::move(entry));
 }
 
-std::span<const size_t> TracedEnvironment::account_of(std::string_view name) const {
-  const auto account = accounts_.find(name);
-  return account == accounts_.end() ? std::span<const size_t>() : account->second;
+std::span<const size_t> TracedEnvironment::positions_of(std::string_view name) const {
+  const auto found = positions_.find(name);
+  return found == positions_.end() ? std::span<const size_t>() : found->second;
 }
 
-void TracedEnvironment::open_account(std::string_view name) {
+void TracedEnvironment::record_starting_value(std::string_view name) {
   auto value = owned_value(environment_, name);
-  if (value && account_of(name).empty())
-    enter({std::string(name), Layer::kCaller, {origin_, "has", std::move(value)}});
+  if (value && positions_of(name).empty())
+    record({std::string(name), Layer::kCaller, {origin_, "has", std::move(value)}});
 }
 
 void TracedEnvironment::apply(const Change& change, Layer layer, std::string_view note) {
@@ -73,19 +74,19 @@ void TracedEnvironment::apply(const Change& change, Layer layer, std::string_vie
   std::string action(change_key(change.kind));
   if (change.kind == Change::Kind::kDefault && environment_.has(change.name)) action = "default not needed";
   action += note;
-  for (const std::string& name : names) open_account(name);
+  for (const std::string& name : names) record_starting_value(name);
   apply_change(environment_, change);
   for (const std::string& name : names)
-    enter({name, layer, {change.origin, action, owned_value(environment_, name)}});
+    record({name, layer, {change.origin, action, owned_value(environment_, name)}});
 }
 
 void TracedEnvironment::become(const Environment& after, std::string_view origin, Layer layer) {
   if (after == environment_) return;
   const auto note_change = [&](std::string_view name) {
-    open_account(name);
-    enter({std::string(name),
-           layer,
-           {std::string(origin), after.has(name) ? "set" : "unset", owned_value(after, name)}});
+    record_starting_value(name);
+    record({std::string(name),
+            layer,
+            {std::string(origin), after.has(name) ? "set" : "unset", owned_value(after, name)}});
   };
   for (const std::string& entry : after.entries()) {
     const std::string_view name = Environment::name_of(entry);
@@ -100,16 +101,16 @@ void TracedEnvironment::become(const Environment& after, std::string_view origin
 
 std::vector<plan::Step> TracedEnvironment::steps_of(std::string_view name) const {
   std::vector<plan::Step> steps;
-  for (const size_t position : account_of(name)) steps.push_back(entries_[position].step);
+  for (const size_t position : positions_of(name)) steps.push_back(entries_[position].step);
   if (steps.empty() && environment_.has(name))
     steps.push_back({origin_, "has", owned_value(environment_, name)});
   return steps;
 }
 
 const TracedEnvironment::Entry* TracedEnvironment::author_of(std::string_view name) {
-  open_account(name);
+  record_starting_value(name);
   const Entry* author = nullptr;
-  for (const size_t position : account_of(name)) {
+  for (const size_t position : positions_of(name)) {
     const Entry& entry = entries_[position];
     if (author == nullptr || author->step.value != entry.step.value) author = &entry;
   }

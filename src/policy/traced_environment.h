@@ -1,4 +1,4 @@
-// An environment that remembers who changed what.
+// An environment that remembers who changed what, for --explain and for the warning about a locked variable.
 #pragma once
 
 #include <map>
@@ -10,11 +10,14 @@
 
 namespace rankrun::policy {
 
-// Not for kCompute or kForward, which become kSet when a rule is evaluated.
+// Makes one change, with no record. A kCompute or kForward must have its value already, and acts as kSet.
 void apply_change(Environment& environment, const Change& change);
 
+// Start it from an environment, and make every change through apply() or become(). environment() is then the
+// result, and steps_of() tells how a variable came by its value.
 class TracedEnvironment {
  public:
+  // One step in the history of one variable.
   struct Entry {
     std::string name;
     Layer layer = Layer::kCaller;
@@ -32,20 +35,21 @@ class TracedEnvironment {
 
   const Environment& environment() const { return environment_; }
   const std::vector<Entry>& entries() const { return entries_; }
+  // Oldest first. The starting value, if there was one, is a step whose action is "has".
   std::vector<plan::Step> steps_of(std::string_view name) const;
   // The last entry that changed `name`, or null if it has never had a value.
   const Entry* author_of(std::string_view name);
 
  private:
-  void enter(Entry entry);
-  std::span<const size_t> account_of(std::string_view name) const;
-  // The starting value is entered only when something touches it.
-  void open_account(std::string_view name);
+  void record(Entry entry);
+  std::span<const size_t> positions_of(std::string_view name) const;
+  // A variable's starting value is recorded only when something first touches it.
+  void record_starting_value(std::string_view name);
 
   Environment environment_;
   std::string origin_;
   std::vector<Entry> entries_;
-  std::map<std::string, std::vector<size_t>, std::less<>> accounts_;  // where each name's entries are
+  std::map<std::string, std::vector<size_t>, std::less<>> positions_;  // where each name's entries are
 };
 
 }  // namespace rankrun::policy

@@ -8,6 +8,7 @@ namespace rankrun::policy {
 
 inline constexpr std::string_view kUndoVariable = "RANKRUN_POLICY_UNDO";
 
+// Sets kUndoVariable in `after` to how it differs from `before`. What does not fit in a variable is left out.
 void add_undo_record(Environment& after, const Environment& before);
 // Restores each recorded variable that still has the value that the rules gave it, and drops the record.
 void undo_recorded_changes(Environment& environment);

@@ -54,7 +54,7 @@ void LineGrouper::add_line(Rank rank, std::string line) {
 // A line is ready when it is next for every rank that holds it. Where ranks printed lines in opposite orders
 // none is, and the oldest goes out for those ranks that have reached it.
 void LineGrouper::flush() {
-  std::map<size_t, std::vector<Rank>> next_for;
+  std::map<size_t, std::vector<Rank>> next_for;  // by line, the ranks for which it is next
   std::set<size_t> ready;
   const auto advance = [&](Rank rank) {
     std::deque<size_t>& queue = queues_[rank];
@@ -66,7 +66,8 @@ void LineGrouper::flush() {
   };
   for (const auto& [rank, queue] : queues_) advance(rank);
   while (!next_for.empty()) {
-    const size_t line = ready.empty() ? next_for.begin()->first : ready.extract(ready.begin()).value();
+    const size_t line = ready.empty() ? next_for.begin()->first : *ready.begin();
+    ready.erase(line);
     const std::vector<Rank> ranks = std::move(next_for.extract(line).mapped());
     lines_[line].holders -= ranks.size();
     IdSet set;

@@ -1,6 +1,8 @@
 // --fold: a line that several ranks print is shown once, with their set. Each rank's lines keep their order.
 //
-// Lines are collected until output pauses, or for a second at most, or until they fill a fixed space.
+// The front end calls add() with each piece of output, tick() while needs_ticks(), and finish() at the end.
+// Lines are collected until output pauses, or for a second at most, or until they fill kMaxFolded. Then they
+// all come out through the Write callback. There is no clock here: time is counted in ticks.
 #pragma once
 
 #include <deque>
@@ -28,18 +30,20 @@ class LineGrouper {
   // Every kMergerTick while needs_ticks().
   void tick();
   bool needs_ticks() const { return !queues_.empty() || !unfinished_.empty(); }
+  // Writes everything that is left, ending any unfinished line.
   void finish();
 
  private:
-  // One text's nth appearance, on each rank that has printed it so often.
+  // One text's nth appearance, on each rank that has printed it so often. It is written as one line.
   struct Line {
     const std::string* text = nullptr;
-    size_t holders = 0;
+    size_t holders = 0;  // the ranks that have printed it, and for which it is still to be written
   };
   struct Text {
-    std::vector<size_t> lines;
+    std::vector<size_t> lines;  // its appearances, as positions in `lines_`
     std::unordered_map<Rank, size_t> times_printed;
   };
+  // The start of a line whose newline has not come.
   struct Unfinished {
     std::string text;
     int64_t since = 0;
@@ -54,9 +58,9 @@ class LineGrouper {
   size_t unfinished_bytes_ = 0;
   std::unordered_map<std::string, Text> texts_;
   std::vector<Line> lines_;
-  std::map<Rank, std::deque<size_t>> queues_;
-  size_t bytes_ = 0;
-  int64_t now_ = 0;  // in ticks
+  std::map<Rank, std::deque<size_t>> queues_;  // each rank's lines in order, as positions in `lines_`
+  size_t bytes_ = 0;                           // about what the three above take
+  int64_t now_ = 0;                            // in ticks
   int64_t first_line_at_ = 0;
   int64_t last_line_at_ = 0;
 };

@@ -18,7 +18,8 @@ std::string with_labels(std::string_view text, const std::string& label, bool co
   labelled.reserve(text.size() + text.size() / 8);
   while (!text.empty()) {
     const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    if (!std::exchange(continues_line, false)) labelled += label;
+    if (!continues_line) labelled += label;
+    continues_line = false;
     labelled += line;
     text.remove_prefix(line.size());
   }
@@ -53,7 +54,7 @@ void LineMerger::add(Source source, std::string bytes) {
       start->second.overlong = false;
       if (tail.empty()) unfinished_.erase(start);
       // Two pieces, to save copying the larger; they are written or held together.
-      if (!piece.text.empty()) held_bytes_ += held_.emplace_back(std::move(piece)).text.size();
+      if (!piece.text.empty()) hold(std::move(piece));
     }
     bytes.resize(whole);
     offer({source, std::move(bytes)});
@@ -78,7 +79,8 @@ void LineMerger::keep_back(Source source, std::string_view tail, size_t piece_si
 }
 
 void LineMerger::end_source(Source source) {
-  if (auto entry = unfinished_.extract(source); entry && !entry.mapped().text.empty()) {
+  auto entry = unfinished_.extract(source);
+  if (entry && !entry.mapped().text.empty()) {
     Piece piece = take(source, entry.mapped());
     piece.last = true;
     offer(std::move(piece));
@@ -88,11 +90,16 @@ void LineMerger::end_source(Source source) {
   }
 }
 
+void LineMerger::hold(Piece piece) {
+  held_bytes_ += piece.text.size();
+  held_.push_back(std::move(piece));
+}
+
 void LineMerger::offer(Piece piece) {
   if (open_ && open_->source == piece.source) {
     emit(std::move(piece));
   } else {
-    held_bytes_ += held_.emplace_back(std::move(piece)).text.size();
+    hold(std::move(piece));
   }
   release_held(held_bytes_ > kMaxHeld);
 }
@@ -125,7 +132,8 @@ void LineMerger::emit(Piece piece) {
 
 void LineMerger::interject(std::string line) {
   release_held(true);
-  if (std::exchange(open_, std::nullopt)) write_("\n");
+  if (open_) write_("\n");
+  open_.reset();
   write_(std::move(line));
 }
 

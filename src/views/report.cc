@@ -19,6 +19,7 @@ std::optional<Microseconds> since_launch(const JobRecord& record, std::optional<
   return *record.milestones.ready + *on_host;
 }
 
+// Each phase with its length. It lasts from the end of the one before until the slowest rank has passed it.
 std::vector<std::pair<std::string_view, Microseconds>> phases_of(const JobRecord& record) {
   const auto latest = [&](std::optional<Microseconds> wire::RankView::* moment) {
     std::optional<Microseconds> found;

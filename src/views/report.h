@@ -1,4 +1,5 @@
-// What --report writes and -v sums up (docs/report.md).
+// The account of a finished job that --report writes and -v sums up (docs/report.md). The front end fills in
+// a JobRecord as the launch ends, and these functions only format it.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,8 @@ namespace rankrun::views {
 
 inline constexpr int kReportVersion = 1;
 
-// Each since rankrun began; none for a point that the launch never reached.
+// When the launch had its plan, had all its agents, had every host prepared, and ended. Each is since rankrun
+// began; none for a point that it never reached.
 struct Milestones {
   std::optional<wire::Microseconds> planned, agents_up, ready, ended;
 };
@@ -24,11 +26,11 @@ struct JobRecord {
   int64_t began_at_ms = 0;  // since 1970
   Milestones milestones;
   int exit_status = 0;
-  std::optional<job::Cause> cause;
+  std::optional<job::Cause> cause;  // what decided the status, if the job failed
   IdSet lost_hosts;
 };
 
-// "plan 0.2 ms, agents 310.4 ms, ...".
+// How long each phase took: "plan 0.2 ms, agents 310.4 ms, ...".
 std::string phases_text(const JobRecord& record);
 Json report_json(const JobRecord& record);
 

@@ -9,6 +9,7 @@
 namespace rankrun::views {
 namespace {
 
+// A call, and the ranks that reached it by the same calls.
 struct StackNode {
   wire::Frame frame;
   IdSet ranks;
@@ -40,6 +41,7 @@ std::optional<std::string> library_entry(std::string_view function) {
   return std::nullopt;
 }
 
+// Without the frames before main, and those inside the first call to the library.
 std::vector<wire::Frame> trimmed(std::vector<wire::Frame> stack) {
   if (const auto main = std::ranges::find(stack, "main", &wire::Frame::function); main != stack.end())
     stack.erase(stack.begin(), main);
@@ -71,8 +73,9 @@ StackNode merged(const wire::JobView& job, bool whole) {
   for (const wire::RankView& rank : job.ranks) {
     StackNode* node = &root;
     for (const wire::Frame& frame : whole ? rank.stack : trimmed(rank.stack)) {
-      const auto known = std::ranges::find(node->children, frame, &StackNode::frame);
-      node = known != node->children.end() ? &*known : &node->children.emplace_back(StackNode{frame});
+      auto child = std::ranges::find(node->children, frame, &StackNode::frame);
+      if (child == node->children.end()) child = node->children.insert(child, StackNode{frame});
+      node = &*child;
       node->ranks.add(rank.rank);
     }
   }
@@ -80,6 +83,7 @@ StackNode merged(const wire::JobView& job, bool whole) {
   return root;
 }
 
+// The ranks that have no stack, by the reason.
 std::map<std::string, IdSet> problems_of(const wire::JobView& job) {
   std::map<std::string, IdSet> problems;
   for (const wire::RankView& rank : job.ranks) {

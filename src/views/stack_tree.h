@@ -1,4 +1,6 @@
-// Every rank's stack merged into one tree, in which the odd rank stands out.
+// Merges every rank's stack into one tree, for rankctl stacks and for a job that times out. Calls that ranks
+// share are shown once and the largest group comes first, so the odd rank stands out. Ranks without a stack
+// are listed after it, with the reason.
 #pragma once
 
 #include <string>

@@ -10,6 +10,7 @@ namespace {
 using wire::RankStage;
 using wire::RankView;
 
+// Both in the order of RankStage.
 constexpr auto kStageTexts = std::to_array<std::string_view>(
     {"not yet in init", "waiting in a fence", "running", "finalized", "exited"});
 constexpr auto kStageKeys =
@@ -69,6 +70,7 @@ std::string row_text(const RankView& rank, const job::HostNames& names) {
                 rank.silent_for ? clock_text(*rank.silent_for) + " ago" : "none");
 }
 
+// One line in place of a large group's rows.
 std::string range_text(const RankGroup& group) {
   const auto cpu = std::ranges::minmax(group.members, {}, &RankView::cpu_percent);
   const auto memory = std::ranges::minmax(group.members, {}, &RankView::memory_kib);

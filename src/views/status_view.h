@@ -1,4 +1,5 @@
-// A job's state, for a person and as JSON.
+// Formats a running job's state, for a person and as JSON: what rankctl ps and rankctl status print. The
+// facts come as a wire::JobView, from the job's front end.
 #pragma once
 
 #include <optional>
@@ -10,15 +11,17 @@
 
 namespace rankrun::views {
 
+// For looking up the host ids in `job`.
 job::HostNames names_in(const wire::JobView& job);
 
 // "3:07", "2:03:07".
 std::string clock_text(Duration duration);
 
+// The members that describe the job as a whole, to which the caller may add.
 Json::Object summary_json(const wire::JobView& job);
 
-// A group of more than `most_rows` ranks is summed up instead of listed. With `chosen`, only those ranks are
-// shown, but an open fence is still described for the whole job.
+// The ranks, grouped by their stage. A group of more than `most_rows` ranks is summed up instead of listed.
+// With `chosen`, only those ranks are shown, but an open fence is still described for the whole job.
 std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet& chosen = {});
 Json status_json(const wire::JobView& job, const IdSet& chosen = {});
 

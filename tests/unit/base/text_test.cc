@@ -2,6 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include <csignal>
+
+#include "base/signal_names.h"
+
 namespace rankrun {
 namespace {
 
@@ -68,6 +72,24 @@ TEST(Text, OnlyANearWordIsSuggested) {
 TEST(Text, AStarMatchesAnyRun) {
   EXPECT_TRUE(matches("SSH_*", "SSH_") && matches("a*b*c", "abxbc") && matches("*", ""));
   EXPECT_FALSE(matches("ab*ba", "aba") || matches("a*b*b", "ab") || matches("a", "ab"));
+}
+
+TEST(Text, ARangeHasOneOrTwoBounds) {
+  const NumberRange range = parse_range("007 - 12").value();
+  EXPECT_TRUE(range.low == 7 && range.high == 12 && range.width == 3 && !range.runs_backwards());
+  EXPECT_EQ(parse_range("5").value().high, 5);
+  EXPECT_TRUE(parse_range("9:2", ':').value().runs_backwards());
+  for (const char* text : {"", "-", "1-", "-1", "1-2-3", "1:2", "a", "18446744073709551616"})
+    EXPECT_FALSE(parse_range(text)) << text;
+}
+
+TEST(SignalNames, AreReadInAnySpellingAndWrittenInOne) {
+  for (const char* text : {"SEGV", "segv", "SigSegv", "11"}) EXPECT_EQ(parse_signal(text), SIGSEGV) << text;
+  for (const char* text : {"", "sig", "sig11", "sigsigsegv", "0", "-9", "1000"})
+    EXPECT_FALSE(parse_signal(text)) << text;
+  EXPECT_EQ(signal_text(SIGSEGV), "signal 11, SIGSEGV (segmentation fault)");
+  EXPECT_EQ(signal_text(SIGUSR1), format("signal {}, SIGUSR1", SIGUSR1));
+  EXPECT_EQ(signal_text(40), "signal 40");
 }
 
 }  // namespace

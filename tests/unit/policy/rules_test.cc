@@ -29,7 +29,7 @@ Result<Environment> apply_policy(const Policy& policy, Environment start, const 
   order.reserve(policy.rules.size());
   for (const Rule& rule : policy.rules) order.push_back(&rule);
   TracedEnvironment traced(std::move(start), "the caller");
-  RANKRUN_TRY(Evaluator(order, facts).treat_rank(traced, {}));
+  RANKRUN_TRY(Evaluator(order, facts).apply_to_rank(traced, {}));
   return traced.environment();
 }
 

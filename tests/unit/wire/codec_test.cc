@@ -2,14 +2,15 @@
 
 #include <gmock/gmock.h>
 
-#include "base/version.h"
 #include "wire/channel.h"
+#include "wire/field_check.h"
 #include "wire/ticket.h"
 
 namespace rankrun::wire {
 namespace {
 
 using testing::HasSubstr;
+using testing::IsEmpty;
 
 template <size_t... kIndex>
 std::vector<Message> sample_messages(std::index_sequence<kIndex...> /*kinds*/) {
@@ -33,6 +34,53 @@ TEST(Codec, EveryMessageReadsBackWholeAndOnlyWhole) {
     for (size_t size = 0; size < bytes.size(); ++size)
       ASSERT_FALSE(decode(bytes.substr(0, size))) << message.index();
   }
+}
+
+TEST(Codec, EveryStructureListsEachOfItsFields) {
+  FieldCheck check;
+  check.visit<Envelope>();
+  EXPECT_THAT(check.faulty(), IsEmpty());
+  EXPECT_TRUE(check.has_seen<plan::Rule>() && check.has_seen<IdSet::Range>() && check.has_seen<Frame>());
+}
+
+template <class Last>
+struct ForgetsLast {
+  int first = 0;
+  Last last{};
+  void serialize(auto& archive) { archive(first); }
+};
+
+struct ListsOneTwice {
+  int first = 0;
+  int second = 0;
+  void serialize(auto& archive) { archive(first, first); }
+};
+
+class ForgetsPrivate {
+ public:
+  void serialize(auto& archive) { archive(first_); }
+  size_t size() const { return first_.size() + second_.size(); }
+
+ private:
+  std::string first_;
+  std::string second_;
+};
+
+template <class... Types>
+size_t faults_in() {
+  FieldCheck check;
+  (check.visit<Types>(), ...);
+  return check.faulty().size();
+}
+
+TEST(Codec, AFieldThatIsLeftOutIsNoticed) {
+  EXPECT_EQ(
+      (faults_in<ForgetsLast<bool>, ForgetsLast<std::string>, ForgetsLast<std::optional<int>>,
+                 ForgetsLast<std::optional<Error>>, ForgetsLast<std::vector<int>>, ForgetsLast<Duration>,
+                 ForgetsLast<IdSet>, ForgetsLast<Shared<std::string>>, ForgetsLast<Message>>()),
+      9);
+  EXPECT_EQ((faults_in<ListsOneTwice, ForgetsPrivate>()), 2);
+  EXPECT_EQ((faults_in<std::variant<int, std::vector<std::optional<Shared<ListsOneTwice>>>>>()), 1);
 }
 
 TEST(Codec, FieldsKeepTheirValues) {
