@@ -46,7 +46,7 @@ struct Call {
                   // `data`
     kFetch,       // what the one rank in `members` has committed to PMIx
     kSpawn,       // `programs`, with `values` in their key-value space
-    kGiveUp,      // makes the lookup with the same `ticket` fail, if it is still waiting
+    kGiveUp,      // makes the lookup with the same `request_id` fail, if it is still waiting
   };
   Kind kind = Kind::kLookup;
   Rank rank = 0;
@@ -57,12 +57,12 @@ struct Call {
   std::string label;
   std::string data;
   std::vector<SpawnedProgram> programs;
-  std::optional<Duration> patience;  // kept by the caller's host, and not sent
+  std::optional<Duration> patience;  // the caller's host keeps this time
   HostId from = 0;
   uint64_t request_id = 0;
 
   void serialize(auto& archive) {
-    archive(kind, rank, values, waits, read_once, members, label, data, programs, from, request_id);
+    archive(kind, rank, values, waits, read_once, members, label, data, programs, patience, from, request_id);
   }
 };
 
