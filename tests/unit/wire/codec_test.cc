@@ -4,6 +4,7 @@
 
 #include "wire/channel.h"
 #include "wire/field_check.h"
+#include "wire/keeper_messages.h"
 #include "wire/ticket.h"
 
 namespace rankrun::wire {
@@ -39,6 +40,8 @@ TEST(Codec, EveryMessageReadsBackWholeAndOnlyWhole) {
 TEST(Codec, EveryStructureListsEachOfItsFields) {
   FieldCheck check;
   check.visit<Envelope>();
+  check.visit<KeeperOrder>();
+  check.visit<KeeperEvent>();
   EXPECT_THAT(check.faulty(), IsEmpty());
   EXPECT_TRUE(check.has_seen<plan::Rule>() && check.has_seen<IdSet::Range>() && check.has_seen<Frame>());
 }
