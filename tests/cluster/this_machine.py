@@ -33,7 +33,10 @@ class ThisMachine:
     def ps(self) -> list[Process]:
         mark = os.fsencode(f"CLUSTER_DIR={self.folder}\0")
         return list(find_processes(
-            lambda pid: self.launch_host if mark in Path(f"/proc/{pid}/environ").read_bytes() else None))
+            lambda pid: self._host_of(pid) if mark in Path(f"/proc/{pid}/environ").read_bytes() else None))
+
+    def _host_of(self, pid: int) -> str:
+        return self.launch_host
 
     def litter(self) -> list[Path]:
         return list(self._temporary.iterdir())

@@ -3,6 +3,7 @@
     site      a shell whose jobs run in both settings in turn: on one host, and across two
     local     a shell for jobs on one host
     head      a shell on the cluster's launch host, for commands that name their own hosts
+    mock_hosts     like `head`, but without root: a mock ssh runs every host on this machine
     cluster   the hosts behind `head`: head and n1 to n4
     slurm     `head`, with Slurm running on the cluster
     shared_slurm   the same, but Slurm is not restarted, and its TaskProlog runs the test's $TASK_PROLOG
@@ -16,7 +17,7 @@ import os
 
 import pytest
 
-from cluster import Cluster, ThisMachine
+from cluster import Cluster, LocalHosts, ThisMachine
 from harness import Site
 from harness.users import UserSite
 from programs import RANKRUN, Unavailable
@@ -62,6 +63,21 @@ def launch_host(request):
     return machine
 
 
+@pytest.fixture(scope="session")
+def local_hosts():
+    with LocalHosts() as hosts:
+        yield hosts
+
+
+@pytest.fixture(scope="session")
+def several_hosts(request):
+    """The cluster if there can be one, and otherwise the hosts of the mock ssh."""
+    try:
+        return request.getfixturevalue("cluster")
+    except Unavailable:
+        return request.getfixturevalue("local_hosts")
+
+
 def checked(request, site):
     try:
         yield site
@@ -74,7 +90,7 @@ def checked(request, site):
 @pytest.fixture(params=["one_host", "across_hosts"])
 def site(request):
     across_hosts = request.param == "across_hosts"
-    machine = request.getfixturevalue("cluster" if across_hosts else "launch_host")
+    machine = request.getfixturevalue("several_hosts" if across_hosts else "launch_host")
     yield from checked(request, Site(machine, across_hosts))
 
 
@@ -86,6 +102,11 @@ def local(request, launch_host):
 @pytest.fixture
 def head(request, cluster):
     yield from checked(request, Site(cluster))
+
+
+@pytest.fixture
+def mock_hosts(request, local_hosts):
+    yield from checked(request, Site(local_hosts))
 
 
 @pytest.fixture

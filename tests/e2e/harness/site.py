@@ -6,7 +6,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from cluster import Cluster, Process, ThisMachine, wait_until
+from cluster import Cluster, LocalHosts, Process, ThisMachine, wait_until
 from programs import RANKRUN, SOURCES, MpiBuild, Unavailable, program
 
 from .job import Job, Result
@@ -38,6 +38,8 @@ class Site:
         self._bin = self._root / "bin"
         self._bin.mkdir()
         self._put_on_path(RANKRUN, "rankrun")
+        if isinstance(machine, LocalHosts):
+            self._put_on_path(machine.ssh, "ssh")
         (machine.folder / "log").mkdir(exist_ok=True)
         sanitizer_log = f"log_path={machine.folder}/log/sanitizer"
         # Built from nothing, so that a developer's own MPI or Slurm variables stay out.
@@ -59,7 +61,9 @@ class Site:
 
     def _add_host_list(self, match: re.Match[str]) -> str:
         hosts = ",".join(f"{host}:{count}" for host, count in self.layout(int(match[1])).items())
-        return f"{match[0]} --hosts {hosts}"
+        # By its path, so that a test which changes PATH never reaches the real ssh.
+        ssh = f" --ssh {self._bin}/ssh" if isinstance(self.machine, LocalHosts) else ""
+        return f"{match[0]} --hosts {hosts}{ssh}"
 
     # --- Preparing -------------------------------------------------------------------------------
 
