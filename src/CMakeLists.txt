@@ -77,7 +77,7 @@ install(TARGETS rankrun rankctl)
 
 if(TARGET dep::spank)
   # It has its own copy of the few files of os that it needs, so that the event loop stays out of slurmstepd.
-  add_library(spank_rankrun MODULE apps/spank_rankrun.cc $<TARGET_OBJECTS:rankrun_policy>
+  add_library(spank_rankrun MODULE apps/spank_rankrun.cc $<TARGET_OBJECTS:rankrun_policy> starters/counts.cc
     os/clock.cc os/fd.cc os/files.cc os/host.cc os/limits.cc os/own_variables.cc os/shared_library.cc os/users.cc)
   target_link_libraries(spank_rankrun PRIVATE rankrun::plan dep::spank ${CMAKE_DL_LIBS})
   # Its C++ runtime must not mix with that of another plugin.

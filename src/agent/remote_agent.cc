@@ -175,7 +175,7 @@ class RemoteAgent {
 
     plan::HostFacts host{welcome.self.id,        welcome.self.name, true,
                          environment_,           welcome.self.user, os::usable_cpus(),
-                         welcome.self.slot_cpus, os::host_name()};
+                         welcome.self.slot_cpus, os::host_name(),   welcome.self.scheduled_cpus};
     agent_ =
         std::make_unique<Agent>(loop_, signals_,
                                 links::TreeSetup{std::move(welcome.settings), ticket_.key,

@@ -28,15 +28,15 @@ Result<> print(std::string_view text) {
 }
 
 Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environment& caller,
-                                         std::vector<std::string>& notes) {
-  RANKRUN_ASSIGN(frontend::LaunchPlan plan, frontend::make_launch_plan(request, caller, notes));
+                                         const plan::Inventory* pool, std::vector<std::string>& notes) {
+  RANKRUN_ASSIGN(frontend::LaunchPlan plan, frontend::make_launch_plan(request, caller, pool, notes));
   std::vector<std::string> messages;
   const auto changed = frontend::submit(request, *plan.spec, messages);
   for (const std::string& message : messages) os::write_all(STDERR_FILENO, render({message}));
   if (!changed) return fail(changed.error());
   if (*changed) {
     notes.clear();
-    RANKRUN_ASSIGN(plan, frontend::make_launch_plan(request, caller, notes));
+    RANKRUN_ASSIGN(plan, frontend::make_launch_plan(request, caller, pool, notes));
   }
   RANKRUN_TRY(policy::check_transport(*plan.spec));
   return plan;
@@ -46,17 +46,20 @@ Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environmen
 Result<> launch(cli::Request& request, const Environment& caller) {
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   std::unique_ptr<pool::PoolClient> pool;
+  plan::Inventory pool_hosts;
   if (const auto name = caller.get(frontend::kPoolVariable); name && !name->empty()) {
     RANKRUN_ASSIGN(pool, pool::PoolClient::connect(*loop, *name));
-    RANKRUN_TRY(pool->confine(request));
+    RANKRUN_ASSIGN(pool_hosts, pool->inventory());
   }
   std::vector<std::string> notes;
-  auto plan = plan_launch(request, caller, notes);
+  auto plan = plan_launch(request, caller, pool ? &pool_hosts : nullptr, notes);
   if (request.verbose && !pool) {
     for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
   }
   if (!plan) return fail(plan.error());
-  RANKRUN_TRY(pool ? pool->adopt(plan->names) : Result<>());
+  if (pool) {
+    RANKRUN_TRY(pool->adopt(request, *plan));
+  }
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
   if (pool) frontend::Launch(*loop, *signals, request, std::move(*plan), *pool).run();
   frontend::OwnTree tree(*loop, *signals, request, *plan);

@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/host_list.h"
 #include "os/host.h"
 #include "os/limits.h"
 #include "policy/host_policy.h"
 #include "policy/undo_record.h"
+#include "starters/counts.h"
 
 // The header gives its hooks no linkage of their own, and slurmstepd looks all of these up by name.
 #pragma GCC visibility push(default)
@@ -93,10 +95,11 @@ policy::Facts step_facts(spank_t spank, const Step& step, const Environment& env
                  [&](gid_t id) { return id != groups[0]; });
   policy::read_user(facts.job, item<uid_t>(spank, S_JOB_UID), groups);
   policy::read_hardware(facts.node, step.sysfs);
-  Environment of_job = environment;
-  of_job.unset("SLURM_CPUS_ON_NODE");  // still that of the node where srun runs
-  facts.job.node_cpus =
-      policy::scheduled_cpus("slurm", facts.node.name, of_job).value_or(item<uint16_t>(spank, S_JOB_NCPUS));
+  const auto nodes = expand_host_list(environment.get("SLURM_JOB_NODELIST").value_or(""));
+  const auto cpus = starters::slurm_cpu_counts(nodes.value_or(std::vector<std::string>()),
+                                               environment.get("SLURM_JOB_CPUS_PER_NODE").value_or(""));
+  const auto own_cpus = cpus.find(facts.node.name);
+  facts.job.node_cpus = own_cpus != cpus.end() ? own_cpus->second : item<uint16_t>(spank, S_JOB_NCPUS);
   return facts;
 }
 

@@ -20,7 +20,6 @@ namespace rankrun::cli {
 struct HostSource {
   std::string text;  // a list, or a file's name
   bool is_file = false;
-  std::vector<plan::Host> known;  // in place of `text`, for hosts that rankrun lists itself
 };
 
 // One of the job's programs: a part of the command line between colons.

@@ -47,9 +47,8 @@ Result<CheckLaunch> plan_checks(const Words& given) {
     if (name != "--hosts" && name != "--hostfile") checks.options.push_back(all.back());
   }
   all.emplace_back("true");
-  std::vector<std::string> notes;
   RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line("rankrun", all, caller));
-  RANKRUN_ASSIGN(const frontend::LaunchPlan launch, frontend::make_launch_plan(request, caller, notes));
+  RANKRUN_ASSIGN(const frontend::TreePlan launch, frontend::make_tree_plan(request, caller));
   checks.names = launch.names;
   for (HostId host = 0; host < launch.names.size(); ++host) checks.hosts.push_back(launch.names[host]);
   for (const plan::AgentTarget& target : launch.tree.below) {

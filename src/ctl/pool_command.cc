@@ -1,7 +1,7 @@
 // rankctl pool: reads the options and the hosts, and hands over to the pool.
 #include "cli/command_line.h"
 #include "ctl/words.h"
-#include "frontend/own_tree.h"
+#include "frontend/launch_plan.h"
 #include "os/host.h"
 #include "pool/pool_server.h"
 
@@ -31,17 +31,10 @@ Result<int> run_pool(const Arguments& arguments) {
   os::fill_standard_descriptors();
   const Environment caller = os::own_environment();
   RANKRUN_ASSIGN(const cli::Request request, pool_request(given, caller));
-  RANKRUN_ASSIGN(const frontend::LaunchPlan plan,
-                 frontend::plan_for_all_slots(request, request.hosts, caller));
-  const bool is_this_machine = request.hosts.empty() && plan.spec->scheduler.empty();
-  std::vector<uint32_t> slots;
-  for (const IdSet& ranks : plan.spec->layout.ranks_by_node()) {
-    slots.push_back(request.ranks_per_host.value_or(
-        static_cast<uint32_t>(is_this_machine ? os::usable_cpus().size() : ranks.size())));
-  }
+  RANKRUN_ASSIGN(const frontend::TreePlan plan, frontend::make_tree_plan(request, caller));
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
-  pool::serve(*loop, *signals, request, plan, std::move(slots), given.operands());
+  pool::serve(*loop, *signals, request, caller, plan, given.operands());
 }
 
 }  // namespace rankrun::ctl

@@ -65,10 +65,13 @@ std::string plan_as_text(const LaunchPlan& launch, const FindingsByHost& finding
     first += program.rank_count;
   }
   const std::vector<IdSet> ranks = spec.layout.ranks_by_node();
-  std::string alike;
+  std::string alike;  // the details of the latest hosts, which follow their names
   for (const auto& [host, found] : findings) {
     std::string details = text_of_host(found.binding);
-    if (details != alike) text += std::exchange(alike, std::move(details)) + "\n";
+    if (details != alike) {
+      text += alike + "\n";
+      alike = std::move(details);
+    }
     text += format("{}: rank {}\n", launch.names[host], ranks[spec.layout.hosts().position(host)].text());
   }
   return text + alike;

@@ -1,3 +1,4 @@
+// The output of --dry-run: the plan, with each host's binding, as text or JSON.
 #pragma once
 
 #include <map>

@@ -70,10 +70,11 @@ Result<> describe_programs(const cli::Request& request, const Environment& calle
   return {};
 }
 
-plan::BindingRequest describe_binding(const cli::Request& request, const LaunchPlan& launch,
+plan::BindingRequest describe_binding(const cli::Request& request, const TreePlan& launch,
                                       const plan::Layout& layout) {
   plan::BindingRequest binding = request.binding;
-  binding.may_share |= request.oversubscribe;
+  // In a pool it is the pool that counts the slots, and a job's ranks share the CPUs of those that it gets.
+  binding.may_share |= request.oversubscribe || launch.hosts.starter == nullptr;
   binding.describe = request.dry_run;
   // A host need not be able to resolve its own name.
   if (binding.torch_variables)
@@ -106,7 +107,7 @@ Result<> describe_input(const cli::InputChoice& input, const std::optional<plan:
 }
 
 Result<plan::JobSpec> describe_job(const cli::Request& request, const Environment& caller,
-                                   plan::Layout layout, const LaunchPlan& launch) {
+                                   plan::Layout layout, const TreePlan& launch) {
   const std::string random = to_hex(os::random_bytes(20));
   plan::JobSpec spec{.id = random.substr(0, 8),
                      .layout = std::move(layout),
@@ -116,37 +117,42 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
                      .keep_going = request.keep_going,
                      .keep_strays = request.keep_strays};
   spec.host_names = launch.names.fold(spec.layout.hosts());
+  const plan::Inventory& inventory = launch.hosts.inventory;
+  spec.universe_size = std::max(spec.layout.size(), inventory.total_capacity());
+  spec.starter = inventory.starter;
+  spec.scheduler = inventory.scheduler;
+  spec.node_variables = inventory.node_variables;
   spec.policy = request.policy.input;
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
   spec.binding = describe_binding(request, launch, spec.layout);
   RANKRUN_TRY(describe_programs(request, caller, spec));
-  RANKRUN_TRY(spec.binding.gpus_per_rank > 0 ? plan::take_device_lists(spec) : Result<>());
+  if (spec.binding.gpus_per_rank > 0) {
+    RANKRUN_TRY(plan::take_device_lists(spec));
+  }
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
   describe_outputs(request, spec.streams);
+  if (!spec.scheduler.empty() || caller.has(kPoolVariable)) spec.streams.rescue = rescue_files(request);
   return spec;
 }
 
-// Everything about the hosts that need an agent started.
-Result<> describe_agents(const starters::Choice& choice, const std::vector<plan::Host>& hosts,
-                         links::TreeSetup& tree, plan::JobSpec& spec) {
-  std::vector<plan::Host> others;
-  std::ranges::copy_if(hosts, std::back_inserter(others),
-                       [&](const plan::Host& host) { return !choice.is_own(host); });
-  if (others.empty()) return {};
-  RANKRUN_ASSIGN(starters::Start start, choice.prepare_start(others));
-  for (HostId id = 0; id < hosts.size(); ++id) {
-    const plan::Host& host = hosts[id];
-    if (choice.is_own(host)) continue;
-    const auto handle =
-        start.handles.try_emplace(host.name, host.user.empty() ? host.name : host.user + "@" + host.name)
-            .first;
-    tree.below.push_back({id, host.name, host.user, handle->second, choice.slot_cpus(host)});
+// Completes a setup whose targets lack only their handles.
+Result<> describe_start(const starters::Choice& starter, const std::vector<std::string>& earlier_command,
+                        links::TreeSetup& tree) {
+  std::vector<plan::Host> hosts;
+  hosts.reserve(tree.below.size());
+  for (const plan::AgentTarget& target : tree.below) hosts.push_back({target.name, target.user});
+  RANKRUN_ASSIGN(starters::Start start, starter.prepare_start(hosts, earlier_command));
+  for (plan::AgentTarget& target : tree.below) {
+    if (const auto handle = start.handles.find(target.name); handle != start.handles.end()) {
+      target.handle = handle->second;
+    } else {
+      target.handle = target.user.empty() ? target.name : target.user + "@" + target.name;
+    }
   }
   tree.key = os::random_bytes(wire::kKeySize);
   tree.settings.method = std::move(start.method);
   tree.starter_environment = std::move(start.environment);
-  spec.node_variables = std::move(start.node_variables);
   if (tree.settings.agent_path.starts_with('-'))
     return fail("--agent-path needs a path, not " + in_quotes(tree.settings.agent_path));
   if (tree.settings.agent_path.empty()) {
@@ -155,39 +161,62 @@ Result<> describe_agents(const starters::Choice& choice, const std::vector<plan:
   return {};
 }
 
+Result<TreePlan> plan_tree(ResolvedHosts hosts, const IdSet& wanted, const plan::TreeSettings& settings) {
+  AgentPlan agents;
+  if (hosts.starter != nullptr) {
+    RANKRUN_ASSIGN(agents, plan_agents(hosts, wanted, settings));
+  }
+  job::HostNames names(hosts.inventory.names());
+  return TreePlan{std::move(agents), std::move(hosts), std::move(names)};
+}
+
 }  // namespace
 
-Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
-                                    std::vector<std::string>& notes) {
-  RANKRUN_ASSIGN(PlacedRanks placed, place_ranks(request, caller, notes));
-  const starters::Choice& choice = placed.choice;
-  plan::Placement& placement = placed.placement;
-
-  std::vector<std::string> names;
-  std::optional<plan::HostFacts> own_host;
-  for (const plan::Host& host : placement.hosts) {
-    if (choice.is_own(host)) {
-      own_host = plan::HostFacts{.id = static_cast<HostId>(names.size()),
-                                 .name = host.name,
-                                 .cpus = os::usable_cpus(),
-                                 .slot_cpus = choice.slot_cpus(host)};
+Result<AgentPlan> plan_agents(const ResolvedHosts& hosts, const IdSet& wanted,
+                              const plan::TreeSettings& settings,
+                              const std::vector<std::string>& earlier_command) {
+  AgentPlan agents{.tree = {.settings = settings, .is_root = true}};
+  for (const HostId id : wanted.ids()) {
+    const plan::InventoryHost& host = hosts.inventory.hosts.at(id);
+    if (host.is_own) {
+      agents.own_host = plan::HostFacts{.id = id,
+                                        .name = host.name,
+                                        .cpus = os::usable_cpus(),
+                                        .slot_cpus = host.slot_cpus,
+                                        .scheduled_cpus = host.scheduled_cpus};
+    } else {
+      agents.tree.below.push_back({.id = id,
+                                   .name = host.name,
+                                   .user = host.user,
+                                   .slot_cpus = host.slot_cpus,
+                                   .scheduled_cpus = host.scheduled_cpus});
     }
-    names.push_back(host.name);
   }
-  LaunchPlan launch{.names = job::HostNames(std::move(names)),
-                    .own_host = std::move(own_host),
-                    .tree = {.settings = request.tree, .is_root = true}};
+  if (!agents.tree.below.empty()) {
+    RANKRUN_TRY(describe_start(*hosts.starter, earlier_command, agents.tree));
+  }
+  return agents;
+}
 
-  RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placement.layout), launch));
+Result<TreePlan> make_tree_plan(const cli::Request& request, const Environment& caller) {
+  std::vector<std::string> notes;
+  RANKRUN_ASSIGN(const HostLists lists, read_host_lists(request));
+  RANKRUN_ASSIGN(ResolvedHosts hosts, resolve_hosts(request, caller, lists, nullptr, notes));
+  const IdSet all = IdSet::between(0, static_cast<HostId>(hosts.inventory.hosts.size()));
+  return plan_tree(std::move(hosts), all, request.tree);
+}
+
+Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
+                                    const plan::Inventory* pool, std::vector<std::string>& notes) {
+  RANKRUN_ASSIGN(const HostLists lists, read_host_lists(request));
+  RANKRUN_ASSIGN(ResolvedHosts hosts, resolve_hosts(request, caller, lists, pool, notes));
+  RANKRUN_ASSIGN(PlacedRanks placed, place_ranks(request, lists, std::move(hosts.inventory)));
+  hosts.inventory = std::move(placed.job.inventory);
+  RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(hosts), placed.job.layout.hosts(), request.tree));
+  RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placed.job.layout), tree));
   spec.binding.assumed_units = placed.assumed_units;
-  spec.universe_size = std::max(spec.layout.size(), choice.slot_count());
-  spec.starter = choice.starter_name();
-  spec.scheduler = choice.scheduler_name();
-  if (!spec.scheduler.empty() || caller.has(kPoolVariable)) spec.streams.rescue = rescue_files(request);
-  RANKRUN_TRY(describe_agents(choice, placement.hosts, launch.tree, spec));
   notes.push_back(format("job {}: {} on {}", spec.id, counted(spec.layout.size(), "rank"), spec.host_names));
-  launch.spec = Shared(std::move(spec));
-  return launch;
+  return LaunchPlan{std::move(tree), Shared(std::move(spec))};
 }
 
 }  // namespace rankrun::frontend

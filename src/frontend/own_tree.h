@@ -1,5 +1,9 @@
-// Agents that this process starts. Hosts that the first job does not use get theirs only if a spawn needs
-// them.
+// The Tree of a launch that starts its own agents, and of a pool. It holds the root agent and the inventory.
+//
+// A job waits in a queue until all its hosts have agents, and one job's agents are started at a time. Hosts
+// that the first job does not use get theirs only if a spawn needs them. Once agents have said which machines
+// they are on, the ranks of a host that is another's alias move to that other. From the first spawn on, a
+// job::SlotBook knows which slots are free.
 #pragma once
 
 #include <deque>
@@ -15,13 +19,13 @@
 
 namespace rankrun::frontend {
 
-// A plan for one rank in every slot of `hosts`, which are reached as `request` says.
-Result<LaunchPlan> plan_for_all_slots(const cli::Request& request, std::vector<cli::HostSource> hosts,
-                                      const Environment& caller);
-
 class OwnTree final : public Tree, private job::LaunchEffects {
  public:
-  OwnTree(os::Loop& loop, os::Signals& signals, const cli::Request& request, const LaunchPlan& plan);
+  OwnTree(os::Loop& loop, os::Signals& signals, const cli::Request& request, const TreePlan& plan);
+
+  // For a pool, in place of place_first(): starts every agent of the plan. `done` gets the cause if that
+  // fails.
+  void start_all(Events events, std::function<void(std::optional<job::Cause>)> done);
 
   const job::HostNames& names() const override { return names_; }
   void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) override;
@@ -32,11 +36,12 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   void shut_down() override { send({wire::kTree, wire::Shutdown{}}); }
 
  private:
-  struct Placing {
-    Shared<plan::JobSpec> spec;
+  struct QueuedJob {
+    Shared<plan::JobSpec> spec;  // empty for start_all()
+    IdSet hosts;                 // that must have agents
     Placed done;
     wire::JobKey key = wire::kTree;  // these two for a spawn
-    std::vector<std::string> hosts;
+    std::vector<std::string> host_lists;
   };
 
   Result<> before_start() override { return {}; }
@@ -44,38 +49,47 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   void waiting(const std::string& text) override { events_.waiting(text); }
 
   void receive(wire::Envelope envelope);
-  Result<> open_slot_book();
-  Result<job::SlotBook::Shares> find_room(wire::JobKey key, const plan::JobSpec& spec,
-                                          const std::vector<std::string>& hosts);
-  Result<> start_more_agents(const IdSet& hosts);
+
+  // Starting agents.
+  void start_first(QueuedJob job, Events events);
+  links::TreeSetup with_callbacks(links::TreeSetup setup);
   void await(const IdSet& hosts);
   void proceed();
-  Result<> settle_machines();
-  Result<> place_in_slots(Placing& placing, plan::JobSpec spec);
-  Result<> leave_aliases(Placing& placing);
-  Result<bool> start_agents_for(Placing& placing);
+  void finish_start();
+  Result<bool> start_agents_for(QueuedJob& job);
+  Result<> start_more_agents(const IdSet& hosts);
   void refuse_first(const job::Cause& cause);
+
+  // Hosts that are one machine.
+  Result<> settle_machines();
+  Result<> leave_aliases(QueuedJob& job);
+
+  // The slots of spawns.
+  void open_slot_book();
+  Result<job::SlotBook::Shares> take_slots(const QueuedJob& job, const plan::JobSpec& spec);
+  void give_back_slots(wire::JobKey key);
+  Result<> place_in_slots(QueuedJob& job, plan::JobSpec spec);
 
   os::Loop& loop_;
   const cli::Request& request_;
+  ResolvedHosts hosts_;
   job::HostNames names_;
   Events events_;
   agent::Agent agent_;
-  std::optional<Shared<plan::JobSpec>> first_spec_;
+  Shared<plan::JobSpec> first_spec_;
   plan::StartMethod method_;  // that started the latest agents
   std::optional<HostId> own_host_;
   bool is_own_host_on_roll_ = false;
   job::MachineRoll machines_;
   IdSet up_;
-  IdSet unusable_;
-  std::deque<Placing> placing_;
-  std::unique_ptr<job::TreeStart> start_;
+  IdSet unusable_;  // lost, misplaced, or never started
+  std::deque<QueuedJob> queue_;
+  std::unique_ptr<job::TreeStart> start_;  // while the agents of the queue's first job start
   std::optional<job::Cause> start_cause_;
   os::Timer timer_;
 
   // From the first spawn on.
   std::optional<job::SlotBook> book_;
-  std::map<HostId, std::string> users_;
   std::map<wire::JobKey, job::SlotBook::Shares> shares_;
 };
 

@@ -1,21 +1,19 @@
-// From the hosts that a request names, or the allocation, to a host for each rank.
+// Gives each rank of a launch's first job a host. It turns the command line into a plan::RankRequest,
+// counting this machine's cores where a dialect places by them, and leaves the rest to the pure
+// plan::place_job().
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "cli/request.h"
-#include "starters/choice.h"
+#include "frontend/host_inventory.h"
 
 namespace rankrun::frontend {
 
 struct PlacedRanks {
-  starters::Choice choice;
-  plan::Placement placement;
+  plan::PlacedJob job;
   uint32_t assumed_units = 0;  // see plan::BindingRequest
 };
 
-Result<PlacedRanks> place_ranks(const cli::Request& request, const Environment& caller,
-                                std::vector<std::string>& notes);
+Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& lists,
+                                plan::Inventory inventory);
 
 }  // namespace rankrun::frontend

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "cli/command_line.h"
-#include "os/files.h"
 #include "os/users.h"
 #include "policy/sandbox.h"
 #include "policy/traced_environment.h"
@@ -54,8 +53,6 @@ Result<cli::Request> request_with_policy(const RequestParser& parse, const Envir
   input.rules = std::move(loaded.rules);
   input.site_directory = policy::site_directory(caller);
   input.explained = request.policy.explained;
-  if (const auto file = caller.get("PE_HOSTFILE"))
-    input.host_slots = os::read_file(std::string(*file), policy::kMaxPolicyFileSize).value_or("");
   return request;
 }
 

@@ -1,4 +1,8 @@
-// The agents that a launch runs on: its own, or a pool's.
+// The agents that a launch runs on: its own (OwnTree), or a pool's (pool::PoolClient).
+//
+// The launch calls place_first() once, and place_spawned() for each spawn. When `done` has given a job's
+// final spec, the job's messages go down through send() and come up through Events::message; a wire::Release
+// frees its slots. The launch ends with shut_down(), which Events::down answers.
 #pragma once
 
 #include <functional>
@@ -26,7 +30,7 @@ class Tree {
 
   virtual ~Tree() = default;
 
-  // They grow with spawns, but a host keeps its id.
+  // Of every host that a job may get, by id.
   virtual const job::HostNames& names() const = 0;
   // Each gets agents and slots for a job, and gives its spec with the final layout.
   virtual void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) = 0;
@@ -45,9 +49,9 @@ class Tree {
 std::optional<HostId> host_named(const std::string& name, const job::HostNames& names);
 // Whether it asks for ranks to be dealt over the hosts, which then holds for its spawns too.
 bool spreads_ranks(const cli::Request& request);
-// A request for each program of a spawn.
+// A request for each program of a spawn, on the hosts that it names or else on any that are `permitted`.
 Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vector<std::string>& hosts,
-                                       const job::HostNames& names);
+                                       const job::HostNames& names, const IdSet& permitted);
 void set_layout(plan::JobSpec& spec, plan::Layout layout, const job::HostNames& names);
 plan::Layout layout_of(const std::vector<plan::SlotShare>& shares);
 

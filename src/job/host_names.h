@@ -1,3 +1,5 @@
+// The names of a tree's hosts, by id, for messages. It also knows which of them have turned out to be one
+// machine.
 #pragma once
 
 #include <map>
@@ -9,13 +11,12 @@
 
 namespace rankrun::job {
 
-// The names of a tree's hosts, for messages.
 class HostNames {
  public:
   explicit HostNames(std::vector<std::string> names) : names_(std::move(names)) {}
 
-  void add(std::string name) { names_.push_back(std::move(name)); }
   size_t size() const { return names_.size(); }
+  IdSet all() const { return IdSet::between(0, static_cast<HostId>(names_.size())); }
   const std::string& operator[](HostId host) const { return names_.at(host); }
 
   // `alias` has turned out to be on the machine of `main`, which runs the ranks of both.

@@ -1,5 +1,8 @@
 // Which machine each agent is on. Only that tells two names of one machine from two machines, and shows an
 // agent that was started on the wrong one.
+//
+// Each agent's report is added as it comes. When a start is over, take_misplaced() and then settle() judge
+// the new ones.
 #pragma once
 
 #include <map>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 namespace rankrun::job {
 namespace {
@@ -34,7 +35,8 @@ bool PoolScheduler::try_admitting(const ClientJob& owner, const plan::SlotClaim&
   wire::ClaimAnswer answer;
   if (auto shares = book_.take(claim)) {
     answer.shares = *shares;
-    if (++last_key_ == wire::kTree) ++last_key_;
+    ++last_key_;
+    if (last_key_ == wire::kTree) ++last_key_;
     keys_[owner] = last_key_;
     admitted_[last_key_] = {owner, std::move(*shares)};
   } else if (!book_.could_fit(claim)) {
@@ -49,8 +51,12 @@ bool PoolScheduler::try_admitting(const ClientJob& owner, const plan::SlotClaim&
 }
 
 void PoolScheduler::admit_waiting() {
-  while (!waiting_.empty() && try_admitting(waiting_.front().first, waiting_.front().second))
+  while (!waiting_.empty()) {
+    const auto& [owner, claim] = waiting_.front();
+    const bool is_answered = try_admitting(owner, claim);
+    if (!is_answered) return;
     waiting_.pop_front();
+  }
 }
 
 void PoolScheduler::from_client(ClientId client, wire::Envelope envelope) {
@@ -58,7 +64,8 @@ void PoolScheduler::from_client(ClientId client, wire::Envelope envelope) {
   if (const auto* claim = std::get_if<plan::SlotClaim>(&envelope.message)) {
     // A spawn cannot wait: its parent holds slots that the queue may be waiting for.
     const bool queues = claim->may_wait && !waiting_.empty() && book_.could_fit(*claim);
-    if (queues || !try_admitting(owner, *claim)) waiting_.emplace_back(owner, *claim);
+    const bool is_answered = !queues && try_admitting(owner, *claim);
+    if (!is_answered) waiting_.emplace_back(owner, *claim);
     return;
   }
   const auto key = keys_.find(owner);
@@ -78,8 +85,10 @@ void PoolScheduler::from_client(ClientId client, wire::Envelope envelope) {
 
 void PoolScheduler::client_gone(ClientId client) {
   std::erase_if(waiting_, [&](const auto& entry) { return entry.first.first == client; });
-  for (auto key = keys_.lower_bound({client, 0}); key != keys_.end() && key->first.first == client;)
-    abandon((key++)->second);
+  std::vector<wire::JobKey> its_jobs;
+  for (auto key = keys_.lower_bound({client, 0}); key != keys_.end() && key->first.first == client; ++key)
+    its_jobs.push_back(key->second);
+  for (const wire::JobKey key : its_jobs) abandon(key);
   admit_waiting();
 }
 
@@ -123,9 +132,14 @@ void PoolScheduler::lose(const wire::HostLost& lost) {
   }
   for (const ClientId client : clients) ports_.to_client(client, {wire::kTree, lost});
   for (const wire::JobKey key : keys) release_if_ended(key);
-  std::erase_if(waiting_, [&](const auto& entry) {
-    return !book_.could_fit(entry.second) && try_admitting(entry.first, entry.second);
-  });
+  // Those that can no longer fit are refused at once, wherever they are in the queue.
+  for (auto& [owner, claim] : std::exchange(waiting_, {})) {
+    if (book_.could_fit(claim)) {
+      waiting_.emplace_back(owner, std::move(claim));
+    } else {
+      try_admitting(owner, claim);
+    }
+  }
   admit_waiting();
 }
 

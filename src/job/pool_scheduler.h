@@ -1,6 +1,10 @@
 // A pool's dealings with its clients: it hands out slots in order of asking, and carries each job's messages
 // between its client and the root of the tree. A client numbers its own jobs; on the tree they get other
 // keys.
+//
+// The pool passes it every message from either side, and each client's end. It answers through Ports. A job
+// begins with a plan::SlotClaim, which a wire::ClaimAnswer answers when its turn comes, and ends with a
+// wire::Release.
 #pragma once
 
 #include <deque>

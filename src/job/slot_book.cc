@@ -74,7 +74,8 @@ std::optional<SlotBook::Shares> SlotBook::take(const plan::SlotClaim& claim) {
   Shares shares;
   IdSet given_whole;
   for (const plan::SlotRequest& request : claim.requests) {
-    if (claim.slots_per_rank > 0 && take_request(claim, request, given_whole, shares)) continue;
+    const bool is_met = claim.slots_per_rank > 0 && take_request(claim, request, given_whole, shares);
+    if (is_met) continue;
     give_back(shares);
     return std::nullopt;
   }

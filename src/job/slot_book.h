@@ -1,4 +1,6 @@
-// Which slots of which hosts are free.
+// Which slots of which hosts are free, in a pool or among a launch's spawns. take() answers a claim with
+// shares, which the job holds until they are passed to give_back(). The book keeps no queue, and does not
+// know jobs.
 #pragma once
 
 #include <optional>

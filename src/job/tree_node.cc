@@ -62,9 +62,9 @@ void TreeNode::from_parent(wire::Envelope envelope) {
 void TreeNode::from_child(LinkId link, wire::Envelope envelope) {
   if (envelope.job != wire::kTree) {
     const auto job = jobs_.find(envelope.job);
-    if (job != jobs_.end() && !(place_.is_root && exchange_.receive(envelope.job, envelope.message))) {
-      job->second.from_below(link, std::move(envelope.message));
-    }
+    if (job == jobs_.end()) return;
+    const bool is_taken_by_exchange = place_.is_root && exchange_.receive(envelope.job, envelope.message);
+    if (!is_taken_by_exchange) job->second.from_below(link, std::move(envelope.message));
     return;
   }
   if (const auto* suspension = std::get_if<wire::Suspension>(&envelope.message)) {
@@ -94,7 +94,8 @@ void TreeNode::child_linked(LinkId link) {
 
 void TreeNode::child_not_started(wire::StartFailed failure) {
   const LinkId link = failure.hosts.first();
-  if (children_.erase(link) == 0) return;
+  if (!children_.contains(link)) return;
+  children_.erase(link);
   links_.drop_child(link);
   pass_up(std::move(failure));
 }
@@ -119,14 +120,14 @@ void TreeNode::shut_down() {
     for (const auto& [key, job] : jobs_) links_.send(kLocalLink, {key, wire::Release{}});
   }
   jobs_.clear();
-  std::erase_if(children_, [&](const auto& entry) {
-    if (entry.second.linked) {
-      links_.send(entry.first, {wire::kTree, wire::Shutdown{}});
+  for (const auto& [link, child] : children_) {
+    if (child.linked) {
+      links_.send(link, {wire::kTree, wire::Shutdown{}});
     } else {
-      links_.drop_child(entry.first);
+      links_.drop_child(link);
     }
-    return !entry.second.linked;
-  });
+  }
+  std::erase_if(children_, [](const auto& entry) { return !entry.second.linked; });
 }
 
 void TreeNode::tick() {
@@ -138,7 +139,9 @@ void TreeNode::tick() {
   for (auto& [link, child] : children_) {
     if (!child.linked) continue;
     links_.send(link, {wire::kTree, wire::Heartbeat{}});
-    if (!child.is_suspended && ++child.silence >= kTicksUntilLost) silent.push_back(link);
+    if (child.is_suspended) continue;
+    ++child.silence;
+    if (child.silence >= kTicksUntilLost) silent.push_back(link);
   }
   for (const LinkId link : silent) {
     child_gone(link, format("it has not answered for {} (--lost-timeout): the host or its network is down",

@@ -1,5 +1,8 @@
 // One node of the tree of agents: it starts its children, watches its links, and relays each job's messages.
 // The root is the node inside the front end, and its parent link leads to the job's supervisor.
+//
+// Its owner calls start(), and then reports what happens: each message with receive(), what becomes of each
+// child, and the passing of time with tick(). The node acts only through Links.
 #pragma once
 
 #include <map>
@@ -16,6 +19,7 @@ namespace rankrun::job {
 // for a time when it was itself suspended.
 inline constexpr int kTicksUntilLost = 8;
 
+// Where a node is in the tree.
 struct TreePlace {
   std::optional<HostId> own_host;  // none for a front end that runs no ranks
   IdSet below;

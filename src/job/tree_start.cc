@@ -29,7 +29,7 @@ TreeStart::TreeStart(const HostNames& names, Duration timeout, LaunchEffects& ef
       stalled_(std::move(stalled)),
       notice_(effects),
       give_up_at_(now + timeout),
-      awaited_(hosts ? std::move(*hosts) : IdSet::between(0, static_cast<HostId>(names.size()))) {
+      awaited_(hosts ? std::move(*hosts) : names.all()) {
   notice_.begin(now);
 }
 
@@ -64,6 +64,10 @@ std::optional<Instant> TreeStart::deadline() const {
   return result_ ? std::nullopt : earlier(give_up_at_, notice_.deadline());
 }
 
+void TreeStart::restart_time_limit(Instant now) {
+  if (failures_.empty()) give_up_at_ = now + timeout_;
+}
+
 // The time limit runs from when the scheduler is seen to have started every agent. Until then, this returns
 // what is being waited for.
 std::string TreeStart::follow_scheduler(Instant now) {
@@ -71,7 +75,8 @@ std::string TreeStart::follow_scheduler(Instant now) {
   const std::vector<wire::StartFailed> attempts = stalled_();
   const auto pending = std::ranges::find_if(attempts, &wire::StartFailed::is_pending);
   const bool is_pending = pending != attempts.end();
-  if (std::exchange(was_pending_, is_pending) || is_pending) give_up_at_ = now + timeout_;
+  if (was_pending_ || is_pending) restart_time_limit(now);
+  was_pending_ = is_pending;
   if (!is_pending) return "";
   return format("{} on {}; {}", pending->error.message, names_.fold(pending->hosts), pending->error.advice);
 }
@@ -123,10 +128,11 @@ void TreeStart::say_failures() {
   IdSet unshown;
   size_t shown = 0;
   for (const auto& [gist, group] : groups) {
-    if (++shown > kMaxFailureGroups) {
+    if (shown == kMaxFailureGroups) {
       unshown.add(group.hosts);
       continue;
     }
+    ++shown;
     const wire::StartFailed& example = *group.example;
     std::string text = format("cannot start on {}: {}", names_.fold(group.hosts), example.error.message);
     if (!example.command.empty()) text += "\ncommand: " + example.command;

@@ -1,4 +1,7 @@
 // The front end's view of the agents starting: who is up, who failed, who is awaited, and for how long.
+//
+// Its owner passes on the tree's messages with receive(), and calls on_time() at each deadline(), until there
+// is a result(). It says what is awaited, and why a start has failed, through LaunchEffects.
 #pragma once
 
 #include <functional>
@@ -23,6 +26,8 @@ class TreeStart {
   void receive(const wire::Message& message, Instant now);
   void on_time(Instant now);
   std::optional<Instant> deadline() const;
+  // A login has only now got its turn, and is given the whole time limit.
+  void restart_time_limit(Instant now);
   // Gives up, and says who was awaited.
   void cancel(const Error& cause);
 

@@ -51,7 +51,7 @@ AgentListener::AgentListener(os::Loop& loop, os::Fd listener, std::vector<std::s
     : loop_(loop),
       addresses_(std::move(addresses)),
       key_(std::move(key)),
-      most_strangers_(expected * addresses_.size() + kSpareStrangers),
+      max_strangers_(expected * addresses_.size() + kSpareStrangers),
       on_arrival_(std::move(on_arrival)),
       listener_(loop, std::move(listener), [this] { admit(); }) {}
 
@@ -62,7 +62,7 @@ std::unique_ptr<Link> AgentListener::take(uint64_t number) {
 void AgentListener::admit() {
   auto socket = os::accept_from(listener_.fd());
   // The oldest gives way: a real agent proves itself within one round trip.
-  if (!strangers_.empty() && (!socket || strangers_.size() >= most_strangers_))
+  if (!strangers_.empty() && (!socket || strangers_.size() >= max_strangers_))
     discard(loop_, take(strangers_.begin()->first));
   if (!socket || !*socket) return;
   os::send_without_delay(socket->get());

@@ -1,4 +1,6 @@
-// The TCP port where agents dial back. Whoever cannot prove the key is dropped, and disturbs nothing.
+// The TCP port where agents dial back. An AgentSource opens it, and puts its addresses() in the agents'
+// tickets. A connection is handed to `on_arrival` once it has proved the key and said hello. Any other is
+// dropped, and disturbs nothing.
 #pragma once
 
 #include <functional>
@@ -32,10 +34,10 @@ class AgentListener {
   os::Loop& loop_;
   std::vector<std::string> addresses_;
   std::string key_;
-  size_t most_strangers_;
+  size_t max_strangers_;
   Arrival on_arrival_;
   os::Watch listener_;
-  std::map<uint64_t, std::unique_ptr<Link>> strangers_;  // by order of arrival
+  std::map<uint64_t, std::unique_ptr<Link>> strangers_;  // not yet proven, by order of arrival
   uint64_t last_number_ = 0;
 };
 

@@ -1,4 +1,8 @@
-// Starts a node's child agents and holds their links.
+// Holds the links to a node's child agents. How those agents are obtained is left to an AgentSource.
+//
+// The job::TreeNode calls start(), send() and drop(). It is told child_linked() or child_not_started() for
+// each start, then gets the child's messages, and child_gone() if the link ends. No call reaches the node
+// from inside one that the node made.
 #pragma once
 
 #include <map>
@@ -6,87 +10,55 @@
 #include <string>
 #include <vector>
 
-#include "job/starter_talk.h"
 #include "job/tree_node.h"
-#include "links/agent_listener.h"
-#include "links/collective_start.h"
-#include "links/link.h"
-#include "links/starter_process.h"
+#include "links/agent_source.h"
 
 namespace rankrun::links {
-
-struct TreeSetup {
-  plan::TreeSettings settings;
-  std::string key;
-  std::vector<plan::AgentTarget> below;
-  bool is_root = false;
-  Environment starter_environment;
-  std::function<void(const std::string&)> log;  // for -v; may be empty
-};
 
 class ChildAgents {
  public:
   // `on_change` follows each thing that is told to `node`, and each end of a starter.
   ChildAgents(os::Loop& loop, os::Signals& signals, TreeSetup setup, job::TreeNode& node, os::Task on_change);
-  ~ChildAgents();
+  ~ChildAgents() { stop_receiving(); }
 
-  bool covers(HostId host) const { return targets_.contains(host); }
+  bool covers(HostId host) const { return source_->covers(host); }
+  // The first of `hosts` becomes a child, and takes charge of the others.
   void start(const IdSet& hosts);
   void send(HostId child, const wire::Envelope& envelope);
   void drop(HostId child);
-  // At the root of a collective start: sends a waiting agent on to its parent.
-  void redirect(const wire::Redirect& redirect) { collective_.redirect(redirect); }
-  // No more agents are expected: the port closes, and the ticket file goes.
-  void stop_receiving();
-
+  // The starts that have neither succeeded nor failed, each with how far it has got.
   std::vector<wire::StartFailed> stalled();
-  bool has_processes() const { return collective_.has_processes(); }
-  void kill_processes() { collective_.kill_processes(); }
+
+  // As in AgentSource.
+  void redirect(const wire::Redirect& redirect) { source_->redirect(redirect); }
+  void stop_receiving() { source_->stop_receiving(); }
+  bool has_processes() const { return source_->has_processes(); }
+  void kill_processes() { source_->kill_processes(); }
 
  private:
   struct Child {
     IdSet hosts;
-    std::unique_ptr<StarterProcess> starter;
-    std::unique_ptr<Link> link;
-    bool is_linked = false;                 // it has said hello
-    std::optional<std::string> link_ended;  // why; its starter gets a moment to say more
-    bool has_failed = false;
-    std::unique_ptr<os::Timer> timer;
-    job::BackOff back_off;
-    std::unique_ptr<os::Timer> retry;  // once sshd has turned it away
-    std::string refusal;               // what ssh said the last time
+    std::unique_ptr<Link> link;             // null until its agent has arrived
+    std::optional<std::string> link_ended;  // why
+    bool has_failed = false;                // to start
+    std::unique_ptr<os::Timer> timer;       // for its arrival, and later for its command's last words
   };
 
-  Result<> try_start(HostId id, Child& child);
-  Result<> start_collectively(HostId id);
-  Result<> open_listener();
-  Result<> write_ticket_files();
-  std::string shared_ticket() const;
-  Link::Events events_for(HostId id);
-
-  void on_greeted(HostId id);
-  void on_arrival(const std::string& name, std::unique_ptr<Link> link);
-  void welcome(HostId id);
-  void on_starter_exit(HostId id);
-  bool try_again_later(HostId id, Child& child);
-  wire::StartFailed stall_of(Child& child);
-  void on_collective_news();
+  AgentSource::Events source_events();
+  Child* find(HostId id);
+  void welcome(HostId id, std::unique_ptr<Link> link);
+  void on_link_ended(HostId id, const std::string& reason);
   void on_timer(HostId id);
-  void not_started(HostId id, const Error& error);
-  wire::StartFailed failure_of(Child& child, Error error);
-  void tell(std::function<void()> news);
+  void report_not_started(HostId id, const Error& error);
+  void report_if_gone(HostId id);
+  wire::StartFailed failure_of(const Child& child, Error error);
+  void tell(os::Task news);
 
   os::Loop& loop_;
-  os::Signals& signals_;
-  TreeSetup setup_;
   job::TreeNode& node_;
   os::Task on_change_;
-  std::map<HostId, const plan::AgentTarget*> targets_;
-  std::map<std::string_view, HostId> ids_;
+  std::unique_ptr<AgentSource> source_;
   std::map<HostId, Child> children_;
-  std::unique_ptr<AgentListener> listener_;
-  std::vector<std::string> ticket_files_;
-  CollectiveStart collective_;  // idle except at the root
 };
 
 }  // namespace rankrun::links

@@ -25,7 +25,8 @@ Dialer::Dialer(os::Loop& loop, const std::vector<std::string>& addresses, const 
     }
     const auto on_closed = [this, &attempt](const std::string& reason) {
       attempt.failure = reason;
-      if (--open_count_ == 0) finish(nullptr);
+      --open_count_;
+      if (open_count_ == 0) finish(nullptr);
     };
     attempt.link =
         std::make_unique<Link>(loop, std::move(*socket), os::Fd(), wire::Side::kChild, key,

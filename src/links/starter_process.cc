@@ -16,7 +16,13 @@ namespace {
 constexpr size_t kErrorTailSize = 4096;
 constexpr size_t kLongestLine = size_t{1} << 20;
 constexpr size_t kLinesShown = 6;
-constexpr size_t kMaxFinalReads = 8;
+
+// Reads until there is nothing more. It is bounded, since the command or its children may write without end.
+void drain(const std::function<bool()>& read) {
+  constexpr size_t kMaxReads = 8;
+  bool got_any = true;
+  for (size_t reads = 0; got_any && reads < kMaxReads; ++reads) got_any = read();
+}
 
 }  // namespace
 
@@ -57,7 +63,7 @@ StarterProcess::StarterProcess(os::Loop& loop, os::Signals& signals, pid_t pid, 
       errors_(loop, std::move(errors), [this] { read_errors(); }) {
   signals.watch_child(pid, [this](int wait_status) {
     wait_status_ = wait_status;
-    for (size_t reads = 0; reads < kMaxFinalReads && read_output();) ++reads;
+    drain([this] { return read_output(); });
     if (events_.printed) pass_on_output({}, true);
     events_.exited();
   });
@@ -111,7 +117,8 @@ void StarterProcess::sift_errors(std::string_view bytes, bool is_last) {
   for (const char c : is_last ? "\n" : bytes) {
     if (c == '\n') {
       const std::string line = std::exchange(unfinished_error_, {});
-      if (!line.empty() && events_.complained(line)) error_tail_ += line + '\n';
+      const bool is_kept = !line.empty() && events_.complained(line);
+      if (is_kept) error_tail_ += line + '\n';
     } else if (unfinished_error_.size() < kErrorTailSize) {
       unfinished_error_ += c;
     }
@@ -127,7 +134,7 @@ void StarterProcess::pass_on_output(std::string_view bytes, bool is_last) {
 }
 
 const std::string& StarterProcess::errors() {
-  for (size_t reads = 0; reads < kMaxFinalReads && read_errors();) ++reads;
+  drain([this] { return read_errors(); });
   return error_tail_;
 }
 

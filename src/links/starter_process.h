@@ -1,4 +1,5 @@
-// One run of a starter's command, such as ssh or srun. It is watched, but never trusted to report a failure.
+// One run of a starter's command, such as ssh or srun. An AgentSource starts it, and is told through Events
+// what it prints and when it ends. Its status proves nothing: a start counts only when the agent answers.
 #pragma once
 
 #include <functional>

@@ -30,7 +30,9 @@ class CpuPool {
     IdSet chosen;
     if (free_in(region) < skipped + count) return chosen;
     for (size_t i = 0, seen = 0; seen < skipped + count; ++i) {
-      if (!is_free_in(i, region) || seen++ < skipped) continue;
+      if (!is_free_in(i, region)) continue;
+      ++seen;
+      if (seen <= skipped) continue;
       taken_[i] = true;
       chosen.add(cpus_[i]);
     }

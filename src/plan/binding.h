@@ -13,7 +13,7 @@ namespace rankrun::plan {
 // lacks is stood in for by the sockets.
 std::vector<IdSet> units_within(const Hardware& hardware, Level level, const IdSet& granted);
 
-// A resources for each of `ranks`, in order. No resources has a CPU outside `granted`.
+// The resources of each of `ranks`, in order. None gets a CPU outside `granted`.
 Result<std::vector<RankResources>> assign_resources(const BindingRequest& request, const Hardware& hardware,
                                                     const IdSet& granted, const GpuList& gpus,
                                                     const IdSet& ranks);

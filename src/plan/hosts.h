@@ -1,4 +1,5 @@
-// The hosts that a user lists, on the command line or in a file (docs/hosts.md).
+// The hosts that a user lists, on the command line or in a file (docs/hosts.md). Lists and files are added to
+// a HostTable one after another, which checks each name and adds up repeats; hosts() then has the result.
 #pragma once
 
 #include <cstdint>

@@ -83,8 +83,10 @@ struct NodeVariables {
   // The starter hands the agent the caller's environment, so whatever differs there was changed on the node.
   bool follows_changes = false;
   std::vector<std::string> withheld;  // patterns for what it is not handed
+  // The first of these that is set counts the job's CPUs there, where the allocation does not.
+  std::vector<std::string> cpu_count_names;
 
-  void serialize(auto& archive) { archive(patterns, follows_changes, withheld); }
+  void serialize(auto& archive) { archive(patterns, follows_changes, withheld, cpu_count_names); }
 };
 
 struct GraceTime {

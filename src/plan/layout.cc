@@ -77,7 +77,11 @@ Layout Layout::with_hosts_moved(const std::map<HostId, HostId>& moves) const {
       const HostId planned = block.first_host + turn % block.host_count;
       const auto move = moves.find(planned);
       const HostId next = move == moves.end() ? planned : move->second;
-      if (next != host) moved.append(std::exchange(host, next), std::exchange(count, 0));
+      if (next != host) {
+        moved.append(host, count);
+        host = next;
+        count = 0;
+      }
       count += block.per_host;
     }
   }

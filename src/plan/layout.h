@@ -1,4 +1,6 @@
-// Which rank runs on which host. Its size follows the pattern of the placement, not the number of ranks.
+// Which rank runs on which host. A Layout is built by appending ranks in order, and then travels to every
+// host. It stores repeating blocks, so its size follows the pattern of the placement, not the number of
+// ranks.
 #pragma once
 
 #include <cstdint>

@@ -50,14 +50,19 @@ bool chooses_hosts(const Mapping& mapping) {
   return mapping.skipped > 0 || !mapping.excluded.empty() || !mapping.required.empty() || mapping.host_count;
 }
 
+IdSet hosts_not_left_out(size_t host_count, const Mapping& mapping, const HostFinder& finder) {
+  IdSet positions = IdSet::between(0, host_count);
+  if (mapping.skipped > 0) positions.remove(IdSet::Range{0, mapping.skipped});
+  for (const std::string& name : mapping.excluded) {
+    if (const auto position = finder.find(name)) positions.remove(*position);
+  }
+  return positions;
+}
+
 Result<std::vector<Host>> chosen_hosts(const std::vector<Host>& hosts, const RankRequest& request) {
   const Mapping& mapping = request.mapping;
   const HostFinder finder(hosts, request.own_name);
-  IdSet others = IdSet::between(0, hosts.size());
-  if (mapping.skipped > 0) others.remove(IdSet::Range{0, mapping.skipped});
-  for (const std::string& name : mapping.excluded) {
-    if (const auto position = finder.find(name)) others.remove(*position);
-  }
+  IdSet others = hosts_not_left_out(hosts.size(), mapping, finder);
   IdSet chosen;
   std::vector<Host> kept;
   for (const std::string& name : mapping.required) {
@@ -74,7 +79,9 @@ Result<std::vector<Host>> chosen_hosts(const std::vector<Host>& hosts, const Ran
   others.remove(chosen);
   size_t count = chosen.size();
   for (const uint32_t position : others.ids()) {
-    if (count++ < mapping.host_count.value_or(hosts.size())) chosen.add(position);
+    if (count >= mapping.host_count.value_or(hosts.size())) break;
+    chosen.add(position);
+    ++count;
   }
   for (const uint32_t position : chosen.ids()) kept.push_back(hosts[position]);
   return kept;
@@ -173,6 +180,18 @@ Layout layout_for(const Mapping& mapping, const std::vector<Host>& hosts, uint64
 }
 
 }  // namespace
+
+IdSet permitted_hosts(const std::vector<Host>& hosts, const RankRequest& request) {
+  const Mapping& mapping = request.mapping;
+  if (!chooses_hosts(mapping)) return IdSet::between(0, hosts.size());
+  const HostFinder finder(hosts, request.own_name);
+  if (!mapping.only_required) return hosts_not_left_out(hosts.size(), mapping, finder);
+  IdSet required;
+  for (const std::string& name : mapping.required) {
+    if (const auto position = finder.find(name)) required.add(*position);
+  }
+  return required;
+}
 
 Result<Placement> place(std::vector<Host> hosts, const RankRequest& request) {
   const Mapping& mapping = request.mapping;

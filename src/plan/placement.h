@@ -1,4 +1,5 @@
-// Which ranks go to which host.
+// Which ranks go to which host. place() takes hosts with their slots and what the command line asks for, and
+// gives a Layout. A launch calls it through place_job() in inventory.h.
 #pragma once
 
 #include <optional>
@@ -10,6 +11,7 @@
 
 namespace rankrun::plan {
 
+// How ranks are dealt to hosts, and which hosts are taken.
 struct Mapping {
   enum class Kind : uint8_t {
     kBlock,          // fills each host's slots; ranks beyond all slots are spread in proportion to them
@@ -46,5 +48,8 @@ struct Placement {
 };
 
 Result<Placement> place(std::vector<Host> hosts, const RankRequest& request);
+
+// The positions of the hosts that the request does not rule out, whether or not it has ranks for them.
+IdSet permitted_hosts(const std::vector<Host>& hosts, const RankRequest& request);
 
 }  // namespace rankrun::plan

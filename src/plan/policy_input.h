@@ -89,11 +89,11 @@ struct PolicyInput {
   bool fast_start = false;
   std::vector<Rule> rules;  // as the launch host has them, weakest first
   std::string site_directory;
-  std::string host_slots;              // Grid Engine's host file, which only the launch host has
+
   std::vector<std::string> explained;  // names or patterns, or "all"
 
   void serialize(auto& archive) {
-    archive(transport, transport_interface, fast_start, rules, site_directory, host_slots, explained);
+    archive(transport, transport_interface, fast_start, rules, site_directory, explained);
   }
 };
 

@@ -102,6 +102,21 @@ void take_host_values(Environment& environment, const JobSpec& spec, const HostF
 
 }  // namespace
 
+RankPlace place_of(Rank rank, const Layout& layout, HostId host, const IdSet& host_ranks) {
+  return {.rank = rank,
+          .local_rank = host_ranks.position(rank),
+          .local_size = static_cast<uint32_t>(host_ranks.size()),
+          .node = layout.hosts().position(host)};
+}
+
+uint32_t held_cpu_count(const JobSpec& spec, const HostFacts& host, const Environment& inherited) {
+  if (host.scheduled_cpus) return *host.scheduled_cpus;
+  for (const std::string& name : spec.node_variables.cpu_count_names) {
+    if (const auto count = parse_integer<uint32_t>(inherited.get(name).value_or(""))) return *count;
+  }
+  return static_cast<uint32_t>(host.cpus.size());
+}
+
 bool is_oversubscribed(const JobSpec& spec, const HostFacts& host) {
   return spec.layout.ranks_on(host.id).size() > host.cpus.size();
 }

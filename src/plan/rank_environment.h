@@ -1,4 +1,5 @@
-// The environment of a rank, built from the caller's (docs/environment.md).
+// The environment of a rank, built from the caller's (docs/environment.md). Each host begins with
+// inherited_environment(), applies the policy and --env, and ends with add_identity() for each rank.
 #pragma once
 
 #include <functional>
@@ -8,6 +9,7 @@
 
 namespace rankrun::plan {
 
+// What an agent knows about its own host.
 struct HostFacts {
   HostId id = 0;
   std::string name;
@@ -16,7 +18,8 @@ struct HostFacts {
   std::string user;         // if the host list names one
   IdSet cpus;               // that the job may use here
   std::vector<IdSet> slot_cpus;
-  std::string system_name;  // what the host calls itself
+  std::string system_name;                 // what the host calls itself
+  std::optional<uint32_t> scheduled_cpus;  // how many the allocation gives the job here, if it says
 };
 
 struct RankPlace {
@@ -26,7 +29,13 @@ struct RankPlace {
   uint32_t node = 0;
 };
 
+// `host_ranks` is layout.ranks_on(host), which a caller with many ranks works out once.
+RankPlace place_of(Rank rank, const Layout& layout, HostId host, const IdSet& host_ranks);
+
 bool is_oversubscribed(const JobSpec& spec, const HostFacts& host);
+// How many CPUs the job holds on the host, by the scheduler or else by the affinity mask. `inherited` is the
+// result of inherited_environment().
+uint32_t held_cpu_count(const JobSpec& spec, const HostFacts& host, const Environment& inherited);
 
 // Told the name of each stage, and the environment after it.
 using StageObserver = std::function<void(std::string_view, const Environment&)>;

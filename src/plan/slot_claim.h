@@ -1,4 +1,5 @@
-// Asking for room on hosts that other jobs are using: in a pool, or for a spawn.
+// Asking for room on hosts that other jobs are using: in a pool, or for a spawn. The job makes a SlotClaim,
+// with a SlotRequest for each group of its ranks, and job::SlotBook answers with SlotShares.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// The SLURM_* variables that ranks get in a Slurm allocation. rank_environment.cc applies them.
 #pragma once
 
 #include "plan/rank_environment.h"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ enum class StarterStreams : uint8_t {
   kNothing,    // only arguments: they name a file that holds the ticket, and the agent dials back
 };
 
+// A starter's command, such as ssh, and what it can do.
 struct StartMethod {
   std::string name;                  // "ssh"
   std::vector<std::string> command;  // the host and the agent's words are appended
@@ -36,9 +38,10 @@ struct StartMethod {
   std::vector<std::string> after_host;
   // A collective command is run once for each of these, with its words. A host's handle is its run's index.
   std::vector<std::vector<std::string>> runs;
-  std::vector<std::string> ticket_directories;  // for Carriage::kNothing; one must be shared by all hosts
-  std::string advice;                           // for when it fails
-  bool runs_proxies = false;                    // see starters/ssh_proxy.h
+  std::vector<std::string>
+      ticket_directories;     // for StarterStreams::kNothing; one must be shared by all hosts
+  std::string advice;         // for when it fails
+  bool runs_proxies = false;  // see starters/ssh_proxy.h
   // Set where the command may reach another host than the one that it is given: what to do if it has.
   std::string misplacement_advice;
 
@@ -68,14 +71,16 @@ struct TreeSettings {
   }
 };
 
+// A host that is to get an agent.
 struct AgentTarget {
   HostId id = 0;
   std::string name;
   std::string user;
-  std::string handle;            // what the starter's command calls it
-  std::vector<IdSet> slot_cpus;  // that the scheduler gave each slot, if it did
+  std::string handle;                      // what the starter's command calls it
+  std::vector<IdSet> slot_cpus;            // that the scheduler gave each slot, if it did
+  std::optional<uint32_t> scheduled_cpus;  // how many it gave the job there, if it says
 
-  void serialize(auto& archive) { archive(id, name, user, handle, slot_cpus); }
+  void serialize(auto& archive) { archive(id, name, user, handle, slot_cpus, scheduled_cpus); }
 };
 
 }  // namespace rankrun::plan

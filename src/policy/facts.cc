@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/host_list.h"
 #include "base/text.h"
 #include "os/files.h"
 #include "os/users.h"
@@ -21,44 +20,6 @@ std::string first_variable(const Environment& environment, std::initializer_list
 
 uint32_t number_in_file(const std::string& path) {
   return parse_integer<uint32_t>(trim(os::read_system_file(path))).value_or(0);
-}
-
-bool is_same_node(std::string_view a, std::string_view b) {
-  return a.substr(0, a.find('.')) == b.substr(0, b.find('.'));
-}
-
-// SLURM_CPUS_ON_NODE may be a step's, or another node's, so it is the last resort.
-std::optional<uint32_t> slurm_cpus(std::string_view node, const Environment& environment) {
-  const auto nodes = expand_host_list(environment.get("SLURM_JOB_NODELIST").value_or(""));
-  const auto found = nodes ? std::ranges::find(*nodes, node) : std::vector<std::string>::const_iterator();
-  if (nodes && found != nodes->end()) {
-    auto position = static_cast<size_t>(found - nodes->begin());
-    // "8(x3),4"
-    for (const std::string_view item : split(environment.get("SLURM_JOB_CPUS_PER_NODE").value_or(""), ',')) {
-      const size_t open = item.find("(x");
-      const size_t repeats =
-          open == std::string_view::npos
-              ? 1
-              : parse_integer<size_t>(item.substr(open + 2, item.size() - open - 3)).value_or(1);
-      if (position < repeats) {
-        if (const auto count = parse_integer<uint32_t>(item.substr(0, open))) return count;
-        break;
-      }
-      position -= repeats;
-    }
-  }
-  return parse_integer<uint32_t>(environment.get("SLURM_CPUS_ON_NODE").value_or(""));
-}
-
-// Adds up the numbers that follow the node's name.
-std::optional<uint32_t> listed_cpus(std::string_view node, std::string_view list) {
-  std::optional<uint32_t> total;
-  const auto items = words(list);
-  for (size_t i = 0; i + 1 < items.size(); ++i) {
-    const auto count = is_same_node(items[i], node) ? parse_integer<uint32_t>(items[i + 1]) : std::nullopt;
-    if (count) total = total.value_or(0) + *count;
-  }
-  return total;
 }
 
 }  // namespace
@@ -129,16 +90,6 @@ void read_hardware(NodeFacts& node, const std::string& sysfs) {
       static_cast<uint32_t>(online && !online->empty() ? online->size() : sysconf(_SC_NPROCESSORS_ONLN));
   node.memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) >> 20;
   node.devices = fabric_devices(sysfs);
-}
-
-std::optional<uint32_t> scheduled_cpus(std::string_view scheduler, std::string_view node,
-                                       const Environment& environment, std::string_view host_slots) {
-  if (scheduler == "slurm") return slurm_cpus(node, environment);
-  if (scheduler == "lsf") return listed_cpus(node, environment.get("LSB_MCPU_HOSTS").value_or(""));
-  if (scheduler == "pbs")
-    return parse_integer<uint32_t>(first_variable(environment, {"NCPUS", "PBS_NUM_PPN"}));
-  if (scheduler == "sge") return listed_cpus(node, host_slots);
-  return std::nullopt;
 }
 
 }  // namespace rankrun::policy

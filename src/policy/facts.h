@@ -1,4 +1,5 @@
-// What rules can ask about a job and a node.
+// What rules can ask about a job and a node. job_facts() gives what costs nothing to know. If needs_inquiry()
+// says that the rules want more, the caller adds it with read_user() and read_hardware().
 #pragma once
 
 #include <sys/types.h>
@@ -59,15 +60,12 @@ bool needs_inquiry(const std::vector<Rule>& rules);
 
 // What the description of a job says, for any host.
 JobFacts job_facts(const plan::JobSpec& spec, const plan::Program& program);
+// The partition and the account.
 void read_queue(JobFacts& job, const Environment& environment);
 void read_user(JobFacts& job, uid_t user, const std::vector<gid_t>& groups);
 
 std::string sysfs_root(const Environment& environment);
 std::vector<FabricDevice> fabric_devices(const std::string& sysfs);
 void read_hardware(NodeFacts& node, const std::string& sysfs);
-
-// The CPUs that a scheduler gave the job on a node. `host_slots` is Grid Engine's host file.
-std::optional<uint32_t> scheduled_cpus(std::string_view scheduler, std::string_view node,
-                                       const Environment& environment, std::string_view host_slots = {});
 
 }  // namespace rankrun::policy

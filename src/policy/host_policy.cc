@@ -123,8 +123,7 @@ class HostPolicy::Builder {
     const Environment& environment = result_.host_environment_;
     if (std::ranges::any_of(rules_, may_ask_for_user)) read_user(facts.job, getuid(), os::own_groups());
     read_hardware(facts.node, sysfs_root(environment));
-    facts.job.node_cpus = scheduled_cpus(spec_.scheduler, host_.name, environment, spec_.policy.host_slots)
-                              .value_or(host_.cpus.size());
+    facts.job.node_cpus = plan::held_cpu_count(spec_, host_, environment);
     return facts;
   }
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "os/local_socket.h"
 #include "wire/protocol_version.h"
@@ -13,6 +12,25 @@ namespace {
 
 constexpr Duration kTimeToGreet = std::chrono::seconds(60);
 
+// Whether the command line asks for some hosts, or rules some out.
+bool names_hosts(const cli::Request& request) {
+  const plan::Mapping& mapping = request.mapping;
+  const auto has_own_list = [](const cli::ProgramRequest& program) { return !program.hosts.empty(); };
+  return !request.hosts.empty() || !mapping.turns.empty() || !mapping.excluded.empty() ||
+         !mapping.required.empty() || mapping.skipped > 0 ||
+         std::ranges::any_of(request.programs, has_own_list);
+}
+
+// The pool's ids of those of `listed` that it has.
+IdSet hosts_among(const job::HostNames& listed, const job::HostNames& pool) {
+  IdSet hosts;
+  for (HostId id = 0; id < listed.size(); ++id) {
+    if (const auto host = frontend::host_named(listed[id], pool)) hosts.add(*host);
+  }
+  return hosts;
+}
+
+// The same runs of ranks, with each host of the layout replaced by that of its share.
 plan::Layout moved_to(const plan::Layout& layout, const std::vector<plan::SlotShare>& shares) {
   plan::Layout moved;
   for (Rank first = 0, next = 0; first < layout.size(); first = next) {
@@ -54,7 +72,14 @@ Result<std::unique_ptr<PoolClient>> PoolClient::connect(os::Loop& loop, std::str
   // In steps, so that time spent suspended together with the pool counts as one of them.
   constexpr Duration kStep = std::chrono::seconds(1);
   Duration waited{};
-  os::Timer deadline(loop, [&] { (waited += kStep) < kTimeToGreet ? deadline.start(kStep) : loop.stop(); });
+  os::Timer deadline(loop, [&] {
+    waited += kStep;
+    if (waited < kTimeToGreet) {
+      deadline.start(kStep);
+    } else {
+      loop.stop();
+    }
+  });
   deadline.start(kStep);
   loop.run();
   if (!client->offer_)
@@ -66,81 +91,92 @@ PoolClient::PoolClient(os::Loop& loop, os::Fd socket)
     : loop_(loop),
       link_(loop, std::move(socket), os::Fd(), wire::Side::kChild, pool_link_key(),
             {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
-             [this](const std::string&) { on_closed(); },
-             [this, greeted = false]() mutable {
-               if (!std::exchange(greeted, true)) link_.send({wire::kTree, wire::Hello{}});
-             }}) {}
+             [this](const std::string&) { on_closed(); }, [this] { greet(); }}) {}
 
-Result<> PoolClient::confine(cli::Request& request) {
-  const plan::Mapping& mapping = request.mapping;
-  const bool names_hosts = !request.hosts.empty() || !mapping.turns.empty() || !mapping.excluded.empty() ||
-                           !mapping.required.empty() ||
-                           std::ranges::any_of(request.programs, [](const cli::ProgramRequest& program) {
-                             return !program.hosts.empty();
-                           });
-  const bool has_shape =
-      request.ranks_per_host || mapping.host_count || mapping.kind == plan::Mapping::Kind::kCyclic;
-  // PyTorch's ranks are told rank 0's host, so it must stay as planned.
-  freedom_ = names_hosts || request.binding.torch_variables ? Freedom::kNamedHosts
-             : has_shape                                    ? Freedom::kAnyHosts
-                                                            : Freedom::kAnySlots;
-  spreads_ = frontend::spreads_ranks(request);
-  slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
-  oversubscribes_ = std::exchange(request.oversubscribe, true);  // the pool counts the slots, not the plan
-  request.starter = "ssh";                                       // which takes any hosts, and is never run
-  request.tree.agent_path = "rankrun";                           // nor is this, so it need not be looked for
-  if (!request.hosts.empty()) return {};
-  std::vector<plan::Host>& hosts = request.hosts.emplace_back().known;
-  for (HostId host = 0; host < names_.size(); ++host) {
-    if (offer_->slots[host] != 0) hosts.push_back({names_[host], "", offer_->slots[host], true});
-  }
-  if (hosts.empty()) return fail("the pool has lost all its hosts");
-  return {};
+// Nothing can be sent until the pool has proved the key, which is the link's first activity.
+void PoolClient::greet() {
+  if (has_greeted_) return;
+  has_greeted_ = true;
+  link_.send({wire::kTree, wire::Hello{}});
 }
 
-Result<> PoolClient::adopt(const job::HostNames& planned) {
-  for (HostId id = 0; id < planned.size(); ++id) {
-    const auto host = frontend::host_named(planned[id], names_);
+Result<plan::Inventory> PoolClient::inventory() const {
+  plan::Inventory pool{
+      .starter = offer_->starter, .scheduler = offer_->scheduler, .node_variables = offer_->node_variables};
+  for (HostId host = 0; host < names_.size(); ++host) {
+    const uint32_t slots = offer_->slots[host];
+    if (slots != 0)
+      pool.hosts.push_back({{.name = names_[host], .slots = slots, .slots_given = true}, slots});
+  }
+  if (pool.hosts.empty()) return fail("the pool has lost all its hosts");
+  return pool;
+}
+
+PoolClient::Freedom PoolClient::freedom_of(const cli::Request& request) {
+  // PyTorch's ranks are told rank 0's host, so it must stay as planned.
+  if (names_hosts(request) || request.binding.torch_variables) return Freedom::kNamedHosts;
+  const plan::Mapping& mapping = request.mapping;
+  const bool has_shape =
+      request.ranks_per_host || mapping.host_count || mapping.kind == plan::Mapping::Kind::kCyclic;
+  return has_shape ? Freedom::kAnyHosts : Freedom::kAnySlots;
+}
+
+Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPlan& plan) {
+  freedom_ = freedom_of(request);
+  spreads_ = frontend::spreads_ranks(request);
+  slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
+  oversubscribes_ = request.oversubscribe;
+  permitted_hosts_ = names_hosts(request) ? hosts_among(plan.names, names_) : names_.all();
+  for (const HostId planned : plan.spec->layout.hosts().ids()) {
+    const std::string& name = plan.names[planned];
+    const auto host = frontend::host_named(name, names_);
     if (!host)
-      return fail(format("{} is not in the pool, which has {}", planned[id], printable(offer_->host_names)));
-    if (offer_->slots[*host] == 0) return fail(format("the pool has lost {}", planned[id]));
+      return fail(format("{} is not in the pool, which has {}", name, printable(offer_->host_names)));
+    if (offer_->slots[*host] == 0) return fail(format("the pool has lost {}", name));
     planned_hosts_.push_back(*host);
   }
   return {};
 }
 
-void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
-  events_ = std::move(events);
-  const plan::Layout layout = without_aliases(spec->layout, planned_hosts_);
-  const uint64_t all_slots = std::accumulate(offer_->slots.begin(), offer_->slots.end(), uint64_t{0});
-  // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
-  const bool keeps_shape =
-      freedom_ != Freedom::kAnySlots || uint64_t{layout.size()} * slots_per_rank_ > all_slots;
+plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool keeps_shape) const {
   plan::SlotClaim claim{.slots_per_rank = slots_per_rank_,
                         .may_wait = true,
                         .may_oversubscribe = oversubscribes_ && keeps_shape};
-  if (!keeps_shape) claim.requests.push_back({layout.size()});
-  for (const HostId host : keeps_shape ? layout.hosts().ids() : std::vector<HostId>()) {
-    claim.requests.push_back({static_cast<uint32_t>(layout.ranks_on(host).size()),
-                              freedom_ == Freedom::kAnyHosts ? IdSet() : IdSet::of(planned_hosts_.at(host)),
-                              true});
+  if (!keeps_shape) {
+    claim.requests.push_back({layout.size()});
+    return claim;
   }
-  plan::JobSpec& pooled =
-      placing_.emplace(key, Placing{*spec, std::move(done), keeps_shape}).first->second.spec;
-  pooled.layout = layout;
-  pooled.starter = offer_->starter;
-  pooled.node_variables = offer_->node_variables;
-  pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(all_slots, layout.size()));
+  for (const HostId host : layout.hosts().ids()) {
+    plan::SlotRequest request{.ranks = static_cast<uint32_t>(layout.ranks_on(host).size()), .is_whole = true};
+    if (freedom_ != Freedom::kAnyHosts) request.hosts = IdSet::of(planned_hosts_.at(host));
+    claim.requests.push_back(std::move(request));
+  }
+  return claim;
+}
+
+void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
+  events_ = std::move(events);
+  plan::JobSpec pooled = *spec;
+  pooled.layout = without_aliases(spec->layout, planned_hosts_);
   pooled.streams.input_inherited = false;
   // A rank that used the pool could wait for its own slots.
   pooled.inherited.environment.unset(frontend::kPoolVariable);
+
+  uint64_t usable_slots = 0;
+  for (const HostId host : permitted_hosts_.ids()) usable_slots += offer_->slots[host];
+  pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(usable_slots, pooled.layout.size()));
+  // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
+  const bool keeps_shape =
+      freedom_ != Freedom::kAnySlots || uint64_t{pooled.layout.size()} * slots_per_rank_ > usable_slots;
+  plan::SlotClaim claim = first_claim(pooled.layout, keeps_shape);
+  placing_.emplace(key, Placing{std::move(pooled), std::move(done), keeps_shape});
   send({key, std::move(claim)});
   events_.log("asked the pool for slots");
 }
 
 void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                                Placed done) {
-  auto claim = frontend::claim_of_spawn(spec, hosts, names_);
+  auto claim = frontend::claim_of_spawn(spec, hosts, names_, permitted_hosts_);
   if (!claim) {
     refuse(std::move(done), located("cannot spawn", claim.error()));
     return;

@@ -1,7 +1,11 @@
-// A pool's standing agents, as a rankrun under "rankctl pool" uses them.
+// The Tree of a rankrun that runs under "rankctl pool": it borrows the pool's standing agents.
+//
+// connect() gets the pool's offer, and inventory() gives its hosts to plan the launch on. adopt() then takes
+// that plan. From there on it is driven like any frontend::Tree: each job claims slots, and is moved onto the
+// hosts that the pool's answer names.
 //
 // The pool listens on a local socket that RANKRUN_POOL names. Both ends check the other's user with the
-// kernel, so the link's key need not be a secret. The pool speaks first, with its hosts.
+// kernel, so the link's key need not be a secret.
 #pragma once
 
 #include <map>
@@ -23,10 +27,10 @@ class PoolClient final : public frontend::Tree {
   static Result<std::unique_ptr<PoolClient>> connect(os::Loop& loop, std::string_view name);
   PoolClient(os::Loop& loop, os::Fd socket);
 
-  // Makes a request be planned on the pool's hosts, and notes how freely its ranks may then be moved.
-  Result<> confine(cli::Request& request);
-  // The names that the plan's host ids stand for.
-  Result<> adopt(const job::HostNames& planned);
+  // The hosts that the pool still has, or an error if there are none.
+  Result<plan::Inventory> inventory() const;
+  // Checks that the planned hosts are in the pool, and notes how freely the request lets its ranks be moved.
+  Result<> adopt(const cli::Request& request, const frontend::LaunchPlan& plan);
 
   const job::HostNames& names() const override { return names_; }
   void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) override;
@@ -37,13 +41,22 @@ class PoolClient final : public frontend::Tree {
   void shut_down() override;
 
  private:
-  enum class Freedom : uint8_t { kAnySlots, kAnyHosts, kNamedHosts };
+  // What the first job will take.
+  enum class Freedom : uint8_t {
+    kAnySlots,
+    kAnyHosts,    // with as many ranks on each as were planned
+    kNamedHosts,  // exactly those of the plan
+  };
   struct Placing {
     plan::JobSpec spec;
     Placed done;
     bool keeps_shape = false;  // the layout stays, and only its hosts change
   };
 
+  static Freedom freedom_of(const cli::Request& request);
+  plan::SlotClaim first_claim(const plan::Layout& layout, bool keeps_shape) const;
+
+  void greet();
   void receive(wire::Envelope envelope);
   void on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted);
   void on_closed();
@@ -57,7 +70,9 @@ class PoolClient final : public frontend::Tree {
   bool oversubscribes_ = false;
   bool spreads_ = false;
   uint32_t slots_per_rank_ = 1;
-  std::vector<HostId> planned_hosts_;
+  bool has_greeted_ = false;
+  std::vector<HostId> planned_hosts_;  // the pool's id of each host of the first job's plan
+  IdSet permitted_hosts_;  // those of the pool that the command line leaves to the launch and its spawns
   IdSet granted_hosts_;
   Events events_;
   std::map<wire::JobKey, Placing> placing_;

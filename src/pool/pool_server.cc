@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "agent/signal_sorter.h"
@@ -41,17 +42,25 @@ void keep_own_variables(plan::JobSpec& job, const Environment& of_pool) {
   }
 }
 
+std::vector<uint32_t> slots_of(const plan::Inventory& inventory, const cli::Request& request) {
+  std::vector<uint32_t> slots = inventory.capacities();
+  if (request.ranks_per_host) std::ranges::fill(slots, *request.ranks_per_host);
+  return slots;
+}
+
 class Pool {
  public:
-  Pool(os::Loop& loop, os::Signals& signals, const cli::Request& request, const frontend::LaunchPlan& plan,
-       std::vector<uint32_t> slots, std::vector<std::string> command)
+  Pool(os::Loop& loop, os::Signals& signals, const cli::Request& request, const Environment& caller,
+       const frontend::TreePlan& plan, std::vector<std::string> command)
       : loop_(loop),
         signals_(signals),
         request_(request),
-        spec_(plan.spec),
+        environment_(caller),
+        inventory_(plan.hosts.inventory),
+        folded_names_(plan.names.fold(plan.names.all())),
         command_(std::move(command)),
         tree_(loop, signals, request, plan),
-        scheduler_(std::move(slots),
+        scheduler_(slots_of(inventory_, request),
                    {[this](uint64_t client, const wire::Envelope& envelope) { to_client(client, envelope); },
                     [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }}),
         suspension_(loop, [this] { os::stop_self(is_stopped_at_terminal_); }),
@@ -64,15 +73,14 @@ class Pool {
       if (request_.verbose) complain({text});
     };
     const auto waiting = [said = false](const std::string& text) mutable {
-      if (!text.empty() && !std::exchange(said, true)) complain({text});
+      if (text.empty() || said) return;
+      said = true;
+      complain({text});
     };
-    tree_.place_first(
-        wire::kTree, spec_,
+    tree_.start_all(
         {[this](wire::Envelope envelope) { from_tree(std::move(envelope)); }, complain, waiting, log,
          [this] { exit(); }, [](const std::string& text) { os::write_all(STDOUT_FILENO, text); }},
-        [this](const auto& placed) {
-          on_agents_up(placed ? open() : fail(Error{"", "", placed.error().status}));
-        });
+        [this](const std::optional<job::Cause>& failure) { on_agents_up(failure); });
     loop_.run();
     exit();
   }
@@ -83,12 +91,18 @@ class Pool {
     std::optional<pid_t> pid;
   };
 
-  void on_agents_up(const Result<>& opened) {
+  void on_agents_up(const std::optional<job::Cause>& failure) {
+    if (failure) {
+      close(failure->status);  // the tree has said why
+      return;
+    }
+    const Result<> opened = open();
     if (opened) return;
-    if (!opened.error().message.empty()) complain(opened.error());
+    complain(opened.error());
     close(opened.error().status);
   }
 
+  // Listens for clients, and runs the command.
   Result<> open() {
     for (const auto& [alias, main] : tree_.names().main_hosts()) {
       scheduler_.join_hosts(alias, main);
@@ -97,7 +111,7 @@ class Pool {
     const std::string name = "rankrun.pool." + to_hex(os::random_bytes(8));
     RANKRUN_ASSIGN(os::Fd socket, os::listen_locally(name));
     listener_ = std::make_unique<os::Watch>(loop_, std::move(socket), [this] { admit(); });
-    Environment environment = spec_->inherited.environment;
+    Environment environment = environment_;
     environment.set(frontend::kPoolVariable, name);
     RANKRUN_ASSIGN(command_pid_, os::start_in_foreground(command_, environment));
     os::use_all_open_files();                  // only now, so that the command keeps the caller's limit
@@ -131,18 +145,19 @@ class Pool {
 
   void from_client(uint64_t client, wire::Envelope envelope) {
     if (std::holds_alternative<wire::Hello>(envelope.message)) {
-      to_client(client, {wire::kTree, wire::PoolOffer{spec_->host_names, scheduler_.slots(), spec_->starter,
-                                                      spec_->node_variables, aliases_}});
+      to_client(client,
+                {wire::kTree, wire::PoolOffer{folded_names_, scheduler_.slots(), inventory_.starter,
+                                              inventory_.scheduler, inventory_.node_variables, aliases_}});
       return;
     }
     auto* prepare = std::get_if<wire::Prepare>(&envelope.message);
     if (prepare != nullptr) longest_grace_ = std::max(longest_grace_, prepare->spec->grace.time);
-    if (prepare != nullptr && !spec_->scheduler.empty()) {
+    if (prepare != nullptr && !inventory_.scheduler.empty()) {
       plan::JobSpec job = *prepare->spec;
-      job.scheduler = spec_->scheduler;
+
       for (plan::SoftLimit& limit : job.inherited.limits)
         limit.is_changed_in_pool = limit.value != os::initial_limit(limit.resource);
-      if (job.node_variables.follows_changes) keep_own_variables(job, spec_->inherited.environment);
+      if (job.node_variables.follows_changes) keep_own_variables(job, environment_);
       prepare->spec = Shared(std::move(job));
     }
     scheduler_.from_client(client, std::move(envelope));
@@ -172,7 +187,7 @@ class Pool {
       kill(command_pid_, caught.number);  // the terminal's signals reach it by themselves
     }
     is_ended_by_scheduler_ |=
-        caught.number == SIGTERM && agent::is_from_scheduler(caught, !spec_->scheduler.empty());
+        caught.number == SIGTERM && agent::is_from_scheduler(caught, !inventory_.scheduler.empty());
     interrupted_at_terminal_ |= caught.number == SIGINT && caught.from_terminal;
   }
 
@@ -190,7 +205,9 @@ class Pool {
   }
 
   void shut_down() {
-    if (!std::exchange(is_shutting_down_, true)) tree_.shut_down();
+    if (is_shutting_down_) return;
+    is_shutting_down_ = true;
+    tree_.shut_down();
   }
 
   [[noreturn]] void exit() const {
@@ -201,7 +218,9 @@ class Pool {
   os::Loop& loop_;
   os::Signals& signals_;
   const cli::Request& request_;
-  Shared<plan::JobSpec> spec_;
+  const Environment& environment_;
+  const plan::Inventory& inventory_;
+  std::string folded_names_;
   std::vector<std::string> command_;
   frontend::OwnTree tree_;
   job::PoolScheduler scheduler_;
@@ -223,9 +242,9 @@ class Pool {
 
 }  // namespace
 
-void serve(os::Loop& loop, os::Signals& signals, const cli::Request& request,
-           const frontend::LaunchPlan& plan, std::vector<uint32_t> slots, std::vector<std::string> command) {
-  Pool(loop, signals, request, plan, std::move(slots), std::move(command)).run();
+void serve(os::Loop& loop, os::Signals& signals, const cli::Request& request, const Environment& caller,
+           const frontend::TreePlan& plan, std::vector<std::string> command) {
+  Pool(loop, signals, request, caller, plan, std::move(command)).run();
 }
 
 }  // namespace rankrun::pool

@@ -9,9 +9,9 @@
 
 namespace rankrun::pool {
 
-// `slots` has each host's number of them. Ends the process, with the command's status.
+// Ends the process, with the command's status.
 [[noreturn]] void serve(os::Loop& loop, os::Signals& signals, const cli::Request& request,
-                        const frontend::LaunchPlan& plan, std::vector<uint32_t> slots,
+                        const Environment& caller, const frontend::TreePlan& plan,
                         std::vector<std::string> command);
 
 }  // namespace rankrun::pool

@@ -12,7 +12,15 @@ namespace {
 
 constexpr std::array kStarters{&kFlux, &kSlurm, &kLsf, &kPbs, &kGridEngine, &kSsh, &kLocal};
 
-// Gives all the names of this machine one spelling, so that they count as one host. No name is looked up.
+std::string outcome_for(const Starter& starter, bool applies, const Starter& chosen,
+                        const std::string& wanted) {
+  if (&starter == &chosen) return wanted.empty() ? "chosen" : "chosen by --starter";
+  if (!applies) return "passed over";
+  return wanted.empty() ? format("passed over for {}", chosen.name) : "passed over for --starter " + wanted;
+}
+
+}  // namespace
+
 Result<> unify_own_names(LaunchContext& context) {
   std::optional<std::vector<os::InterfaceAddress>> interfaces;
   const auto is_own_address = [&](const std::string& name) {
@@ -36,8 +44,6 @@ Result<> unify_own_names(LaunchContext& context) {
   return {};
 }
 
-}  // namespace
-
 std::vector<std::string_view> starter_names() {
   std::vector<std::string_view> names;
   names.reserve(kStarters.size());
@@ -51,7 +57,10 @@ Result<Choice> Choice::make(LaunchContext context, const std::string& wanted,
   Choice choice;
   choice.context_ = std::move(context);
   RANKRUN_TRY(choice.choose_starter(wanted, notes));
-  RANKRUN_TRY(choice.choose_hosts());
+  if (choice.scheduler_ == nullptr) return choice;
+  RANKRUN_ASSIGN(choice.allocation_, choice.scheduler_->read_allocation(choice.context_));
+  const std::vector<plan::Host>& hosts = choice.allocation_.hosts;
+  for (size_t i = 0; i < hosts.size(); ++i) choice.allocated_positions_[hosts[i].name] = i;
   return choice;
 }
 
@@ -59,8 +68,8 @@ Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::stri
   std::vector<Fitness> fitness;
   const Starter* best = &kLocal;
   for (const Starter* starter : kStarters) {
-    if (fitness.emplace_back(starter->assess(context_)).applies && starter->priority > best->priority)
-      best = starter;
+    fitness.push_back(starter->assess(context_));
+    if (fitness.back().applies && starter->priority > best->priority) best = starter;
     if (starter->name == wanted) starter_ = starter;
   }
   if (wanted.empty()) starter_ = best;
@@ -69,10 +78,7 @@ Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::stri
 
   for (size_t i = 0; i < kStarters.size(); ++i) {
     const Starter* starter = kStarters[i];
-    const std::string outcome = starter == starter_   ? (wanted.empty() ? "chosen" : "chosen by --starter")
-                                : !fitness[i].applies ? "passed over"
-                                : wanted.empty()      ? format("passed over for {}", starter_->name)
-                                                      : "passed over for --starter " + wanted;
+    const std::string outcome = outcome_for(*starter, fitness[i].applies, *starter_, wanted);
     notes.push_back(format("starter {} (priority {}): {}; {}", starter->name, starter->priority, outcome,
                            fitness[i].reason));
     if (starter == starter_ && starter->read_allocation != nullptr && !fitness[i].applies) {
@@ -93,13 +99,10 @@ const plan::Host* Choice::allocated(const std::string& name) const {
   return found == allocation_.hosts.end() ? nullptr : &*found;
 }
 
-Result<> Choice::choose_hosts() {
-  if (scheduler_ == nullptr) {
-    hosts_ = context_.listed.empty() ? std::vector<plan::Host>{{context_.host_name}} : context_.listed;
-    return {};
-  }
-  RANKRUN_ASSIGN(allocation_, scheduler_->read_allocation(context_));
-  for (size_t i = 0; i < allocation_.hosts.size(); ++i) allocated_positions_[allocation_.hosts[i].name] = i;
+Result<std::vector<plan::Host>> Choice::chosen_hosts() const {
+  if (scheduler_ == nullptr)
+    return context_.listed.empty() ? std::vector<plan::Host>{{context_.host_name}} : context_.listed;
+  if (context_.listed.empty()) return allocation_.hosts;
   plan::HostTable chosen;
   std::vector<plan::Host> outside;
   for (const plan::Host& host : context_.listed) {
@@ -116,51 +119,40 @@ Result<> Choice::choose_hosts() {
                        outside.size() == 1 ? "is" : "are"),
                 format("The allocation has {}.", printable(plan::fold_names(allocation_.hosts))));
   }
-  hosts_ = context_.listed.empty() ? allocation_.hosts : chosen.hosts();
-  return {};
+  return chosen.hosts();
 }
 
-Result<plan::Placement> Choice::place(plan::RankRequest request, bool oversubscribe) const {
-  if (context_.listed.empty() && !request.per_host) {
-    if (!request.total) request.total = allocation_.rank_count;
-    if (request.order.empty()) request.order = allocation_.rank_order;
+plan::InventoryHost Choice::describe(plan::Host host) const {
+  plan::InventoryHost entry{std::move(host)};
+  entry.capacity = entry.slots;
+  entry.is_own =
+      !starter_->starts_own_host && entry.user.empty() && is_same_host(entry.name, context_.host_name);
+  if (scheduler_ == nullptr) return entry;
+
+  entry.allocated_slots = allocated(entry.name)->slots;
+  if (const auto count = allocation_.cpu_counts.find(entry.name); count != allocation_.cpu_counts.end())
+    entry.scheduled_cpus = count->second;
+  if (const auto cpus = allocation_.slot_cpus.find(entry.name); cpus != allocation_.slot_cpus.end())
+    entry.slot_cpus = cpus->second;
+  return entry;
+}
+
+Result<plan::Inventory> Choice::inventory() const {
+  plan::Inventory inventory{.is_default = scheduler_ == nullptr && context_.listed.empty(),
+                            .starter = std::string(starter_->name)};
+  RANKRUN_ASSIGN(std::vector<plan::Host> hosts, chosen_hosts());
+  for (plan::Host& host : hosts) inventory.hosts.push_back(describe(std::move(host)));
+  if (inventory.is_default) inventory.hosts[0].capacity = static_cast<uint32_t>(os::usable_cpus().size());
+  if (scheduler_ == nullptr) return inventory;
+
+  inventory.scheduler = scheduler_->name;
+  if (starter_->node_variables != nullptr) inventory.node_variables = starter_->node_variables();
+  inventory.node_variables.cpu_count_names = allocation_.cpu_count_names;
+  if (context_.listed.empty()) {
+    inventory.rank_order = allocation_.rank_order;
+    inventory.rank_count = allocation_.rank_count;
   }
-  RANKRUN_ASSIGN(plan::Placement placement, plan::place(hosts_, request));
-  if (scheduler_ == nullptr || oversubscribe) return placement;
-
-  const std::vector<IdSet> ranks = placement.layout.ranks_by_node();
-  size_t slots = 0;
-  for (const plan::Host& host : hosts_) slots += allocated(host.name)->slots;
-  for (size_t node = 0; node < ranks.size(); ++node) {
-    const plan::Host& granted = *allocated(placement.hosts[node].name);
-    if (ranks[node].size() <= granted.slots) continue;
-    return fail(
-        placement.layout.size() > slots
-            ? format("{} were asked for, and the allocation has {} on {}",
-                     counted(placement.layout.size(), "rank"), counted(slots, "slot"),
-                     printable(plan::fold_names(hosts_)))
-            : format("{} would run on {}, where the allocation has {}", counted(ranks[node].size(), "rank"),
-                     granted.name, counted(granted.slots, "slot")),
-        "Ask the scheduler for more, or add --oversubscribe.");
-  }
-  return placement;
-}
-
-uint32_t Choice::slot_count() const {
-  if (scheduler_ == nullptr && context_.listed.empty())
-    return static_cast<uint32_t>(os::usable_cpus().size());
-  uint64_t slots = 0;
-  for (const plan::Host& host : hosts_) slots += host.slots;
-  return static_cast<uint32_t>(std::min<uint64_t>(slots, plan::kMaxRanks));
-}
-
-bool Choice::is_own(const plan::Host& host) const {
-  return !starter_->starts_own_host && host.user.empty() && is_same_host(host.name, context_.host_name);
-}
-
-std::vector<IdSet> Choice::slot_cpus(const plan::Host& host) const {
-  const auto found = allocation_.slot_cpus.find(host.name);
-  return found == allocation_.slot_cpus.end() ? std::vector<IdSet>() : found->second;
+  return inventory;
 }
 
 }  // namespace rankrun::starters

@@ -53,22 +53,26 @@ Result<Allocation> read_flux(const LaunchContext& context) {
     if (const auto added = table.add({.name = hosts[broker], .slots = cores[broker]}); !added)
       return fail(located("FLUX_URI", added.error()));
   }
-  return Allocation{table.hosts()};
+  Allocation allocation{table.hosts()};
+  for (size_t broker = 0; broker < hosts.size(); ++broker)
+    allocation.handles.try_emplace(hosts[broker], std::to_string(broker));
+  return allocation;
 }
 
-Result<Start> prepare_flux(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
+Result<Start> prepare_flux(const StartRequest& request) {
+  const LaunchContext& context = request.context;
   RANKRUN_ASSIGN(const std::string flux, find_command(context, "flux"));
-  RANKRUN_ASSIGN(const auto hosts, broker_hosts(context, flux));
-  Start start = start_by_arguments(context, {flux, "exec", "-n", "-r"}, {"FLUX_URI"});
+  Start start = start_by_arguments(context, {flux, "exec", "-n", "-r"});
   start.method.name = "flux exec";
-  for (size_t broker = 0; broker < hosts.size(); ++broker)
-    start.handles.try_emplace(hosts[broker], std::to_string(broker));
+  start.handles = request.allocation.handles;
   return start;
 }
+
+plan::NodeVariables flux_node_variables() { return with_usual_node_variables({"FLUX_URI"}); }
 
 }  // namespace
 
 // Above the others, because a Flux instance often runs inside their jobs.
-const Starter kFlux{"flux", 70, assess_flux, read_flux, prepare_flux};
+const Starter kFlux{"flux", 70, assess_flux, read_flux, prepare_flux, flux_node_variables};
 
 }  // namespace rankrun::starters

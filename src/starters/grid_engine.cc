@@ -23,23 +23,30 @@ Result<Allocation> read_grid_engine(const LaunchContext& context) {
   if (const auto stated = variable(context, "NSLOTS"); stated && parse_integer<size_t>(*stated) != total) {
     return fail(format("NSLOTS is {}, but PE_HOSTFILE lists {}", in_quotes(*stated), counted(total, "slot")));
   }
-  return Allocation{table.hosts()};
+  Allocation allocation{table.hosts()};
+  allocation.cpu_counts = slots_by_host(allocation);
+  return allocation;
 }
 
-Result<Start> prepare_grid_engine(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
+Result<Start> prepare_grid_engine(const StartRequest& request) {
+  const LaunchContext& context = request.context;
   const std::string home =
       format("{}/bin/{}", variable(context, "SGE_ROOT").value_or(""), variable(context, "ARC").value_or(""));
   RANKRUN_ASSIGN(const std::string qrsh, find_command(context, "qrsh", {home}));
-  Start start = start_by_arguments(
-      context, {qrsh, "-inherit", "-nostdin"},
-      {"SGE_BINDING", "SGE_JOB_SPOOL_DIR", "SGE_HGR_*", "SGE_ARCH", "ARC", "QUEUE", "TMP"});
+  Start start = start_by_arguments(context, {qrsh, "-inherit", "-nostdin"});
   start.method.shell_parses = true;
   start.method.advice = "The parallel environment needs control_slaves TRUE.\n" + start.method.advice;
   return start;
 }
 
+plan::NodeVariables grid_engine_node_variables() {
+  return with_usual_node_variables(
+      {"SGE_BINDING", "SGE_JOB_SPOOL_DIR", "SGE_HGR_*", "SGE_ARCH", "ARC", "QUEUE", "TMP"});
+}
+
 }  // namespace
 
-const Starter kGridEngine{"sge", 30, assess_grid_engine, read_grid_engine, prepare_grid_engine};
+const Starter kGridEngine{
+    "sge", 30, assess_grid_engine, read_grid_engine, prepare_grid_engine, grid_engine_node_variables};
 
 }  // namespace rankrun::starters

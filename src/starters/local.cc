@@ -6,8 +6,8 @@ namespace {
 
 Fitness assess_local(const LaunchContext& /*context*/) { return {true, "this machine is always there"}; }
 
-Result<Start> refuse_other_hosts(const LaunchContext& /*context*/, const std::vector<plan::Host>& hosts) {
-  return fail(format("--starter local cannot reach {}", plan::fold_names(hosts)),
+Result<Start> refuse_other_hosts(const StartRequest& request) {
+  return fail(format("--starter local cannot reach {}", plan::fold_names(request.hosts)),
               "Leave out --starter, or the other hosts.");
 }
 

@@ -28,12 +28,6 @@ Result<Allocation> read_source(const LaunchContext& context, std::string_view na
   return allocation.map_error([&](const Error& error) { return located(name, error); });
 }
 
-std::map<std::string, uint32_t> slots_by_host(const Allocation& allocation) {
-  std::map<std::string, uint32_t> slots;
-  for (const plan::Host& host : allocation.hosts) slots[host.name] = host.slots;
-  return slots;
-}
-
 Result<> check_agreement(std::string_view first_name, const Allocation& first, std::string_view name,
                          const Allocation& other) {
   auto expected = slots_by_host(first);
@@ -95,26 +89,33 @@ Result<Allocation> read_lsf(const LaunchContext& context) {
     std::erase(allocation.rank_order, allocation.hosts.front().name);
     allocation.hosts.erase(allocation.hosts.begin());
   }
+  // The affinity file counts ranks, each of which may hold several CPUs.
+  auto cpu_counts = slots_by_host(allocation);
   if (variable(context, "LSB_AFFINITY_HOSTFILE")) {
     RANKRUN_TRY(apply_affinity_file(context, allocation));
   }
+  allocation.cpu_counts = std::move(cpu_counts);
   if (allocation.hosts.empty())
     return fail("LSB_MCPU_HOSTS is not set, so the job's hosts are unknown",
                 "Outside a job, use --starter ssh or --starter local.");
   return allocation;
 }
 
-Result<Start> prepare_lsf(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
+Result<Start> prepare_lsf(const StartRequest& request) {
+  const LaunchContext& context = request.context;
   RANKRUN_ASSIGN(const std::string blaunch,
                  find_command(context, "blaunch", {variable(context, "LSF_BINDIR")}));
-  Start start =
-      start_by_arguments(context, {blaunch, "-n"}, {"LSB_*", "LSF_*", "LS_JOBPID", "LS_EXECCWD", "__LSF_*"});
+  Start start = start_by_arguments(context, {blaunch, "-n"});
   start.method.shell_parses = true;
   return start;
 }
 
+plan::NodeVariables lsf_node_variables() {
+  return with_usual_node_variables({"LSB_*", "LSF_*", "LS_JOBPID", "LS_EXECCWD", "__LSF_*"});
+}
+
 }  // namespace
 
-const Starter kLsf{"lsf", 50, assess_lsf, read_lsf, prepare_lsf};
+const Starter kLsf{"lsf", 50, assess_lsf, read_lsf, prepare_lsf, lsf_node_variables};
 
 }  // namespace rankrun::starters

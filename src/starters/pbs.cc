@@ -1,7 +1,6 @@
 // PBS Pro, OpenPBS and Torque. A task gets no environment, stdin or stdout from its caller, and pbsdsh
 // returns 0 whatever became of it.
 #include <algorithm>
-#include <set>
 
 #include "os/files.h"
 #include "starters/support.h"
@@ -26,6 +25,7 @@ Result<Allocation> read_pbs(const LaunchContext& context) {
     return fail(format("PBS_NP is {}, but PBS_NODEFILE lists {}", in_quotes(*stated),
                        counted(allocation.rank_order.size(), "slot")));
   }
+  allocation.cpu_count_names = {"NCPUS", "PBS_NUM_PPN"};
   return allocation;
 }
 
@@ -42,42 +42,52 @@ std::string original_node_file(const LaunchContext& context) {
                 variable(context, "PBS_JOBID").value_or(""));
 }
 
+// The node file that PBS's commands are given.
+struct NodeFile {
+  std::string path;
+  std::vector<std::string> lines;
+};
+
 // PBS's commands take a host's line in the node file for a place among the job's real slots. So where a
-// script has made a node file of its own, they get the original, if that is to be had and knows all of
-// `hosts`.
-LaunchContext with_original_node_file(const LaunchContext& context, const std::vector<plan::Host>& hosts) {
-  const std::string path = original_node_file(context);
-  if (variable(context, "PBS_NODEFILE") == path) return context;
-  LaunchContext original = context;
-  original.environment.set("PBS_NODEFILE", path);
-  const auto allocation = read_slot_file(original, "PBS_NODEFILE");
-  if (!allocation) return context;
-  std::set<std::string_view> known;
-  for (const plan::Host& host : allocation->hosts) known.insert(host.name);
+// script has made a node file of its own, they get the original, if that is to be had and knows all the
+// hosts.
+NodeFile node_file_for(const StartRequest& request) {
+  NodeFile callers{variable(request.context, "PBS_NODEFILE").value_or(""), request.allocation.rank_order};
+  const std::string path = original_node_file(request.context);
+  if (callers.path == path) return callers;
+
+  LaunchContext with_original = request.context;
+  with_original.environment.set("PBS_NODEFILE", path);
+  auto original = read_slot_file(with_original, "PBS_NODEFILE");
+  if (!original) return callers;
+  const auto slots = slots_by_host(*original);
   const bool knows_all =
-      std::ranges::all_of(hosts, [&](const plan::Host& host) { return known.contains(host.name); });
-  return knows_all ? original : context;
+      std::ranges::all_of(request.hosts, [&](const plan::Host& host) { return slots.contains(host.name); });
+  if (!knows_all) return callers;
+  return {path, std::move(original->rank_order)};
 }
 
-Result<Start> choose_command(const LaunchContext& context) {
-  const std::vector<std::string> node_variables{"PBS_*", "NCPUS"};
+Result<Start> choose_command(const LaunchContext& context, const NodeFile& node_file) {
   const std::string home = variable(context, "PBS_EXEC").value_or("/opt/pbs") + "/bin";
   if (const auto tmrsh = find_command(context, "pbs_tmrsh", {home}))
-    return start_by_arguments(context, {*tmrsh}, node_variables);
+    return start_by_arguments(context, {*tmrsh});
 
   RANKRUN_ASSIGN(const std::string pbsdsh, find_command(context, "pbsdsh", {home}));
-  if (is_torque(context)) return start_by_arguments(context, {pbsdsh, "-h"}, node_variables);
+  if (is_torque(context)) return start_by_arguments(context, {pbsdsh, "-h"});
   // OpenPBS's pbsdsh knows a host only by a line number in the node file.
-  Start start = start_by_arguments(context, {pbsdsh, "-n"}, node_variables);
+  Start start = start_by_arguments(context, {pbsdsh, "-n"});
   start.method.after_host = {"--"};
-  RANKRUN_ASSIGN(const Allocation allocation, read_pbs(context));
-  for (size_t line = 0; line < allocation.rank_order.size(); ++line)
-    start.handles.try_emplace(allocation.rank_order[line], std::to_string(line));
+  for (size_t line = 0; line < node_file.lines.size(); ++line)
+    start.handles.try_emplace(node_file.lines[line], std::to_string(line));
   return start;
 }
 
-Result<Start> prepare_pbs(const LaunchContext& context, const std::vector<plan::Host>& hosts) {
-  RANKRUN_ASSIGN(Start start, choose_command(with_original_node_file(context, hosts)));
+plan::NodeVariables pbs_node_variables() { return with_usual_node_variables({"PBS_*", "NCPUS"}); }
+
+Result<Start> prepare_pbs(const StartRequest& request) {
+  const NodeFile node_file = node_file_for(request);
+  RANKRUN_ASSIGN(Start start, choose_command(request.context, node_file));
+  start.environment.set("PBS_NODEFILE", node_file.path);
   start.method.misplacement_advice =
       "It finds a host by its line in PBS_NODEFILE, so that must be the file as PBS wrote it.\n"
       "Leave PBS_NODEFILE alone, and choose hosts with --hostfile, --hosts or --ppn.";
@@ -86,6 +96,6 @@ Result<Start> prepare_pbs(const LaunchContext& context, const std::vector<plan::
 
 }  // namespace
 
-const Starter kPbs{"pbs", 40, assess_pbs, read_pbs, prepare_pbs};
+const Starter kPbs{"pbs", 40, assess_pbs, read_pbs, prepare_pbs, pbs_node_variables};
 
 }  // namespace rankrun::starters

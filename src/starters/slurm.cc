@@ -61,21 +61,6 @@ constexpr auto kSrunOptionVariables = std::to_array<std::string_view>({
     "SLURM_JOB_NAME",
 });
 
-// "2(x3),1" is 2, 2, 2, 1.
-Result<std::vector<uint32_t>> parse_repeated_counts(std::string_view text) {
-  std::vector<uint32_t> counts;
-  for (const std::string_view item : split(trim(text), ',')) {
-    const size_t open = item.find("(x");
-    RANKRUN_ASSIGN(const uint32_t count, parse_slots(item.ends_with(')') ? item.substr(0, open) : item));
-    RANKRUN_ASSIGN(const uint32_t repeats, open == std::string_view::npos
-                                               ? 1
-                                               : parse_slots(item.substr(open + 2, item.size() - open - 3)));
-    if (counts.size() + repeats > kMaxHosts) return fail(format("it counts more than {} nodes", kMaxHosts));
-    counts.insert(counts.end(), repeats, count);
-  }
-  return counts;
-}
-
 // The variables of one part of a heterogeneous job, or of a whole plain one.
 class Component {
  public:
@@ -112,6 +97,10 @@ class Component {
     for (uint32_t& count : *counts)
       count = by_tasks ? count : std::max(count / cpus_per_task.value_or(1), 1U);
     return counts;
+  }
+
+  std::map<std::string, uint32_t> cpu_counts(const std::vector<std::string>& names) const {
+    return slurm_cpu_counts(names, variable(context_, named("SLURM_JOB_CPUS_PER_NODE")).value_or(""));
   }
 
   Result<std::optional<uint32_t>> number(std::string_view name) const {
@@ -155,6 +144,8 @@ Fitness assess_slurm(const LaunchContext& context) {
 }
 
 Result<Allocation> read_slurm(const LaunchContext& context) {
+  // SLURM_CPUS_ON_NODE may be a step's, or another node's, so it is the last resort.
+  Allocation allocation{.cpu_count_names = {"SLURM_CPUS_ON_NODE"}};
   plan::HostTable table;
   uint64_t total = 0;
   RANKRUN_ASSIGN(const auto components, components_of(context));
@@ -165,8 +156,9 @@ Result<Allocation> read_slurm(const LaunchContext& context) {
       RANKRUN_TRY(table.add({.name = nodes[i], .slots = slots[i]}));
       total += slots[i];
     }
+    allocation.cpu_counts.merge(component.cpu_counts(nodes));
   }
-  Allocation allocation{table.hosts()};
+  allocation.hosts = table.hosts();
   if (components.size() == 1 && !components[0].is_in_step()) {
     RANKRUN_ASSIGN(allocation.rank_count, components[0].number("SLURM_NTASKS"));
     if (allocation.rank_count > total) {
@@ -202,38 +194,56 @@ std::string node_list(const std::vector<std::string>& nodes) {
   return std::ranges::any_of(split_host_list(folded), has_suffix) ? join(nodes, ",") : folded;
 }
 
-Result<Start> prepare_slurm(const LaunchContext& context, const std::vector<plan::Host>& hosts) {
-  Start start{
-      .method = {.name = "srun",
-                 .streams = plan::StarterStreams::kInputOnly,
-                 .shell_parses = false,
-                 .name_variable = "SLURMD_NODENAME",
-                 .advice = "The nodes need rankrun at the same path, and a TCP connection to this host.\n"
-                           "A TaskProlog's time counts towards --start-timeout."},
-      .environment = context.environment,
-      .node_variables = {.follows_changes = true,
-                         .withheld = {kSrunOptionVariables.begin(), kSrunOptionVariables.end()}}};
-  start.environment.unset_if([](std::string_view name) { return matches_any(kSrunOptionVariables, name); });
-  // Each component has an id of its own, and ranks agree on ports and file names by the job's.
-  start.node_variables.withheld.insert(start.node_variables.withheld.end(), {"SLURM_JOB_ID", "SLURM_JOBID"});
-
+// All but the words that name the nodes.
+Result<std::vector<std::string>> srun_command(const LaunchContext& context) {
   RANKRUN_ASSIGN(const std::string srun, find_command(context, "srun"));
-  RANKRUN_ASSIGN(const auto sharing, sharing_flags(context, srun));
-  RANKRUN_ASSIGN(const auto components, components_of(context));
-  std::set<std::string> unstarted;
-  for (const plan::Host& host : hosts) unstarted.insert(host.name);
-  std::vector<std::string>& command = start.method.command;
-  command.push_back(srun);
-  command.insert(command.end(), sharing.begin(), sharing.end());
+  RANKRUN_ASSIGN(std::vector<std::string> command, sharing_flags(context, srun));
+  command.insert(command.begin(), srun);
   // No kill on a bad exit: the agents end the job themselves, and clean up. Only when verbose does srun say
   // which nodes it has started.
   command.insert(command.end(),
                  {"--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--export=ALL", "--input=all",
                   "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun", "--verbose"});
+  return command;
+}
+
+plan::NodeVariables slurm_node_variables() {
+  plan::NodeVariables variables{.follows_changes = true,
+                                .withheld = {kSrunOptionVariables.begin(), kSrunOptionVariables.end()}};
+  // Each component has an id of its own, and ranks agree on ports and file names by the job's.
+  variables.withheld.insert(variables.withheld.end(), {"SLURM_JOB_ID", "SLURM_JOBID"});
+  return variables;
+}
+
+Result<Start> prepare_slurm(const StartRequest& request) {
+  const LaunchContext& context = request.context;
+  Start start{
+      .method = {.name = "srun",
+                 .command =
+                     request.earlier_command,  // so that a running job never waits for "srun --version"
+                 .streams = plan::StarterStreams::kInputOnly,
+                 .shell_parses = false,
+                 .name_variable = "SLURMD_NODENAME",
+                 .advice = "The nodes need rankrun at the same path, and a TCP connection to this host.\n"
+                           "A TaskProlog's time counts towards --start-timeout."},
+      .environment = context.environment};
+  start.environment.unset_if([](std::string_view name) { return matches_any(kSrunOptionVariables, name); });
+  if (start.method.command.empty()) {
+    RANKRUN_ASSIGN(start.method.command, srun_command(context));
+  }
+
+  RANKRUN_ASSIGN(const auto components, components_of(context));
+  std::set<std::string> unstarted;
+  for (const plan::Host& host : request.hosts) unstarted.insert(host.name);
   // A step for each component, because a step that spans several gives its stdin to only one of them.
   for (size_t group = 0; group < components.size(); ++group) {
-    RANKRUN_ASSIGN(auto nodes, components[group].nodes());
-    std::erase_if(nodes, [&](const std::string& node) { return unstarted.erase(node) == 0; });
+    RANKRUN_ASSIGN(const auto listed, components[group].nodes());
+    std::vector<std::string> nodes;
+    for (const std::string& node : listed) {
+      if (!unstarted.contains(node)) continue;
+      unstarted.erase(node);  // it may be listed again, here or in a later component
+      nodes.push_back(node);
+    }
     if (nodes.empty()) continue;
     const std::string handle = std::to_string(start.method.runs.size());
     for (const std::string& node : nodes) start.handles[node] = handle;
@@ -247,6 +257,6 @@ Result<Start> prepare_slurm(const LaunchContext& context, const std::vector<plan
 
 }  // namespace
 
-const Starter kSlurm{"slurm", 60, assess_slurm, read_slurm, prepare_slurm, true};
+const Starter kSlurm{"slurm", 60, assess_slurm, read_slurm, prepare_slurm, slurm_node_variables, true};
 
 }  // namespace rankrun::starters

@@ -22,7 +22,8 @@ bool is_script(const LaunchContext& context, const std::string& program) {
   return path && os::read_part(*path, 0, 2) == "#!";
 }
 
-Result<Start> prepare_ssh(const LaunchContext& context, const std::vector<plan::Host>& /*hosts*/) {
+Result<Start> prepare_ssh(const StartRequest& request) {
+  const LaunchContext& context = request.context;
   std::vector<std::string> command =
       context.ssh_command.empty() ? std::vector<std::string>{"ssh"} : context.ssh_command;
   const std::string name(base_name(command[0]));

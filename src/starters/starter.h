@@ -1,5 +1,8 @@
 // A starter knows one way to get an agent running on a host, and, if it belongs to a scheduler, how to read
 // that scheduler's allocation. Each is a file of its own, and a row in the table in choice.cc.
+//
+// Choice calls `assess` of every starter, and `read_allocation` of the one whose job this is. It calls
+// `prepare` each time that agents are needed: for the first job, and for a spawn onto further hosts.
 #pragma once
 
 #include <map>
@@ -14,6 +17,7 @@
 
 namespace rankrun::starters {
 
+// Where the launch takes place.
 struct LaunchContext {
   Environment environment;
   std::vector<plan::Host> listed;  // by the user
@@ -21,6 +25,7 @@ struct LaunchContext {
   std::string host_name;  // of this machine
 };
 
+// Whether a starter can be used here, and why or why not.
 struct Fitness {
   bool applies = false;
   std::string reason;
@@ -30,14 +35,25 @@ struct Allocation {
   std::vector<plan::Host> hosts;
   std::vector<std::string> rank_order;  // a host for each slot, where the scheduler gives an order
   std::optional<uint32_t> rank_count;   // that the job asked for, if fewer than the slots
-  std::map<std::string, std::vector<IdSet>> slot_cpus;  // by host, where the scheduler says
+                                        // These three are by host, where the scheduler says.
+  std::map<std::string, std::vector<IdSet>> slot_cpus;
+  std::map<std::string, uint32_t> cpu_counts;
+  std::map<std::string, std::string> handles;  // as in Start
+  std::vector<std::string> cpu_count_names;    // as in plan::NodeVariables
+};
+
+// Agents are wanted on `hosts`. That may be hours into the job, when the allocation's files have gone.
+struct StartRequest {
+  const LaunchContext& context;
+  const Allocation& allocation;
+  const std::vector<plan::Host>& hosts;
+  const std::vector<std::string>& earlier_command;  // of the launch's last start; empty for the first
 };
 
 struct Start {
   plan::StartMethod method;
   Environment environment;                     // for the command
   std::map<std::string, std::string> handles;  // by host: what the command calls it, if not by its name
-  plan::NodeVariables node_variables;
 };
 
 struct Starter {
@@ -45,8 +61,9 @@ struct Starter {
   int priority;  // the highest that applies wins
   Fitness (*assess)(const LaunchContext&);
   Result<Allocation> (*read_allocation)(const LaunchContext&);  // null without a scheduler
-  Result<Start> (*prepare)(const LaunchContext&, const std::vector<plan::Host>& hosts);
-  bool starts_own_host = false;  // otherwise the front end runs its own host's ranks
+  Result<Start> (*prepare)(const StartRequest&);
+  plan::NodeVariables (*node_variables)() = nullptr;  // null if the command sets none for each host
+  bool starts_own_host = false;                       // otherwise the front end runs its own host's ranks
 };
 
 extern const Starter kLocal, kSsh, kSlurm, kLsf, kPbs, kGridEngine, kFlux;

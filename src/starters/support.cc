@@ -23,13 +23,6 @@ std::optional<std::string> variable(const LaunchContext& context, std::string_vi
   return std::string(*value);
 }
 
-Result<uint32_t> parse_slots(std::string_view text) {
-  const auto slots = parse_integer<uint32_t>(trim(text));
-  if (!slots || *slots == 0 || *slots > plan::kMaxRanks)
-    return fail(format("{} is not a count from 1 to {}", in_quotes(text), plan::kMaxRanks));
-  return *slots;
-}
-
 Result<> read_lines_of(const LaunchContext& context, std::string_view name,
                        const std::function<Result<>(const std::vector<std::string_view>&)>& read_line) {
   const auto path = variable(context, name);
@@ -70,6 +63,12 @@ Result<Allocation> allocation_of_slots(std::vector<std::string> slots) {
   return Allocation{table.hosts(), std::move(slots)};
 }
 
+std::map<std::string, uint32_t> slots_by_host(const Allocation& allocation) {
+  std::map<std::string, uint32_t> slots;
+  for (const plan::Host& host : allocation.hosts) slots[host.name] = host.slots;
+  return slots;
+}
+
 Result<std::string> find_command(const LaunchContext& context, std::string_view name,
                                  const std::vector<std::optional<std::string>>& directories) {
   std::vector<std::string> searched;
@@ -103,18 +102,12 @@ Result<std::string> output_of(const LaunchContext& context, const std::vector<st
               printable(trim(captured.errors), 500));
 }
 
-Start start_by_arguments(const LaunchContext& context, std::vector<std::string> command,
-                         std::vector<std::string> node_variables) {
+Start start_by_arguments(const LaunchContext& context, std::vector<std::string> command) {
   Start start{.method = {.name = std::string(base_name(command[0])),
                          .command = std::move(command),
                          .streams = plan::StarterStreams::kNothing,
                          .shell_parses = false},
-              .environment = context.environment,
-              .node_variables = {.patterns = std::move(node_variables)}};
-  for (const char* name : {"TMPDIR", "CUDA_VISIBLE_DEVICES*", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
-                           "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"}) {
-    start.node_variables.patterns.emplace_back(name);
-  }
+              .environment = context.environment};
   for (const auto& directory : {os::current_directory(context.environment.get("PWD")).value_or(""),
                                 variable(context, "HOME").value_or("")}) {
     if (directory.starts_with('/')) start.method.ticket_directories.push_back(directory);
@@ -123,6 +116,12 @@ Start start_by_arguments(const LaunchContext& context, std::vector<std::string> 
       "The hosts need rankrun at the same path, this directory or your home shared, and TCP between them.\n"
       "The reason may be only in the scheduler's log or the job's error file.";
   return start;
+}
+
+plan::NodeVariables with_usual_node_variables(std::vector<std::string> patterns) {
+  patterns.insert(patterns.end(), {"TMPDIR", "CUDA_VISIBLE_DEVICES*", "ROCR_VISIBLE_DEVICES",
+                                   "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"});
+  return {.patterns = std::move(patterns)};
 }
 
 bool is_same_host(std::string_view a, std::string_view b) {

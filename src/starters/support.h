@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "starters/counts.h"
 #include "starters/starter.h"
 
 namespace rankrun::starters {
@@ -16,7 +17,6 @@ Fitness if_set(const LaunchContext& context, std::initializer_list<std::string_v
 
 // An empty value counts as unset.
 std::optional<std::string> variable(const LaunchContext& context, std::string_view name);
-Result<uint32_t> parse_slots(std::string_view text);
 
 // Calls `read_line` with the words of each line that has any, in the file that the variable `name` names.
 Result<> read_lines_of(const LaunchContext& context, std::string_view name,
@@ -24,6 +24,7 @@ Result<> read_lines_of(const LaunchContext& context, std::string_view name,
 // A file with one host on each line, and one line for each slot.
 Result<Allocation> read_slot_file(const LaunchContext& context, std::string_view name);
 Result<Allocation> allocation_of_slots(std::vector<std::string> slots);
+std::map<std::string, uint32_t> slots_by_host(const Allocation& allocation);
 
 // The absolute path of a scheduler's command: in one of `directories`, or else in PATH.
 Result<std::string> find_command(const LaunchContext& context, std::string_view name,
@@ -31,9 +32,10 @@ Result<std::string> find_command(const LaunchContext& context, std::string_view 
 // What a short command prints. A failure has the command and its stderr.
 Result<std::string> output_of(const LaunchContext& context, const std::vector<std::string>& command);
 
-// For a command that passes nothing but its arguments. `node_variables` are patterns for the scheduler's own.
-Start start_by_arguments(const LaunchContext& context, std::vector<std::string> command,
-                         std::vector<std::string> node_variables);
+// For a command that passes nothing but its arguments.
+Start start_by_arguments(const LaunchContext& context, std::vector<std::string> command);
+// The scheduler's own `patterns`, and what any scheduler may set for each host: TMPDIR and the GPU lists.
+plan::NodeVariables with_usual_node_variables(std::vector<std::string> patterns);
 
 // Equal, or one is the other without its domain.
 bool is_same_host(std::string_view a, std::string_view b);

@@ -334,9 +334,10 @@ struct PoolOffer {
   std::string host_names;       // folded
   std::vector<uint32_t> slots;  // of each host; 0 if it has been lost
   std::string starter;
+  std::string scheduler;
   plan::NodeVariables node_variables;
   std::vector<HostAlias> aliases;
-  void serialize(auto& archive) { archive(host_names, slots, starter, node_variables, aliases); }
+  void serialize(auto& archive) { archive(host_names, slots, starter, scheduler, node_variables, aliases); }
 };
 
 // The pool's answer to a plan::SlotClaim: the slots that the launch may use, or why it gets none.

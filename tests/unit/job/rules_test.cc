@@ -95,6 +95,17 @@ TEST_F(TreeStartTest, TheTimeLimitRunsFromWhenTheSchedulerHasStartedEveryAgent) 
   EXPECT_THAT(said, HasSubstr("srun started no agent within 60 s"));
 }
 
+TEST_F(TreeStartTest, ALoginThatWaitedForItsTurnGetsTheWholeTimeLimit) {
+  stalled = {{IdSet::between(0, 4), {"ssh started no agent"}}};
+  start.restart_time_limit(std::chrono::seconds(50));
+  Instant last{};
+  while (const auto deadline = start.deadline()) {
+    last = *deadline;
+    start.on_time(last);
+  }
+  EXPECT_EQ(last, std::chrono::seconds(110));
+}
+
 TEST_F(TreeStartTest, AStallNamesTheHostThatBlocksTheOthers) {
   start.receive(wire::HostUp{0}, Instant(1));
   stalled = {{IdSet::between(1, 4), {"ssh started no agent"}}};

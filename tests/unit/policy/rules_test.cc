@@ -171,17 +171,6 @@ TEST(Psm2Example, JobsThatShareANodeNeverGetMoreContextsThanItHas) {
   EXPECT_GT(accepted, 100);
 }
 
-TEST(Facts, EachSchedulerSaysHowManyCpusTheJobHolds) {
-  const Environment job({"SLURM_JOB_NODELIST=n[1-4]", "SLURM_JOB_CPUS_PER_NODE=8(x2),4,2",
-                         "SLURM_CPUS_ON_NODE=1", "LSB_MCPU_HOSTS=n1 2 n3 5 n3 1", "NCPUS=7"});
-  EXPECT_EQ(scheduled_cpus("slurm", "n2", job), 8);
-  EXPECT_EQ(scheduled_cpus("slurm", "n4", job), 2);
-  EXPECT_EQ(scheduled_cpus("lsf", "n3", job), 6);
-  EXPECT_EQ(scheduled_cpus("pbs", "n3", job), 7);
-  EXPECT_EQ(scheduled_cpus("sge", "n3", job, "n1 2 q@n1 UNDEFINED\nn3.x 3 q@n3 UNDEFINED\n"), 3);
-  EXPECT_EQ(scheduled_cpus("", "n3", job), std::nullopt);
-}
-
 TEST(UndoRecord, TakesBackOnlyWhatIsStillAsTheRulesLeftIt) {
   Environment task({"CHANGED=new", "ADDED=", "EDITED=rule"});
   add_undo_record(task, Environment({"CHANGED=old", "REMOVED=x"}));

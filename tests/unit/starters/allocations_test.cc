@@ -28,7 +28,7 @@ TEST_F(Lsf, TheAffinityFileGivesEachSlotsCpus) {
   };
   EXPECT_EQ(ranks(job("")), "a a a a");
   EXPECT_EQ(ranks(job("a 0,1 0 2\na 2,3\n")), "a a");
-  EXPECT_EQ(choose(job("a 0,1 0 2\na 2,3\n")).value().slot_cpus({"a"}).at(1).text(), "2-3");
+  EXPECT_EQ(inventory(job("a 0,1 0 2\na 2,3\n")).value().hosts.at(0).slot_cpus.at(1).text(), "2-3");
   EXPECT_THAT(ranks(job("a zero\n")), AllOf(StartsWith("LSB_AFFINITY_HOSTFILE"), HasSubstr(":1")));
   EXPECT_THAT(ranks(job("a 0\nz 0\n")), AllOf(StartsWith("LSB_AFFINITY_HOSTFILE"), HasSubstr(":2")));
 }

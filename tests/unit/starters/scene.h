@@ -37,17 +37,22 @@ class Scene : public testing::Test {
     return Choice::make({Environment(std::move(variables)), listed.hosts(), {}, "here"}, wanted, notes_);
   }
 
+  Result<plan::Inventory> inventory(Variables variables, std::string_view hosts = "",
+                                    const std::string& wanted = "") {
+    return choose(std::move(variables), hosts, wanted).and_then(&Choice::inventory);
+  }
+
   // The host of each rank, as in "a a b", or else the error's message.
   std::string ranks(Variables variables, std::string_view hosts = "", const plan::RankRequest& request = {},
                     bool oversubscribe = false) {
-    const auto placement = choose(std::move(variables), hosts).and_then([&](const Choice& choice) {
-      return choice.place(request, oversubscribe);
+    const auto placed = inventory(std::move(variables), hosts).and_then([&](const plan::Inventory& found) {
+      return plan::place_job(found, request, oversubscribe);
     });
-    if (!placement) return placement.error().message;
+    if (!placed) return placed.error().message;
     std::vector<std::string> names;
-    names.reserve(placement->layout.size());
-    for (Rank rank = 0; rank < placement->layout.size(); ++rank)
-      names.push_back(placement->hosts[placement->layout.host_of(rank)].name);
+    names.reserve(placed->layout.size());
+    for (Rank rank = 0; rank < placed->layout.size(); ++rank)
+      names.push_back(placed->inventory.hosts[placed->layout.host_of(rank)].name);
     return join(names, " ");
   }
 

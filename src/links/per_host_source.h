@@ -1,0 +1,72 @@
+// The AgentSource that runs a command for each host: ssh, blaunch, qrsh, pbsdsh or flux exec.
+//
+// A login lasts from the start of the command until its agent says hello. At most kMaxLogins are under way,
+// and other hosts wait in a queue. Over ssh, the agent greets on stdout and is answered with its ticket; then
+// the same streams become the link, or the agent dials back. Other commands carry no streams, so their agents
+// read the ticket from a file, and dial back. A login that a busy sshd sheds is tried again.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "job/starter_talk.h"
+#include "links/agent_source.h"
+
+namespace rankrun::links {
+
+class PerHostSource final : public AgentSource {
+ public:
+  // A pool asks for all its hosts at once, and so does a front end whose agents cannot start each other.
+  static constexpr size_t kMaxLogins = 128;
+
+  PerHostSource(os::Loop& loop, os::Signals& signals, TreeSetup setup, Events events);
+
+  void request(const IdSet& hosts) override;
+  void forget(HostId host) override;
+  void stop_receiving() override;
+  CommandReport report_on(HostId host) override;
+  Error explain_delay(HostId host) override;
+
+ private:
+  struct Login {
+    enum class Phase : uint8_t { kQueued, kUnderWay, kArrived };
+    Phase phase = Phase::kQueued;
+    std::unique_ptr<StarterProcess> command;  // null in the queue, and between attempts
+    std::unique_ptr<Link> link;               // over the command's streams, until the agent says hello
+    std::optional<std::string> link_ended;    // why that closed before it did
+    std::unique_ptr<os::Timer> timer;         // for the next attempt, or for the command's last words
+    job::BackOff back_off;
+    std::optional<std::string> refusal;  // what ssh said when it was last turned away
+
+    std::optional<int> wait_status() const { return command ? command->wait_status() : std::nullopt; }
+    bool is_being_turned_away() const { return refusal && !(command && command->has_greeted()); }
+  };
+  using Step = std::function<void(HostId, Login&)>;
+
+  bool carries_streams() const { return setup_.settings.method.streams == plan::StarterStreams::kBothWays; }
+  // Takes a step unless the host has been forgotten, whose command and timer may still report once.
+  void with_login(HostId host, const Step& step);
+  void after(Duration delay, HostId host, Login& login, Step step);
+
+  void begin(HostId host, Login& login);
+  void begin_queued();
+  void end_turn();
+  void attempt(HostId host, Login& login);
+  Result<> run_command(HostId host, Login& login);
+  Result<> write_ticket_files();
+
+  void on_greeted(HostId host, Login& login);
+  void on_dialled(HostId host, std::unique_ptr<Link> link) override;
+  void hand_over(HostId host, Login& login, std::unique_ptr<Link> link);
+  void on_link_ended(HostId host, Login& login, const std::string& reason);
+  void on_command_ended(HostId host, Login& login);
+  void try_again_later(HostId host, Login& login);
+
+  std::map<HostId, Login> logins_;
+  std::deque<HostId> queue_;  // may name hosts that have been forgotten
+  size_t under_way_ = 0;
+  os::Timer next_turn_;
+  std::vector<std::string> ticket_files_;
+};
+
+}  // namespace rankrun::links
