@@ -10,7 +10,7 @@ namespace {
 // Children that take longer to leave have their links closed, which tells them the same.
 constexpr Duration kTimeToShutDown = std::chrono::seconds(2);
 
-job::TreePlace place_of(const links::TreeSetup& setup, const std::optional<plan::HostFacts>& host) {
+job::TreePlace tree_place(const links::TreeSetup& setup, const std::optional<plan::HostFacts>& host) {
   job::TreePlace place{
       .fanout = setup.settings.fanout, .is_root = setup.is_root, .lost_timeout = setup.settings.lost_timeout};
   if (host) place.own_host = host->id;
@@ -31,7 +31,7 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
       host_(std::move(host)),
       parent_(std::move(parent)),
       is_root_(setup.is_root),
-      node_(place_of(setup, host_), *this),
+      node_(tree_place(setup, host_), *this),
       ticker_(loop, [this] { tick(); }),
       shutdown_timer_(loop, [this] {
         for (links::ChildAgents& batch : batches_) batch.kill_processes();
@@ -45,7 +45,7 @@ links::ChildAgents& Agent::batch_of(HostId host) {
 }
 
 void Agent::extend(links::TreeSetup setup, std::optional<plan::HostFacts> host) {
-  const job::TreePlace added = place_of(setup, host);
+  const job::TreePlace added = tree_place(setup, host);
   if (host) host_ = std::move(host);
   batches_.emplace_back(loop_, signals_, std::move(setup), node_, [this] { review(); });
   node_.grow(added.own_host, added.below);

@@ -141,18 +141,13 @@ class HostPolicy::Builder {
     return order;
   }
 
-  plan::RankPlace place_of(Rank rank) const {
-    return {rank, ranks_.position(rank), static_cast<uint32_t>(ranks_.size()),
-            spec_.layout.hosts().position(host_.id)};
-  }
-
   Result<> treat_program(const plan::Program& program, const IdSet& ranks, const Facts& facts,
                          bool with_agent) {
     const Rule command_line = command_line_rule(program);
     Evaluator evaluator(in_order(command_line), facts);
     const bool tells_ranks_apart = is_explaining() || evaluator.mentions_rank();
     for (const Rank rank : ranks.ids()) {
-      const plan::RankPlace place = place_of(rank);
+      const plan::RankPlace place = plan::place_of(rank, spec_.layout, host_.id, ranks_);
       const auto variables = place_variables_(place);
       TracedEnvironment traced = start_;
       if (!variables.empty()) {
@@ -189,8 +184,8 @@ class HostPolicy::Builder {
     plan::apply_edits(caller, program.edits);
     TracedEnvironment traced(host_.is_remote ? host_.environment : spec_.inherited.environment,
                              "the agent's environment");
-    RANKRUN_ASSIGN(result_.agent_effects_,
-                   evaluator.apply_to_agent(traced, place_of(ranks_.first()), caller));
+    const plan::RankPlace first = plan::place_of(ranks_.first(), spec_.layout, host_.id, ranks_);
+    RANKRUN_ASSIGN(result_.agent_effects_, evaluator.apply_to_agent(traced, first, caller));
     if (is_explaining())
       collect_provenances(result_.provenances_, spec_.policy.explained, traced, result_.agent_effects_.limits,
                           true, ranks_);

@@ -135,7 +135,8 @@ Result<> RankCommands::apply_policy(wire::Findings& findings) {
 Result<os::Command> RankCommands::find_command(Rank rank) const {
   RANKRUN_ASSIGN(os::Command command,
                  find_program(spec_->programs[spec_->program_of(rank)],
-                              policy_.environment_of(rank, binding_.variables(place_of(rank)))));
+                              policy_.environment_of(rank, binding_.variables(plan::place_of(
+                                                               rank, spec_->layout, host_->id, ranks_)))));
   // On the caller's own machine the loader's message is clear enough, and the check would double the
   // launch, as it would on one host of a pool. A prolog may yet say where the libraries are.
   const bool is_pooled = !spec_->shares.empty() && spec_->parent_id.empty();
@@ -147,14 +148,9 @@ Result<os::Command> RankCommands::find_command(Rank rank) const {
   return command;
 }
 
-plan::RankPlace RankCommands::place_of(Rank rank) const {
-  return {rank, ranks_.position(rank), static_cast<uint32_t>(ranks_.size()),
-          spec_->layout.hosts().position(host_->id)};
-}
-
 Result<os::Command> RankCommands::command_for(Rank rank, const std::vector<plan::Change>& exports) const {
   os::Command command = programs_.at(spec_->program_of(rank));
-  const plan::RankPlace place = place_of(rank);
+  const plan::RankPlace place = plan::place_of(rank, spec_->layout, host_->id, ranks_);
   command.environment = policy_.environment_of(rank, binding_.variables(place));
   for (const plan::Change& change : exports) policy::apply_change(command.environment, change);
   if (!exports.empty()) policy_.effects_of(rank).apply_locked(command.environment);

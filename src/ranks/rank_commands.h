@@ -38,7 +38,6 @@ class RankCommands {
 
   Result<> apply_policy(wire::Findings& findings);
   Result<os::Command> find_command(Rank rank) const;
-  plan::RankPlace place_of(Rank rank) const;
 
   const plan::JobSpec* spec_;
   const plan::HostFacts* host_;
