@@ -128,7 +128,8 @@ void Agent::review() {
   for (links::ChildAgents& batch : batches_) batch.stop_receiving();
   if (node_.has_children() || std::ranges::any_of(batches_, &links::ChildAgents::has_processes)) {
     if (!shutdown_timer_.is_running()) shutdown_timer_.start(kTimeToShutDown);
-  } else if (jobs_.empty() && !std::exchange(finished_, true)) {
+  } else if (jobs_.empty() && !finished_) {
+    finished_ = true;
     loop_.defer(parent_.finished);  // after the destructors that are waiting their turn
   }
 }

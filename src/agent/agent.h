@@ -1,4 +1,10 @@
-// A node of the tree in a real process: the front end holds the root, and each other host runs one.
+// One node of the tree of agents, in a real process. The front end holds the root, and each other host runs
+// one.
+//
+// It joins job::TreeNode, which decides where each message goes, to the links to its children and to a
+// LocalJob for each job that has ranks here. Its owner holds the link to the parent: it calls start(), passes
+// in what the parent sends, and hears through `Parent`. A Shutdown or parent_gone() ends every job, and
+// `finished` follows.
 #pragma once
 
 #include <functional>

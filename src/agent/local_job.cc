@@ -47,7 +47,8 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobS
       inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),
       singleton_detector_(loop, *spec_, logic_),
       output_(loop, logic_),
-      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks)),
+      input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks),
+             spec->layout.hosts_of(spec->streams.input_ranks).size() > 1),
       keeper_(loop, signals, *spec_, host_, *this),
       files_(loop, {[this](const wire::KeeperOrder& order) { keeper_.order(order); },
                     [this](const Error& warning) { logic_.warn(warning); }}) {
@@ -152,6 +153,7 @@ std::string LocalJob::evidence_for(const wire::RankExited& exit) {
 void LocalJob::rank_exited(const wire::RankExited& exit) {
   wire_up_->disconnect(exit.rank);
   input_.remove(exit.rank);
+  input_.note_read(exit.input_used);
   const bool signaled = WIFSIGNALED(exit.wait_status);
   logic_.exited(exit.rank, {signaled, signaled ? WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status),
                             evidence_for(exit), exit.cpu_time, exit.peak_memory_kib});

@@ -47,6 +47,9 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
 
   // From the keeper.
   void keeper_prepared(const wire::KeeperPrepared& news) override;
+  void pipe_rescued(Rank rank, os::Fd pipe) override {
+    output_.add(rank, wire::Stream::kOutput, std::move(pipe));
+  }
   void files_made(const wire::FilesMade& files) override { files_.made(files); }
   void rank_started(Rank rank, int pid, ranks::Keeper::RankStreams streams) override;
   void rank_exited(const wire::RankExited& exit) override;

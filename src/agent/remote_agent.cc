@@ -229,8 +229,10 @@ class RemoteAgent {
   }
 
   void report_suspension(bool has_begun) {
-    if (std::exchange(is_being_suspended_, has_begun) == has_begun) return;
-    has_begun ? suspension_timer_.start(kTimeToBeStopped) : suspension_timer_.stop();
+    if (is_being_suspended_ == has_begun) return;
+    is_being_suspended_ = has_begun;
+    suspension_timer_.stop();
+    if (has_begun) suspension_timer_.start(kTimeToBeStopped);
     to_parent({wire::kTree, wire::Suspension{has_begun}});
     agent_->report_for_jobs(wire::Suspension{has_begun});
   }

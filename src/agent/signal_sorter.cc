@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -64,7 +65,11 @@ void SignalSorter::caught(int number) {
     if (!warning_timer_.is_running()) warning_timer_.start(kWarningPause);
   }
   // Slurm cancels with SIGCONT and SIGTERM, which may be read in either order. SIGTERM alone is a warning.
-  if (continued_at_ && is_recent(*continued_at_) && std::erase(warnings_, SIGTERM) > 0) events_.end(SIGTERM);
+  const bool is_cancelled =
+      continued_at_ && is_recent(*continued_at_) && std::ranges::count(warnings_, SIGTERM) > 0;
+  if (!is_cancelled) return;
+  std::erase(warnings_, SIGTERM);
+  events_.end(SIGTERM);
 }
 
 void SignalSorter::release_warnings() {

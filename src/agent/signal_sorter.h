@@ -27,6 +27,8 @@ class SignalSorter {
 
   SignalSorter(os::Loop& loop, const plan::StartMethod& method, bool parent_is_front_end, Events events);
 
+  // The owner passes every signal and every message from the parent through these two. Some come out again
+  // at once, through `Events`; others wait a moment for their counterpart.
   void caught(int number);
   void from_parent(wire::Envelope envelope);
   // Passes on at once the parent's orders that are being held back.

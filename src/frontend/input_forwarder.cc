@@ -54,10 +54,9 @@ void take_from_pipe(size_t size) {
 void InputForwarder::start() {
   const auto status = os::file_status(STDIN_FILENO);
   const bool is_pipe = status && S_ISFIFO(status->st_mode);
-  if (const off_t offset = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
-      offset >= 0)
-    file_start_ = offset;
-  const int error = os::start_thread([this, is_pipe, offset = file_start_] { read_pieces(is_pipe, offset); });
+  const off_t position = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+  const auto offset = position >= 0 ? std::optional(position) : std::nullopt;
+  const int error = os::start_thread([this, is_pipe, offset] { read_pieces(is_pipe, offset); });
   if (error != 0)
     loop_.defer([this, error] {
       on_failure_(os::system_failure("start a thread to read standard input", error).value());
@@ -104,7 +103,8 @@ void InputForwarder::receive(const wire::InputTaken& taken) {
 
 void InputForwarder::finish() {
   has_finished_ = true;
-  if (file_start_) lseek(STDIN_FILENO, *file_start_ + static_cast<off_t>(used_), SEEK_SET);
+  // This moves only a file's offset, which neither this process nor a rank that opened the file has moved.
+  if (used_ > 0) lseek(STDIN_FILENO, static_cast<off_t>(used_), SEEK_CUR);
   if (on_trial_ > 0) take_from_pipe(std::min<size_t>(used_, on_trial_));
 }
 

@@ -40,7 +40,7 @@ class InputForwarder {
   bool has_started_ = false;
   bool is_reading_ = false;  // or it has come to the end
   bool has_finished_ = false;
-  std::optional<off_t> file_start_;
+
   uint64_t sent_ = 0;
   uint64_t used_ = 0;
   size_t on_trial_ = 0;  // bytes that have been sent, and are still in the pipe

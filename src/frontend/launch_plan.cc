@@ -15,6 +15,7 @@
 #include "os/terminal.h"
 #include "plan/gpus.h"
 #include "plan/placement.h"
+#include "ranks/input_file.h"
 #include "starters/choice.h"
 #include "wire/channel.h"
 
@@ -97,6 +98,7 @@ Result<> describe_input(const cli::InputChoice& input, const std::optional<plan:
   }
   if (has_null_input()) return {};  // which saves a thread, and a round trip to the host
   plan::Streams& streams = spec.streams;
+  streams.input_file = ranks::describe_input_file(STDIN_FILENO);
   streams.input_ranks = input.kind == cli::InputChoice::Kind::kAll ? IdSet::between(0, spec.layout.size())
                                                                    : IdSet::of(input.rank);
   // Inherited, input that the rank does not read is left for the next command. A terminal cannot be, since

@@ -1,5 +1,7 @@
 #include "inspect/rank_inspector.h"
 
+#include <algorithm>
+
 #include "os/processes.h"
 #include "ranks/rank_processes.h"
 
@@ -26,7 +28,7 @@ void measure(wire::RankView& view) {
 }  // namespace
 
 RankInspector::RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job)
-    : host_(host), job_(job), timer_(loop, [this] { step(); }) {
+    : host_(host), job_(job), stacks_(loop), timer_(loop, [this] { step(); }) {
   for (const Rank rank : ranks.ids()) records_[rank];
 }
 
@@ -67,7 +69,6 @@ void RankInspector::survey(const wire::Survey& request) {
   if (work_.size() == 1) step();
 }
 
-// A little at a time, so that the job's output and heartbeats go on.
 void RankInspector::step() {
   Work& work = work_.front();
   if (work.views.empty()) work.views = views();
@@ -77,7 +78,8 @@ void RankInspector::step() {
     timer_.start(kSamplingTime);
     return;
   }
-  if (std::exchange(work.request.with_usage, false)) {
+  if (work.request.with_usage) {
+    work.request.with_usage = false;
     const Duration interval = std::max(os::now() - *work.sampled_at, kSamplingTime);
     for (wire::RankView& view : work.views) {
       const Duration before = view.cpu_time;
@@ -86,34 +88,30 @@ void RankInspector::step() {
           static_cast<uint32_t>(std::max(view.cpu_time - before, Duration(0)) * 100 / interval);
     }
   }
-  if (work.request.stack_time && work.stacks_taken < work.views.size()) {
-    take_stack(work, work.views[work.stacks_taken++]);
-  } else {
-    job_.report(wire::Surveyed{host_, work.request.request_id, std::move(work.views)});
-    work_.pop_front();
-    stack_reader_.reset();
-  }
+  if (work.request.stack_time && work.stacks_taken < work.views.size()) return take_next_stack(work);
+  job_.report(wire::Surveyed{host_, work.request.request_id, std::move(work.views)});
+  work_.pop_front();
+  stacks_.forget();
   if (!work_.empty()) timer_.start(Duration(0));
 }
 
-void RankInspector::take_stack(const Work& work, wire::RankView& view) {
+void RankInspector::take_next_stack(Work& work) {
+  wire::RankView& view = work.views[work.stacks_taken];
+  ++work.stacks_taken;
+  const auto note = [this, &view](const StackTaker::Stack& stack) {
+    if (!stack) view.stack_problem = stack.error().message;
+    for (const os::StackFrame& frame : stack.value_or(std::vector<os::StackFrame>()))
+      view.stack.push_back({frame.function, frame.file, frame.line});
+    std::ranges::reverse(view.stack);
+    timer_.start(Duration(0));
+  };
   if (!is_alive(job_.view_of(view.rank))) {
-    view.stack_problem = view.pid == 0 ? "it has not started" : "it has exited";
-    return;
+    note(fail(view.pid == 0 ? "it has not started" : "it has exited"));
+  } else if (os::now() - work.asked_at > *work.request.stack_time) {
+    note(fail("the time for taking stacks ran out"));
+  } else {
+    stacks_.take(view.pid, note);
   }
-  if (os::now() - work.asked_at > *work.request.stack_time) {
-    view.stack_problem = "the time for taking stacks ran out";
-    return;
-  }
-  if (!stack_reader_) stack_reader_ = os::StackReader::create();
-  const auto frames = *stack_reader_ ? (**stack_reader_)->read(ranks::working_process(view.pid))
-                                     : fail(stack_reader_->error());
-  if (!frames) {
-    view.stack_problem = frames.error().message;
-    return;
-  }
-  for (size_t i = frames->size(); i-- > 0;)
-    view.stack.push_back({(*frames)[i].function, (*frames)[i].file, (*frames)[i].line});
 }
 
 }  // namespace rankrun::inspect

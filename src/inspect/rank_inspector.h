@@ -1,13 +1,17 @@
-// Keeps the facts about this host's ranks that the job's logic has no use for, and answers surveys.
+// Keeps the facts about this host's ranks that the job's logic has no use for, such as their times, and
+// answers surveys: the questions of rankctl, --timeout and --silence-limit.
+//
+// It learns of the ranks as an observer of HostJob. Surveys are worked through in order, a step at a time
+// from a timer, so that the job's output and heartbeats go on meanwhile.
 #pragma once
 
 #include <deque>
 #include <map>
 #include <memory>
 
+#include "inspect/stack_taker.h"
 #include "job/host_job.h"
 #include "os/loop.h"
-#include "os/stack_reader.h"
 
 namespace rankrun::inspect {
 
@@ -42,14 +46,14 @@ class RankInspector final : public job::RankObserver {
 
   wire::Microseconds elapsed() const;
   void step();
-  void take_stack(const Work& work, wire::RankView& view);
+  void take_next_stack(Work& work);
 
   HostId host_;
   job::HostJob& job_;
   std::chrono::steady_clock::time_point began_;
   std::map<Rank, Record> records_;
   std::deque<Work> work_;
-  std::optional<Result<std::unique_ptr<os::StackReader>>> stack_reader_;
+  StackTaker stacks_;
   os::Timer timer_;
 };
 

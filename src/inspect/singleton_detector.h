@@ -1,5 +1,7 @@
-// An MPI library that finds no launcher runs each rank as a job of its own, and says nothing. This gathers
-// the evidence, from rank 0, for the case that no rank ever makes contact.
+// Gathers evidence for the warning that an MPI program never contacted rankrun.
+//
+// An MPI library that finds no launcher runs each rank as a job of its own, a "singleton", and says nothing.
+// As an observer of HostJob, this looks at rank 0's libraries and variables a few times after it has started.
 #pragma once
 
 #include <string>

@@ -59,6 +59,12 @@ std::vector<Error> StrayNews::casualty_lines(Duration grace) const {
         lines.push_back({format("killed {}, still running {} after SIGTERM; --grace gives longer", who,
                                 seconds_text(grace))});
         break;
+      case kLeftRunning:
+        lines.push_back(
+            {format("stopped waiting for {}, still reading what ranks wrote; with --keep-strays, --grace "
+                    "sets the wait",
+                    who)});
+        break;
       case kStuck:
         lines.push_back({format("gave up waiting for {} to end", who),
                          "A process that SIGKILL does not end is stuck on a dead mount or device, or runs as "

@@ -1,4 +1,7 @@
 // A link to another rankrun process: envelopes over an encrypted channel, over a socket or a pair of pipes.
+//
+// The two ends first prove to each other that they have the key. send() never blocks. What arrives, and the
+// link's end, are told through `Events`, from the loop.
 #pragma once
 
 #include <functional>

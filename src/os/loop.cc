@@ -83,7 +83,8 @@ void Watch::want_read(bool wanted) { want(wanted ? events_ | UV_READABLE : event
 void Watch::want_write(bool wanted) { want(wanted ? events_ | UV_WRITABLE : events_ & ~UV_WRITABLE); }
 
 void Watch::want(int events) {
-  if (poll_ == nullptr || std::exchange(events_, events) == events) return;
+  if (poll_ == nullptr || events_ == events) return;
+  events_ = events;
   uv_poll_start(poll_, events, [](uv_poll_t* poll, int status, int ready) {
     auto* watch = static_cast<Watch*>(poll->data);
     Loop& loop = watch->loop_;

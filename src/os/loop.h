@@ -1,4 +1,7 @@
-// The event loop: libuv behind three small classes. Everything runs on one thread, except post().
+// The event loop: libuv behind three small classes.
+//
+// A program makes one Loop and runs it. A Watch calls back while its descriptor is ready, and a Timer when
+// its time has come; destroying either cancels it. Everything runs on one thread, except Loop::post.
 #pragma once
 
 #include <deque>

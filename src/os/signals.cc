@@ -99,7 +99,10 @@ void Signals::read_signals() {
 
 void Signals::reap_children() {
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+  while (true) {
+    // Without __WNOTHREAD, this would take the events of a process that another thread is tracing.
+    const pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WNOTHREAD);
+    if (pid <= 0) return;
     if (WIFSTOPPED(status)) {
       if (const auto watcher = stop_watchers_.find(pid); watcher != stop_watchers_.end()) watcher->second();
     } else if (const auto child = children_.extract(pid)) {

@@ -1,4 +1,7 @@
-// Signals and the ends of child processes, as events of the loop. No signal handler is ever installed.
+// Signals, and the ends of child processes, as events of the loop.
+//
+// claim() blocks the signals that rankrun acts on, and reads them from a signalfd. So no handler is ever
+// installed, and callbacks may do anything.
 #pragma once
 
 #include <sys/types.h>

@@ -62,7 +62,8 @@ bool is_locked(pid_t pid, const FILE& stream) {
 // Flushes the process's buffer for it. That must be all or nothing, which a pipe promises up to PIPE_BUF.
 void write_pending(pid_t pid, char* address, FILE& stream) {
   const ptrdiff_t size = stream._IO_write_ptr - stream._IO_write_base;
-  if (size <= 0 || size > PIPE_BUF) return;
+  // A file is left to the process's next line, since only the process can move its offset.
+  if (size <= 0 || size > PIPE_BUF || !pipe_end(pid, STDOUT_FILENO)) return;
   std::string pending(static_cast<size_t>(size), '\0');
   const auto pipe = open_file(format("/proc/{}/fd/1", pid), O_WRONLY | O_NONBLOCK);
   if (!pipe || !copy_from(pid, stream._IO_write_base, pending.data(), pending.size())) return;
@@ -75,7 +76,7 @@ void write_pending(pid_t pid, char* address, FILE& stream) {
 }  // namespace
 
 void make_line_buffered(pid_t pid, std::string_view maps) {
-  char* const address = pipe_end(pid, STDOUT_FILENO) ? find_stdout(pid, maps) : nullptr;
+  char* const address = find_stdout(pid, maps);
   FILE stream{};  // NOLINT(misc-non-copyable-objects): only looked at
   if (address == nullptr || !copy_from(pid, address, &stream, sizeof stream)) return;
   auto flags = static_cast<unsigned>(stream._flags);

@@ -8,9 +8,18 @@
 #include <array>
 #include <cstdlib>
 
+#include "base/format.h"
+
 namespace rankrun::os {
 
 bool is_terminal(int fd) { return isatty(fd) == 1; }
+
+bool is_terminal_of(pid_t pid, int fd) {
+  constexpr std::string_view kTerminals = "/dev/pts/";
+  std::array<char, kTerminals.size()> target{};
+  const ssize_t size = readlink(format("/proc/{}/fd/{}", pid, fd).c_str(), target.data(), target.size());
+  return size > 0 && std::string_view(target.data(), target.size()) == kTerminals;
+}
 
 TerminalSize terminal_size(int fd) {
   winsize size{};
@@ -24,7 +33,8 @@ Result<Pipe> make_terminal_pipe(TerminalSize size) {
   if (unlockpt(master.get()) != 0 || ptsname_r(master.get(), name.data(), name.size()) != 0) {
     return system_failure("make a terminal");
   }
-  RANKRUN_ASSIGN(Fd slave, open_file(name.data(), O_RDWR));
+  // Nothing is ever typed there, so a pager that tries to read it should fail rather than wait.
+  RANKRUN_ASSIGN(Fd slave, open_file(name.data(), O_WRONLY));
   termios settings{};
   tcgetattr(slave.get(), &settings);
   cfmakeraw(&settings);

@@ -1,6 +1,8 @@
 // Terminals, and pseudo-terminals for ranks that should buffer their output by lines.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 
 #include "os/fd.h"
@@ -13,6 +15,8 @@ struct TerminalSize {
 };
 
 bool is_terminal(int fd);
+// Whether another process holds a pseudo-terminal as `fd`.
+bool is_terminal_of(pid_t pid, int fd);
 // Zeros if `fd` is not a terminal.
 TerminalSize terminal_size(int fd);
 // A pseudo-terminal to use as a pipe: it passes bytes unchanged, and its writer sees a terminal.

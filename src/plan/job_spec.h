@@ -60,6 +60,20 @@ struct RescueFiles {
   void serialize(auto& archive) { archive(output, errors, label); }
 };
 
+// The plain file that is the caller's stdin. A host that has the very same file lets its ranks open it, so
+// that they can seek in it as a plain command could, and nothing need be forwarded.
+struct InputFile {
+  std::string path;
+  uint64_t offset = 0;  // where the caller has got to
+  // What shows that it is the same.
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+
+  bool operator==(const InputFile&) const = default;
+  void serialize(auto& archive) { archive(path, offset, inode, size, modified_ns); }
+};
+
 struct Streams {
   IdSet input_ranks;
   bool input_inherited = false;  // the reading rank takes the front end's own descriptor
@@ -70,10 +84,11 @@ struct Streams {
   uint16_t terminal_columns = 0;
   std::string caller_socket;  // see ranks/caller_descriptors.h
   RescueFiles rescue;
+  std::optional<InputFile> input_file;
 
   void serialize(auto& archive) {
     archive(input_ranks, input_inherited, output_terminal, error_terminal, merged, terminal_rows,
-            terminal_columns, caller_socket, rescue);
+            terminal_columns, caller_socket, rescue, input_file);
   }
 };
 

@@ -71,7 +71,8 @@ Rule library_rule(const plan::JobSpec& spec, const plan::HostFacts& host, const 
   Rule rule{.layer = Layer::kBuiltIn};
   add_settings(rule, kDefault, "MPIR_CVAR_PMI_VERSION=1", "MPICH 5 must be told which PMI to take");
   add_settings(rule, kDefault, "OMPI_MCA_schizo=ompi", "Open MPI 4 would make each rank a job of its own");
-  add_settings(rule, kDefault, "OMPI_MCA_ompi_stream_buffering=1 PYTHONUNBUFFERED=1",
+  add_settings(rule, kDefault,
+               "OMPI_MCA_ompi_stream_buffering=1 PYTHONUNBUFFERED=1 GFORTRAN_UNBUFFERED_PRECONNECTED=y",
                "lines that wait in a buffer are lost in a crash");
   add_settings(rule, kSet, "OMPI_MCA_orte_precondition_transports=" + spec.fabric_key, "the job's PSM2 key");
   if (plan::is_oversubscribed(spec, host))

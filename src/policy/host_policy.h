@@ -1,4 +1,7 @@
 // The whole of a job's policy on one host: built-in settings, files and the command line, in their order.
+//
+// evaluate() runs every rule once, for the ranks and for the agent, and keeps the effects. Ranks that the
+// rules cannot tell apart share one result, so environment_of() is quick however many there are.
 #pragma once
 
 #include <functional>

@@ -18,7 +18,8 @@ namespace rankrun::policy {
   X(lua_pushinteger) X(lua_pushnumber) X(lua_pushlstring) X(lua_pushlightuserdata) X(lua_pushcclosure)     \
   X(lua_createtable) X(lua_setfield) X(lua_rawseti) X(lua_rawgeti) X(lua_rawset) X(lua_pcallk) X(lua_error) \
   X(lua_getstack) X(lua_getinfo) X(luaL_loadbufferx) X(luaL_requiref) X(luaopen_base)            \
-  X(luaopen_string) X(luaopen_table) X(luaopen_math) X(luaopen_utf8) X(luaopen_os)
+  X(luaopen_string) X(luaopen_table) X(luaopen_math) X(luaopen_utf8) X(luaopen_os) \
+  X(lua_getfield) X(lua_pushvalue) X(lua_rotate)
 // clang-format on
 
 struct LuaApi {
@@ -154,6 +155,20 @@ struct Lua::State {
     return succeeded ? 1 : state.api.lua_error(lua);
   }
 
+  // Calls the library function that is its upvalue, with the watchdog paused.
+  static int call_unwatched(lua_State* lua) {
+    State& state = **static_cast<State**>(lua_getextraspace(lua));
+    state.api.lua_pushvalue(lua, lua_upvalueindex(1));
+    state.api.lua_rotate(lua, 1, 1);
+    int status = LUA_OK;
+    {
+      const Watchdog::Pause pause(*state.watchdog);
+      status = state.api.lua_pcallk(lua, state.api.lua_gettop(lua) - 1, 1, 0, 0, nullptr);
+    }
+    state.watchdog->leave_if_overdue();
+    return status == LUA_OK ? 1 : state.api.lua_error(lua);
+  }
+
   Error take_error(int status) const {
     if (status == LUA_ERRMEM)
       return {format("it needs more than the {} MiB that Lua may use", kLuaMemory >> 20)};
@@ -208,6 +223,13 @@ Result<Lua> Lua::create() {
                                    {"utf8", api.luaopen_utf8},
                                    {"os", api.luaopen_os}}) {
     api.luaL_requiref(state->lua, name, open, 1);
+  }
+  // These take the C library's lock on the time zone, which a jump out of them would leave held. The last
+  // library, os, is on top of the stack.
+  for (const char* name : {"time", "date"}) {
+    api.lua_getfield(state->lua, -1, name);
+    api.lua_pushcclosure(state->lua, State::call_unwatched, 1);
+    api.lua_setfield(state->lua, -2, name);
   }
   api.lua_settop(state->lua, 0);
   return Lua(std::move(state));

@@ -1,4 +1,7 @@
 // A Lua interpreter with a budget of time and memory. The library is loaded on first use.
+//
+// The owner sets globals, defines the functions that Lua may call, and then runs chunks. Values cross as
+// copies, in LuaValue. policy/sandbox.h builds the world that a policy sees on top of this.
 #pragma once
 
 #include <functional>

@@ -13,7 +13,16 @@ _G.setmetatable = function(object, meta)  -- a finaliser could run outside the t
   return setmetatable(object, meta)
 end
 dofile, loadfile, print, warn = nil
-os = {date = os.date, time = os.time, clock = os.clock, difftime = os.difftime, getenv = get}
+local time, pairs = os.time, pairs
+local function plain_time(date)  -- os.time is outside the time budget, so it must not meet a metamethod
+  if date == nil then return time() end
+  local copy = {}
+  for _, key in pairs({"year", "month", "day", "hour", "min", "sec", "isdst"}) do copy[key] = date[key] end
+  local seconds = time(copy)
+  for key, value in pairs(copy) do date[key] = value end
+  return seconds
+end
+os = {date = os.date, time = plain_time, clock = os.clock, difftime = os.difftime, getenv = get}
 env = setmetatable({}, {
   __index = function(_, name) return get(name) end,
   __newindex = function(_, name, value) set(name, value) end,

@@ -1,4 +1,8 @@
-// The prologs and epilogs that a policy names (docs/policy-hooks.md). They run while no rank does.
+// The prologs and epilogs that a policy names (docs/policy-hooks.md).
+//
+// The keeper calls run_prologs() before it starts any rank, asks what they exported and printed for each
+// rank, tells note_exit() as ranks end, and calls run_epilogs() when all have. Both calls block. While they
+// do, the keeper's `Wait` function is called, so that it can still obey orders.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,7 @@
-// Where each of a job's ranks runs on this host: CPUs, memory and GPUs.
+// Where each of a job's ranks runs on this host: its CPUs, memory and GPUs.
+//
+// prepare() asks hwloc about the host, if the job needs it, and assigns all ranks at once. variables() and
+// bind() then give one rank's share, as it is about to start.
 #pragma once
 
 #include <vector>

@@ -20,8 +20,12 @@ using CasualtyKind = wire::Casualty::Kind;
 constexpr Duration kLastMoment{500};
 // A process that has only just been forked may be about to become a filter.
 constexpr Duration kLeastGrace{200};
-// A daemon that was started as "echo password | daemon &" looks like a filter, except that it does nothing.
-constexpr Duration kLongestIdleFilter = std::chrono::seconds(30);
+// A daemon that was started as "echo password | daemon &" looks like a filter, except that it has read all
+// its input and does next to nothing. A real filter that waits for a network may be as quiet, but not for
+// long.
+constexpr Duration kLongestIdleFilter = std::chrono::seconds(20);
+constexpr Duration kCpuTimeOfBusyFilter{1000};
+constexpr uint64_t kWritesOfBusyFilter = uint64_t{64} << 10;
 // Shell scripts reach no further.
 constexpr int kHighestInputFd = 9;
 
@@ -34,6 +38,27 @@ std::vector<os::PipeEnd> inputs_of(pid_t pid, const std::set<os::PipeId>& rank_o
       inputs.push_back(*end);
   }
   return inputs;
+}
+
+// As after "bash <<EOF &" or "python3 - <<EOF &".
+bool reads_script_from_input(const job::ProcessFacts& process) {
+  constexpr auto kInterpreters =
+      std::to_array<std::string_view>({"sh", "bash", "dash", "zsh", "ksh", "python*", "perl"});
+  if (!matches_any(kInterpreters, process.name)) return false;
+  const std::string command = os::read_system_file(format("/proc/{}/cmdline", process.pid));
+  const auto arguments = split(command, '\0');
+  for (const std::string_view argument : std::span(arguments).subspan(1)) {
+    if (argument == "-" || argument == "-s") return true;
+    if (!argument.empty() && !argument.starts_with('-')) return false;  // a script's name, or its text
+  }
+  return true;
+}
+
+// With those of the children that it has waited for.
+uint64_t bytes_written_by(pid_t pid) {
+  const std::string counters = os::read_system_file(format("/proc/{}/io", pid));
+  const auto fields = words(counters);  // rchar: N wchar: N ...
+  return fields.size() > 3 ? parse_integer<uint64_t>(fields[3]).value_or(0) : 0;
 }
 
 bool has_unread_input(pid_t pid) {
@@ -72,10 +97,18 @@ void JobProcesses::add_pipes(std::vector<job::ProcessFacts>& facts) const {
       process.has_mpi = mapped_mpi_library(process.pid).has_value();
   }
   if (!may_have_filters) return;
+  std::set<os::PipeId> scripts;
+  for (const job::ProcessFacts& process : facts) {
+    const auto input = process.inputs.empty() ? std::nullopt : os::pipe_end(process.pid, STDIN_FILENO);
+    if (input && reads_script_from_input(process)) scripts.insert(input->pipe);
+  }
   for (job::ProcessFacts& process : facts) {
+    std::erase_if(process.inputs, [&](const os::PipeId& pipe) { return scripts.contains(pipe); });
     if (process.is_rank) add_inputs(process);
-    for (const os::PipeEnd& end : os::pipe_ends(process.pid))
-      (end.writes ? process.writes : process.reads).push_back(end.pipe);
+    for (const os::PipeEnd& end : os::pipe_ends(process.pid)) {
+      auto& pipes = end.writes ? process.writes : process.reads;
+      pipes.push_back(end.pipe);
+    }
   }
 }
 
@@ -125,7 +158,8 @@ bool JobProcesses::send(int number, const Choice& is_chosen) {
 }
 
 void JobProcesses::report(const Process& process, CasualtyKind kind) {
-  if (process.status.is_exiting || !reported_.insert(process.pid).second) return;
+  if (process.status.is_exiting || reported_.contains(process.pid)) return;
+  reported_.insert(process.pid);
   const auto rank = ranks_.find(process.pid);
   on_casualty_(
       {kind, process.status.name, rank == ranks_.end() ? std::nullopt : std::optional(rank->second)});
@@ -141,7 +175,8 @@ void JobProcesses::signal_groups(int number) const {
 }
 
 void JobProcesses::terminate(bool spares_strays, bool was_sent) {
-  const bool is_first = !std::exchange(is_terminating_, true);
+  const bool is_first = !is_terminating_;
+  is_terminating_ = true;
   spares_strays_ &= spares_strays;
   // Otherwise a rank could start a filter after the look, and the signal to its group would end that too.
   const bool is_frozen = is_first && spares_strays_ && !was_sent;
@@ -203,18 +238,25 @@ void JobProcesses::begin_wait() {
   leftovers_terminated_at_.reset();
 }
 
-// Filters that have read everything, and then neither compute nor move a byte, become leftovers.
+// Filters that have read everything, and then stay all but idle, become leftovers.
 void JobProcesses::watch_filters() {
-  std::string activity;
+  Activity total;
+  bool has_filters = false;
   bool has_input = false;
   for (const Process& process : processes_) {
     if (process.role != Role::kFilter) continue;
-    activity += format("{} {} {}", process.pid, process.status.cpu_time.count(),
-                       os::read_system_file(format("/proc/{}/io", process.pid)));
+    total.cpu_time += process.status.cpu_time;
+    total.written += bytes_written_by(process.pid);
+    has_filters = true;
     has_input = has_input || has_unread_input(process.pid);
   }
-  if (std::exchange(filters_activity_, activity) != activity || has_input || activity.empty())
+  // The totals fall when a filter ends, which is progress too.
+  const bool has_computed = std::chrono::abs(total.cpu_time - activity_.cpu_time) >= kCpuTimeOfBusyFilter;
+  const bool has_written = total.written >= activity_.written + kWritesOfBusyFilter;
+  if (!has_filters || has_input || has_computed || has_written) {
     filters_active_at_ = os::now();
+    activity_ = total;
+  }
   if (os::now() - filters_active_at_ < std::max(kLongestIdleFilter, grace_)) return;
   for (Process& process : processes_) {
     if (process.role == Role::kFilter) settled_[process.pid] = process.role = Role::kLeftover;
@@ -222,29 +264,38 @@ void JobProcesses::watch_filters() {
   leftovers_terminated_at_.reset();
 }
 
+void JobProcesses::terminate_leftovers() {
+  const auto is_leftover = [](const Process& process) { return process.role == Role::kLeftover; };
+  if (keeps_strays_ || leftovers_terminated_at_ || std::ranges::none_of(processes_, is_leftover)) return;
+  leftovers_terminated_at_ = os::now();
+  send(SIGTERM, is_leftover);
+  send(SIGCONT, is_leftover);
+  for (const Process& process : processes_) {
+    if (is_leftover(process)) report(process, CasualtyKind::kLeftover);
+  }
+}
+
+// Under --keep-strays, a filter may be fed by a daemon that is kept, and so never end.
+bool JobProcesses::is_left_running(const Process& process, bool is_overdue) const {
+  if (!keeps_strays_ || process.role == Role::kWork) return false;
+  const bool is_surely_leftover =
+      process.role == Role::kLeftover && os::now() - waiting_since_ >= kLeastGrace;
+  return is_surely_leftover || is_overdue || (is_killing_ && !spares_strays_);
+}
+
 JobProcesses::Verdict JobProcesses::review() {
   look();
   watch_filters();
-  const auto is_leftover = [](const Process& process) { return process.role == Role::kLeftover; };
-
   const bool is_overdue = os::now() - waiting_since_ >= std::max(grace_, kLeastGrace);
-  if (is_overdue && !keeps_strays_ && !leftovers_terminated_at_ &&
-      std::ranges::any_of(processes_, is_leftover)) {
-    leftovers_terminated_at_ = os::now();
-    send(SIGTERM, is_leftover);
-    send(SIGCONT, is_leftover);
-    for (const Process& process : processes_) {
-      if (is_leftover(process)) report(process, CasualtyKind::kLeftover);
-    }
-  }
-  Verdict verdict{.is_over = !kill_those_due()};
-  std::map<Role, std::set<std::string>> names;
+  if (is_overdue) terminate_leftovers();
+  const bool are_any_dying = kill_those_due();
 
+  Verdict verdict{.is_over = !are_any_dying};
+  std::map<Role, std::set<std::string>> names;  // of those that are waited for
   for (const Process& process : processes_) {
-    const bool is_kept =
-        keeps_strays_ && (is_leftover(process) || (process.role == Role::kFilter &&
-                                                   (is_overdue || (is_killing_ && !spares_strays_))));
-    if (is_kept || is_due_for_kill(process)) continue;
+    const bool is_left = is_left_running(process, is_overdue);
+    if (is_left && process.role == Role::kFilter) report(process, CasualtyKind::kLeftRunning);
+    if (is_left || is_due_for_kill(process)) continue;
     verdict.is_over = false;
     verdict.is_patient = true;
     names[process.role].insert(process.status.name);

@@ -1,5 +1,9 @@
 // Every process below a keeper: which of them get a signal, and how long those that outlast the ranks are
 // waited for (docs/input-output.md).
+//
+// The keeper lists its running ranks in ranks(), and passes on the job's orders. Each call takes a fresh look
+// at /proc, gives every process a role (job/process_roles.h), and acts by role. A process that is ended
+// against its will is reported through the callback, once.
 #pragma once
 
 #include <functional>
@@ -30,6 +34,7 @@ class JobProcesses {
   // Reading this descriptor's pipe is no sign of a filter.
   void note_job_input(int fd);
 
+  // For SIGSTOP and SIGCONT.
   void signal_all(int number);
   // `was_sent`: someone else has sent SIGTERM to every process already.
   void terminate(bool spares_strays, bool was_sent);
@@ -45,6 +50,10 @@ class JobProcesses {
     os::ProcessStatus status;
     job::Role role = job::Role::kWork;
   };
+  struct Activity {
+    Duration cpu_time{};
+    uint64_t written = 0;
+  };
   using Choice = std::function<bool(const Process&)>;
 
   void look();
@@ -55,6 +64,8 @@ class JobProcesses {
   bool is_due_for_kill(const Process& process) const;
   bool kill_those_due();
   void watch_filters();
+  void terminate_leftovers();
+  bool is_left_running(const Process& process, bool is_overdue) const;
 
   Duration grace_;
   bool keeps_strays_;
@@ -71,7 +82,7 @@ class JobProcesses {
   Instant waiting_since_{};
   std::optional<Instant> leftovers_terminated_at_;
   Instant filters_active_at_{};
-  std::string filters_activity_;
+  Activity activity_;  // of all filters, at `filters_active_at_`
 };
 
 }  // namespace rankrun::ranks

@@ -137,6 +137,10 @@ void Keeper::on(const wire::RankExited& exit, os::Packet& /*packet*/) {
   listener_.rank_exited(exit);
 }
 
+void Keeper::on(const wire::PipeRescued& rescued, os::Packet& packet) {
+  if (!packet.fds.empty()) listener_.pipe_rescued(rescued.rank, std::move(packet.fds.front()));
+}
+
 void Keeper::on(const wire::FilesMade& files, os::Packet& /*packet*/) { listener_.files_made(files); }
 
 void Keeper::on(wire::Lingering& strays, os::Packet& /*packet*/) {

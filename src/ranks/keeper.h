@@ -32,6 +32,8 @@ class Keeper {
     // `pid` is 0 if the keeper was killed before it could tell it.
     virtual void rank_started(Rank rank, int pid, RankStreams streams) = 0;
     virtual void rank_exited(const wire::RankExited& exit) = 0;
+    // More of what the rank writes to its stdout.
+    virtual void pipe_rescued(Rank rank, os::Fd pipe) = 0;
     virtual void files_made(const wire::FilesMade& files) = 0;
     virtual void keeper_failed(std::optional<Rank> rank, const Error& error) = 0;
     virtual void keeper_warned(const Error& warning) = 0;
@@ -60,6 +62,7 @@ class Keeper {
   void on(const wire::RankStarted& started, os::Packet& packet);
   void on(const wire::RankNotStarted& failure, os::Packet& packet);
   void on(const wire::RankExited& exit, os::Packet& packet);
+  void on(const wire::PipeRescued& rescued, os::Packet& packet);
   void on(const wire::FilesMade& files, os::Packet& packet);
   void on(wire::Lingering& strays, os::Packet& packet);
   void on(const wire::Casualty& casualty, os::Packet& packet);

@@ -18,6 +18,7 @@
 #include "os/processes.h"
 #include "ranks/caller_descriptors.h"
 #include "ranks/job_directory.h"
+#include "ranks/pipe_rescue.h"
 #include "ranks/rank_processes.h"
 #include "ranks/rank_starter.h"
 
@@ -68,6 +69,7 @@ class RunningKeeper {
     sigset_t watched;
     sigemptyset(&watched);
     sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGTERM);
     sigaddset(&watched, SIGCONT);  // for os::now()
     signals_ = os::Fd(signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
   }
@@ -80,6 +82,7 @@ class RunningKeeper {
     start_ranks(wire_up_variables);
     while (!processes_.ranks().empty()) wait_for_news(kForever);
     wait_for_strays();
+    if (rescue_.is_active()) hand_over_rescued_pipes();
     if (commands_.policy().has_hooks()) run_epilogs();
     directory_.remove();
     directory_.remove_segments();
@@ -99,7 +102,10 @@ class RunningKeeper {
       wait_for_news(Duration(0));
       wait_while_suspended();
       if (is_ending_) return;
-      const auto hand_over = [&](const std::vector<int>& ends) { tell(wire::RankStarting{rank}, ends); };
+      const auto hand_over = [&](const std::vector<int>& ends) {
+        for (const int end : ends) rescue_.note_agents_pipe(end);
+        tell(wire::RankStarting{rank}, ends);
+      };
       const auto pid = starter_.start(rank, wire_up_variables, hand_over);
       if (!pid) return tell(wire::RankNotStarted{rank, pid.error()});
       processes_.ranks()[*pid] = rank;
@@ -131,16 +137,33 @@ class RunningKeeper {
   // ---- Waiting ----
 
   void wait_for_news(Duration longest) {
+    if (rescue_.is_active()) {
+      hand_over_rescued_pipes();
+      longest = longest == kForever ? kShortestLookPause : std::min(longest, kShortestLookPause);
+    }
     std::array<pollfd, 2> watched{
         {{signals_.get(), POLLIN, 0}, {channel_.is_closed() ? -1 : socket_, POLLIN, 0}}};
     if (poll(watched.data(), watched.size(), static_cast<int>(longest.count())) <= 0) return;
     if (watched[0].revents != 0) {
       os::now();  // while a SIGCONT is still pending
       signalfd_siginfo info{};
-      const bool has_signal = read(signals_.get(), &info, sizeof info) > 0;
-      if (has_signal && !in_hooks_) reap();  // Hooks waits for its own children
+      if (read(signals_.get(), &info, sizeof info) > 0) on_signal(static_cast<int>(info.ssi_signo));
     }
     if (watched[1].revents != 0) take_order();
+  }
+
+  void on_signal(int number) {
+    if (number == SIGTERM) {
+      has_unmatched_term_ = true;
+      rescue_.begin(processes_.ranks());
+    } else if (!in_hooks_) {  // Hooks waits for its own children
+      reap();
+    }
+  }
+
+  void hand_over_rescued_pipes() {
+    for (const PipeRescue::Pipe& pipe : rescue_.take_unread())
+      tell(wire::PipeRescued{pipe.rank}, {pipe.reading_end.get()});
   }
 
   // Returns whether the job goes on.
@@ -172,7 +195,7 @@ class RunningKeeper {
       if (!rank) continue;
       hooks_.note_exit(rank.mapped(), status);
       tell(wire::RankExited{rank.mapped(), pid, status, static_cast<uint64_t>(usage.ru_maxrss),
-                            cpu_time_in(usage)});
+                            cpu_time_in(usage), starter_.take_input_used(rank.mapped())});
     }
   }
 
@@ -228,12 +251,17 @@ class RunningKeeper {
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, number);
-    if (take_pending(only)) echo_ends_at_[number] = os::now() + kEchoTime;
+    const bool was_pending = take_pending(only);
+    if (was_pending && number == SIGTERM) on_signal(SIGTERM);
+    if (was_pending || (number == SIGTERM && has_unmatched_term_))
+      echo_ends_at_[number] = os::now() + kEchoTime;
+    if (number == SIGTERM) has_unmatched_term_ = false;
     return echo_ends_at_.contains(number) && os::now() < echo_ends_at_[number];
   }
 
   // No rank was there to get them.
-  static void forget_early_signals() {
+  void forget_early_signals() {
+    has_unmatched_term_ = false;
     sigset_t early;
     sigfillset(&early);
     sigdelset(&early, SIGCHLD);
@@ -269,11 +297,13 @@ class RunningKeeper {
   Hooks hooks_;
   JobProcesses processes_;
   RankStarter starter_;
+  PipeRescue rescue_;
   os::Fd signals_;
   std::set<std::pair<wire::Casualty::Kind, std::string>> told_casualties_;
   Instant told_waiting_at_{};
   bool told_of_strays_ = false;
   std::map<int, Instant> echo_ends_at_;  // by signal
+  bool has_unmatched_term_ = false;      // SIGTERM has come, and no order for it yet
   bool is_suspended_ = false;
   bool is_ending_ = false;
   bool in_hooks_ = false;  // prologs or epilogs are running, and no rank is

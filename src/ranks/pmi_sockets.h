@@ -1,4 +1,6 @@
-// Carries bytes between each rank's PMI socket and the PMI engine.
+// Carries bytes between each rank's PMI socket and the PMI engine, which owns no socket.
+//
+// What a rank sends goes to the `Receive` callback, and the engine's replies come back by send().
 #pragma once
 
 #include <functional>

@@ -1,4 +1,8 @@
-// Turns a job into the exact command of each rank on this host.
+// Turns a job into the exact command of each rank on this host: program, environment, limits and binding.
+//
+// prepare() does all that can fail or block, before any host starts a rank: it binds, applies the policy and
+// checks the programs. It runs in the keeper, whose own variables and limits it changes by the rules with
+// agent scope. command_for() is then quick, and is called for each rank as it starts.
 #pragma once
 
 #include <map>

@@ -17,14 +17,18 @@ constexpr Duration kTimeToStayFull = std::chrono::seconds(3);
 
 }  // namespace
 
-RankInput::RankInput(os::Loop& loop, job::HostJob& job, const IdSet& readers)
-    : loop_(loop), job_(job), full_timer_(loop, [this] { say_it_is_full(); }) {
+RankInput::RankInput(os::Loop& loop, job::HostJob& job, const IdSet& readers, bool has_other_hosts)
+    : loop_(loop),
+      job_(job),
+      has_other_hosts_(has_other_hosts),
+      full_timer_(loop, [this] { say_it_is_full(); }) {
   for (const Rank rank : readers.ids()) readers_[rank];
 }
 
 void RankInput::connect(Rank rank, os::Fd fd) {
   if (!fd) {
-    readers_.erase(rank);
+    const bool was_reader = readers_.erase(rank) > 0;
+    if (was_reader && has_other_hosts_) review();
     return;
   }
   readers_.at(rank).pipe =
@@ -43,12 +47,17 @@ void RankInput::feed(const wire::Input& input) {
   review();
 }
 
+void RankInput::end_trial(Reader& reader) {
+  if (reader.is_on_trial) os::enlarge_pipe(reader.pipe->fd(), kInputPipeSize);
+  reader.is_on_trial = false;
+}
+
 void RankInput::on_writable(Rank rank) {
   Reader& reader = readers_.at(rank);
   if (reader.is_on_trial && os::unread_bytes(reader.pipe->fd()) > 0) {
     drop(rank);  // the rank has closed it
   } else {
-    if (std::exchange(reader.is_on_trial, false)) os::enlarge_pipe(reader.pipe->fd(), kInputPipeSize);
+    end_trial(reader);
     write(rank);
   }
   review();
@@ -59,7 +68,7 @@ void RankInput::write(Rank rank) {
   if (!reader.pipe) return;
   const int fd = reader.pipe->fd();
   if (is_trial_ && reader.written == 0) reader.is_on_trial = os::shrink_pipe(fd);
-  if (!is_trial_ && std::exchange(reader.is_on_trial, false)) os::enlarge_pipe(fd, kInputPipeSize);
+  if (!is_trial_) end_trial(reader);
   while (reader.written < received_) {
     const Piece& piece = *std::ranges::upper_bound(held_, reader.written, {}, &Piece::end);
     const std::string_view rest =

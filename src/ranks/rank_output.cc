@@ -23,7 +23,8 @@ void RankOutput::add(Rank rank, wire::Stream stream, os::Fd fd) {
 
 void RankOutput::wait_for_credit(Source& source) {
   source.watch.want_read(false);
-  if (!std::exchange(source.is_waiting, true)) waiting_.push_back(&source);
+  if (!source.is_waiting) waiting_.push_back(&source);
+  source.is_waiting = true;
 }
 
 void RankOutput::read(Source& source) {
@@ -37,8 +38,8 @@ void RankOutput::read(Source& source) {
     source.is_mid_line = buffer[got.size - 1] != '\n';
     job_.output({source.rank, source.stream, std::string(buffer.data(), got.size)});
   }
-  if (got.size >= kDefaultPipeSize && enlarged_count_ < kMaxEnlargedPipes &&
-      !std::exchange(source.is_enlarged, true)) {
+  if (got.size >= kDefaultPipeSize && enlarged_count_ < kMaxEnlargedPipes && !source.is_enlarged) {
+    source.is_enlarged = true;
     os::enlarge_pipe(source.watch.fd(), kBusyPipeSize);
     ++enlarged_count_;
   }
@@ -63,7 +64,9 @@ void RankOutput::resume() {
     if (!draining_) source.watch.want_read(true);
     read(source);
   }
-  if (draining_ && waiting_.empty() && !std::exchange(drained_, true)) job_.all_drained();
+  if (!draining_ || !waiting_.empty() || drained_) return;
+  drained_ = true;
+  job_.all_drained();
 }
 
 void RankOutput::drain() {

@@ -1,4 +1,7 @@
-// Reads the ranks' output pipes, as fast as credit allows and in fair turns.
+// Reads the ranks' output pipes and passes the bytes to HostJob, as fast as credit allows.
+//
+// A pipe that is ready while there is no credit joins a queue, and resume() serves that queue when credit
+// comes. So the pipes take turns, and a loud rank cannot starve a quiet one.
 #pragma once
 
 #include <deque>

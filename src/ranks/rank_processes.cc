@@ -8,9 +8,9 @@
 
 #include "os/elf.h"
 #include "os/files.h"
-#include "os/pipes.h"
 #include "os/processes.h"
 #include "os/stdio_buffer.h"
+#include "os/terminal.h"
 
 namespace rankrun::ranks {
 namespace {
@@ -75,10 +75,19 @@ std::optional<std::string> linked_mpi_library(const plan::Program& program, cons
 }
 
 bool runs_python(const plan::Program& program, const Environment& environment) {
-  constexpr size_t kLongestFirstLine = 256;
-  return std::ranges::any_of(files_run_by(program, environment), [](const std::string& path) {
-    const std::string head = os::read_part(path, 0, kLongestFirstLine);
-    return base_name(path).starts_with("python") || matches("#!*python*", head.substr(0, head.find('\n')));
+  constexpr size_t kScriptPartRead = size_t{64} << 10;
+  const auto names_python = [](std::string_view text) {
+    return matches_any(std::array{"*python*", "*torchrun*", "*.py"}, text);
+  };
+  if (std::ranges::any_of(program.arguments, names_python)) return true;
+  std::vector<std::string> files = files_run_by(program, environment);
+  if (program.arguments.size() > 1)
+    files.push_back(os::resolve_path(program.directory, program.arguments[1]));  // sh SCRIPT
+  return std::ranges::any_of(files, [&](const std::string& path) {
+    const auto status = os::file_status(path);
+    const std::string text =
+        status && S_ISREG(status->st_mode) ? os::read_part(path, 0, kScriptPartRead) : "";
+    return text.find('\0') == std::string::npos && names_python(text);
   });
 }
 
@@ -94,7 +103,8 @@ Environment environment_of(pid_t pid) {
 
 void bring_out_whole_lines(pid_t rank_pid) {
   const pid_t pid = working_process(rank_pid);
-  if (!os::pipe_end(pid, STDOUT_FILENO)) return;
+  // Most often it is one of our terminals, and nothing need be read.
+  if (os::is_terminal_of(pid, STDOUT_FILENO)) return;
   const std::string maps = os::read_system_file(format("/proc/{}/maps", pid));
   if (maps.find("/libmpi.so.40") != std::string::npos && wants_whole_lines(environment_of(pid)))
     os::make_line_buffered(pid, maps);

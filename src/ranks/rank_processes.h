@@ -1,4 +1,7 @@
-// Looks through a rank's wrapper scripts at the program that does its work.
+// What a rank really runs. Its command is often a wrapper script, and the MPI program is somewhere below it.
+//
+// The functions that take a plan::Program read its files, and so belong in the keeper. Those that take a pid
+// read only /proc.
 #pragma once
 
 #include <sys/types.h>
@@ -21,6 +24,7 @@ std::optional<std::string> linked_mpi_library(const plan::Program& program, cons
 // shell or another wrapper.
 pid_t working_process(pid_t rank_pid);
 
+// Whether the command, or the script that it runs, names Python.
 bool runs_python(const plan::Program& program, const Environment& environment);
 // Unless the user has asked Open MPI for another kind of buffering.
 bool wants_whole_lines(const Environment& environment);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "os/terminal.h"
+#include "ranks/input_file.h"
 
 namespace rankrun::ranks {
 namespace {
@@ -25,6 +26,12 @@ Result<os::Pipe> RankStarter::connect_input(Rank rank, os::Command& command) {
   os::Pipe input;
   if (!streams_.input_ranks.contains(rank)) {
     command.standard[0] = STDOUT_FILENO;  // which is /dev/null in a keeper
+    return input;
+  }
+  if (os::Fd file =
+          streams_.input_file && !passes_on_input_ ? open_input_file(*streams_.input_file) : os::Fd()) {
+    command.standard[0] = file.get();
+    input_files_[rank] = std::move(file);
     return input;
   }
   if (!passes_on_input_) {
@@ -71,6 +78,11 @@ Result<pid_t> RankStarter::start(Rank rank, const Environment& wire_up_variables
   }
   hand_over(agent_ends);
   return os::spawn(command);
+}
+
+uint64_t RankStarter::take_input_used(Rank rank) {
+  const auto file = input_files_.extract(rank);
+  return file ? used_of_input_file(*streams_.input_file, file.mapped()) : 0;
 }
 
 void RankStarter::write_epilog_output(std::string_view text) {

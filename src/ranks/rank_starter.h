@@ -26,6 +26,9 @@ class RankStarter {
 
   Result<pid_t> start(Rank rank, const Environment& wire_up_variables, const HandOver& hand_over);
 
+  // For a rank that has exited: how much it read of the caller's file, if it had opened that itself.
+  uint64_t take_input_used(Rank rank);
+
   // Adds what the epilogs have printed to the first rank's stderr. Call it once, after the ranks have gone.
   void write_epilog_output(std::string_view text);
 
@@ -38,6 +41,7 @@ class RankStarter {
   const RankCommands& commands_;
   const Hooks& hooks_;
   JobProcesses& processes_;
+  std::map<Rank, os::Fd> input_files_;  // kept for their offsets, which the ranks share
   os::Fd epilog_output_;
 };
 

@@ -34,10 +34,11 @@ struct Lingering {
 // A process whose end the user must be told of. It travels in Ended.
 struct Casualty {
   enum class Kind : uint8_t {
-    kLeftover,    // a rank left it behind
-    kFilter,      // it was still reading what a rank wrote
-    kUnfinished,  // its grace ran out
-    kStuck,       // it could not be killed
+    kLeftover,     // a rank left it behind
+    kFilter,       // it was still reading what a rank wrote
+    kUnfinished,   // its grace ran out
+    kStuck,        // it could not be killed
+    kLeftRunning,  // a filter that --keep-strays spares, and whose output nobody reads any more
   };
   Kind kind = Kind::kLeftover;
   std::string name;

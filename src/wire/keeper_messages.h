@@ -81,8 +81,17 @@ struct RankExited {
   int wait_status = 0;
   uint64_t peak_memory_kib = 0;
   Duration cpu_time{};
+  uint64_t input_used = 0;  // if its stdin was a plan::InputFile
 
-  void serialize(auto& archive) { archive(rank, pid, wait_status, peak_memory_kib, cpu_time); }
+  void serialize(auto& archive) { archive(rank, pid, wait_status, peak_memory_kib, cpu_time, input_used); }
+};
+
+// It carries the reading end of a pipe that a process of the rank writes to, and whose reader has been
+// killed.
+struct PipeRescued {
+  Rank rank = 0;
+
+  void serialize(auto& archive) { archive(rank); }
 };
 
 struct FilesMade {
@@ -99,7 +108,7 @@ struct KeeperFinished {
 
 // A Lingering without names only shows that the keeper is waiting for a good reason, such as an epilog.
 using KeeperEvent = std::variant<KeeperPrepared, RankStarting, RankStarted, RankNotStarted, RankExited,
-                                 FilesMade, Lingering, Casualty, KeeperFinished>;
+                                 PipeRescued, FilesMade, Lingering, Casualty, KeeperFinished>;
 
 std::string encode_order(const KeeperOrder& order);
 std::string encode_event(const KeeperEvent& event);

@@ -80,6 +80,8 @@ def test_other_languages(head, language):
     head.run(f"{require_command(compiler)} {name} -o app")
     for command in ("./app", "sh -c './app; exit'"):
         assert head.run(f"rankrun -n 1 {command}", 7).out == "the reason\n"
+    head.run("rankrun -n 1 sh -c './app >log'", 7)
+    assert head.read("log") == "the reason\n"
 
 
 @pytest.mark.parametrize("options", ["", "--rank-vars torch"])
@@ -97,3 +99,18 @@ def test_a_compiled_rank_of_a_torch_job(site):
 
 def test_a_plain_program_sees_no_terminal(site):
     site.run("rankrun -n 2 sh -c '! test -t 1 && ! test -t 2'")
+
+
+def test_in_a_file_of_the_wrapper(head):
+    probe = load_probe(head, MPI_BUILDS["openmpi4"])
+    head.run(f"rankrun -n 2 sh -c '{probe} abort >log.$RANKRUN_RANK'", 7)
+    assert own_lines(head.read("log.0") + head.read("log.1")) == ALL_LINES
+
+
+def test_a_wrapper_of_a_python_rank_sees_no_terminal(local):
+    local.script("! test -t 1 && python3 -c pass")
+    local.run("rankrun -n 1 --rank-vars torch ./app && rankrun -n 1 --rank-vars torch bash app")
+
+
+def test_a_terminal_of_rankruns_cannot_keep_a_reader_waiting(local):
+    local.run("rankrun -n 1 --line-buffered sh -c '! head -c 1 <&1'")

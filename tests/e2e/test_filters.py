@@ -93,3 +93,22 @@ def test_a_leftover_that_shares_the_ranks_input_is_no_filter(site):
 
 def test_a_leftover_does_not_make_a_job_miss_its_time_limit(local):
     assert local.run("rankrun -n 1 --grace 1000 --timeout 2 sh -c 'sleep 1000 &'").says("ended sleep")
+
+
+@pytest.mark.parametrize("helper", ["bash <<<'while sleep 0.1; do date >>beat; done'",
+                                    "python3 - <<<'import time; time.sleep(1000)'"], ids=["bash", "python"])
+def test_a_helper_that_reads_its_script_from_a_pipe_is_a_leftover(local, helper):
+    local.script(f"{helper} & sleep 0.2")
+    assert local.run("rankrun -n 1 --grace 0.1 ./app").says("left behind")
+
+
+@pytest.mark.release_only
+def test_so_is_one_that_has_no_input_left_and_only_ticks_over(local):
+    local.script(": | bash -c 'while sleep 0.5; do date >>beat; done' &")
+    assert local.run("rankrun -n 1 ./app").says("ended bash", "left behind")
+
+
+def test_keep_strays_says_when_it_stops_waiting_for_a_filter(local):
+    result = local.run("rankrun -n 1 --keep-strays --grace 0.1 bash -c 'echo hi > >(until test -e end; do "
+                       "sleep 0.05; done; cat)'; touch end")
+    assert result.says("stopped waiting for bash", "--grace")

@@ -91,3 +91,13 @@ def test_output_files_are_finished_by_the_agents_of_a_killed_front_end(shared_sl
     shared_slurm.run(f"scancel {job.id}")
     job.finish("CANCELLED")
     assert [shared_slurm.read(f"out.{rank}") for rank in range(2)] == ["0: saved\n", "1: saved\n"]
+
+
+def test_a_checkpoint_outlives_the_filter_that_slurms_term_kills(shared_slurm):
+    shared_slurm.script("trap 'sleep 0.5; echo saving; touch saved; exit' TERM; echo ready; "
+                        "await false 2>/dev/null")
+    job = SlurmJob(shared_slurm, "-N1", "exec rankrun -n 1 sh -c './app | tee log'")
+    job.wait_for("ready")
+    shared_slurm.run(f"scancel {job.id}")
+    assert job.finish("CANCELLED").lines_with("saving") == ["saving"]
+    assert (shared_slurm.directory / "saved").exists()

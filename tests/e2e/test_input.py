@@ -83,3 +83,17 @@ def test_the_next_command_reads_on_from_where_the_rank_stopped(site, source):
 @pytest.mark.parametrize("source", ["<list", "< <(cat list)"], ids=["file", "pipe"])
 def test_input_that_a_rank_has_read_is_not_read_again(site, source):
     assert site.run(f"seq 100000 >list; {{ rankrun -n 1 wc -l; wc -l; }} {source}").out == "100000\n0\n"
+
+
+def test_a_rank_can_seek_in_a_file_that_its_host_shares(site):
+    assert site.run("seq 5 >list; { read; rankrun -n 1 head -n 1; wc -l; } <list").out == "2\n3\n"
+
+
+def test_a_file_that_only_some_hosts_have_is_forwarded_to_the_others(head):
+    result = head.run("""
+        seq 100000 >/tmp/list; ssh n2 'seq 7 >/tmp/list'
+        { rankrun --hosts head:1,n1:1,n2:1 --stdin all wc -l; wc -l; } </tmp/list
+        { read; rankrun --hosts n2 -n 1 sh -c 'read x; echo $x'; head -n 1; } </tmp/list
+        rm /tmp/list; ssh n2 rm /tmp/list
+    """)
+    assert result.out.split() == ["100000"] * 3 + ["0", "2", "3"]
