@@ -60,18 +60,15 @@ void merge_program(ProgramRequest& program, const ProgramRequest& later) {
 // to give the programs.
 Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const std::string> arguments) {
   for (size_t next = 0;; ++next) {
-    bool is_verbatim = false;
-    while (next < arguments.size() && arguments[next].starts_with('-')) {
-      is_verbatim = arguments[next] == "--";
-      if (is_verbatim) {
-        ++next;
-        break;
-      }
+    while (next < arguments.size() && arguments[next].starts_with('-') && arguments[next] != "--") {
       RANKRUN_TRY(read_option(parsing, dialect, arguments, next));
       if (parsing.request.action != Request::Action::kLaunch) return {};
     }
-    // The other launchers' "--" only ends the options.
-    is_verbatim &= &dialect == &kOwnDialect;
+    const bool has_dashes = next < arguments.size() && arguments[next] == "--";
+    if (has_dashes) ++next;
+
+    // After rankrun's own "--", even a ':' is an argument. The other launchers' only ends the options.
+    const bool is_verbatim = has_dashes && &dialect == &kOwnDialect;
     std::vector<std::string>& command = parsing.program.arguments;
     for (; next < arguments.size() && (is_verbatim || arguments[next] != ":"); ++next)
       command.push_back(!is_verbatim && arguments[next] == "\\:" ? ":" : arguments[next]);

@@ -60,9 +60,9 @@ std::string mpi_name(const std::string& library_path) {
   if (bytes.find("Open MPI") == std::string::npos) return "an unknown MPI";
   // Its library's file is libmpi.so.40.N: N is 30 in 4.1, and 40 in 5.0.
   const std::string file(base_name(os::real_path(library_path).value_or("")));
-  return file.starts_with("libmpi.so.40.3")   ? "Open MPI 4.1"
-         : file.starts_with("libmpi.so.40.4") ? "Open MPI 5"
-                                              : "Open MPI";
+  if (file.starts_with("libmpi.so.40.3")) return "Open MPI 4.1";
+  if (file.starts_with("libmpi.so.40.4")) return "Open MPI 5";
+  return "Open MPI";
 }
 
 void examine_mpi(const std::map<std::string, std::string>& libraries, HostCheck& result) {

@@ -79,11 +79,16 @@ Result<int> run_status(const Arguments& arguments) {
   for (bool first = true; first || given.has("--watch"); first = false) {
     if (!first) sleep(1);
     const auto job = ask(target.job, {.kind = QueryKind::kStatus});
-    if (!job) return !first && !is_present(target.job) ? Result<int>(0) : fail(job.error());
-    const std::string text =
-        given.has("--json") ? views::status_json(*job, chosen).text()
-                            : views::status_text(*job, given.has("--all") ? job->size : kUsualRows, chosen);
-    RANKRUN_TRY(show(std::string(redraws ? kClearScreen : first ? "" : "\n") + text));
+    const bool ended_while_watched = !job && !first && !is_present(target.job);
+    if (ended_while_watched) return 0;
+    if (!job) return fail(job.error());
+
+    const size_t most_rows = given.has("--all") ? job->size : kUsualRows;
+    const std::string text = given.has("--json") ? views::status_json(*job, chosen).text()
+                                                 : views::status_text(*job, most_rows, chosen);
+    std::string separator = first ? "" : "\n";
+    if (redraws) separator = kClearScreen;
+    RANKRUN_TRY(show(separator + text));
   }
   return 0;
 }
@@ -121,9 +126,9 @@ Result<int> run_kill(const Arguments& arguments) {
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kKill));
   RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
   // So that the next command of a script finds the job gone, unless it has a long grace time.
-  for (const Instant deadline = os::now() + kLongestWait;
-       target.query.ranks.empty() && is_present(target.job) && os::now() < deadline;)
-    usleep(20'000);
+  const bool ends_whole_job = target.query.ranks.empty();
+  const Instant deadline = os::now() + kLongestWait;
+  while (ends_whole_job && is_present(target.job) && os::now() < deadline) usleep(20'000);
   return confirm(given, target, job);
 }
 

@@ -85,9 +85,10 @@ Result<Probe> run_under(const std::vector<std::string>& launcher) {
 // `source` is a saved probe's file, or a launcher's command line.
 Result<Probe> obtain_probe(const std::string& source) {
   const auto status = os::file_status(source);
-  const bool is_saved = source.ends_with(".json")
-                            ? words(source).size() == 1 || status
-                            : status && !S_ISDIR(status->st_mode) && (status->st_mode & S_IXUSR) == 0;
+  // A command may end in ".json" too, as in "rankrun --report r.json", and a launcher is itself a file.
+  const bool names_json_file = words(source).size() == 1 || status;
+  const bool is_plain_data = status && !S_ISDIR(status->st_mode) && (status->st_mode & S_IXUSR) == 0;
+  const bool is_saved = source.ends_with(".json") ? names_json_file : is_plain_data;
   RANKRUN_ASSIGN(const auto launcher, is_saved ? Arguments{source} : split_command(source));
   auto probe = is_saved ? os::read_file(source, kMaxProbeSize).and_then(Json::parse).and_then(probe_from)
                         : run_under(launcher);

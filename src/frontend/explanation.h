@@ -1,3 +1,4 @@
+// The front end's part of --explain. Each host works out where its variables came from (policy/provenance.h).
 #pragma once
 
 #include <map>

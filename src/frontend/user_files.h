@@ -1,3 +1,4 @@
+// How the front end reads host files, app files and the like. It is the cli::FileReader of a real launch.
 #pragma once
 
 #include <string>

@@ -1,3 +1,5 @@
+// The interface through which the tree's logic reaches other agents. The agent implements it with real links,
+// and tests/simulation with queues.
 #pragma once
 
 #include <limits>

@@ -11,13 +11,14 @@ bool MessageFilter::add(wire::LibraryMessage message) {
   if (repeats_.knows(message.topic)) {
     // The front end has had the text, and only counts the rank.
     message.text.clear();
-    if (repeats_.add(message.rank, message.topic) == RepeatedMessages::Novelty::kNewRank)
-      send_(std::move(message));
+    const auto novelty = repeats_.add(message.rank, message.topic);
+    if (novelty == RepeatedMessages::Novelty::kNewRank) send_(std::move(message));
     return true;
   }
   const size_t cost = message.topic.size() + message.text.size() + kOverhead;
   if (cost > ration_) {
-    if (!std::exchange(has_refused_, true)) {
+    if (!has_refused_) {
+      has_refused_ = true;
       send_({.rank = message.rank,
              .text = render({format("rank {}'s host is past the limit of {} MiB of messages by PMIx_Log, and "
                                     "refuses those that do not fit",

@@ -49,13 +49,16 @@ bool was_turned_away(std::string_view ssh_errors) {
     if (matches_any(kAsides, line)) continue;
     if (matches_any(kLastingFailures, line)) return false;
     is_certain |= matches_any(kHangUpsBeforeGreeting, line);
-    (matches_any(kHangUps, line) ? has_hung_up : says_more) = true;
+    const bool is_hang_up = matches_any(kHangUps, line);
+    has_hung_up |= is_hang_up;
+    says_more |= !is_hang_up;
   }
   return is_certain || (has_hung_up && !says_more);
 }
 
 std::optional<Duration> BackOff::next_pause(Duration limit, uint8_t chance) {
-  const Duration usual = kFirstPause * (1 << std::min(failures_++, kMaxDoublings));
+  const Duration usual = kFirstPause * (1 << std::min(failures_, kMaxDoublings));
+  ++failures_;
   if (total_ >= limit) return std::nullopt;
   const Duration pause = usual / 2 + usual * chance / 256;
   total_ += pause;

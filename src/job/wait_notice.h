@@ -1,3 +1,4 @@
+// Deadlines that may be absent, and the notice that tells the user what a slow launch is waiting for.
 #pragma once
 
 #include <optional>
@@ -13,7 +14,8 @@ inline std::optional<Instant> earlier(std::optional<Instant> a, std::optional<In
 
 inline bool has_passed(std::optional<Instant> deadline, Instant now) { return deadline && *deadline <= now; }
 
-// Breaks the silence when a wait grows long.
+// Says "waiting for ..." once a wait has lasted three seconds, and every second after that. Its owner calls
+// begin() as the wait starts, show() whenever deadline() has passed, and end() to take the notice away.
 class WaitNotice {
  public:
   explicit WaitNotice(LaunchEffects& effects) : effects_(effects) {}

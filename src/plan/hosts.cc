@@ -89,7 +89,8 @@ std::string tidied(std::string_view list) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   std::string plain;
   for (const std::string_view line : split(list, '\n')) plain.append(line.substr(0, line.find('#'))) += ' ';
-  for (size_t at = 0; (at = plain.find(kNoBreakSpace, at)) != std::string::npos;) plain.replace(at, 2, "  ");
+  for (size_t at = plain.find(kNoBreakSpace); at != std::string::npos; at = plain.find(kNoBreakSpace, at))
+    plain.replace(at, 2, "  ");
   std::string tidy;
   std::string_view previous;
   for (const std::string_view word : words(plain)) {

@@ -8,7 +8,7 @@ Result<std::string> expand_pattern(std::string_view pattern, const PatternValues
   constexpr size_t kWidestNumber = 20;
   std::string expanded;
   std::string_view rest = pattern;
-  for (size_t mark = 0; (mark = rest.find('%')) != std::string_view::npos;) {
+  for (size_t mark = rest.find('%'); mark != std::string_view::npos; mark = rest.find('%')) {
     expanded += rest.substr(0, mark);
     const bool with_spaces = rest.substr(mark + 1).starts_with('_');
     const size_t digits = mark + (with_spaces ? 2 : 1);

@@ -56,7 +56,8 @@ Result<Request> parse_pmi2_body(std::string_view body) {
       value += body[at];
       if (body[at] == ';') ++at;
     }
-    if (at++ == body.size()) return malformed(body);
+    if (at == body.size()) return malformed(body);
+    ++at;  // past the ';' that ends the field
     request.add(name, std::move(value));
   }
   return request;
