@@ -24,6 +24,8 @@ class LocalHosts(ThisMachine):
             raise Unavailable("the mock ssh needs user namespaces, which this machine does not allow")
         super().__init__()
         (self.folder / "hosts").mkdir()  # The mock ssh notes there which host each namespace is.
+        limits = 'for kind in c l n s t u v; do echo "ulimit -S$kind $(ulimit -S$kind)"; done'
+        (self.folder / "login-limits").write_bytes(subprocess.check_output(["bash", "-c", limits]))
 
     def _host_of(self, pid: int) -> str:
         note = self.folder / "hosts" / os.readlink(f"/proc/{pid}/ns/uts")
