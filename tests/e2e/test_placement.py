@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from cluster import LocalHosts
 from programs import CHECKOUT, MPI_BUILDS, Unavailable
 from programs.compiler import compile_program
 
@@ -119,6 +120,8 @@ def test_a_dry_run_as_json(site):
 
 
 def test_torch_variables_let_ranks_meet(site):
+    if isinstance(site.machine, LocalHosts):
+        raise Unavailable("ranks look up their host's name, which only the test cluster knows")
     site.write("meet.py", """
         import socket, time
         from os import environ
