@@ -1,10 +1,12 @@
-// The launcher, and with --agent its own helper on every other host.
+// The launcher, and with --agent its own helper on every other host. As the launcher it reads the command
+// line and the policy, plans the launch, and hands the plan to a frontend::Launch, which ends the process.
 #include <unistd.h>
 
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "frontend/launch.h"
 #include "frontend/own_tree.h"
+#include "frontend/planning_limit.h"
 #include "frontend/report_file.h"
 #include "frontend/submission.h"
 #include "frontend/user_files.h"
@@ -28,13 +30,15 @@ Result<> print(std::string_view text) {
 }
 
 Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environment& caller,
-                                         const plan::Inventory* pool, std::vector<std::string>& notes) {
+                                         const plan::Inventory* pool, frontend::PlanningLimit& limit,
+                                         std::vector<std::string>& notes) {
   RANKRUN_ASSIGN(frontend::LaunchPlan plan, frontend::make_launch_plan(request, caller, pool, notes));
   std::vector<std::string> messages;
   const auto changed = frontend::submit(request, *plan.spec, messages);
   for (const std::string& message : messages) os::write_all(STDERR_FILENO, render({message}));
   if (!changed) return fail(changed.error());
   if (*changed) {
+    limit.set(request);
     notes.clear();
     RANKRUN_ASSIGN(plan, frontend::make_launch_plan(request, caller, pool, notes));
   }
@@ -43,7 +47,7 @@ Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environmen
 }
 
 // Returns only if the launch is refused.
-Result<> launch(cli::Request& request, const Environment& caller) {
+Result<> launch(cli::Request& request, const Environment& caller, frontend::PlanningLimit& limit) {
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   std::unique_ptr<pool::PoolClient> pool;
   plan::Inventory pool_hosts;
@@ -52,7 +56,7 @@ Result<> launch(cli::Request& request, const Environment& caller) {
     RANKRUN_ASSIGN(pool_hosts, pool->inventory());
   }
   std::vector<std::string> notes;
-  auto plan = plan_launch(request, caller, pool ? &pool_hosts : nullptr, notes);
+  auto plan = plan_launch(request, caller, pool ? &pool_hosts : nullptr, limit, notes);
   if (request.verbose && !pool) {
     for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
   }
@@ -60,10 +64,11 @@ Result<> launch(cli::Request& request, const Environment& caller) {
   if (pool) {
     RANKRUN_TRY(pool->adopt(request, *plan));
   }
+  const Instant launched_at = limit.finish();
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
-  if (pool) frontend::Launch(*loop, *signals, request, std::move(*plan), *pool).run();
+  if (pool) frontend::Launch(*loop, *signals, request, std::move(*plan), *pool, launched_at).run();
   frontend::OwnTree tree(*loop, *signals, request, *plan);
-  frontend::Launch(*loop, *signals, request, std::move(*plan), tree).run();
+  frontend::Launch(*loop, *signals, request, std::move(*plan), tree, launched_at).run();
 }
 
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
@@ -71,15 +76,22 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
     agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
   Environment caller = os::own_environment();
   policy::undo_recorded_changes(caller);
+  frontend::PlanningLimit limit;
   const auto parse = [&](const cli::Request& defaults) {
-    return cli::parse_command_line(invoked_as, arguments, caller, defaults, frontend::read_user_file);
+    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults, frontend::read_user_file);
+    if (parsed) limit.set(*parsed);
+    return parsed;
   };
   RANKRUN_ASSIGN(cli::Request request, frontend::request_with_policy(parse, caller));
-  if (request.action != cli::Request::Action::kLaunch) return print(cli::information_text(request));
-  return launch(request, caller).map_error([&](const Error& error) {
-    frontend::report_refusal(request.diagnosis.report_file, error);
-    return error;
-  });
+  if (request.action != cli::Request::Action::kLaunch) {
+    limit.finish();
+    return print(cli::information_text(request));
+  }
+  const Error refusal = launch(request, caller, limit).error();
+  // First, because the report's file may hang.
+  os::write_all(STDERR_FILENO, render(refusal));
+  frontend::report_refusal(request.diagnosis.report_file, {refusal});
+  os::exit_now(refusal.status);
 }
 
 }  // namespace

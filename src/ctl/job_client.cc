@@ -42,7 +42,7 @@ std::vector<JobAddress> jobs_called(std::string_view start_of_name) {
 
 std::vector<JobAddress> all_jobs() { return jobs_called(inspect::kControlPrefix); }
 
-// A job gets a new socket once its agents are up.
+// If the socket was an agent's, the front end may still have one on this host.
 os::Fd connect_to(const JobAddress& job) {
   if (os::Fd socket = connect_if_genuine(job)) return socket;
   const auto moved = jobs_called(format("{}{}.{}.", inspect::kControlPrefix, job.owner, job.id));

@@ -28,10 +28,13 @@ int write_parts(int fd, std::span<iovec> parts) {
     if (written < 0 && errno != EAGAIN && errno != EINTR) return errno;
     if (written < 0) os::wait_until_ready(fd, POLLOUT);
     auto left = static_cast<size_t>(std::max<ssize_t>(written, 0));
-    for (; !parts.empty() && left >= parts.front().iov_len; parts = parts.subspan(1))
+    while (!parts.empty() && left >= parts.front().iov_len) {
       left -= parts.front().iov_len;
-    if (!parts.empty())
-      parts.front() = {static_cast<char*>(parts.front().iov_base) + left, parts.front().iov_len - left};
+      parts = parts.subspan(1);
+    }
+    if (parts.empty()) break;
+    iovec& unfinished = parts.front();
+    unfinished = {static_cast<char*>(unfinished.iov_base) + left, unfinished.iov_len - left};
   }
   return 0;
 }
@@ -41,20 +44,18 @@ int write_parts(int fd, std::span<iovec> parts) {
 // Returns how much was written. Waking the thread for every piece took a fifth of a loud job's time.
 size_t BackgroundWriter::write_at_once(const Destination& destination, std::string_view bytes) {
   constexpr size_t kLoudPiece = size_t{32} << 10;
-  const auto [entry, is_new] = states_.try_emplace(&destination);
-  DestinationState& state = entry->second;
-  if (is_new) {
-    // File systems differ in how well they keep the promise not to wait.
-    const auto status = os::file_status(destination.fd);
-    state.can_write_at_once = status && (S_ISFIFO(status->st_mode) || S_ISCHR(status->st_mode));
-  }
-  if (!state.can_write_at_once || backlog_ > 0) return 0;
-  if (bytes.size() >= kLoudPiece && !std::exchange(state.is_enlarged, true))
+  // File systems differ in how well they keep the promise not to wait.
+  if (!S_ISFIFO(destination.mode) && !S_ISCHR(destination.mode)) return 0;
+  DestinationState& state = states_[&destination];
+  if (state.has_refused_write_at_once || backlog_ > 0) return 0;
+  if (bytes.size() >= kLoudPiece && !state.is_enlarged) {
+    state.is_enlarged = true;
     os::enlarge_pipe(destination.fd, kMaxBytesAtOnce);
+  }
   const iovec part{const_cast<char*>(bytes.data()), bytes.size()};
   const ssize_t written = pwritev2(destination.fd, &part, 1, -1, RWF_NOWAIT);
   // Terminals and older kernels refuse the flag. A real error is met again, and reported, by the thread.
-  if (written < 0 && errno != EAGAIN) state.can_write_at_once = false;
+  if (written < 0 && errno != EAGAIN) state.has_refused_write_at_once = true;
   if (written <= 0) return 0;
   ++progress_;
   return static_cast<size_t>(written);
@@ -87,10 +88,12 @@ std::vector<BackgroundWriter::Piece> BackgroundWriter::take_batch() {
   has_work_.wait(lock, [this] { return !queue_.empty(); });
   std::vector<Piece> batch;
   const Destination* destination = queue_.front().destination;
-  for (size_t size = 0; !queue_.empty() && queue_.front().destination == destination &&
-                        batch.size() < kMaxPiecesAtOnce && size < kMaxBytesAtOnce;
-       queue_.pop_front()) {
-    size += batch.emplace_back(std::move(queue_.front())).bytes.size();
+  size_t size = 0;
+  while (!queue_.empty() && queue_.front().destination == destination) {
+    size += queue_.front().bytes.size();
+    batch.push_back(std::move(queue_.front()));
+    queue_.pop_front();
+    if (batch.size() >= kMaxPiecesAtOnce || size >= kMaxBytesAtOnce) break;
   }
   return batch;
 }
@@ -111,12 +114,16 @@ int BackgroundWriter::write_batch(const std::vector<Piece>& batch) {
   }
   if (fd < 0) return errno;
   const int error = write_parts(fd, parts);
-  return close(fd) != 0 && error == 0 ? errno : error;
+  const int close_error = close(fd) == 0 ? 0 : errno;
+  return error != 0 ? error : close_error;
 }
 
 void BackgroundWriter::write_and_report(const std::vector<Piece>& batch) {
   const Destination* destination = batch.front().destination;
-  if (const int error = failed_.contains(destination) ? 0 : write_batch(batch); error != 0) {
+  current_destination_ = destination;
+  const int error = failed_.contains(destination) ? 0 : write_batch(batch);
+  current_destination_ = nullptr;
+  if (error != 0) {
     failed_.insert(destination);
     loop_.post([this, destination, error] { on_failure_(*destination, error); });
   }

@@ -1,7 +1,12 @@
 // Writes on a thread of its own, so that a reader who stops, or a disk that stalls, never stops the event
-// loop. The descriptors stay blocking, since other programs share them. What the kernel can take without
-// waiting is written at once instead.
+// loop. The descriptors stay blocking, since other programs share them.
+//
+// write() takes any amount and returns at once: what a pipe can take without waiting is written there and
+// then, and the rest is queued, in order. The thread starts with the first piece that is queued. The caller
+// keeps the queue short by watching backlog(), and is_down_to() tells it when to go on.
 #pragma once
+
+#include <sys/types.h>
 
 #include <atomic>
 #include <condition_variable>
@@ -9,6 +14,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -20,6 +26,7 @@ namespace rankrun::frontend {
 struct Destination {
   std::string name;  // for messages; and the path to append to, if there is no descriptor
   int fd = -1;
+  mode_t mode = 0;  // as stat gave it
 };
 
 // Never destroyed once it has written: its thread may be blocked until the process ends.
@@ -38,6 +45,8 @@ class BackgroundWriter {
   bool is_down_to(size_t level);
   // Grows whenever something has been written.
   uint64_t progress() const { return progress_; }
+  // Where the thread is writing now, if anywhere.
+  const Destination* current_destination() const { return current_destination_; }
 
  private:
   struct Piece {
@@ -46,7 +55,7 @@ class BackgroundWriter {
   };
 
   struct DestinationState {
-    bool can_write_at_once = false;
+    bool has_refused_write_at_once = false;
     bool is_enlarged = false;
   };
 
@@ -69,6 +78,7 @@ class BackgroundWriter {
   std::optional<size_t> awaited_level_;
   std::atomic<size_t> backlog_ = 0;
   std::atomic<uint64_t> progress_ = 0;
+  std::atomic<const Destination*> current_destination_ = nullptr;
 };
 
 }  // namespace rankrun::frontend

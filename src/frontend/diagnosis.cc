@@ -19,21 +19,22 @@ constexpr Duration kTimeForAskedStacks = std::chrono::seconds(30);
 constexpr Duration kTimeForOwnStacks = std::chrono::seconds(3);
 constexpr size_t kRowsShown = 8;
 
+job::Cause killed_by_rankctl() {
+  return {{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, "killed"};
+}
+
 }  // namespace
 
-Diagnosis::Diagnosis(os::Loop& loop, const cli::Request& request, Shared<plan::JobSpec> spec,
-                     const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs,
-                     Callbacks callbacks)
+Diagnosis::Diagnosis(os::Loop& loop, const cli::Request& request, job::Supervisor& supervisor,
+                     Outputs& outputs, Callbacks callbacks)
     : loop_(loop),
       request_(request),
-      spec_(std::move(spec)),
-      names_(names),
       supervisor_(supervisor),
       outputs_(outputs),
       callbacks_(std::move(callbacks)),
       start_timer_(loop, [this] { check_start(); }),
       silence_timer_(loop, [this] { check_silence(); }) {
-  port_ = inspect::ControlPort::open(loop, spec_->id, [this](const wire::Query& query) {
+  port_ = inspect::ControlPort::open(loop, spec().id, [this](const wire::Query& query) {
     serve(query, [this](const wire::Answer& answer) { port_->answer(answer); });
   });
 }
@@ -43,66 +44,64 @@ void Diagnosis::job_started() {
   if (request_.diagnosis.silence_limit) silence_timer_.start(*request_.diagnosis.silence_limit);
 }
 
-bool Diagnosis::receive(wire::Message& message) {
-  if (auto* ended = std::get_if<wire::Ended>(&message)) {
-    for (wire::RankView& rank : ended->ranks) final_ranks_[rank.rank] = std::move(rank);
-    if (!ended->singleton_finding.empty()) singleton_finding_ = ended->singleton_finding;
-    return false;
-  }
-  if (std::holds_alternative<wire::Suspension>(message)) note_activity();
-  if (std::holds_alternative<wire::Joined>(message)) {
-    if (!std::exchange(any_joined_, true)) start_timer_.start(kLongStart);
-  } else if (const auto* query = std::get_if<wire::Query>(&message)) {
-    serve(*query, [this](wire::Answer answer) { callbacks_.send(std::move(answer)); });
-  } else if (auto* part = std::get_if<wire::Surveyed>(&message)) {
-    const auto open = surveys_.find(part->request_id);
-    if (open == surveys_.end()) return true;
-    wire::JobView& view = open->second.view;
-    std::ranges::move(part->ranks, std::back_inserter(view.ranks));
-    view.unanswered.remove(part->host);
-    if (view.unanswered.empty()) close_survey(part->request_id);
-  } else {
-    return false;
-  }
-  return true;
+void Diagnosis::receive(const wire::Query& query) {
+  serve(query, [this](wire::Answer answer) { callbacks_.send(std::move(answer)); });
 }
 
-wire::JobView view_before_start(const plan::JobSpec& spec, const job::HostNames& names, Duration elapsed) {
-  std::vector<std::string> commands;
-  commands.reserve(spec.programs.size());
-  for (const plan::Program& program : spec.programs) commands.push_back(command_text(program.arguments));
-  return {.id = spec.id,
-          .parent = spec.parent_id,
-          .command = join(commands, " : "),
-          .launch_host = os::host_name(),
-          .pid = getpid(),
-          .state = "starting",
-          .size = spec.layout.size(),
-          .elapsed = elapsed,
-          .host_names = names.fold(IdSet::between(0, static_cast<HostId>(names.size()))),
-          .hosts = spec.layout.hosts()};
+void Diagnosis::receive(wire::Surveyed part) {
+  const auto open = surveys_.find(part.request_id);
+  if (open == surveys_.end()) return;
+  wire::JobView& view = open->second.view;
+  std::ranges::move(part.ranks, std::back_inserter(view.ranks));
+  view.unanswered.remove(part.host);
+  if (view.unanswered.empty()) close_survey(part.request_id);
 }
 
-job::Cause killed_by_rankctl() {
-  return {{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, "killed"};
+void Diagnosis::receive(wire::Joined /*joined*/) {
+  if (!any_joined_) start_timer_.start(kLongStart);
+  any_joined_ = true;
+}
+
+void Diagnosis::receive(wire::Ended ended) {
+  for (wire::RankView& rank : ended.ranks) final_ranks_[rank.rank] = std::move(rank);
+  if (!ended.singleton_finding.empty()) singleton_finding_ = std::move(ended.singleton_finding);
 }
 
 wire::JobView Diagnosis::summary() const {
-  wire::JobView view = view_before_start(*spec_, names_, os::now() - launched_at_);
-  view.state = supervisor_.state_name();
-  return view;
+  std::vector<std::string> commands;
+  commands.reserve(spec().programs.size());
+  for (const plan::Program& program : spec().programs) commands.push_back(command_text(program.arguments));
+  const job::HostNames& names = callbacks_.names();
+  return {.id = spec().id,
+          .parent = spec().parent_id,
+          .command = join(commands, " : "),
+          .launch_host = os::host_name(),
+          .pid = getpid(),
+          .state = std::string(supervisor_.state_name()),
+          .size = spec().layout.size(),
+          .elapsed = os::now() - added_at_,
+          .host_names = names.fold(IdSet::between(0, static_cast<HostId>(names.size()))),
+          .hosts = spec().layout.hosts()};
 }
 
 void Diagnosis::survey(wire::Survey request, Done done) {
-  request.request_id = ++last_request_id_;
-  OpenSurvey& open = surveys_[request.request_id];
-  open = {summary(), std::move(done),
-          std::make_unique<os::Timer>(loop_,
-                                      [this, request_id = request.request_id] { close_survey(request_id); })};
-  open.view.unanswered = spec_->layout.hosts();
-  const bool is_reachable = !supervisor_.is_over();
-  open.deadline->start(is_reachable ? kTimeToAnswer + request.stack_time.value_or(Duration(0)) : Duration(0));
-  if (is_reachable) callbacks_.send(request);
+  if (!supervisor_.is_placed()) {  // no host knows of the job
+    done(summary());
+    return;
+  }
+  const uint64_t request_id = ++last_request_id_;
+  OpenSurvey& open = surveys_[request_id];
+  open.view = summary();
+  open.view.unanswered = spec().layout.hosts();
+  open.done = std::move(done);
+  open.deadline = std::make_unique<os::Timer>(loop_, [this, request_id] { close_survey(request_id); });
+  if (supervisor_.is_over()) {  // the hosts have forgotten it
+    open.deadline->start(Duration(0));
+    return;
+  }
+  open.deadline->start(kTimeToAnswer + request.stack_time.value_or(Duration(0)));
+  request.request_id = request_id;
+  callbacks_.send(request);
 }
 
 void Diagnosis::close_survey(uint64_t request_id) {
@@ -121,7 +120,8 @@ void Diagnosis::serve(const wire::Query& query, const std::function<void(wire::A
       std::erase_if(view.ranks, [&](const wire::RankView& rank) { return !query.ranks.contains(rank.rank); });
     reply({query.from, query.request_id, std::nullopt, std::move(view)});
   };
-  if (const auto acted = act_on(query); !acted) {
+  const Result<> acted = act_on(query);
+  if (!acted) {
     reply({query.from, query.request_id, acted.error()});
   } else if (query.kind == kStatus) {
     survey({.with_usage = true}, answer);
@@ -136,10 +136,10 @@ void Diagnosis::serve(const wire::Query& query, const std::function<void(wire::A
 Result<> Diagnosis::act_on(const wire::Query& query) {
   using enum wire::Query::Kind;
   IdSet unknown = query.ranks;
-  unknown.remove(IdSet::between(0, spec_->layout.size()));
+  unknown.remove(IdSet::between(0, spec().layout.size()));
   if (!unknown.empty())
     return fail(
-        format("it has {}, and so no rank {}", counted(spec_->layout.size(), "rank"), unknown.text()));
+        format("it has {}, and so no rank {}", counted(spec().layout.size(), "rank"), unknown.text()));
   if (query.kind == kKill && query.ranks.empty()) {
     supervisor_.cancel(killed_by_rankctl(), os::now());
   } else if (query.kind == kKill || query.kind == kSignal) {
@@ -176,7 +176,8 @@ void Diagnosis::check_silence() {
   if (!request_.diagnosis.silence_only_warns) {
     supervisor_.end_after_inspection({{text, "", kStatusTimeout}, "silence"}, os::now());
     callbacks_.supervisor_changed();
-  } else if (std::exchange(warned_of_silence_since_, last_activity_) != last_activity_) {
+  } else if (warned_of_silence_since_ != last_activity_) {
+    warned_of_silence_since_ = last_activity_;
     survey({.with_usage = true, .stack_time = kTimeForOwnStacks},
            [this, text](const wire::JobView& view) { show("warning: " + text, view); });
   }
@@ -192,10 +193,11 @@ void Diagnosis::inspect_before_end() {
 
 wire::JobView Diagnosis::final_view() const {
   wire::JobView view = summary();
-  for (Rank rank = 0; rank < spec_->layout.size(); ++rank) {
+  if (!supervisor_.is_placed()) return view;
+  for (Rank rank = 0; rank < spec().layout.size(); ++rank) {
     const auto known = final_ranks_.find(rank);
     view.ranks.push_back(known != final_ranks_.end() ? known->second
-                                                     : wire::RankView{rank, spec_->layout.host_of(rank)});
+                                                     : wire::RankView{rank, spec().layout.host_of(rank)});
   }
   return view;
 }
@@ -204,7 +206,7 @@ std::optional<Error> Diagnosis::singleton_warning() const {
   if (any_joined_ || singleton_finding_.empty()) return std::nullopt;
   return Error{format("warning: no rank of this MPI program contacted rankrun: if it called MPI_Init, it ran "
                       "as {} separate one-rank jobs",
-                      spec_->layout.size()),
+                      spec().layout.size()),
                singleton_finding_};
 }
 

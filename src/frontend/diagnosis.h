@@ -1,11 +1,17 @@
-// Looks into the running job: answers rankctl, notices a stalled start and a silence, and keeps the record.
+// Looks into one job for the user: it answers rankctl, notices a stalled start and a silence, and keeps what
+// --report needs.
+//
+// The Launch makes one as each job is added, the first job's before its agents start, and gives it the
+// messages for it. It has the job's control port on the launch host. A query takes the same way in every
+// phase of the job, and whether it came to that port or up the tree.
+//
+// To see the ranks it sends a Survey to every host, and joins the parts that come back in Surveyed.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
 
-#include "frontend/launch_plan.h"
 #include "frontend/outputs.h"
 #include "inspect/control_port.h"
 #include "job/supervisor.h"
@@ -13,31 +19,30 @@
 
 namespace rankrun::frontend {
 
-// All that can be said of a job without asking its hosts.
-wire::JobView view_before_start(const plan::JobSpec& spec, const job::HostNames& names, Duration elapsed);
-job::Cause killed_by_rankctl();
-
 class Diagnosis {
  public:
   struct Callbacks {
-    std::function<void(wire::Message)> send;  // to the job's hosts
+    std::function<void(wire::Message)> send;       // to the job's hosts
+    std::function<const job::HostNames&()> names;  // for the hosts of its present layout
     os::Task supervisor_changed;
   };
 
-  Diagnosis(os::Loop& loop, const cli::Request& request, Shared<plan::JobSpec> spec,
-            const job::HostNames& names, job::Supervisor& supervisor, Outputs& outputs, Callbacks callbacks);
+  Diagnosis(os::Loop& loop, const cli::Request& request, job::Supervisor& supervisor, Outputs& outputs,
+            Callbacks callbacks);
+
+  void receive(const wire::Query& query);
+  void receive(wire::Surveyed part);
+  void receive(wire::Joined joined);
+  void receive(wire::Ended ended);
 
   void job_started();
-  // Returns whether the message was for it alone.
-  bool receive(wire::Message& message);
-  // Output has come.
+  // Output has come, or something else that ends a silence.
   void note_activity() { last_activity_ = os::now(); }
-  // Shows status and stacks, and then lets the supervisor end the job that it has marked for its end.
+  // Shows status and stacks, and then lets the supervisor end the job.
   void inspect_before_end();
 
   // What the hosts reported as they ended.
   wire::JobView final_view() const;
-  bool has_any_joined() const { return any_joined_; }
   // If an MPI program ran without ever making contact.
   std::optional<Error> singleton_warning() const;
 
@@ -49,6 +54,8 @@ class Diagnosis {
     std::unique_ptr<os::Timer> deadline;
   };
 
+  const plan::JobSpec& spec() const { return supervisor_.spec(); }
+  // All that can be said of the job without asking its hosts.
   wire::JobView summary() const;
   void survey(wire::Survey request, Done done);
   void close_survey(uint64_t request_id);
@@ -60,12 +67,10 @@ class Diagnosis {
 
   os::Loop& loop_;
   const cli::Request& request_;
-  Shared<plan::JobSpec> spec_;
-  const job::HostNames& names_;
   job::Supervisor& supervisor_;
   Outputs& outputs_;
   Callbacks callbacks_;
-  Instant launched_at_ = os::now();
+  Instant added_at_ = os::now();
   Instant last_activity_{};
   std::unique_ptr<inspect::ControlPort> port_;
   std::map<uint64_t, OpenSurvey> surveys_;

@@ -52,28 +52,30 @@ void take_from_pipe(size_t size) {
 }  // namespace
 
 void InputForwarder::start() {
-  const auto status = os::file_status(STDIN_FILENO);
-  const bool is_pipe = status && S_ISFIFO(status->st_mode);
-  const off_t position = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
-  const auto offset = position >= 0 ? std::optional(position) : std::nullopt;
-  const int error = os::start_thread([this, is_pipe, offset] { read_pieces(is_pipe, offset); });
+  has_started_ = true;
+  const int error = os::start_thread([this] { read_pieces(); });
   if (error != 0)
     loop_.defer([this, error] {
       on_failure_(os::system_failure("start a thread to read standard input", error).value());
     });
 }
 
-void InputForwarder::read_pieces(bool is_pipe, std::optional<off_t> file_offset) {
+// The thread. It makes every call on stdin that a stalled file system could hold up.
+void InputForwarder::read_pieces() {
+  const auto status = os::file_status(STDIN_FILENO);
+  off_t offset = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+  const bool is_file = offset >= 0;
+
   std::vector<char> buffer(kPieceSize);
-  for (bool more = true, is_trial = is_pipe; more; is_trial = false) {
+  bool is_trial = status && S_ISFIFO(status->st_mode);
+  while (true) {
     may_read_.acquire();
-    const os::Transfer got =
-        file_offset ? read_file_at(*file_offset, buffer) : read_standard_input(buffer, is_trial);
-    more = got.size > 0;
-    loop_.post([this, error = got.error,
-                piece = wire::Input{Shared(std::string(buffer.data(), got.size)), is_trial && more}] {
-      pass_on(piece, error);
-    });
+    const os::Transfer got = is_file ? read_file_at(offset, buffer) : read_standard_input(buffer, is_trial);
+    const bool is_end = got.size == 0;
+    const wire::Input piece{Shared(std::string(buffer.data(), got.size)), is_trial && !is_end};
+    loop_.post([this, piece, error = got.error] { pass_on(piece, error); });
+    if (is_end) return;
+    is_trial = false;
   }
 }
 
@@ -95,8 +97,9 @@ void InputForwarder::receive(const wire::InputTaken& taken) {
   awaited_.remove(taken.host);
   is_wanted_ |= taken.is_hungry;
   if (!awaited_.empty() || !is_wanted_) return;
-  if (!std::exchange(has_started_, true)) start();
-  if (on_trial_ > 0) take_from_pipe(std::exchange(on_trial_, 0));
+  if (!has_started_) start();
+  if (on_trial_ > 0) take_from_pipe(on_trial_);
+  on_trial_ = 0;
   is_reading_ = true;
   may_read_.release();
 }

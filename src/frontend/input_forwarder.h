@@ -1,5 +1,9 @@
 // Reads the caller's stdin for ranks that cannot have the descriptor itself, no faster than they take it, and
 // leaves for the next command what they have not read.
+//
+// serve() names the hosts that have such ranks. Each reports with InputTaken when it has room. Once all have,
+// and one has a rank that wants more, a thread reads the next piece, which goes out through `send`. The
+// Launch calls note_used() as each host ends, and finish() when all have.
 #pragma once
 
 #include <functional>
@@ -28,19 +32,18 @@ class InputForwarder {
 
  private:
   void start();
-  void read_pieces(bool is_pipe, std::optional<off_t> file_offset);
+  void read_pieces();
   void pass_on(const wire::Input& piece, int error);
 
   os::Loop& loop_;
   Send send_;
   Failure on_failure_;
   IdSet hosts_;
-  IdSet awaited_;
-  bool is_wanted_ = false;
+  IdSet awaited_;           // to have room for the next piece
+  bool is_wanted_ = false;  // by some rank
   bool has_started_ = false;
   bool is_reading_ = false;  // or it has come to the end
   bool has_finished_ = false;
-
   uint64_t sent_ = 0;
   uint64_t used_ = 0;
   size_t on_trial_ = 0;  // bytes that have been sent, and are still in the pipe

@@ -1,40 +1,47 @@
 #include "frontend/launch.h"
 
-#include <unistd.h>
-
 #include <csignal>
 
 #include "agent/signal_sorter.h"
 #include "frontend/dry_run.h"
 #include "frontend/explanation.h"
 #include "frontend/report_file.h"
+#include "frontend/spawned_job.h"
 #include "os/clock.h"
 #include "os/limits.h"
 
 namespace rankrun::frontend {
 namespace {
 
-constexpr Duration kLeastReaderPatience = std::chrono::seconds(1);
-// For the last message, to a stderr that may be as stuck as stdout.
-constexpr Duration kTimeForLastMessage{100};
+bool uses_files(const cli::Request& request) {
+  return !request.output_pattern.empty() || !request.error_pattern.empty() ||
+         !request.diagnosis.report_file.empty();
+}
 
 }  // namespace
 
-Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree)
+Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree,
+               Instant launched_at)
     : loop_(loop),
       request_(request),
       plan_(std::move(plan)),
       tree_(tree),
+      launched_at_(launched_at),
+      worker_(loop),
       outputs_(
-          loop, request, tree.names(), [this] { advance(); },
+          loop, worker_, request, tree.names(), [this] { advance(); },
           [this](const Error& error) { on_failure(error); }),
       input_(
-          loop, [this](wire::Input input) { jobs_.first().send(std::move(input)); },
+          loop, [this](wire::Input input) { send({job::kFirstJob, std::move(input)}); },
           [this](const Error& error) { on_failure(error); }),
-      jobs_(loop, request, tree, outputs_, launched_at_, [this] { advance(); }),
+      logic_(tree.names(), {request.tree.start_timeout, request.grace, request.timeout, launched_at},
+             uses_files(request), *this),
       milestones_{.planned = os::uptime()},
-      time_limit_(loop, [this] { tree_.cancel(job::explain_timeout(*request_.timeout)); }),
-      reader_timer_(loop, [this] { check_reader(); }),
+      timer_(loop,
+             [this] {
+               logic_.on_time(os::now());
+               advance();
+             }),
       pulse_(loop, [this] { pulse_.start(os::kClockPulse); }) {
   signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
 }
@@ -52,197 +59,244 @@ void Launch::run() {
       (!plan_.own_host && !plan_.spec->scheduler.empty()))
     offer_descriptors();
   if (request_.timeout || request_.diagnosis.silence_limit) pulse_.start(os::kClockPulse);
-  if (request_.timeout) time_limit_.start(*request_.timeout);
-  if (!plan_.tree.below.empty() || !plan_.own_host || plan_.spec->inherited.environment.has(kPoolVariable)) {
-    early_port_ = inspect::ControlPort::open(loop_, plan_.spec->id, [this](const wire::Query& query) {
-      early_port_->answer({.request_id = query.request_id,
-                           .job = view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_)});
-      if (query.kind == wire::Query::Kind::kKill) tree_.cancel(killed_by_rankctl());
-    });
-  }
-  const auto on_down = [this] {
-    tree_down_ = true;
+  logic_.jobs().begin(plan_.spec);
+  tree_.place_first(job::kFirstJob, plan_.spec, tree_events(),
+                    [this](const job::Placement& placement) { on_placed(job::kFirstJob, placement); });
+  advance();
+  loop_.run();
+  exit(logic_.status());
+}
+
+// ---- Events ----
+
+// Lets the logic take its next step, once for all the events of the present callback.
+void Launch::advance() {
+  if (is_advance_due_) return;
+  is_advance_due_ = true;
+  loop_.defer([this] {
+    is_advance_due_ = false;
+    logic_.advance(os::now());
+    // Starting it again at each piece of output would put off a deadline that has passed.
+    const std::optional<Instant> deadline = logic_.deadline();
+    if (deadline != timer_deadline_ || !timer_.is_running()) timer_.start_at(deadline);
+    timer_deadline_ = deadline;
+  });
+}
+
+Tree::Events Launch::tree_events() {
+  const auto on_message = [this](wire::Envelope envelope) {
+    logic_.jobs().receive(std::move(envelope), os::now());
     advance();
   };
-  tree_.place_first(kFirstJob, plan_.spec,
-                    {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
-                     [this](const Error& note) { outputs_.say(note); },
-                     [this](const std::string& text) { outputs_.show_waiting(text); },
-                     [this](const std::string& text) { log(text); }, on_down,
-                     [this](std::string text) { outputs_.print(std::move(text)); }},
-                    [this](const auto& placed) { on_placed(placed); });
-  loop_.run();
-  exit();
+  const auto on_down = [this] {
+    logic_.tree_down();
+    advance();
+  };
+  return {.message = on_message,
+          .say = [this](const Error& note) { say(note); },
+          .waiting = [this](const std::string& text) { waiting(text); },
+          .log = [this](const std::string& text) { log(text); },
+          .down = on_down,
+          .print = [this](std::string text) { outputs_.print(std::move(text)); }};
 }
 
-void Launch::log(const std::string& text) {
-  if (request_.verbose) outputs_.say({format("[{} ms] {}", (os::now() - launched_at_).count(), text)});
-}
-
-void Launch::on_placed(const tl::expected<Shared<plan::JobSpec>, job::Cause>& placed) {
-  time_limit_.stop();
-  early_port_.reset();
-  if (placed) {
-    plan_.spec = *placed;
+void Launch::on_placed(wire::JobKey key, const job::Placement& placement) {
+  if (key == job::kFirstJob && placement) {
+    plan_.spec = *placement;
     plan_.names = tree_.names();
     milestones_.agents_up = os::uptime();
     log("every agent is up");
-    jobs_.begin(*placed, [this] { return before_start(); });
-  } else {
-    start_cause_ = placed.error();
-    advance();
   }
-}
-
-Result<> Launch::before_start() {
-  if (!request_.diagnosis.report_file.empty()) {
-    RANKRUN_TRY(check_report_path(request_.diagnosis.report_file));
-  }
-  milestones_.ready = os::uptime();
-  log("every host is ready; starting the ranks");
-  const plan::JobSpec& spec = *plan_.spec;
-  input_.serve(spec.layout.hosts_of(spec.streams.input_ranks));
-  return {};
-}
-
-void Launch::receive(wire::Envelope envelope) {
-  if (const auto* prepared = std::get_if<wire::Prepared>(&envelope.message);
-      prepared != nullptr && plan_.spec->only_inspect) {
-    findings_[prepared->host] = prepared->findings;
-  }
-  if (const auto* ended = std::get_if<wire::Ended>(&envelope.message)) input_.note_used(ended->input_used);
-  if (const auto* taken = std::get_if<wire::InputTaken>(&envelope.message)) {
-    input_.receive(*taken);
-  } else {
-    jobs_.receive(std::move(envelope));
-  }
+  logic_.jobs().placed(key, placement, os::now());
+  advance();
 }
 
 void Launch::on_signal(os::CaughtSignal caught) {
   const int number = caught.number;
   if (os::is_ending_signal(number)) {
     interrupted_at_terminal_ |= number == SIGINT && caught.from_terminal;
-    if (winding_up_ && end_requested_ && number == SIGINT) reader_given_up_ = true;
-    if (winding_up_ && !outputs_.is_written()) late_cause_ = job::explain_interruption(number);
-    end_requested_ = true;
-    tree_.cancel(job::explain_interruption(number));
     const bool by_scheduler = agent::is_from_scheduler(caught, !plan_.spec->scheduler.empty());
-    jobs_.for_each([&](RunningJob& job) { job.supervisor().interrupt(number, os::now(), by_scheduler); });
+    logic_.interrupt(number, os::now(), by_scheduler);
   } else if (number == SIGTSTP) {
-    forward_signal(SIGSTOP);
+    logic_.jobs().forward_signal(SIGSTOP);
     const auto stop = [this, caught] {
-      if (!os::stop_self(caught.from_terminal)) forward_signal(SIGCONT);
+      const bool has_stopped = os::stop_self(caught.from_terminal);
+      if (!has_stopped) logic_.jobs().forward_signal(SIGCONT);
     };
     // Two turns later: the order passes to the agent, and from there to the local job.
     loop_.defer([this, stop] { loop_.defer(stop); });
   } else {
-    forward_signal(number);
+    logic_.jobs().forward_signal(number);
   }
   advance();
-}
-
-void Launch::forward_signal(int number) {
-  jobs_.for_each([&](RunningJob& job) { job.supervisor().forward_signal(number); });
 }
 
 void Launch::on_failure(const Error& error) {
-  bool is_taken = false;
-  jobs_.for_each([&](RunningJob& job) {
-    if (!job.supervisor().is_over() && !std::exchange(is_taken, true))
-      job.supervisor().fail(error, os::now());
-  });
-  if (!is_taken) outputs_.say(error);
-  if (!is_taken && !late_cause_) late_cause_ = job::Cause{error};
+  logic_.fail(error, os::now());
   advance();
 }
 
-// After a signal or a time limit, a reader that takes nothing must not keep rankrun alive.
-void Launch::check_reader() {
-  if (reader_given_up_) {
-    if (tree_down_) exit();
-    reader_timer_.start(kTimeForLastMessage);
+void Launch::log(const std::string& text) {
+  if (request_.verbose) say({format("[{} ms] {}", (os::now() - launched_at_).count(), text)});
+}
+
+// ---- Jobs ----
+
+void Launch::place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) {
+  Result<plan::JobSpec> spec = spawned_job(parent, call, key - job::kFirstJob);
+  if (!spec) {
+    say(located("cannot spawn", spec.error()));
+    loop_.defer([this, key, cause = job::Cause{spec.error()}] { on_placed(key, tl::unexpected(cause)); });
     return;
   }
-  const bool is_stuck =
-      std::exchange(last_progress_, outputs_.progress()) == outputs_.progress() && !outputs_.is_written();
-  if (is_stuck && !jobs_.any(&job::Supervisor::has_processes)) {
-    reader_given_up_ = true;
-    jobs_.for_each([](RunningJob& job) { job.supervisor().abandon_output(); });
-    outputs_.say(
-        {"the reader of the output takes nothing, so the rest of it is dropped; --grace gives it longer"});
+  std::vector<std::string> hosts;
+  hosts.reserve(call.programs.size());
+  for (const plan::SpawnedProgram& program : call.programs) hosts.push_back(program.hosts);
+  tree_.place_spawned(key, std::move(*spec), hosts,
+                      [this, key](const job::Placement& placement) { on_placed(key, placement); });
+}
+
+void Launch::job_added(job::Supervisor& supervisor) {
+  const wire::JobKey key = supervisor.key();
+  Diagnosis::Callbacks callbacks{
+      .send = [this, key](wire::Message message) { send({key, std::move(message)}); },
+      // A pool numbers its hosts in its own way, and not as the plan does.
+      .names = [this, &supervisor]() -> const job::HostNames& {
+        return supervisor.is_placed() ? tree_.names() : plan_.names;
+      },
+      .supervisor_changed = [this] { advance(); }};
+  jobs_[key] = {&supervisor,
+                std::make_unique<Diagnosis>(loop_, request_, supervisor, outputs_, std::move(callbacks))};
+}
+
+void Launch::job_removed(wire::JobKey key) { jobs_.erase(key); }
+
+void Launch::open_outputs(wire::JobKey key) {
+  const std::string& report_file = request_.diagnosis.report_file;
+  if (key != job::kFirstJob || report_file.empty()) {
+    add_to_outputs(key);
+    return;
   }
+  worker_.run([this, key, report_file](FileProgress& file_progress) -> os::Task {
+    file_progress.turn_to(report_file);
+    const Result<> checked = check_report_path(report_file);
+    if (checked) return [this, key] { add_to_outputs(key); };
+    return [this, key, error = checked.error()] { on_outputs_opened(key, fail(error)); };
+  });
+}
+
+void Launch::add_to_outputs(wire::JobKey key) {
+  outputs_.add_job(jobs_.at(key).supervisor->spec(),
+                   [this, key](const Result<Rank>& first_number) { on_outputs_opened(key, first_number); });
+}
+
+void Launch::on_outputs_opened(wire::JobKey key, const Result<Rank>& first_number) {
+  logic_.jobs().outputs_opened(key, first_number ? Result<>() : fail(first_number.error()), os::now());
   advance();
+  const auto found = jobs_.find(key);
+  if (!first_number || found == jobs_.end() || !found->second.supervisor->has_started()) return;
+  found->second.first_number = *first_number;
+  found->second.diagnosis->job_started();
+  if (key != job::kFirstJob) return;
+  milestones_.ready = os::uptime();
+  log("every host is ready; starting the ranks");
+  input_.serve(plan_.spec->layout.hosts_of(plan_.spec->streams.input_ranks));
 }
 
-// Takes whatever step the last event has made possible.
-void Launch::advance() {
-  jobs_.advance();
-  if (!winding_up_ && (start_cause_ || jobs_.is_over())) wind_up();
-
-  end_requested_ |= jobs_.any(&job::Supervisor::is_end_requested);
-  if (end_requested_ && !reader_timer_.is_running()) {
-    last_progress_ = outputs_.progress();
-    reader_timer_.start(reader_given_up_ ? kTimeForLastMessage
-                                         : std::max(request_.grace.time, kLeastReaderPatience));
-  }
-
-  if (!tree_down_ || !outputs_.is_written()) return;
-  loop_.run_posted();  // a write that has just failed
-  outputs_.close_files();
-  if (outputs_.is_written()) exit();
+void Launch::observe(wire::JobKey key, job::Observation observation) {
+  Diagnosis& diagnosis = *jobs_.at(key).diagnosis;
+  std::visit([this, &diagnosis](auto& body) { this->on(diagnosis, std::move(body)); }, observation);
 }
 
-void Launch::wind_up() {
-  winding_up_ = true;
+void Launch::on(Diagnosis& /*diagnosis*/, wire::Prepared prepared) {
+  if (plan_.spec->only_inspect) findings_[prepared.host] = std::move(prepared.findings);
+}
+
+void Launch::on(Diagnosis& diagnosis, wire::Ended ended) {
+  input_.note_used(ended.input_used);
+  diagnosis.receive(std::move(ended));
+}
+
+// ---- Output ----
+
+void Launch::write(wire::JobKey key, wire::Output output) {
+  // A parent that waits for its children is not silent while they write.
+  for (const auto& [any_key, parts] : jobs_) parts.diagnosis->note_activity();
+  output.rank += jobs_.at(key).first_number;
+  outputs_.add(std::move(output));
+}
+
+uint64_t Launch::progress() const { return outputs_.progress() + FileWorker::call_count(); }
+
+std::optional<job::FileCall> Launch::file_call() const {
+  std::optional<job::FileCall> call = worker_.call();
+  return call ? call : outputs_.file_call();
+}
+
+// ---- The end ----
+
+void Launch::finish_output() {
   input_.finish();
   outputs_.finish();
-  if (plan_.spec->only_inspect && status() == 0) {
+  if (plan_.spec->only_inspect && logic_.status() == 0) {
     if (request_.dry_run) outputs_.print(dry_run_text(request_, plan_, findings_));
     if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
   }
   milestones_.ended = os::uptime();
   // After rankrun's own failure, such as a missing libpmix, the ranks are not to blame for the lack of
   // contact.
-  const bool could_serve = jobs_.has_begun() && status() != kStatusOwnFailure;
-  if (const auto warning = could_serve ? jobs_.first().diagnosis().singleton_warning() : std::nullopt)
-    outputs_.say(*warning);
-  outputs_.say_cause(jobs_.verdict());
+  if (logic_.status() == kStatusOwnFailure) return;
+  if (const auto warning = jobs_.at(job::kFirstJob).diagnosis->singleton_warning()) say(*warning);
+}
+
+void Launch::shut_down_tree() {
   if (request_.verbose) log("phases: " + views::phases_text(record()));
-  log(format("the job has ended with status {}", status()));
+  log(format("the job has ended with status {}", logic_.status()));
   tree_.shut_down();
 }
 
-std::optional<job::Cause> Launch::first_cause() const {
-  const std::optional<job::Cause> cause = start_cause_ ? start_cause_ : jobs_.first_cause();
-  return late_cause_ && (!cause || cause->status == 0) ? late_cause_ : cause;
-}
-
-int Launch::status() const {
-  const auto cause = first_cause();
-  return cause ? cause->status : 0;
+void Launch::close_files() {
+  outputs_.close_files([this] {
+    logic_.files_closed(os::now());
+    advance();
+  });
 }
 
 views::JobRecord Launch::record() const {
-  const int64_t began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000;
-  return {jobs_.has_begun() ? jobs_.first().diagnosis().final_view()
-                            : view_before_start(*plan_.spec, plan_.names, os::now() - launched_at_),
-          plan_.spec->starter,
-          began_at_ms,
-          milestones_,
-          status(),
-          first_cause(),
-          jobs_.has_begun() ? jobs_.first().supervisor().lost_hosts() : IdSet()};
+  return {.job = jobs_.at(job::kFirstJob).diagnosis->final_view(),
+          .starter = plan_.spec->starter,
+          .began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000,
+          .milestones = milestones_,
+          .exit_status = logic_.status(),
+          .cause = logic_.first_cause(),
+          .lost_hosts = logic_.jobs().first().lost_hosts()};
 }
 
-void Launch::exit() {
-  if (const std::string& path = request_.diagnosis.report_file; !path.empty()) {
-    const auto written = write_report(path, record(), outputs_.has_file(path));
-    if (!written && check_report_path(path)) os::write_all(STDERR_FILENO, render(written.error()));
-    if (!written && !late_cause_) late_cause_ = job::Cause{written.error()};
+void Launch::write_report() {
+  const auto done = [this](const Result<>& written) {
+    if (!written) logic_.fail(written.error(), os::now());
+    logic_.report_written(os::now());
+    advance();
+  };
+  const std::string& path = request_.diagnosis.report_file;
+  if (path.empty()) {
+    loop_.defer([done] { done({}); });
+    return;
   }
+  worker_.run([path, done, report = Shared(record()),
+               output_files = outputs_.opened_files()](FileProgress& file_progress) -> os::Task {
+    file_progress.turn_to(path);
+    Result<> written = frontend::write_report(path, *report, output_files);
+    // A path that fails the check has refused the job, and that has been said.
+    if (!written && report->exit_status != 0 && !check_report_path(path)) written.error().message.clear();
+    return [done, written] { done(written); };
+  });
+}
+
+void Launch::exit(int status) {
   // Only a command that dies of Ctrl-C makes the shell leave the loop or script that it is in.
-  if (interrupted_at_terminal_ && status() == kStatusSignalBase + SIGINT) os::die_of(SIGINT);
-  os::exit_now(status());
+  if (interrupted_at_terminal_ && status == kStatusSignalBase + SIGINT) os::die_of(SIGINT);
+  os::exit_now(status);
 }
 
 }  // namespace rankrun::frontend

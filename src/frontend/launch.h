@@ -1,66 +1,103 @@
-// One launch from start to exit: joins its jobs to the tree, the signals, the terminal and the report.
+// The front end's process, from the finished plan to its exit. It decides nothing itself: it joins
+// job::LaunchLogic to the tree, the signals, the clock, the terminal and the user's files.
+//
+// run() asks the Tree to place the first job, and runs the event loop. Each event goes to the logic, followed
+// by advance(). The logic acts through the methods of job::FrontEnd, the last of which ends the process.
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 
+#include "frontend/diagnosis.h"
 #include "frontend/input_forwarder.h"
-#include "frontend/job_group.h"
 #include "frontend/launch_plan.h"
+#include "frontend/tree.h"
+#include "job/launch_logic.h"
 #include "os/signals.h"
 #include "ranks/caller_descriptors.h"
 
 namespace rankrun::frontend {
 
-class Launch {
+class Launch final : private job::FrontEnd {
  public:
-  Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree);
+  // The time limit counts from `launched_at`.
+  Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree,
+         Instant launched_at);
 
-  // Ends the process.
   [[noreturn]] void run();
 
  private:
-  void on_placed(const tl::expected<Shared<plan::JobSpec>, job::Cause>& placed);
-  Result<> before_start();
-  void receive(wire::Envelope envelope);
-  void on_signal(os::CaughtSignal caught);
-  void forward_signal(int number);
-  void offer_descriptors();
-  void on_failure(const Error& error);
-  void check_reader();
-  void log(const std::string& text);
+  // What the front end keeps for each job of the logic.
+  struct JobParts {
+    const job::Supervisor* supervisor = nullptr;
+    std::unique_ptr<Diagnosis> diagnosis;
+    Rank first_number = 0;  // of its ranks, in Outputs
+  };
 
+  // job::FrontEnd.
+  void send(wire::Envelope envelope) override { tree_.send(std::move(envelope)); }
+  void say(const Error& note) override { outputs_.say(note); }
+  void say_cause(const Error& cause) override { outputs_.say_cause(cause); }
+  void waiting(const std::string& text) override { outputs_.show_waiting(text); }
+  void place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) override;
+  void cancel_placing(const job::Cause& cause) override { tree_.cancel(cause); }
+  void shut_down_tree() override;
+  void job_added(job::Supervisor& supervisor) override;
+  void job_removed(wire::JobKey key) override;
+  void open_outputs(wire::JobKey key) override;
+  void inspect(wire::JobKey key) override { jobs_.at(key).diagnosis->inspect_before_end(); }
+  void observe(wire::JobKey key, job::Observation observation) override;
+  void write(wire::JobKey key, wire::Output output) override;
+  bool has_room() override { return outputs_.has_room(); }
+  bool is_written() override { return outputs_.is_written(); }
+  uint64_t progress() const override;
+  std::optional<job::FileCall> file_call() const override;
+  void abandon_file_work() override { worker_.abandon(); }
+  void finish_output() override;
+  void close_files() override;
+  void write_report() override;
+  [[noreturn]] void exit(int status) override;
+
+  // One for each kind of job::Observation.
+  void on(Diagnosis& diagnosis, wire::Prepared prepared);
+  void on(Diagnosis& diagnosis, wire::Ended ended);
+  void on(Diagnosis& /*diagnosis*/, const wire::InputTaken& taken) { input_.receive(taken); }
+  static void on(Diagnosis& diagnosis, wire::Suspension /*suspension*/) { diagnosis.note_activity(); }
+  static void on(Diagnosis& diagnosis, wire::Joined joined) { diagnosis.receive(joined); }
+  static void on(Diagnosis& diagnosis, wire::Surveyed part) { diagnosis.receive(std::move(part)); }
+  static void on(Diagnosis& diagnosis, const wire::Query& query) { diagnosis.receive(query); }
+
+  Tree::Events tree_events();
+  void on_placed(wire::JobKey key, const job::Placement& placement);
+  void add_to_outputs(wire::JobKey key);
+  void on_outputs_opened(wire::JobKey key, const Result<Rank>& first_number);
+  void on_signal(os::CaughtSignal caught);
+  void on_failure(const Error& error);
   void advance();
-  void wind_up();
-  std::optional<job::Cause> first_cause() const;
-  int status() const;
+
+  void offer_descriptors();
+  void log(const std::string& text);
   views::JobRecord record() const;
-  [[noreturn]] void exit();
 
   os::Loop& loop_;
   const cli::Request& request_;
   LaunchPlan plan_;
   Tree& tree_;
-  Instant launched_at_ = os::now();
+  Instant launched_at_;
+  FileWorker worker_;
   Outputs outputs_;
   InputForwarder input_;
-  JobGroup jobs_;
-  std::unique_ptr<inspect::ControlPort> early_port_;  // until the first job has its own
+  job::LaunchLogic logic_;
+  std::map<wire::JobKey, JobParts> jobs_;
   views::Milestones milestones_;
-  std::map<HostId, wire::Findings> findings_;
-  os::Timer time_limit_;  // while the first job is being placed
-  os::Timer reader_timer_;
-  os::Timer pulse_;
+  std::map<HostId, wire::Findings> findings_;  // for --dry-run and --explain
+  os::Timer timer_;                            // for the logic's deadline
+  os::Timer pulse_;                            // see os::now()
   std::unique_ptr<ranks::DescriptorOffer> descriptors_;
-
-  bool winding_up_ = false;
-  bool tree_down_ = false;
-  bool end_requested_ = false;
-  bool reader_given_up_ = false;
+  std::optional<Instant> timer_deadline_;
+  bool is_advance_due_ = false;
   bool interrupted_at_terminal_ = false;
-  uint64_t last_progress_ = 0;
-  std::optional<job::Cause> start_cause_;  // if the first job was never placed
-  std::optional<job::Cause> late_cause_;   // after the jobs had ended
 };
 
 }  // namespace rankrun::frontend

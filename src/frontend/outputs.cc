@@ -1,6 +1,5 @@
 #include "frontend/outputs.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,16 +41,32 @@ std::string rescue_pattern(const std::string& pattern, int fd) {
              : "";
 }
 
+struct StandardStream {
+  explicit StandardStream(int fd)
+      : status(os::file_status(fd)), is_terminal(status && S_ISCHR(status->st_mode) && os::is_terminal(fd)) {}
+
+  std::optional<struct stat> status;
+  bool is_terminal;
+};
+
+// Even fstat can hang with its file system. So the streams are looked at once, while the launch is planned.
+const StandardStream& standard_stream(int fd) {
+  static const std::array streams{StandardStream(STDOUT_FILENO), StandardStream(STDERR_FILENO)};
+  return streams.at(fd - STDOUT_FILENO);
+}
+
+bool is_on_terminal(int fd) { return standard_stream(fd).is_terminal; }
+
 bool standard_streams_are_one() {
-  return os::is_same_file(os::file_status(STDOUT_FILENO), os::file_status(STDERR_FILENO));
+  return os::is_same_file(standard_stream(STDOUT_FILENO).status, standard_stream(STDERR_FILENO).status);
 }
 
 }  // namespace
 
 void describe_outputs(const cli::Request& request, plan::Streams& streams) {
-  const bool on_terminal = request.output_pattern.empty() && os::is_terminal(STDOUT_FILENO);
+  const bool on_terminal = is_on_terminal(STDOUT_FILENO) && request.output_pattern.empty();
   streams.output_terminal = on_terminal || request.line_buffered;
-  streams.error_terminal = on_terminal && request.error_pattern.empty() && os::is_terminal(STDERR_FILENO);
+  streams.error_terminal = on_terminal && request.error_pattern.empty() && is_on_terminal(STDERR_FILENO);
   const auto tells_streams_apart = [](const std::string& pattern) {
     return plan::expand_pattern(pattern, {}) != plan::expand_pattern(pattern, {.is_error_stream = true});
   };
@@ -76,29 +91,66 @@ Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, views
         writer.write(takes_message ? for_messages : destination, std::move(bytes));
       }) {}
 
-Outputs::Outputs(os::Loop& loop, const cli::Request& request, const job::HostNames& names,
-                 os::Task on_progress, Failure on_failure)
-    : request_(request),
+void Outputs::Sink::add(views::Source source, std::string bytes) {
+  if (grouper) {
+    grouper->add(source, bytes);
+  } else {
+    merger.add(source, std::move(bytes));
+  }
+}
+
+void Outputs::Sink::tick() {
+  if (grouper) {
+    grouper->tick();
+  } else {
+    merger.tick();
+  }
+}
+
+void Outputs::Sink::finish() {
+  if (grouper) {
+    grouper->finish();
+  } else {
+    merger.finish();
+  }
+}
+
+Outputs::Outputs(os::Loop& loop, FileWorker& worker, const cli::Request& request, const job::HostNames& names,
+                 const os::Task& on_progress, Failure on_failure)
+    : loop_(loop),
+      worker_(worker),
+      request_(request),
       names_(names),
       on_failure_(std::move(on_failure)),
       main_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
-      error_writer_(loop, std::move(on_progress), std::bind_front(&Outputs::on_write_error, this)),
+      error_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
+      file_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
       ticker_(loop, [this] { tick(); }) {
-  standard_[0] = &add_sink({"standard output", STDOUT_FILENO}, main_writer_);
-  standard_[1] =
-      standard_streams_are_one() ? standard_[0] : &add_sink({"standard error", STDERR_FILENO}, error_writer_);
+  const auto add_standard = [this](std::string name, int fd, BackgroundWriter& writer) {
+    const auto& status = standard_stream(fd).status;
+    Sink* sink = &add_sink({std::move(name), fd, status ? status->st_mode : 0}, is_on_terminal(fd), writer);
+    if (status) by_file_[id_of(*status)] = sink;
+    return sink;
+  };
+  standard_[0] = add_standard("standard output", STDOUT_FILENO, main_writer_);
+  standard_[1] = standard_streams_are_one() ? standard_[0]
+                                            : add_standard("standard error", STDERR_FILENO, error_writer_);
+
+  std::set<FileId> already_open;
+  for (const auto& [id, sink] : by_file_) already_open.insert(id);
+  opener_ = std::make_shared<FileOpener>(std::move(already_open), request.append_to_files);
 }
 
 Result<std::string> Outputs::expand(const std::string& pattern, views::Source source) const {
-  const auto& [first, spec] = *std::prev(jobs_.upper_bound(source.rank));
-  const HostId host = spec->layout.host_of(source.rank - first);
-  return plan::expand_pattern(pattern, {source.rank, spec->layout.hosts().position(host), names_[host],
-                                        spec->id, source.stream == wire::Stream::kError});
+  const auto& [first, job] = *std::prev(jobs_.upper_bound(source.rank));
+  const HostId host = job.layout.host_of(source.rank - first);
+  return plan::expand_pattern(pattern, {source.rank, job.layout.hosts().position(host), names_[host], job.id,
+                                        source.stream == wire::Stream::kError});
 }
 
-Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writer) {
+Outputs::Sink& Outputs::add_sink(Destination destination, bool is_terminal, BackgroundWriter& writer) {
   views::LineMerger::Options options;
-  if (destination.fd >= 0 && os::is_terminal(destination.fd)) options.patience = kTerminalPatience;
+  if (is_terminal) options.patience = kTerminalPatience;
   if (!request_.label.empty() || request_.diagnosis.timestamp) {
     options.label = [this](views::Source source) {
       return time_prefix() + expand(request_.label, source).value_or("");
@@ -115,97 +167,77 @@ Outputs::Sink& Outputs::add_sink(Destination destination, BackgroundWriter& writ
 
 std::string Outputs::time_prefix() const { return request_.diagnosis.timestamp ? os::timestamp() + " " : ""; }
 
-// Two names for one file share a sink, and so do /dev/stdout and the like.
-Result<Outputs::Sink*> Outputs::sink_for_file(const std::string& path) {
-  if (const auto status = os::file_status(path)) {
-    if (const auto found = known_files_.find({status->st_dev, status->st_ino}); found != known_files_.end())
-      return found->second;
-  }
-  // The caller has opened it, and has chosen whether to empty it.
-  if (const auto fd = os::descriptor_named(path)) {
-    if (!os::is_inherited(*fd)) return fail(format("{} is not open", in_quotes(path)));
-    const auto status = os::file_status(*fd);
-    return known_files_[{status->st_dev, status->st_ino}] = &add_sink({path, *fd}, main_writer_);
-  }
-  const bool existed = os::file_status(path).has_value();
-  if (!existed) os::make_parent_directories(path);
-  // Without O_NONBLOCK, a FIFO that nobody reads would hang the launch.
-  RANKRUN_ASSIGN(os::Fd file, os::create_or_open(path, O_WRONLY | O_APPEND | O_NONBLOCK));
-  const auto status = os::file_status(file.get());
-  const bool is_regular = S_ISREG(status->st_mode);
-  if (is_regular && may_keep_open_ == 0) file.close();
-  if (file && may_keep_open_ > 0) --may_keep_open_;
-  Sink& sink = add_sink({path, file.get()}, main_writer_);
-  sink.file = std::move(file);
-  if (is_regular) new_files_.push_back({&sink, !existed});
-  return known_files_[{status->st_dev, status->st_ino}] = &sink;
-}
-
-Result<> Outputs::empty_new_files() {
-  for (const auto& [sink, was_created] : new_files_) {
-    if (was_created || request_.append_to_files) continue;
-    const std::string& path = sink->destination.name;
-    if ((sink->file ? ftruncate(sink->file.get(), 0) : truncate(path.c_str(), 0)) != 0)
-      return os::system_failure("empty " + in_quotes(path));
-  }
-  return {};
-}
-
-void Outputs::forget_new_files() {
-  std::set<const Sink*> forgotten;
-  for (const auto& [sink, was_created] : new_files_) {
-    forgotten.insert(sink);
-    if (was_created) unlink(sink->destination.name.c_str());
-  }
-  std::erase_if(known_files_, [&](const auto& entry) { return forgotten.contains(entry.second); });
-}
-
-bool Outputs::has_file(const std::string& path) const {
-  const auto status = os::file_status(path);
-  const auto found = status ? known_files_.find({status->st_dev, status->st_ino}) : known_files_.end();
-  return found != known_files_.end() && !os::is_inherited(found->second->destination.fd);
-}
-
-Result<> Outputs::open_files(wire::Stream stream, Rank first) {
+Result<> Outputs::name_files(wire::Stream stream, JobFiles& files) const {
   const std::string& pattern =
       stream == wire::Stream::kOutput ? request_.output_pattern : request_.error_pattern;
   if (pattern.empty()) return {};
-  for (Sink* sink : standard_) {
-    if (const auto status = os::file_status(sink->destination.fd))
-      known_files_[{status->st_dev, status->st_ino}] = sink;
-  }
-  std::vector<Sink*>& sinks = by_rank_.at(static_cast<size_t>(stream));
-  sinks.resize(source_count_);
-  std::string last_path;
-  Sink* sink = nullptr;
-  for (Rank rank = first; rank < source_count_; ++rank) {
-    RANKRUN_ASSIGN(const std::string path, expand(pattern, {rank, stream}));
-    if (std::exchange(last_path, path) != path) {
-      RANKRUN_ASSIGN(sink, sink_for_file(path));
-    }
-    sinks[rank] = sink;
+  for (Rank rank = files.first; rank < source_count_; ++rank) {
+    RANKRUN_ASSIGN(std::string path, expand(pattern, {rank, stream}));
+    if (files.paths.empty() || files.paths.back() != path) files.paths.push_back(std::move(path));
+    files.path_of_rank.at(static_cast<size_t>(stream)).push_back(files.paths.size() - 1);
   }
   return {};
 }
 
-Result<Rank> Outputs::add_job(const Shared<plan::JobSpec>& spec) {
-  const Rank first = std::exchange(source_count_, source_count_ + spec->layout.size());
-  jobs_.emplace(first, spec);
-  if (const auto& only = request_.diagnosis.only; only && first == 0 && only->first() >= source_count_) {
+Result<Outputs::JobFiles> Outputs::number_ranks(const plan::JobSpec& spec) {
+  JobFiles files{.first = source_count_};
+  source_count_ += spec.layout.size();
+  jobs_.emplace(files.first, LabelledJob{spec.id, spec.layout});
+  const auto& only = request_.diagnosis.only;
+  if (only && files.first == 0 && only->first() >= source_count_) {
     return fail(
         format("--only names rank {}, and the job has {}", only->first(), counted(source_count_, "rank")));
   }
-  for (Sink* sink : standard_)
-    sink->merger.set_sole_source(source_count_ == 1 &&
-                                 (spec->streams.merged || standard_[0] != standard_[1]));
-  if (request_.output_pattern.empty() && request_.error_pattern.empty()) return first;
-  may_keep_open_ = descriptors_for_files(*spec);
-  const Result<> opened = open_files(wire::Stream::kOutput, first)
-                              .and_then([&] { return open_files(wire::Stream::kError, first); })
-                              .and_then([&] { return empty_new_files(); });
-  if (!opened) forget_new_files();
-  new_files_.clear();
-  return opened.map([first] { return first; });
+  const bool has_one_source = source_count_ == 1 && (spec.streams.merged || standard_[0] != standard_[1]);
+  for (Sink* sink : standard_) sink->merger.set_sole_source(has_one_source);
+  RANKRUN_TRY(name_files(wire::Stream::kOutput, files));
+  RANKRUN_TRY(name_files(wire::Stream::kError, files));
+  return files;
+}
+
+void Outputs::add_job(const plan::JobSpec& spec, std::function<void(Result<Rank>)> done) {
+  Result<JobFiles> named = number_ranks(spec);
+  if (!named || named->paths.empty()) {
+    loop_.defer([done = std::move(done), first = named.map(&JobFiles::first)] { done(first); });
+    return;
+  }
+  worker_.run([this, opener = opener_, files = Shared(std::move(*named)), done = std::move(done),
+               may_keep_open = descriptors_for_files(spec)](FileProgress& progress) -> os::Task {
+    auto opened = std::make_shared<Result<std::vector<OpenedFile>>>(
+        opener->open(files->paths, may_keep_open, progress));
+    return [this, files, opened, done] {
+      if (*opened) adopt_files(*files, **opened);
+      done(*opened ? Result<Rank>(files->first) : fail(opened->error()));
+    };
+  });
+}
+
+// Two names for one file share a sink, and so do /dev/stdout and the like.
+void Outputs::adopt_files(const JobFiles& files, std::vector<OpenedFile>& opened) {
+  for (OpenedFile& file : opened) {
+    if (by_file_.contains(file.id)) continue;
+    Sink& sink =
+        add_sink(file.destination, file.is_terminal, file.is_inherited ? main_writer_ : file_writer_);
+    sink.file = std::move(file.kept);
+    sink.is_opened_by_name = !file.is_inherited;
+    by_file_[file.id] = &sink;
+  }
+  for (size_t stream = 0; stream < by_rank_.size(); ++stream) {
+    const std::vector<size_t>& path_of_rank = files.path_of_rank.at(stream);
+    if (path_of_rank.empty()) continue;
+    std::vector<Sink*>& sinks = by_rank_.at(stream);
+    sinks.resize(source_count_);
+    for (size_t rank = 0; rank < path_of_rank.size(); ++rank)
+      sinks[files.first + rank] = by_file_.at(opened[path_of_rank[rank]].id);
+  }
+}
+
+std::set<FileId> Outputs::opened_files() const {
+  std::set<FileId> files;
+  for (const auto& [id, sink] : by_file_) {
+    if (sink->is_opened_by_name) files.insert(id);
+  }
+  return files;
 }
 
 void Outputs::add(wire::Output output) {
@@ -213,36 +245,32 @@ void Outputs::add(wire::Output output) {
   Sink* sink = by_rank_.at(stream).empty() ? standard_.at(stream) : by_rank_.at(stream).at(output.rank);
   if (sink == standard_[1] || sink == standard_[0]) {
     if (request_.diagnosis.only && !request_.diagnosis.only->contains(output.rank)) return;
-    if (is_waiting_shown_ && os::is_terminal(STDERR_FILENO)) show_waiting("");
+    if (is_waiting_shown_ && is_on_terminal(STDERR_FILENO)) show_waiting("");
     told_cause_.reset();
   }
-  if (sink->grouper) {
-    sink->grouper->add({output.rank, output.stream}, output.bytes);
-  } else {
-    sink->merger.add({output.rank, output.stream}, std::move(output.bytes));
-  }
+  sink->add({output.rank, output.stream}, std::move(output.bytes));
   unsettled_.insert(sink);
   if (!ticker_.is_running()) ticker_.start(views::kMergerTick);
 }
 
 void Outputs::tick() {
   if (has_room()) {
-    for (Sink* sink : unsettled_) sink->grouper ? sink->grouper->tick() : sink->merger.tick();
+    for (Sink* sink : unsettled_) sink->tick();
   }
-  std::erase_if(unsettled_, [](const Sink* sink) {
-    return !(sink->grouper ? sink->grouper->needs_ticks() : sink->merger.needs_ticks());
-  });
+  std::erase_if(unsettled_, [](const Sink* sink) { return !sink->needs_ticks(); });
   if (!unsettled_.empty()) ticker_.start(views::kMergerTick);
 }
 
 void Outputs::say(const Error& note) {
   if (note.message.empty()) return;
-  if (os::is_terminal(STDERR_FILENO)) show_waiting("");
+  if (is_on_terminal(STDERR_FILENO)) show_waiting("");
   write_message(render(note));
 }
 
 void Outputs::say_cause(const Error& cause) {
-  if (std::exchange(told_cause_, cause) != cause) say(cause);
+  if (told_cause_ == cause) return;
+  told_cause_ = cause;
+  say(cause);
 }
 
 void Outputs::write_message(std::string text) {
@@ -252,9 +280,10 @@ void Outputs::write_message(std::string text) {
 }
 
 void Outputs::show_waiting(const std::string& text) {
-  const bool was_shown = std::exchange(is_waiting_shown_, !text.empty());
+  const bool was_shown = is_waiting_shown_;
+  is_waiting_shown_ = !text.empty();
   if (text.empty() && !was_shown) return;
-  if (os::is_terminal(STDERR_FILENO)) {
+  if (is_on_terminal(STDERR_FILENO)) {
     const size_t columns = os::terminal_size(STDERR_FILENO).columns;
     const std::string line = text.empty() ? "" : "rankrun: " + text;
     write_message(std::string(kEraseLine) + line.substr(0, columns - 1));  // 0 columns: unknown
@@ -264,29 +293,60 @@ void Outputs::show_waiting(const std::string& text) {
 }
 
 bool Outputs::has_room() {
-  return std::ranges::all_of(std::array{&main_writer_, &error_writer_}, [](BackgroundWriter* writer) {
-    return writer->backlog() <= kMaxBacklog || writer->is_down_to(kMaxBacklog / 2);
-  });
+  return std::ranges::all_of(std::array{&main_writer_, &error_writer_, &file_writer_},
+                             [](BackgroundWriter* writer) {
+                               return writer->backlog() <= kMaxBacklog || writer->is_down_to(kMaxBacklog / 2);
+                             });
 }
 
 void Outputs::finish() {
-  for (Sink& sink : sinks_) sink.grouper ? sink.grouper->finish() : sink.merger.finish();
+  for (Sink& sink : sinks_) sink.finish();
 }
 
-bool Outputs::is_written() { return main_writer_.is_down_to(0) && error_writer_.is_down_to(0); }
+bool Outputs::is_written() {
+  return main_writer_.is_down_to(0) && error_writer_.is_down_to(0) && file_writer_.is_down_to(0);
+}
 
-void Outputs::close_files() {
+uint64_t Outputs::progress() const {
+  return main_writer_.progress() + error_writer_.progress() + file_writer_.progress();
+}
+
+std::optional<job::FileCall> Outputs::file_call() const {
+  const Destination* destination = file_writer_.current_destination();
+  if (destination == nullptr) return std::nullopt;
+  return job::FileCall{destination->name, file_writer_.progress()};
+}
+
+void Outputs::close_files(os::Task done) {
+  std::vector<Destination> files;
   for (Sink& sink : sinks_) {
-    if (sink.file && close(sink.file.release()) != 0) on_write_error(sink.destination, errno);
+    if (sink.file) files.push_back({sink.destination.name, sink.file.release()});
   }
+  if (files.empty()) {
+    loop_.defer([this, done = std::move(done)] {
+      loop_.run_posted();  // a write that has just failed
+      done();
+    });
+    return;
+  }
+  worker_.run([this, files = std::move(files), done = std::move(done)](FileProgress& progress) -> os::Task {
+    std::vector<std::pair<Destination, int>> failures;
+    for (const Destination& file : files) {
+      progress.turn_to(file.name);
+      const int error_number = close(file.fd) == 0 ? 0 : errno;
+      if (error_number != 0) failures.emplace_back(file, error_number);
+    }
+    return [this, failures, done] {
+      for (const auto& [file, error_number] : failures) on_write_error(file, error_number);
+      done();
+    };
+  });
 }
 
 void Outputs::on_write_error(const Destination& destination, int error_number) {
+  if (&destination == &standard_[1]->for_messages) return;
   // A plain command, too, runs on when its terminal has been closed.
-  const auto status = os::file_status(destination.fd);
-  if (&destination == &standard_[1]->for_messages ||
-      (error_number == EIO && status && S_ISCHR(status->st_mode)))
-    return;
+  if (error_number == EIO && S_ISCHR(destination.mode)) return;
   if (error_number == EPIPE) {
     on_failure_({"", "", kStatusBrokenPipe});
   } else {

@@ -1,10 +1,16 @@
 // Where the ranks' output and rankrun's own messages go: stdout, stderr, and the files of --output and
-// --error.
+// --error. Nothing here blocks. Files are opened and closed by the FileWorker, and all writing is done by
+// BackgroundWriters.
+//
+// The Launch calls add_job() before a job's ranks start, and add() for each piece that they write, which is
+// joined into whole lines and labelled. At the end it calls finish(), waits until is_written(), and calls
+// close_files().
 #pragma once
 
 #include <array>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -12,6 +18,7 @@
 
 #include "cli/request.h"
 #include "frontend/background_writer.h"
+#include "frontend/file_opener.h"
 #include "job/host_names.h"
 #include "views/line_grouper.h"
 
@@ -26,13 +33,13 @@ class Outputs {
   using Failure = std::function<void(const Error&)>;
 
   // `on_progress` follows a false answer from has_room() or is_written(), when asking again may do.
-  Outputs(os::Loop& loop, const cli::Request& request, const job::HostNames& names, os::Task on_progress,
-          Failure on_failure);
+  Outputs(os::Loop& loop, FileWorker& worker, const cli::Request& request, const job::HostNames& names,
+          const os::Task& on_progress, Failure on_failure);
 
-  // Makes its files, and empties them only if all can be opened.
-  // A spawned job's ranks are numbered on from the job before it, in labels, in
-  // file names and for add(); this gives the first number.
-  Result<Rank> add_job(const Shared<plan::JobSpec>& spec);
+  // Makes the job's files, and empties them only if all can be opened. `done` is called later.
+  // A spawned job's ranks are numbered on from the job before it, in labels, in file names and for add().
+  // `done` gets the first number.
+  void add_job(const plan::JobSpec& spec, std::function<void(Result<Rank>)> done);
 
   void add(wire::Output output);
   // rankrun's own text, on stdout and on stderr.
@@ -47,53 +54,72 @@ class Outputs {
   // No more output comes: unfinished lines are written as they are.
   void finish();
   bool is_written();
-  uint64_t progress() const { return main_writer_.progress() + error_writer_.progress(); }
-  // Some file systems report a failed write only at the close.
-  void close_files();
-  bool has_file(const std::string& path) const;
+  // Grows whenever something has been written.
+  uint64_t progress() const;
+  // The write to a file that is under way.
+  std::optional<job::FileCall> file_call() const;
+  // Some file systems report a failed write only at the close. `done` is called later, after any failure.
+  void close_files(os::Task done);
+  // The files that rankrun has opened by name for output.
+  std::set<FileId> opened_files() const;
 
  private:
+  // One file or stream, with the unfinished lines of the ranks that write to it.
   struct Sink {
     Sink(Destination its_destination, BackgroundWriter& writer, views::LineMerger::Options options);
+
+    void add(views::Source source, std::string bytes);
+    void tick();
+    bool needs_ticks() const { return grouper ? grouper->needs_ticks() : merger.needs_ticks(); }
+    void finish();
 
     Destination destination;
     Destination for_messages;  // the same place, but a failure there loses nothing of the job's
     bool takes_message = false;
     views::LineMerger merger;
-    std::optional<views::LineGrouper>
-        grouper;  // with --fold it takes the ranks' lines, in the merger's place
+    // With --fold it takes the ranks' lines, in the merger's place.
+    std::optional<views::LineGrouper> grouper;
     os::Fd file;
+    bool is_opened_by_name = false;
   };
-  struct NewFile {
-    Sink* sink;
-    bool was_created;
+  // What labels need to know of a job. It is kept to the end, since a line can be finished after its job.
+  struct LabelledJob {
+    std::string id;
+    plan::Layout layout;
   };
-  using FileId = std::pair<uint64_t, uint64_t>;
+  // The files of the ranks from `first` on.
+  struct JobFiles {
+    Rank first = 0;
+    std::vector<std::string> paths;
+    std::array<std::vector<size_t>, 2> path_of_rank;  // by stream: places in `paths`; empty without a pattern
+  };
 
   Result<std::string> expand(const std::string& pattern, views::Source source) const;
   std::string time_prefix() const;
-  Sink& add_sink(Destination destination, BackgroundWriter& writer);
-  Result<Sink*> sink_for_file(const std::string& path);
-  Result<> open_files(wire::Stream stream, Rank first);
-  Result<> empty_new_files();
-  void forget_new_files();
+  Sink& add_sink(Destination destination, bool is_terminal, BackgroundWriter& writer);
+  Result<JobFiles> number_ranks(const plan::JobSpec& spec);
+  Result<> name_files(wire::Stream stream, JobFiles& files) const;
+  void adopt_files(const JobFiles& files, std::vector<OpenedFile>& opened);
   void write_message(std::string text);
   void on_write_error(const Destination& destination, int error_number);
   void tick();
 
+  os::Loop& loop_;
+  FileWorker& worker_;
   const cli::Request& request_;
-  std::map<Rank, Shared<plan::JobSpec>> jobs_;  // by first number
-  Rank source_count_ = 0;
   const job::HostNames& names_;
   Failure on_failure_;
+  std::map<Rank, LabelledJob> jobs_;  // by first number
+  Rank source_count_ = 0;
+  // Three, so that messages pass a stdout that is blocked, and both pass a file that has stalled.
   BackgroundWriter main_writer_;
-  BackgroundWriter error_writer_;  // apart, so that messages pass a stdout that is blocked
+  BackgroundWriter error_writer_;
+  BackgroundWriter file_writer_;
   std::deque<Sink> sinks_;
   std::array<Sink*, 2> standard_{};              // by stream
   std::array<std::vector<Sink*>, 2> by_rank_{};  // by stream; empty without a pattern
-  std::map<FileId, Sink*> known_files_;
-  std::vector<NewFile> new_files_;  // while a job is being added
-  size_t may_keep_open_ = 0;
+  std::map<FileId, Sink*> by_file_;
+  std::shared_ptr<FileOpener> opener_;  // used only by the worker
   std::optional<Error> told_cause_;
   std::set<Sink*> unsettled_;
   os::Timer ticker_;

@@ -44,7 +44,6 @@ class OwnTree final : public Tree, private job::LaunchEffects {
     std::vector<std::string> host_lists;
   };
 
-  Result<> before_start() override { return {}; }
   void say(const Error& note) override;
   void waiting(const std::string& text) override { events_.waiting(text); }
 

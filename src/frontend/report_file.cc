@@ -22,16 +22,21 @@ Result<> check_report_path(const std::string& path) {
   return {};
 }
 
-Result<> write_report(const std::string& path, const views::JobRecord& record, bool holds_output) {
-  return (holds_output ? os::append_to_file : os::replace_file)(path, views::report_json(record).text())
-      .map_error([](const Error& error) { return located("--report", error); });
+Result<> write_report(const std::string& path, const views::JobRecord& record,
+                      const std::set<FileId>& output_files) {
+  const std::string text = views::report_json(record).text();
+  const auto status = os::file_status(path);
+  const bool holds_output = status && output_files.contains(id_of(*status));
+  const Result<> written = holds_output ? os::append_to_file(path, text) : os::replace_file(path, text);
+  if (!written) return fail(located("--report", written.error()));
+  return {};
 }
 
-void report_refusal(const std::string& path, const Error& error) {
+void report_refusal(const std::string& path, const job::Cause& cause) {
+  if (path.empty()) return;
   // The refusal itself is what the user must see.
-  if (!path.empty())
-    std::ignore = write_report(
-        path, {.began_at_ms = os::wall_clock_ms(), .exit_status = error.status, .cause = job::Cause{error}});
+  std::ignore =
+      write_report(path, {.began_at_ms = os::wall_clock_ms(), .exit_status = cause.status, .cause = cause});
 }
 
 }  // namespace rankrun::frontend

@@ -1,5 +1,6 @@
 // How long ranks have between SIGTERM and SIGKILL, which depends on who wants them to end
-// (docs/exit-status.md).
+// (docs/exit-status.md). The Supervisor notes each signal as it comes, and then asks for_ending_at() again,
+// since a later signal can change the answer.
 #pragma once
 
 #include <optional>

@@ -7,7 +7,11 @@ namespace rankrun::job {
 void StrayNews::add(const wire::Lingering& lingering) {
   lingering_[lingering.host] = lingering.names;
   with_strays_.add(lingering.host);
-  lingering.are_filters ? with_filters_.add(lingering.host) : with_filters_.remove(lingering.host);
+  if (lingering.are_filters) {
+    with_filters_.add(lingering.host);
+  } else {
+    with_filters_.remove(lingering.host);
+  }
 }
 
 void StrayNews::add(const wire::Ended& ended) {

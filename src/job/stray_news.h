@@ -1,4 +1,7 @@
-// What the hosts have said about processes that outlast their ranks or their grace, folded into a few lines.
+// What the hosts have said about strays: processes that outlast their ranks, or their grace.
+//
+// The Supervisor adds each Lingering and Ended as it comes. While it waits for strays it shows
+// awaited_text(), and when the job is over it says casualty_lines(). Both fold all hosts into a few lines.
 #pragma once
 
 #include <map>

@@ -1,6 +1,5 @@
 #include "job/supervisor.h"
 
-#include <algorithm>
 #include <csignal>
 
 namespace rankrun::job {
@@ -16,104 +15,117 @@ constexpr size_t kMaxFailuresShown = 10;
 }  // namespace
 
 Supervisor::Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names,
-                       Deadlines deadlines, LaunchEffects& effects)
+                       Deadlines deadlines, SupervisorEffects& effects)
     : key_(key),
       spec_(std::move(spec)),
       names_(names),
       deadlines_(deadlines),
       effects_(effects),
       notice_(effects),
+      checks_(names),
       grace_(deadlines.grace),
       strays_(names),
-      unprepared_(spec_->layout.hosts()),
-      alive_(unprepared_),
-      undrained_(unprepared_) {}
+      time_limit_(deadlines.time_limit()) {}
 
-void Supervisor::begin(Instant launched_at, Instant now) {
-  if (deadlines_.timeout) time_limit_ = launched_at + *deadlines_.timeout;
+// ---- The start ----
+
+void Supervisor::placed(const Placement& placement, Instant now) {
+  if (phase_ != Phase::kPlacing) return;
+  if (!placement) {
+    cause_ = placement.error();
+    finish();
+    return;
+  }
+  spec_ = *placement;
+  is_placed_ = true;
+  alive_ = spec_->layout.hosts();
+  undrained_ = alive_;
+  checks_.await(alive_);
+  phase_ = Phase::kPreparing;
   phase_ends_at_ = now + deadlines_.start_timeout;
   review_notice(now);
   send(wire::Prepare{spec_});
 }
 
-void Supervisor::receive(const wire::Message& message, Instant now) {
-  if (is_over()) return;
-  if (const auto* prepared = std::get_if<wire::Prepared>(&message)) {
-    on_prepared(*prepared);
-  } else if (const auto* failure = std::get_if<wire::Failure>(&message)) {
-    on_failure(*failure, now);
-  } else if (const auto* departed = std::get_if<wire::Departed>(&message)) {
-    earliest_departure_ = *departed;
-    if (phase_ == Phase::kRunning) send(*departed);
-  } else if (const auto* answer = std::get_if<wire::DeathCheckDone>(&message)) {
-    unheard_.remove(answer->host);
-    silent_.remove(answer->host);
-    if (unheard_.empty() && phase_ == Phase::kCheckingDeaths) end(*cause_, true, now);
-  } else if (const auto* heard = std::get_if<wire::EndHeard>(&message)) {
-    silent_.remove(heard->host);
-  } else if (const auto* lingering = std::get_if<wire::Lingering>(&message)) {
-    strays_.add(*lingering);
-  } else if (const auto* terminated = std::get_if<wire::Terminated>(&message)) {
-    grace_.note_termination(terminated->by_scheduler, now);
-    time_the_grace();
-  } else if (const auto* suspension = std::get_if<wire::Suspension>(&message)) {
-    on_suspension(suspension->has_begun, now);
-  } else if (const auto* note = std::get_if<wire::Note>(&message)) {
-    if (warnings_[note->text].empty()) say_folded({{note->text, IdSet::of(note->host)}}, "warning: ");
-    warnings_[note->text].add(note->host);
-  } else if (const auto* ended = std::get_if<wire::Ended>(&message)) {
-    alive_.remove(ended->host);
-    silent_.remove(ended->host);
-    strays_.add(*ended);
-  } else if (const auto* drained = std::get_if<wire::Drained>(&message)) {
-    undrained_.remove(drained->host);
-  } else if (const auto* lost = std::get_if<wire::HostLost>(&message)) {
-    on_loss(*lost, now);
-  }
-  review_notice(now);
-  if (alive_.empty()) {  // Only the reader is awaited now, and the job has kept its time limit.
-    tell_cause_at_.reset();
-    phase_ends_at_.reset();
-    time_limit_.reset();
-    if (undrained_.empty()) finish();
-  }
-}
-
-void Supervisor::say_folded(const std::map<Error, IdSet>& reports, std::string_view lead) {
-  for (const auto& [error, hosts] : reports) {
-    effects_.say({format("{}on {}: {}", lead, names_.fold(hosts), error.message), error.advice});
-  }
-}
-
-void Supervisor::on_prepared(const wire::Prepared& prepared) {
-  unprepared_.remove(prepared.host);
+void Supervisor::on(const wire::Prepared& prepared, Instant /*now*/) {
+  checks_.add(prepared);
   if (prepared.host == spec_->layout.host_of(0)) start_order_.agreement = prepared.findings.binding.agreement;
-  if (prepared.problem) problems_[*prepared.problem].add(prepared.host);
-  for (const Error& warning : prepared.findings.warnings) warnings_[warning].add(prepared.host);
-  if (!unprepared_.empty()) return;
+  if (!checks_.awaited().empty()) return;
   notice_.end();
-  if (problems_.empty()) say_folded(warnings_, "warning: ");
-  if (!problems_.empty() || spec_->only_inspect) {
+  if (checks_.first_problem()) {
     finish();
     return;
   }
-  if (auto ready = effects_.before_start(); !ready) {
-    last_words_ = cause_.emplace(Cause{ready.error()});
+  for (const Error& line : checks_.warning_lines()) say(line);
+  if (spec_->only_inspect) {
+    finish();
+    return;
+  }
+  phase_ = Phase::kOpening;
+  phase_ends_at_.reset();
+  effects_.open_outputs(key_);
+}
+
+void Supervisor::outputs_opened(const Result<>& opened, Instant now) {
+  if (phase_ != Phase::kOpening) return;
+  if (!opened) {
+    replace_cause({opened.error()});
     finish();
     return;
   }
   phase_ = Phase::kRunning;
-  phase_ends_at_.reset();
   started_ = true;
   send(start_order_);
+  review_notice(now);
 }
 
-void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
+// ---- News from the hosts ----
+
+void Supervisor::receive(const News& news, Instant now) {
+  if (phase_ == Phase::kPlacing || is_over()) return;
+  std::visit([this, now](const auto& body) { this->on(body, now); }, news);
+  review_notice(now);
+  if (!alive_.empty()) return;
+  // Only the reader is awaited now, and the job has kept its time limit.
+  tell_cause_at_.reset();
+  phase_ends_at_.reset();
+  time_limit_.reset();
+  if (undrained_.empty()) finish();
+}
+
+void Supervisor::on(const wire::Departed& departed, Instant /*now*/) {
+  earliest_departure_ = departed;
+  if (phase_ == Phase::kRunning) send(departed);
+}
+
+void Supervisor::on(const wire::DeathCheckDone& answer, Instant now) {
+  unheard_.remove(answer.host);
+  silent_.remove(answer.host);
+  if (unheard_.empty() && phase_ == Phase::kCheckingDeaths) end(*cause_, true, now);
+}
+
+void Supervisor::on(const wire::Terminated& terminated, Instant now) {
+  grace_.note_termination(terminated.by_scheduler, now);
+  time_the_grace();
+}
+
+void Supervisor::on(const wire::Note& note, Instant /*now*/) {
+  const std::optional<Error> line = checks_.add(note);
+  if (line) say(*line);
+}
+
+void Supervisor::on(const wire::Ended& ended, Instant /*now*/) {
+  alive_.remove(ended.host);
+  silent_.remove(ended.host);
+  strays_.add(ended);
+}
+
+void Supervisor::on(const wire::Failure& failure, Instant now) {
   using enum wire::Failure::Kind;
   if (phase_ == Phase::kCheckingDeaths && failure.had_peers &&
       (failure.kind == kExited || failure.kind == kSignaled || failure.kind == kUnfinalized)) {
     // The rank that aborted is frozen with its connections open, so it cannot have caused this.
-    last_words_ = cause_.emplace(explain_failure(failure, names_));
+    replace_cause(explain_failure(failure, names_));
     end(*cause_, true, now);
   }
   if (phase_ > Phase::kRunning) return;
@@ -123,7 +135,7 @@ void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
                                : explain_failure(failure, names_);
   // Libraries never abort with 0 over a lost connection.
   if (failure.kind == kAborted && failure.code != 0 && failure.had_peers && !cause_) {
-    last_words_ = cause_.emplace(cause);
+    replace_cause(cause);
     begin_ending(Phase::kCheckingDeaths, now);
     phase_ends_at_ = now + kTimeForDeathCheck;
     unheard_ = alive_;
@@ -135,15 +147,15 @@ void Supervisor::on_failure(const wire::Failure& failure, Instant now) {
     return;
   }
   failed_ranks_.add(failure.rank.value_or(0));
-  if (failed_ranks_.size() <= kMaxFailuresShown) effects_.say(cause);
+  if (failed_ranks_.size() <= kMaxFailuresShown) say(cause);
   if (!cause_) cause_ = cause;
 }
 
-void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
+void Supervisor::on(const wire::HostLost& lost, Instant now) {
   IdSet gone = lost.behind;
   gone.add(lost.host);
   if (!gone.overlaps(undrained_)) return;
-  on_suspension(false, now);
+  set_suspended(false, now);
   lost_.add(gone.common(undrained_));
   alive_.remove(gone);
   undrained_.remove(gone);
@@ -156,20 +168,36 @@ void Supervisor::on_loss(const wire::HostLost& lost, Instant now) {
     // It was out of reach before the rank failed, and ranks fail when they cannot reach a peer.
     cause.advice =
         format("Meanwhile {}.{}{}", cause_->message, cause.advice.empty() ? "" : "\n", cause.advice);
-    last_words_ = cause_.emplace(cause);
+    replace_cause(cause);
   } else {
-    effects_.say(cause);
+    say(cause);
   }
 }
 
-void Supervisor::on_suspension(bool has_begun, Instant now) {
-  if (has_begun == is_suspended()) return;
-  const auto began = std::exchange(suspended_at_, has_begun ? std::optional(now) : std::nullopt);
-  if (!began) return;
-  for (std::optional<Instant>* deadline : {&time_limit_, &phase_ends_at_}) {
-    if (*deadline) **deadline += now - *began;
+// No deadline counts the time for which the scheduler has stopped the job.
+void Supervisor::set_suspended(bool suspended, Instant now) {
+  if (suspended == is_suspended()) return;
+  if (suspended) {
+    suspended_at_ = now;
+    return;
   }
-  terminated_at_ += now - *began;
+  const Duration pause = now - *suspended_at_;
+  suspended_at_.reset();
+  if (time_limit_) *time_limit_ += pause;
+  if (phase_ends_at_) *phase_ends_at_ += pause;
+  terminated_at_ += pause;
+}
+
+// ---- Ending the job ----
+
+void Supervisor::replace_cause(const Cause& cause) {
+  cause_ = cause;
+  last_words_ = cause;
+}
+
+void Supervisor::send_end(bool kill) {
+  spares_strays_ = !end_requested_;
+  send(wire::End{kill, spares_strays_});
 }
 
 void Supervisor::begin_ending(Phase phase, Instant now) {
@@ -188,31 +216,29 @@ void Supervisor::time_the_grace() {
 }
 
 void Supervisor::end(const Cause& cause, bool kill, Instant now) {
-  on_suspension(false, now);
+  set_suspended(false, now);
   is_ending_ = true;
   if (!cause_) cause_ = cause;
-  if (phase_ <= Phase::kRunning) last_words_ = cause;
+  // Whoever is placing the job says the cause itself, with what was still awaited.
+  if (phase_ != Phase::kPlacing && phase_ <= Phase::kRunning) last_words_ = cause;
   // Strays are spared only until someone asks for the end.
   const bool stops_sparing = end_requested_ && spares_strays_;
   kill |= stops_sparing && phase_ == Phase::kKilling;
-  if (phase_ == Phase::kPreparing) {
+  if (phase_ < Phase::kRunning) {
     finish();
   } else if (kill && (phase_ < Phase::kKilling || stops_sparing)) {
     if (phase_ == Phase::kTerminating)
       grace_given_ = std::chrono::floor<std::chrono::duration<int64_t, std::deci>>(now - terminated_at_);
     begin_ending(Phase::kKilling, now);
-    spares_strays_ = !end_requested_;
-    send(wire::End{true, spares_strays_});
+    send_end(true);
     if (noticed_ == Wait::kEnd) notice_.begin(now);
   } else if (phase_ <= Phase::kInspecting) {
     begin_ending(Phase::kTerminating, now);
     terminated_at_ = now;
     time_the_grace();
-    spares_strays_ = !end_requested_;
-    send(wire::End{false, spares_strays_});
+    send_end(false);
   } else if (stops_sparing && phase_ == Phase::kTerminating) {
-    spares_strays_ = false;
-    send(wire::End{false, false});
+    send_end(false);
   }
   if (phase_ == Phase::kKilling && end_requested_ && !phase_ends_at_) phase_ends_at_ = now + kTimeToDie;
   review_notice(now);
@@ -227,7 +253,8 @@ void Supervisor::interrupt(int signal_number, Instant now, bool by_scheduler) {
   }
   time_the_grace();
   // Only Ctrl-C escalates: programs such as timeout send their one SIGTERM twice.
-  const bool insists = std::exchange(end_requested_, true) && signal_number == SIGINT;
+  const bool insists = end_requested_ && signal_number == SIGINT;
+  end_requested_ = true;
   if (insists && !alive_.empty() && phase_ == Phase::kKilling) {
     abandon_hosts();
   } else {
@@ -235,6 +262,7 @@ void Supervisor::interrupt(int signal_number, Instant now, bool by_scheduler) {
   }
 }
 
+// Even a job that is over takes it, so that rankctl can end a launch that only waits for a reader or a file.
 void Supervisor::cancel(const Cause& cause, Instant now) {
   end_requested_ = true;
   grace_.note_urgency();
@@ -250,7 +278,7 @@ void Supervisor::join_ending(const Cause& cause, bool kill, Instant now) {
 }
 
 void Supervisor::end_after_inspection(const Cause& cause, Instant now) {
-  if (phase_ != Phase::kRunning || !effects_.inspect()) {
+  if (phase_ != Phase::kRunning) {
     cancel(cause, now);
     return;
   }
@@ -259,6 +287,7 @@ void Supervisor::end_after_inspection(const Cause& cause, Instant now) {
   if (!cause_) cause_ = cause;
   last_words_ = cause;
   phase_ = Phase::kInspecting;
+  effects_.inspect(key_);
 }
 
 void Supervisor::finish_inspection(Instant now) {
@@ -271,12 +300,14 @@ void Supervisor::forward_signal(int signal_number) {
 
 void Supervisor::fail(const Error& error, Instant now) {
   if (cause_ && cause_->status == 0 && error.status == kStatusOwnFailure) {
-    last_words_ = cause_.emplace(Cause{error});
+    replace_cause({error});
   } else if (cause_ && phase_ > Phase::kRunning && !error.message.empty()) {
-    effects_.say(error);
+    say(error);
   }
   end({error, error.status == kStatusBrokenPipe ? "broken_pipe" : "error"}, false, now);
 }
+
+// ---- Time ----
 
 Supervisor::Wait Supervisor::present_wait() const {
   if (is_over() || alive_.empty()) return Wait::kNothing;
@@ -290,7 +321,8 @@ Supervisor::Wait Supervisor::present_wait() const {
 
 std::string Supervisor::wait_text() const {
   if (noticed_ == Wait::kScheduler) return "the scheduler to resume the job";
-  if (noticed_ == Wait::kChecks) return names_.fold(unprepared_) + " to check the program and directory";
+  if (noticed_ == Wait::kChecks)
+    return names_.fold(checks_.awaited()) + " to check the program and directory";
   if (noticed_ == Wait::kStrays) return strays_.awaited_text();
   const IdSet unanswered = silent_.common(alive_);
   return format("the job's processes to end on {}{}", names_.fold(alive_),
@@ -299,8 +331,13 @@ std::string Supervisor::wait_text() const {
 
 void Supervisor::review_notice(Instant now) {
   const Wait wait = present_wait();
-  if (std::exchange(noticed_, wait) == wait) return;
-  wait == Wait::kNothing ? notice_.end() : notice_.begin(now);
+  if (wait == noticed_) return;
+  noticed_ = wait;
+  if (wait == Wait::kNothing) {
+    notice_.end();
+  } else {
+    notice_.begin(now);
+  }
 }
 
 std::optional<Instant> Supervisor::deadline() const {
@@ -318,21 +355,13 @@ void Supervisor::on_time_limit(Instant now) {
   }
 }
 
-void Supervisor::on_time(Instant now) {
-  if (is_over()) return;
-  if (has_passed(tell_cause_at_, now)) {
-    tell_cause_at_.reset();
-    if (const Error cause = verdict(); !cause.message.empty()) effects_.say_cause(cause);
-  }
-  if (!is_suspended() && has_passed(time_limit_, now)) {
-    on_time_limit(now);
-  } else if (is_suspended() || !has_passed(phase_ends_at_, now)) {
-    if (has_passed(notice_.deadline(), now)) notice_.show(now, wait_text());
-  } else if (phase_ == Phase::kPreparing) {
-    end({{format("{} did not finish checking the program and directory within {} (--start-timeout)",
-                 names_.fold(unprepared_), seconds_text(deadlines_.start_timeout)),
-          "A file system may be hanging there."}},
-        true, now);
+void Supervisor::on_phase_overdue(Instant now) {
+  if (phase_ == Phase::kPreparing) {
+    const Error late{
+        format("{} did not finish checking the program and directory within {} (--start-timeout)",
+               names_.fold(checks_.awaited()), seconds_text(deadlines_.start_timeout)),
+        "A file system may be hanging there."};
+    end({late}, true, now);
   } else if (phase_ < Phase::kKilling) {
     end(*cause_, true, now);
   } else {
@@ -340,39 +369,62 @@ void Supervisor::on_time(Instant now) {
   }
 }
 
+void Supervisor::on_time(Instant now) {
+  if (is_over()) return;
+  if (has_passed(tell_cause_at_, now)) {
+    tell_cause_at_.reset();
+    if (const Error cause = verdict(); !cause.message.empty()) effects_.say_cause(about_job(cause));
+  }
+  if (!is_suspended() && has_passed(time_limit_, now)) {
+    on_time_limit(now);
+  } else if (!is_suspended() && has_passed(phase_ends_at_, now)) {
+    on_phase_overdue(now);
+  } else if (has_passed(notice_.deadline(), now)) {
+    notice_.show(now, wait_text());
+  }
+}
+
+// ---- The end ----
+
 void Supervisor::abandon_hosts() {
   finish();
   undrained_.remove(alive_);
   if (!undrained_.empty())
-    effects_.say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
+    say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
   if (alive_.empty()) return;
   lost_.add(silent_.common(alive_));
-  effects_.say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
-                "An agent that loses its link ends its ranks by itself."});
+  say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
+       "An agent that loses its link ends its ranks by itself."});
 }
 
 void Supervisor::finish() {
   if (is_over()) return;
   phase_ = Phase::kOver;
   notice_.end();
-  say_folded(problems_, "");
-  for (const Error& line : strays_.casualty_lines(grace_given_)) effects_.say(line);
-  if (!cause_ && !problems_.empty()) {
-    const auto first =
-        std::ranges::min_element(problems_, {}, [](const auto& entry) { return entry.second.first(); });
-    cause_ = Cause{first->first, "error", std::nullopt, first->second.first()};
-  }
+  for (const Error& line : checks_.problem_lines()) say(line);
+  for (const Error& line : strays_.casualty_lines(grace_given_)) say(line);
+  if (!cause_) cause_ = checks_.first_problem();
   if (failed_ranks_.size() > kMaxFailuresShown) {
-    effects_.say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
-                         printable(failed_ranks_.text()))});
+    say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
+                printable(failed_ranks_.text()))});
   }
   send(wire::Release{});
 }
 
 Error Supervisor::verdict() const {
   // An abort with 0 is how OpenSHMEM programs end well, so it is not remarked on.
-  return cause_ && cause_->status != 0 ? Error{last_words_.message, last_words_.advice, cause_->status}
-                                       : Error{"", "", 0};
+  if (!cause_ || cause_->status == 0) return {"", "", 0};
+  return {last_words_.message, last_words_.advice, cause_->status};
+}
+
+Error Supervisor::about_job(Error note) const {
+  if (spec_->parent_id.empty() || note.message.empty()) return note;
+  return located("spawned job " + spec_->id, std::move(note));
+}
+
+std::string_view Supervisor::state_name() const {
+  if (phase_ < Phase::kRunning) return "starting";
+  return phase_ <= Phase::kInspecting ? "running" : "ending";
 }
 
 }  // namespace rankrun::job

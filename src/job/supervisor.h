@@ -1,11 +1,21 @@
-// A job as the front end sees it, from the check on every host to the exit status. The first cause decides.
+// One job as the front end sees it, from the wait for its hosts to its exit status. It starts the ranks once
+// every host is ready, keeps the first cause of failure, and ends the job with TERM, a grace and KILL.
+//
+// Its JobGroup drives it, always with the time as an argument:
+//   1. placed(), once the job has hosts and agents. It sends Prepare.
+//   2. receive(), with what the hosts report. When all are ready it asks for SupervisorEffects::open_outputs.
+//   3. outputs_opened(). It sends Start.
+//   4. receive() again, and on_time() whenever deadline() has passed, until is_over(). Then verdict() holds.
+// A signal, a failure of the front end or rankctl may end the job in any phase. docs/architecture.md has a
+// diagram of the phases.
 #pragma once
 
-#include <map>
 #include <optional>
+#include <variant>
 
 #include "job/exit_rule.h"
 #include "job/grace.h"
+#include "job/host_checks.h"
 #include "job/stray_news.h"
 #include "job/wait_notice.h"
 
@@ -15,111 +25,163 @@ struct Deadlines {
   Duration start_timeout{};
   plan::GraceTime grace;
   std::optional<Duration> timeout;
+  Instant launched_at{};  // `timeout` counts from here, for every job of the launch
+
+  std::optional<Instant> time_limit() const {
+    return timeout ? std::optional(launched_at + *timeout) : std::nullopt;
+  }
+};
+
+// A job's spec with its final layout; or why it got no hosts, which has been said already.
+using Placement = tl::expected<Shared<plan::JobSpec>, Cause>;
+
+class SupervisorEffects : public LaunchEffects {
+ public:
+  // Every host is ready. This is the moment for what a refused launch must not do, such as emptying files.
+  // The answer is outputs_opened().
+  virtual void open_outputs(wire::JobKey key) = 0;
+  // The job is about to be ended for being stuck: show where its ranks are. The answer is
+  // finish_inspection().
+  virtual void inspect(wire::JobKey key) = 0;
+  // Why the launch ends. The same cause may come twice: early if the end is slow, and after the last output.
+  virtual void say_cause(const Error& cause) = 0;
 };
 
 class Supervisor {
  public:
-  Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
-             LaunchEffects& effects);
+  // The messages from hosts that bear on the job's course.
+  using News = std::variant<wire::Prepared, wire::Failure, wire::Departed, wire::DeathCheckDone,
+                            wire::EndHeard, wire::Lingering, wire::Terminated, wire::Suspension, wire::Note,
+                            wire::Ended, wire::Drained, wire::HostLost>;
 
-  // The time limit counts from `launched_at`.
-  void begin(Instant launched_at, Instant now);
-  void receive(const wire::Message& message, Instant now);
+  // Until placed(), the layout of `spec` is only what was planned.
+  Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
+             SupervisorEffects& effects);
+
+  void placed(const Placement& placement, Instant now);
+  void outputs_opened(const Result<>& opened, Instant now);
+  void receive(const News& news, Instant now);
   void on_time(Instant now);
   std::optional<Instant> deadline() const;
 
-  // A signal that ends the job.
+  // rankrun has got a signal that ends the job.
   void interrupt(int signal_number, Instant now, bool by_scheduler = false);
+  // Any other signal is for the ranks.
   void forward_signal(int signal_number);
   // The front end cannot go on. Lost output also overrules a success.
   void fail(const Error& error, Instant now);
-
   // Like a signal, from someone who is not at the terminal.
   void cancel(const Cause& cause, Instant now);
   // Fixes the cause now, and ends the job once it has been looked at.
   void end_after_inspection(const Cause& cause, Instant now);
   void finish_inspection(Instant now);
-
   // Another job of the same launch is ending, for a cause that it will tell.
   void join_ending(const Cause& cause, bool kill, Instant now);
+  // Stops waiting for output.
+  void abandon_output() { finish(); }
 
+  wire::JobKey key() const { return key_; }
+  const plan::JobSpec& spec() const { return *spec_; }
+  // Adds to a message which job it is about, if that is a spawned one.
+  Error about_job(Error note) const;
+
+  bool is_placed() const { return is_placed_; }
   bool has_started() const { return started_; }
-  // For some cause, rather than because its ranks are done.
-  bool is_ending() const { return is_ending_; }
   bool is_running() const { return phase_ == Phase::kRunning && !alive_.empty(); }
-  std::string_view state_name() const {
-    return phase_ == Phase::kPreparing ? "starting" : phase_ <= Phase::kInspecting ? "running" : "ending";
-  }
   bool is_suspended() const { return suspended_at_.has_value(); }
   bool has_processes() const { return started_ && !is_over() && !alive_.empty(); }
+  // For some cause, rather than because its ranks are done.
+  bool is_ending() const { return is_ending_; }
   // Someone has asked for an end, so a reader that takes nothing must not hold it up.
   bool is_end_requested() const { return end_requested_; }
   // Every process has ended and all output has arrived, as far as either ever will.
   bool is_over() const { return phase_ == Phase::kOver; }
-  // Stops waiting for output.
-  void abandon_output() { finish(); }
+  // As rankctl shows it.
+  std::string_view state_name() const;
+
   // The status, and the text to show after the ranks' last output, which may be empty.
   Error verdict() const;
   const std::optional<Cause>& first_cause() const { return cause_; }
   const IdSet& lost_hosts() const { return lost_; }
 
  private:
+  // A job goes through them in this order, and may skip any.
   enum class Phase : uint8_t {
-    kPreparing,
+    kPlacing,    // agents are starting, or a pool has no slots free yet
+    kPreparing,  // the hosts check the job
+    kOpening,    // the front end opens the job's files
     kRunning,
-    kInspecting,
-    kCheckingDeaths,
-    kTerminating,
+    kInspecting,      // it is stuck, and its stacks are being taken
+    kCheckingDeaths,  // a rank has aborted, and the hosts look for one that died first
+    kTerminating,     // TERM has been sent, and the grace is running
     kKilling,
     kOver
   };
+  // What the notice of a long wait is about.
   enum class Wait : uint8_t { kNothing, kChecks, kScheduler, kStrays, kEnd };
 
+  // One for each kind of News.
+  void on(const wire::Prepared& prepared, Instant now);
+  void on(const wire::Failure& failure, Instant now);
+  void on(const wire::Departed& departed, Instant now);
+  void on(const wire::DeathCheckDone& answer, Instant now);
+  void on(const wire::EndHeard& heard, Instant /*now*/) { silent_.remove(heard.host); }
+  void on(const wire::Lingering& lingering, Instant /*now*/) { strays_.add(lingering); }
+  void on(const wire::Terminated& terminated, Instant now);
+  void on(const wire::Suspension& suspension, Instant now) { set_suspended(suspension.has_begun, now); }
+  void on(const wire::Note& note, Instant now);
+  void on(const wire::Ended& ended, Instant now);
+  void on(const wire::Drained& drained, Instant /*now*/) { undrained_.remove(drained.host); }
+  void on(const wire::HostLost& lost, Instant now);
+
   void send(wire::Message message) { effects_.send({key_, std::move(message)}); }
-  void on_prepared(const wire::Prepared& prepared);
-  void on_failure(const wire::Failure& failure, Instant now);
-  void on_loss(const wire::HostLost& lost, Instant now);
-  void on_suspension(bool has_begun, Instant now);
+  void say(const Error& note) { effects_.say(about_job(note)); }
+  void replace_cause(const Cause& cause);
+  void set_suspended(bool suspended, Instant now);
   void on_time_limit(Instant now);
+  void on_phase_overdue(Instant now);
   void end(const Cause& cause, bool kill, Instant now);
   void begin_ending(Phase phase, Instant now);
+  void send_end(bool kill);
   void time_the_grace();
   Wait present_wait() const;
   std::string wait_text() const;
   void review_notice(Instant now);
   void abandon_hosts();
-  void say_folded(const std::map<Error, IdSet>& reports, std::string_view lead);
   void finish();
 
   wire::JobKey key_;
   Shared<plan::JobSpec> spec_;
   const HostNames& names_;
   Deadlines deadlines_;
-  LaunchEffects& effects_;
+  SupervisorEffects& effects_;
   WaitNotice notice_;
   Wait noticed_ = Wait::kNothing;
+  HostChecks checks_;
   Grace grace_;
   StrayNews strays_;
 
-  Phase phase_ = Phase::kPreparing;
+  Phase phase_ = Phase::kPlacing;
+  bool is_placed_ = false;
   bool started_ = false;
   bool is_ending_ = false;
   bool end_requested_ = false;
   bool spares_strays_ = true;  // as the hosts were last told
-  bool tells_cause_ = true;
+  bool tells_cause_ = true;    // unless another job does
   wire::Start start_order_;
-  IdSet unprepared_;
-  IdSet alive_;
-  IdSet unheard_;  // at the death check
-  IdSet silent_;   // since the job began to end
+
+  // Hosts.
+  IdSet alive_;      // that may still have processes
+  IdSet undrained_;  // that may still have output
+  IdSet unheard_;    // at the death check
+  IdSet silent_;     // since the job began to end
   IdSet lost_;
-  IdSet undrained_;
-  std::map<Error, IdSet> problems_;
-  std::map<Error, IdSet> warnings_;
+
   std::optional<wire::Departed> earliest_departure_;
   std::optional<Cause> cause_;
-  Error last_words_;  // about the cause, or about what ended a job that had kept going
-  IdSet failed_ranks_;
+  Error last_words_;    // about the cause, or about what ended a job that had kept going
+  IdSet failed_ranks_;  // under --keep-going
+
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;
   std::optional<Instant> tell_cause_at_;

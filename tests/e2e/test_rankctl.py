@@ -153,3 +153,32 @@ def test_the_job_itself_hangs_up_on_another_user(local):
     assert local.run(f"{as_user(OTHER_GUEST)} /usr/bin/python3 client.py").lines == ["connected"]
     job.send(signal.SIGTERM)
     job.finish(143)
+
+
+def check_answers_before_the_start(site, job):
+    def names():
+        return [entry["job"] for entry in ask(site, "ps")["jobs"] if entry["pid"] == job.pid]
+
+    [name] = wait_until(names, "the job to be listed")
+    assert site.run(f"{RANKCTL} signal USR1 {name}", 125).says("not running")
+    assert site.run(f"{RANKCTL} kill {name} --ranks 0", 125).says("not running")
+    assert site.run(f"{RANKCTL} kill {name} --ranks 99", 125).says("no rank 99")
+    assert ask(site, f"status {name}")["state"] == "starting"
+    site.run(f"{RANKCTL} kill {name}")
+    assert job.finish(143).err.count("rankctl kill") == 1
+
+
+def test_a_job_whose_agents_are_starting_refuses_what_it_cannot_do(head):
+    head.script("exec sleep infinity", "slow-ssh")
+    check_answers_before_the_start(head, head.start("rankrun --hosts n1,n2 --ssh ./slow-ssh true"))
+
+
+def test_so_does_one_that_waits_in_a_pool(local):
+    pool = local.start(f"{RANKCTL} pool --ppn 2 -- sh -c 'echo $RANKRUN_POOL; exec cat'")
+    pool.wait_for("\n")
+    local.environment["RANKRUN_POOL"] = pool.out.strip()
+    running = start_idle_job(local)
+    check_answers_before_the_start(local, local.start("rankrun -n 2 true"))
+    end(local, running)
+    pool.close_input()
+    pool.finish()

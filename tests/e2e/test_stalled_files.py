@@ -10,22 +10,7 @@ import pytest
 from cluster import wait_until
 from harness.looking import RANKCTL
 from harness.policy import site_policy, variables_of
-
-# Whoever opens the file waits until the lease is given up, and the holder is told by SIGIO.
-HOLD_LEASE = """
-    import fcntl, os, signal, sys
-    signal.signal(signal.SIGIO, lambda *_: os.write(1, b"wanted\\n"))
-    fcntl.fcntl(os.open(sys.argv[1], os.O_RDWR), fcntl.F_SETLEASE, fcntl.F_WRLCK)
-    print("held", flush=True)
-    sys.stdin.read()
-"""
-
-
-def stall(site, name):
-    site.write("lease.py", HOLD_LEASE)
-    holder = site.start(f"python3 lease.py {name}")
-    holder.wait_for("held")
-    return holder
+from harness.stalls import stall
 
 
 def stalled_program(site):

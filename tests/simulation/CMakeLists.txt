@@ -1,5 +1,5 @@
 add_library(simulation STATIC
-  fake_agent.cc fake_launch.cc fake_ranks.cc heap_meter.cc oracle.cc run.cc scenarios.cc)
+  fake_agent.cc fake_launch.cc fake_ranks.cc fake_tree.cc heap_meter.cc oracle.cc run.cc scenarios.cc)
 target_link_libraries(simulation PUBLIC rankrun::job)
 target_include_directories(simulation PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 # Inlined into its callers, the replaced operator delete looks to GCC like a mismatched free().

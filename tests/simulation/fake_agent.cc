@@ -186,11 +186,12 @@ void FakeAgent::to_local_job(const wire::Envelope& envelope) {
     const auto report = [this, key = envelope.job](wire::Message message) {
       from_below(job::kLocalLink, {key, std::move(message)});
     };
-    job_ = std::make_unique<FakeRanks>(world_, process_, prepare->spec, *host_, report,
-                                       [this] { defer([this] { review(); }); });
+    jobs_[envelope.job] = std::make_unique<FakeRanks>(world_, process_, prepare->spec, *host_, report,
+                                                      [this] { defer([this] { review(); }); });
   }
-  if (!job_ || job_->logic().is_over()) return;
-  job_->logic().receive(envelope.message);
+  const auto job = jobs_.find(envelope.job);
+  if (job == jobs_.end() || job->second->logic().is_over()) return;
+  job->second->logic().receive(envelope.message);
   if (std::holds_alternative<wire::Release>(envelope.message)) review();
 }
 
@@ -211,16 +212,18 @@ void FakeAgent::tick() {
 
 void FakeAgent::review() {
   if (!node_.is_shutting_down()) return;
+  const auto is_over = [](const auto& entry) { return entry.second->logic().is_over(); };
   if (node_.has_children()) {
     if (!shutdown_timer_.is_running()) shutdown_timer_.start(kTimeToShutDown);
-  } else if ((!job_ || job_->logic().is_over()) && !std::exchange(finished_, true)) {
+  } else if (!finished_ && std::ranges::all_of(jobs_, is_over)) {
+    finished_ = true;
     defer(process_.is_front_end ? front_end_.finished : [this] { die(); });
   }
 }
 
 void FakeAgent::die() {
   process_.is_dead = true;
-  if (job_) job_->orphan();
+  for (const auto& [key, job] : jobs_) job->orphan();
   close_parent();
   while (!children_.empty()) drop_child(children_.begin()->first);
 }

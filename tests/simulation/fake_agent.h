@@ -62,7 +62,7 @@ class FakeAgent final : private job::Links {
   job::TreeNode node_;
   Pipe parent_;
   std::map<HostId, Child> children_;
-  std::unique_ptr<FakeRanks> job_;
+  std::map<wire::JobKey, std::unique_ptr<FakeRanks>> jobs_;  // kept to the end, as their tasks are
   Timer ticker_;
   Timer shutdown_timer_;
   size_t most_children_ = 0;

@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "job/exit_rule.h"
 #include "simulation/heap_meter.h"
 
 namespace rankrun::simulation {
@@ -10,150 +9,136 @@ namespace {
 
 constexpr size_t kMaxBacklog = size_t{1} << 20;
 constexpr Duration kReaderTurn{100};
-constexpr Duration kLeastReaderPatience = std::chrono::seconds(1);
+constexpr Duration kLongestInspection{50};
 
 }  // namespace
 
-FakeLaunch::FakeLaunch(World& world, Agents& agents)
+std::string job_id(const std::string& launch_id, size_t job) {
+  return job == 0 ? launch_id : format("{}-{}", launch_id, job);
+}
+
+FakeLaunch::FakeLaunch(World& world, const std::string& id, const Scenario& scenario, Outcome& outcome,
+                       const job::HostNames& names, FakeTree& tree)
     : world_(world),
-      scenario_(world.scenario),
-      names_(make_names(scenario_.hosts.size())),
-      spec_(make_spec(scenario_, names_)),
-      agent_(world, agents, scenario_.front_end_is_host ? std::optional<HostId>(0) : std::nullopt,
-             IdSet::between(scenario_.front_end_is_host ? 1 : 0, names_.size()),
-             {.receive = [this](wire::Envelope envelope) { receive(std::move(envelope)); },
-              .finished =
-                  [this] {
-                    tree_down_ = true;
-                    advance();
-                  }}),
-      tree_start_(make_tree_start(scenario_, names_, *this, [this] { return agent_.stalled(); })),
-      supervisor_(make_supervisor(scenario_, spec_, names_, *this)),
-      timer_(world, agent_.process(), [this] { on_time(); }),
-      reader_timer_(world, agent_.process(), [this] { check_reader(); }),
-      reader_turn_(world, agent_.process(), [this] { read_output(); }) {}
+      id_(id),
+      scenario_(scenario),
+      outcome_(outcome),
+      names_(names),
+      tree_(tree),
+      logic_(make_launch_logic(scenario, names, *this)),
+      timer_(world, tree.process(),
+             [this] {
+               logic_.on_time(world_.now());
+               advance();
+             }),
+      reader_turn_(world, tree.process(), [this] { read_output(); }) {}
 
 void FakeLaunch::start() {
-  agent_.start();
+  const auto on_message = [this](wire::Envelope envelope) {
+    logic_.jobs().receive(std::move(envelope), world_.now());
+    after(Duration(0), [] {});  // as in the real one, several messages may come before it advances
+  };
+  const auto on_placed = [this](wire::JobKey key, const job::Placement& placement) {
+    logic_.jobs().placed(key, placement, world_.now());
+    advance();
+  };
+  const auto on_down = [this] {
+    logic_.tree_down();
+    advance();
+  };
+  const Shared<plan::JobSpec> spec = make_spec(id_, "", scenario_.hosts, scenario_.keep_going, names_);
+  logic_.jobs().begin(spec);
+  tree_.place_first(spec, {on_message, on_placed, [this](const Error& note) { say(note); }, on_down});
   advance();
 }
 
-void FakeLaunch::send(wire::Envelope envelope) {
-  world_.after(Duration(0), agent_.process(),
-               [this, envelope = std::move(envelope)]() mutable { agent_.from_parent(std::move(envelope)); });
+// At once, since os::Loop::defer lets no other event come between.
+void FakeLaunch::advance() {
+  logic_.advance(world_.now());
+  timer_.start_at(logic_.deadline());
 }
 
-Result<> FakeLaunch::before_start() {
-  world_.outcome.front_end_heap_before_ranks = heap_meter().peak;
-  return {};
-}
-
-void FakeLaunch::say(const Error& note) {
-  if (!note.message.empty()) world_.outcome.said += render(note);
-}
-
-void FakeLaunch::receive(wire::Envelope envelope) {
-  if (const auto* output = std::get_if<wire::Output>(&envelope.message)) {
-    owed_.add(job::cost_of(*output));
-    world_.outcome.ranks[output->rank].delivered.add(output->bytes);
-    backlog_ += output->bytes.size();
-    world_.outcome.most_reader_backlog = std::max(world_.outcome.most_reader_backlog, backlog_);
-    if (!reader_turn_.is_running()) reader_turn_.start_at(scenario_.reader_starts_at);
-    give_credit();
-    return;
-  }
-  if (job_begun_) {
-    supervisor_.receive(envelope.message, world_.now());
-  } else {
-    tree_start_.receive(envelope.message, world_.now());
-    // At once: a loss that arrives in the same turn must find the supervisor listening.
-    job_begun_ = tree_start_.result() == 0;
-    if (job_begun_) supervisor_.begin(Instant(0), world_.now());
-  }
-  world_.after(Duration(0), agent_.process(), [this] { advance(); });
-}
-
-void FakeLaunch::read_output() {
-  const size_t taken = is_pipe_closed_ ? backlog_ : std::min(backlog_, scenario_.reader_bytes_per_turn);
-  backlog_ -= taken;
-  progress_ += taken;
-  if (taken > 0) reader_turn_.start(kReaderTurn);
-  if (is_pipe_closed_ && taken > 0) {
-    if (!supervisor_.is_over()) {
-      supervisor_.fail({"", "", kStatusBrokenPipe}, world_.now());
-    } else if (!late_status_) {
-      late_status_ = kStatusBrokenPipe;
-    }
-  }
-  advance();
-}
-
-void FakeLaunch::give_credit() {
-  if (backlog_ > kMaxBacklog) return;
-  if (const auto credit = owed_.take_if_due()) send({kJob, *credit});
+void FakeLaunch::after(Duration delay, Task event) {
+  world_.after(delay, tree_.process(), [this, event = std::move(event)] {
+    event();
+    advance();
+  });
 }
 
 void FakeLaunch::on_signal(int number) {
   if (number == SIGUSR1) {
-    supervisor_.forward_signal(number);
+    logic_.jobs().forward_signal(number);
   } else {
-    if (winding_up_ && end_requested_ && number == SIGINT) reader_given_up_ = true;
-    if (winding_up_ && backlog_ > 0) late_status_ = kStatusSignalBase + number;
-    end_requested_ = true;
-    tree_start_.cancel(job::explain_interruption(number));
-    if (job_begun_) supervisor_.interrupt(number, world_.now());
+    logic_.interrupt(number, world_.now());
   }
   advance();
 }
 
-void FakeLaunch::on_time() {
-  if (job_begun_) {
-    supervisor_.on_time(world_.now());
-  } else if (job::has_passed(scenario_.timeout, world_.now())) {
-    tree_start_.cancel(job::explain_timeout(*scenario_.timeout));
+void FakeLaunch::say(const Error& note) {
+  if (!note.message.empty()) outcome_.said += render(note);
+}
+
+void FakeLaunch::waiting(const std::string& text) {
+  if (!text.empty()) outcome_.last_wait = text;
+}
+
+// A fake rank names the plan of its spawn in the call's label.
+void FakeLaunch::place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) {
+  const size_t index = parse_integer<uint32_t>(call.label).value();
+  tree_.place_spawned(key, make_spec(job_id(id_, index + 1), parent.id, scenario_.spawns.at(index).hosts,
+                                     scenario_.keep_going, names_));
+}
+
+void FakeLaunch::open_outputs(wire::JobKey key) {
+  if (key == job::kFirstJob) outcome_.front_end_heap_before_ranks = heap_meter().peak;
+  file_call_ = {"out", ++progress_};
+  after(scenario_.open_time, [this, key, call = file_call_] {
+    if (file_call_ == call) file_call_.reset();
+    logic_.jobs().outputs_opened(key, {}, world_.now());
+  });
+}
+
+void FakeLaunch::inspect(wire::JobKey key) {
+  after(world_.dice.up_to(kLongestInspection),
+        [this, key] { jobs_.at(key)->finish_inspection(world_.now()); });
+}
+
+void FakeLaunch::write(wire::JobKey key, wire::Output output) {
+  const JobScene& scene = world_.jobs.at(jobs_.at(key)->spec().id);
+  outcome_.ranks[scene.first_record + output.rank].delivered.add(output.bytes);
+  backlog_ += output.bytes.size();
+  outcome_.most_reader_backlog = std::max(outcome_.most_reader_backlog, backlog_);
+  if (!reader_turn_.is_running()) reader_turn_.start_at(scenario_.reader_starts_at);
+}
+
+bool FakeLaunch::has_room() { return backlog_ <= kMaxBacklog; }
+
+void FakeLaunch::read_output() {
+  const size_t taken = is_pipe_closed_ ? backlog_ : std::min(backlog_, scenario_.reader_bytes_per_turn);
+  if (taken == 0) return;
+  backlog_ -= taken;
+  progress_ += taken;
+  reader_turn_.start(kReaderTurn);
+  if (is_pipe_closed_) logic_.fail({"", "", kStatusBrokenPipe}, world_.now());
+  advance();
+}
+
+void FakeLaunch::close_files() {
+  after(Duration(0), [this] { logic_.files_closed(world_.now()); });
+}
+
+void FakeLaunch::write_report() {
+  if (scenario_.report_hangs) {
+    file_call_ = {"report", ++progress_};
   } else {
-    tree_start_.on_time(world_.now());
+    after(Duration(0), [this] { logic_.report_written(world_.now()); });
   }
-  advance();
 }
 
-void FakeLaunch::check_reader() {
-  if (reader_given_up_ && tree_down_) return exit();
-  const bool is_stuck = std::exchange(last_progress_, progress_) == progress_ && backlog_ > 0;
-  if (is_stuck && !supervisor_.has_processes() && !std::exchange(reader_given_up_, true)) {
-    supervisor_.abandon_output();
-    say({"the reader of the output takes nothing, so the rest of it is dropped"});
-  }
-  advance();
-}
-
-void FakeLaunch::advance() {
-  give_credit();
-  if (!winding_up_ && (job_begun_ ? supervisor_.is_over() : tree_start_.result().has_value())) {
-    winding_up_ = true;
-    timer_.start_at(std::nullopt);
-    say(supervisor_.verdict());
-    send({wire::kTree, wire::Shutdown{}});
-  }
-  end_requested_ |= supervisor_.is_end_requested();
-  if (end_requested_ && !reader_timer_.is_running()) {
-    last_progress_ = progress_;
-    reader_timer_.start(std::max(scenario_.grace, kLeastReaderPatience));
-  }
-  if (job_begun_) {
-    timer_.start_at(supervisor_.deadline());
-  } else if (!winding_up_) {
-    timer_.start_at(job::earlier(tree_start_.deadline(), scenario_.timeout));
-  }
-  if (tree_down_ && backlog_ == 0) exit();
-}
-
-void FakeLaunch::exit() {
-  const int first =
-      job_begun_ ? supervisor_.verdict().status : tree_start_.result().value_or(kStatusOwnFailure);
-  world_.outcome.status = first != 0 ? first : late_status_.value_or(0);
-  world_.outcome.exited_at = world_.now();
-  agent_.die();
+void FakeLaunch::exit(int status) {
+  outcome_.status = status;
+  outcome_.exited_at = world_.now();
+  tree_.die();
 }
 
 }  // namespace rankrun::simulation

@@ -10,19 +10,20 @@ FakeRanks::FakeRanks(World& world, const Process& agent, const Shared<plan::JobS
                      job::HostJob::Report report, Task on_ended)
     : world_(world),
       agent_(agent),
+      scene_(world.jobs.at(spec->id)),
       spec_(spec),
       host_(host),
       on_ended_(std::move(on_ended)),
       logic_(make_host_job(spec, host, *this, std::move(report))) {}
 
 const Script& FakeRanks::script_of(const FakeRank& rank) const {
-  return world_.scenario.scripts[rank.rank % world_.scenario.scripts.size()];
+  return scene_.scripts->at(rank.rank % scene_.scripts->size());
 }
 
 void FakeRanks::prepare() {
-  world_.outcome.hosts[host_].prepared_at = world_.now();
+  if (spec_->parent_id.empty()) scene_.outcome->hosts[host_].prepared_at = world_.now();
   wire::Prepared outcome;
-  if (world_.scenario.hosts[host_].lacks_program) outcome.problem = {"./app is missing", "", kStatusNotFound};
+  if (scene_.hosts->at(host_).lacks_program) outcome.problem = {"./app is missing", "", kStatusNotFound};
   logic_.prepared(outcome);
 }
 
@@ -32,8 +33,8 @@ void FakeRanks::start(const wire::Start& /*order*/) {
   for (FakeRank& rank : ranks_) {
     record_of(rank).started_at = world_.now();
     logic_.started(rank.rank, static_cast<int>(rank.rank) + 1000);
-    const auto spawn = world_.scenario.pace.value_or(Pace{}).spawn;
-    wake(rank, std::chrono::ceil<Duration>(spawn * (rank.rank - ranks_.front().rank + 1)));
+    const auto start_time = world_.scenario.pace.value_or(Pace{}).spawn;
+    wake(rank, std::chrono::ceil<Duration>(start_time * (rank.rank - ranks_.front().rank + 1)));
     if (const auto delay = script_of(rank).crashes_after)
       world_.after(*delay, agent_, [this, &rank] { die(rank, Fate::kCrashed, {true, SIGSEGV}); });
   }
@@ -56,7 +57,10 @@ void FakeRanks::take_step(FakeRank& rank, Step step) {
       return wake(rank, Duration(step.amount));
     case Step::Kind::kWrite:
       return write(rank, step.amount);
+    case Step::Kind::kSpawn:
+      return spawn(rank, step.amount);
     case Step::Kind::kInit:
+      record_of(rank).has_joined = true;
       record_of(rank).is_between_init_and_finalize = true;
       return logic_.joined(rank.rank);
     case Step::Kind::kFence:
@@ -104,7 +108,23 @@ void FakeRanks::enter_fence(FakeRank& rank) {
                             Shared(std::string(ranks_.size() * kFenceBytesPerRank, 'k'))});
 }
 
+void FakeRanks::spawn(FakeRank& rank, size_t index) {
+  rank.state = State::kInSpawn;
+  plan::Call call{.kind = plan::Call::Kind::kSpawn,
+                  .rank = rank.rank,
+                  .label = std::to_string(index),
+                  .from = host_,
+                  .request_id = static_cast<uint64_t>(&rank - ranks_.data())};
+  if (scene_.launch->spawns.at(index).is_from_mpi) call.values.push_back({"PARENT_ROOT_PORT_NAME"});
+  logic_.report(std::move(call));
+}
+
 void FakeRanks::wire_up(const job::WireUpMessage& message) {
+  if (const auto* answer = std::get_if<plan::Return>(&message)) {
+    FakeRank& caller = ranks_.at(answer->request_id);
+    if (caller.state == State::kInSpawn) wake(caller, Duration(0));
+    return;
+  }
   const size_t size = std::get<wire::Fence>(message).data->size();
   if (std::exchange(in_fence_, 0) != ranks_.size() || size != spec_->layout.size() * kFenceBytesPerRank)
     ++world_.outcome.wrong_fences;

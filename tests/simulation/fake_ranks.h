@@ -18,7 +18,7 @@ class FakeRanks final : private job::Ranks {
   void orphan();
 
  private:
-  enum class State : uint8_t { kRunning, kInFence, kBlockedOnPipe, kFrozen, kDead };
+  enum class State : uint8_t { kRunning, kInFence, kInSpawn, kBlockedOnPipe, kFrozen, kDead };
   struct FakeRank {
     Rank rank = 0;
     State state = State::kRunning;
@@ -36,16 +36,20 @@ class FakeRanks final : private job::Ranks {
   void wire_up(const job::WireUpMessage& message) override;
 
   const Script& script_of(const FakeRank& rank) const;
-  RankRecord& record_of(const FakeRank& rank) { return world_.outcome.ranks[rank.rank]; }
+  RankRecord& record_of(const FakeRank& rank) {
+    return scene_.outcome->ranks[scene_.first_record + rank.rank];
+  }
   void wake(FakeRank& rank, Duration delay);
   void take_step(FakeRank& rank, Step step);
   void write(FakeRank& rank, size_t size);
   void enter_fence(FakeRank& rank);
+  void spawn(FakeRank& rank, size_t index);
   void seal_fate(FakeRank& rank, RankRecord::Fate fate, int code);
   void die(FakeRank& rank, RankRecord::Fate fate, const job::RankExit& exit);
 
   World& world_;
   const Process& agent_;
+  const JobScene& scene_;
   Shared<plan::JobSpec> spec_;
   HostId host_;
   Task on_ended_;

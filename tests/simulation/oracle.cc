@@ -1,4 +1,5 @@
-// Judges a run by docs/exit-status.md and docs/input-output.md, from what really happened on each host.
+// Judges a run by docs/exit-status.md, input-output.md, dynamic.md and pools.md, from what really happened on
+// each host. Each launch of a pool is judged as if it were alone.
 //
 // News takes time to travel, so "first" has a margin: a cause may decide unless another one must have reached
 // the front end before it happened.
@@ -14,7 +15,14 @@ namespace {
 constexpr Instant kNever = Instant::max();
 // A window of credit, and the one message by which a sender may overdraw it.
 constexpr int64_t kMaxQueuedPerLink = (256 << 10) + kLargestWrite + 256;
-constexpr size_t kMaxReaderBacklog = (1 << 20) + kMaxQueuedPerLink;
+constexpr size_t kReaderBuffer = 1 << 20;
+
+// Each job has its own credit.
+int64_t job_count(const Scenario& scenario) {
+  int64_t count = 1 + std::ssize(scenario.spawns);
+  for (const Scenario& neighbour : scenario.neighbours) count += job_count(neighbour);
+  return count;
+}
 
 class Oracle {
  public:
@@ -26,8 +34,10 @@ class Oracle {
   std::vector<std::string> judge() {
     expect(outcome_.agents_left == 0, "an agent or the front end never ended");
     expect(outcome_.wrong_fences == 0, "a fence completed without every rank");
-    expect(outcome_.most_queued_per_link <= kMaxQueuedPerLink, "an agent queued output beyond its credit");
-    expect(outcome_.most_reader_backlog <= kMaxReaderBacklog, "the front end ran ahead of its reader");
+    expect(outcome_.most_queued_per_link <= kMaxQueuedPerLink * job_count(scenario_),
+           "an agent queued output beyond its credit");
+    expect(outcome_.most_reader_backlog <= kReaderBuffer + kMaxQueuedPerLink * (1 + scenario_.spawns.size()),
+           "the front end ran ahead of its reader");
     if (outcome_.status) {
       judge_status();
       judge_ranks();
@@ -96,10 +106,24 @@ class Oracle {
     const size_t missed = leaver.fences_entered_at.size();
     if (missed == most_fences_) return;
     for (const RankRecord& waiter : outcome_.ranks) {
-      if (waiter.fences_entered_at.size() <= missed) continue;
+      if (waiter.job != leaver.job || waiter.fences_entered_at.size() <= missed) continue;
       const Instant at = std::max(leaver.ended_at, waiter.fences_entered_at[missed]);
       const Instant severed = std::min(severed_at(leaver.host), severed_at(waiter.host));
       causes_.push_back({1, at, at + trip_ * 4 < severed ? at + trip_ * 4 : kNever});
+    }
+  }
+
+  // The news of it waits behind the children's output, and the parent may be gone by then.
+  void add_spawns_without_init() {
+    for (size_t job = 1; job <= scenario_.spawns.size(); ++job) {
+      std::optional<Instant> ended_at;
+      bool has_joined = false;
+      for (const RankRecord& rank : outcome_.ranks) {
+        if (rank.job != job) continue;
+        ended_at = std::max(ended_at.value_or(rank.ended_at), rank.ended_at);
+        has_joined |= rank.has_joined;
+      }
+      if (scenario_.spawns[job - 1].is_from_mpi && ended_at && !has_joined) causes_.push_back({1, *ended_at});
     }
   }
 
@@ -123,6 +147,7 @@ class Oracle {
       if (at <= outcome_.exited_at) causes_.push_back({status, at, is_unfinished_at(at) ? at : kNever});
     };
     if (scenario_.timeout) add(124, *scenario_.timeout);
+    if (scenario_.report_hangs) spoilers_.insert(124);
     for (const Accident& accident : scenario_.accidents) {
       if (accident.kind == Accident::Kind::kSignal && accident.subject != SIGUSR1) {
         add(128 + accident.subject, accident.at);
@@ -138,6 +163,7 @@ class Oracle {
     for (const RankRecord& rank : outcome_.ranks)
       most_fences_ = std::max(most_fences_, rank.fences_entered_at.size());
     add_rank_causes();
+    add_spawns_without_init();
     add_host_causes();
     add_front_end_causes();
     Instant decided_by = kNever;
@@ -156,6 +182,7 @@ class Oracle {
     };
     if (decided_by == kNever && std::ranges::all_of(outcome_.ranks, ended_well)) allowed.insert(0);
     if (allowed.contains(0)) allowed.merge(spoilers_);
+    if (scenario_.report_hangs) allowed.erase(0);
 
     std::string listed;
     for (const int status : allowed) listed += format(" {}", status);
@@ -212,10 +239,32 @@ class Oracle {
   std::vector<std::string> broken_;
 };
 
+// Whether some host ever ran more ranks at once than it has slots.
+bool has_overfilled_pool(uint32_t slots, const Outcome& outcome) {
+  std::vector<RankRecord> ranks = outcome.ranks;
+  for (const Outcome& neighbour : outcome.neighbours)
+    ranks.insert(ranks.end(), neighbour.ranks.begin(), neighbour.ranks.end());
+  std::erase_if(ranks, [](const RankRecord& rank) { return !rank.started_at; });
+  return std::ranges::any_of(ranks, [&](const RankRecord& newcomer) {
+    const auto runs_beside = [&](const RankRecord& other) {
+      return other.host == newcomer.host && *other.started_at <= *newcomer.started_at &&
+             other.ended_at > *newcomer.started_at;
+    };
+    return std::ranges::count_if(ranks, runs_beside) > slots;
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome) {
-  return Oracle(scenario, outcome).judge();
+  std::vector<std::string> broken = Oracle(scenario, outcome).judge();
+  for (size_t i = 0; i < scenario.neighbours.size(); ++i) {
+    for (const std::string& promise : Oracle(scenario.neighbours[i], outcome.neighbours[i]).judge())
+      broken.push_back(format("neighbour {}: {}\n{}", i, promise, outcome.neighbours[i].said));
+  }
+  if (scenario.pool_slots && has_overfilled_pool(*scenario.pool_slots, outcome))
+    broken.emplace_back("the pool gave out a slot twice");
+  return broken;
 }
 
 }  // namespace rankrun::simulation

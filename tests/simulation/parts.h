@@ -4,14 +4,12 @@
 #include <memory>
 
 #include "job/host_job.h"
-#include "job/supervisor.h"
+#include "job/launch_logic.h"
 #include "job/tree_node.h"
 #include "job/tree_start.h"
 #include "simulation/scenario.h"
 
 namespace rankrun::simulation {
-
-inline constexpr wire::JobKey kJob = 1;
 
 inline job::HostNames make_names(size_t count) {
   std::vector<std::string> names(count);
@@ -19,10 +17,13 @@ inline job::HostNames make_names(size_t count) {
   return job::HostNames(std::move(names));
 }
 
-inline Shared<plan::JobSpec> make_spec(const Scenario& scenario, const job::HostNames& names) {
-  plan::JobSpec spec{.id = "0123abcd", .keep_going = scenario.keep_going};
-  for (HostId host = 0; host < scenario.hosts.size(); ++host)
-    spec.layout.append(host, scenario.hosts[host].ranks);
+inline Shared<plan::JobSpec> make_spec(std::string id, std::string parent_id,
+                                       const std::vector<HostPlan>& hosts, bool keep_going,
+                                       const job::HostNames& names) {
+  plan::JobSpec spec{.id = std::move(id), .parent_id = std::move(parent_id), .keep_going = keep_going};
+  for (HostId host = 0; host < hosts.size(); ++host) {
+    if (hosts[host].ranks > 0) spec.layout.append(host, hosts[host].ranks);
+  }
   spec.programs.push_back({.arguments = {"./app"}, .directory = "/work", .rank_count = spec.layout.size()});
   spec.host_names = names.fold(spec.layout.hosts());
   return Shared(std::move(spec));
@@ -33,9 +34,10 @@ inline job::TreeStart make_tree_start(const Scenario& scenario, const job::HostN
   return {names, scenario.start_timeout, effects, std::move(stalled), Instant(0)};
 }
 
-inline job::Supervisor make_supervisor(const Scenario& scenario, const Shared<plan::JobSpec>& spec,
-                                       const job::HostNames& names, job::LaunchEffects& effects) {
-  return {kJob, spec, names, {scenario.start_timeout, {scenario.grace, true}, scenario.timeout}, effects};
+inline job::LaunchLogic make_launch_logic(const Scenario& scenario, const job::HostNames& names,
+                                          job::FrontEnd& front_end) {
+  const bool uses_files = scenario.open_time > Duration(0) || scenario.report_hangs;
+  return {names, {scenario.start_timeout, {scenario.grace, true}, scenario.timeout}, uses_files, front_end};
 }
 
 inline job::TreeNode make_tree_node(const Scenario& scenario, std::optional<HostId> host, IdSet below,

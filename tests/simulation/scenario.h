@@ -12,9 +12,9 @@
 namespace rankrun::simulation {
 
 struct Step {
-  enum class Kind : uint8_t { kSleep, kWrite, kInit, kFence, kFinalize, kAbort, kExit, kHang };
+  enum class Kind : uint8_t { kSleep, kWrite, kInit, kFence, kFinalize, kSpawn, kAbort, kExit, kHang };
   Kind kind = Kind::kExit;
-  int amount = 0;  // milliseconds, bytes or a code
+  int amount = 0;  // milliseconds, bytes, a code, or a place in Scenario::spawns
 };
 
 struct Script {
@@ -29,6 +29,13 @@ struct HostPlan {
   uint32_t ranks = 1;
   Reach reach = Reach::kAnswers;
   bool lacks_program = false;
+};
+
+// A job that some rank spawns. The rank waits for the answer, and goes on whatever that is.
+struct SpawnPlan {
+  std::vector<HostPlan> hosts;  // as many as the first job's; their reach does not count
+  std::vector<Script> scripts;
+  bool is_from_mpi = false;
 };
 
 struct Accident {
@@ -62,7 +69,15 @@ struct Scenario {
   Instant reader_starts_at{};
   size_t reader_bytes_per_turn = size_t{1} << 30;
   bool counts_bytes = false;
-  std::optional<Pace> pace;  // none: delays are random, and work takes no time
+  std::optional<Pace> pace;   // none: delays are random, and work takes no time
+  Duration open_time{};       // of the files of each job's output
+  bool report_hangs = false;  // its file system never answers
+  std::vector<SpawnPlan> spawns;
+
+  // Of each host. With these, the launch runs in a pool, and waits for slots on the hosts where it has ranks.
+  std::optional<uint32_t> pool_slots;
+  // Launches that ask the same pool before this one. What they say of the hosts and links does not count.
+  std::vector<Scenario> neighbours;
 };
 
 inline constexpr size_t kFenceBytesPerRank = 16;
@@ -83,7 +98,9 @@ struct Digest {
 struct RankRecord {
   enum class Fate : uint8_t { kNone, kExited, kCrashed, kAborted, kEndedByLauncher };
   HostId host = 0;
+  size_t job = 0;  // 0 for the first, and then one for each of Scenario::spawns
   Fate fate = Fate::kNone;
+  bool has_joined = false;
   bool is_between_init_and_finalize = false;
   int code = 0;
   int warnings = 0;  // SIGUSR1s received
@@ -113,8 +130,10 @@ struct Outcome {
   std::optional<int> status;  // none: the front end was killed, or never finished
   Instant exited_at = Instant::max();
   std::string said;
-  std::vector<RankRecord> ranks;
+  std::string last_wait;          // that was shown
+  std::vector<RankRecord> ranks;  // of the first job, and of each spawned one that began to start
   std::vector<HostRecord> hosts;
+  std::vector<Outcome> neighbours;  // only their status, words, ranks and hosts
   size_t agents_left = 0;
   size_t wrong_fences = 0;  // completed without every rank's data
 
@@ -134,6 +153,10 @@ Outcome run(const Scenario& scenario);
 
 // A few hosts and ranks, and some of everything that can go wrong.
 Scenario random_scenario(uint64_t seed);
+// The same, and its ranks spawn jobs.
+Scenario random_spawn_scenario(uint64_t seed);
+// Up to three such launches, in one pool.
+Scenario random_pool_scenario(uint64_t seed);
 
 // Each promise that the run broke. It reads only the records, and shares no code with src/job.
 std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome);

@@ -1,5 +1,7 @@
 // simulate              what a launch costs at 100, 1,000 and 10,000 hosts
-// simulate FIRST LAST   the random runs with these seeds, and the promises that each breaks
+// simulate FIRST LAST   the random runs with these seeds (plain, with spawns, in a pool), and the
+//                       promises that each breaks
+#include <array>
 #include <cstdio>
 
 #include "simulation/scenario.h"
@@ -31,12 +33,16 @@ int print_costs() {
 int print_broken_runs(uint64_t first, uint64_t last) {
   size_t failures = 0;
   for (uint64_t seed = first; seed <= last; ++seed) {
-    const Scenario scenario = random_scenario(seed);
-    const Outcome outcome = run(scenario);
-    const auto broken = broken_promises(scenario, outcome);
-    if (broken.empty()) continue;
-    ++failures;
-    print(format("seed {}: {}\n{}", seed, broken.front(), outcome.said));
+    const std::array kinds{std::pair("plain", random_scenario(seed)),
+                           std::pair("with spawns", random_spawn_scenario(seed)),
+                           std::pair("in a pool", random_pool_scenario(seed))};
+    for (const auto& [kind, scenario] : kinds) {
+      const Outcome outcome = run(scenario);
+      const auto broken = broken_promises(scenario, outcome);
+      if (broken.empty()) continue;
+      ++failures;
+      print(format("seed {}, {}: {}\n{}", seed, kind, broken.front(), outcome.said));
+    }
   }
   print(format("{} broke a promise\n", counted(failures, "run")));
   return failures == 0 ? 0 : 1;

@@ -40,6 +40,15 @@ struct Process {
   bool is_dead = false;
 };
 
+// Where the fake ranks of one job find their scripts and keep their records.
+struct JobScene {
+  const std::vector<HostPlan>* hosts = nullptr;
+  const std::vector<Script>* scripts = nullptr;
+  const Scenario* launch = nullptr;
+  Outcome* outcome = nullptr;
+  size_t first_record = 0;  // in Outcome::ranks
+};
+
 class World {
  public:
   explicit World(const Scenario& its_scenario) : scenario(its_scenario), dice(its_scenario.seed) {}
@@ -54,6 +63,7 @@ class World {
   const Scenario& scenario;
   Dice dice;
   Outcome outcome;
+  std::map<std::string, JobScene> jobs;  // by id
   uint64_t ranks_ended = 0;
   Process nature;  // owns what no process does
 

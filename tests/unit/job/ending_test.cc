@@ -70,15 +70,16 @@ TEST(ProcessRoles, WorkThatLosesItsWrapperStaysWork) {
 }
 
 // A running job of one rank.
-class Ending : public testing::Test, private LaunchEffects {
+class Ending : public testing::Test, private SupervisorEffects {
  protected:
   void start(plan::GraceTime grace = {}, std::optional<Duration> timeout = {}) {
     plan::JobSpec spec;
     spec.layout.append(0, 1);
-    job.emplace(1, Shared(std::move(spec)), names_, Deadlines{60s, grace, timeout},
-                static_cast<LaunchEffects&>(*this));
-    job->begin(0s, 0s);
+    const Shared placed(std::move(spec));
+    job.emplace(1, placed, names_, Deadlines{60s, grace, timeout}, static_cast<SupervisorEffects&>(*this));
+    job->placed(placed, 0s);
     job->receive(wire::Prepared{}, 0s);
+    job->outputs_opened({}, 0s);
   }
 
   // Lets time pass, for up to an hour.
@@ -86,6 +87,7 @@ class Ending : public testing::Test, private LaunchEffects {
     for (Instant now{}; job->deadline() && now < 1h;) {
       now = *job->deadline();
       job->on_time(now);
+      job->finish_inspection(now);
       if (is_killed_) return now;
     }
     return std::nullopt;
@@ -102,7 +104,9 @@ class Ending : public testing::Test, private LaunchEffects {
     const auto* order = std::get_if<wire::End>(&envelope.message);
     is_killed_ |= order != nullptr && order->kill;
   }
-  Result<> before_start() override { return {}; }
+  void open_outputs(wire::JobKey /*key*/) override {}
+  void inspect(wire::JobKey /*key*/) override {}
+  void say_cause(const Error& /*cause*/) override {}
   void say(const Error& /*note*/) override {}
   void waiting(const std::string& /*text*/) override {}
 

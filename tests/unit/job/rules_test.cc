@@ -46,7 +46,7 @@ TEST(Credit, AClosedAllowanceIsAlwaysReopened) {
 class TreeStartTest : public testing::Test, public LaunchEffects {
  public:
   void send(wire::Envelope /*envelope*/) override {}
-  Result<> before_start() override { return {}; }
+
   void say(const Error& note) override { said += render(note); }
   void waiting(const std::string& text) override { notice = text; }
 

@@ -27,6 +27,102 @@ TEST(Simulation, RandomRunsKeepEveryPromise) {
   EXPECT_THAT(statuses, testing::IsSupersetOf({-1, 0, 1, 124, 125, 127, 129, 130, 139, 141, 143, 255}));
 }
 
+TEST(Simulation, RandomRunsWithSpawnsKeepEveryPromise) {
+  size_t decided_by_child = 0;
+  size_t with_third_spawn = 0;
+  for (uint64_t seed = 0; seed < 2000 && !HasFailure(); ++seed) {
+    const Scenario scenario = random_spawn_scenario(seed);
+    const Outcome outcome = run(scenario);
+    EXPECT_THAT(broken_promises(scenario, outcome), IsEmpty()) << "simulate " << seed << "\n" << outcome.said;
+    decided_by_child += outcome.status != 0 && outcome.said.starts_with("rankrun: spawned job") ? 1 : 0;
+    with_third_spawn += outcome.ranks.back().job == 3 ? 1 : 0;
+  }
+  EXPECT_GT(decided_by_child, 100);
+  EXPECT_GT(with_third_spawn, 100);
+}
+
+TEST(Simulation, RandomRunsInAPoolKeepEveryPromise) {
+  size_t unharmed_by_neighbour = 0;
+  for (uint64_t seed = 0; seed < 1500 && !HasFailure(); ++seed) {
+    const Scenario scenario = random_pool_scenario(seed);
+    const Outcome outcome = run(scenario);
+    EXPECT_THAT(broken_promises(scenario, outcome), IsEmpty()) << "simulate " << seed << "\n" << outcome.said;
+    for (const Outcome& neighbour : outcome.neighbours)
+      unharmed_by_neighbour += outcome.status == 0 && neighbour.status != 0 ? 1 : 0;
+  }
+  EXPECT_GT(unharmed_by_neighbour, 50);
+}
+
+// Rank 0 spawns two ranks that follow `child`, and then every rank follows `parent`.
+Scenario spawning(std::vector<Step> parent, std::vector<Step> child) {
+  Scenario scenario = four_hosts(std::move(parent));
+  scenario.scripts.resize(4, scenario.scripts[0]);
+  scenario.scripts[0].steps.insert(scenario.scripts[0].steps.begin(), {Step::Kind::kSpawn, 0});
+  scenario.spawns = {{.hosts = {{0}, {1}, {0}, {1}}, .scripts = {{std::move(child)}}}};
+  return scenario;
+}
+
+TEST(Simulation, AChildsFailureEndsItsParent) {
+  const Scenario scenario = spawning({{Step::Kind::kHang}}, {{Step::Kind::kExit, 7}});
+  Outcome outcome = run(scenario);
+  EXPECT_EQ(outcome.status, 7);
+  EXPECT_THAT(broken_promises(scenario, outcome), IsEmpty());
+  outcome.status = 128 + SIGTERM;  // which is how the parent's ranks died
+  EXPECT_THAT(broken_promises(scenario, outcome), Not(IsEmpty()));
+}
+
+TEST(Simulation, ASpawnThatCannotStartFailsOnlyItsCall) {
+  Scenario scenario = spawning({{Step::Kind::kExit, 0}}, {{Step::Kind::kExit, 7}});
+  scenario.spawns[0].hosts[3].lacks_program = true;
+  const Outcome outcome = run(scenario);
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.said, HasSubstr("spawned job 0123abcd-1: on n3: ./app is missing"));
+}
+
+TEST(Simulation, ChildrenOfMpiThatNeverJoinEndTheLaunch) {
+  Scenario scenario = spawning({{Step::Kind::kHang}}, {{Step::Kind::kExit, 0}});
+  scenario.spawns[0].is_from_mpi = true;
+  scenario.keep_going = true;
+  const Outcome outcome = run(scenario);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.said, HasSubstr("without calling MPI_Init"));
+}
+
+TEST(Simulation, APoolRunsTheNextJobOnlyWhenAKilledLaunchsRanksAreGone) {
+  Scenario scenario = four_hosts({{Step::Kind::kSleep, 10}, {Step::Kind::kExit, 0}});
+  scenario.pool_slots = 1;
+  scenario.neighbours = {four_hosts({{Step::Kind::kHang}})};
+  scenario.neighbours[0].accidents = {{Accident::Kind::kKillFrontEnd, Instant(5000)}};
+  Outcome outcome = run(scenario);
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(broken_promises(scenario, outcome), IsEmpty());
+  outcome.ranks[0].started_at = Instant(4000);
+  EXPECT_THAT(broken_promises(scenario, outcome), testing::Contains(HasSubstr("a slot twice")));
+}
+
+TEST(Simulation, AFileThatWillNotOpenIsNamedUntilTheTimeLimit) {
+  Scenario scenario = four_hosts({{Step::Kind::kExit, 0}});
+  scenario.open_time = std::chrono::hours(1);
+  scenario.timeout = scenario.lost_timeout * 2;
+  const Outcome outcome = run(scenario);
+  EXPECT_EQ(outcome.status, 124);
+  EXPECT_THAT(outcome.last_wait, HasSubstr("waiting for the file 'out'"));
+  EXPECT_THAT(outcome.said,
+              testing::AllOf(HasSubstr("gave up waiting for the file 'out'"), Not(HasSubstr("lost"))));
+}
+
+TEST(Simulation, ASignalEndsTheWaitForAReportAndHidesNoFailure) {
+  for (const auto& [code, status] : {std::pair(0, 128 + SIGTERM), std::pair(7, 7)}) {
+    Scenario scenario = four_hosts({{Step::Kind::kExit, code}});
+    scenario.report_hangs = true;
+    scenario.accidents = {{Accident::Kind::kSignal, std::chrono::minutes(5), SIGTERM}};
+    const Outcome outcome = run(scenario);
+    EXPECT_EQ(outcome.status, status);
+    EXPECT_EQ(outcome.exited_at, std::chrono::minutes(5) + scenario.grace);
+    EXPECT_THAT(outcome.said, HasSubstr("gave up waiting for the file 'report'"));
+  }
+}
+
 TEST(Simulation, ASeedMeansOneRun) {
   for (uint64_t seed = 0; seed < 30; ++seed) {
     const Outcome first = run(random_scenario(seed));

@@ -1,0 +1,241 @@
+#include "job/job_group.h"
+
+#include <algorithm>
+
+namespace rankrun::job {
+namespace {
+
+constexpr std::string_view kTooLateToSpawn = "the job is ending";
+
+// Both MPI families tell their children where the parent listens.
+bool is_from_mpi(const plan::Call& call) {
+  const auto is_mpich_port = [](const plan::NamedValue& key) { return key.name == "PARENT_ROOT_PORT_NAME"; };
+  const auto is_open_mpi_port = [](const plan::VariableEdit& edit) {
+    return edit.name == "OMPI_PARENT_PORT";
+  };
+  const auto has_open_mpi_port = [&](const plan::SpawnedProgram& asked) {
+    return std::ranges::any_of(asked.program.edits, is_open_mpi_port);
+  };
+  return std::ranges::any_of(call.values, is_mpich_port) ||
+         std::ranges::any_of(call.programs, has_open_mpi_port);
+}
+
+// A spawned job that never starts is its caller's failure, and not the launch's.
+bool counts_for_launch(const Supervisor& job) { return job.key() == kFirstJob || job.has_started(); }
+
+}  // namespace
+
+JobGroup::Job& JobGroup::add(wire::JobKey key, Shared<plan::JobSpec> spec) {
+  Job& job = jobs_.try_emplace(key, key, std::move(spec), *this).first->second;
+  front_end_.job_added(job.supervisor);
+  return job;
+}
+
+void JobGroup::remove(wire::JobKey key) {
+  front_end_.job_removed(key);
+  jobs_.erase(key);
+}
+
+void JobGroup::placed(wire::JobKey key, const Placement& placement, Instant now) {
+  if (key == kFirstJob) {
+    jobs_.at(key).supervisor.placed(placement, now);
+  } else if (placement && ended_all_ == nullptr && !is_over()) {
+    spawns_.at(key).answer.job = (*placement)->id;
+    add(key, *placement).supervisor.placed(placement, now);
+  } else {
+    front_end_.send({key, wire::Release{}});  // gives back its slots
+    answer_spawn(key, placement ? std::string(kTooLateToSpawn) : placement.error().message);
+  }
+}
+
+void JobGroup::outputs_opened(wire::JobKey key, const Result<>& opened, Instant now) {
+  if (const auto job = jobs_.find(key); job != jobs_.end())
+    job->second.supervisor.outputs_opened(opened, now);
+}
+
+// ---- Messages ----
+
+template <class T>
+void JobGroup::on(Job& job, const T& message, Instant now)
+  requires std::is_convertible_v<T, Supervisor::News> || std::is_convertible_v<T, Observation>
+{
+  if constexpr (std::is_convertible_v<T, Observation>) front_end_.observe(job.supervisor.key(), message);
+  if constexpr (std::is_convertible_v<T, Supervisor::News>) {
+    job.supervisor.receive(message, now);
+    note_failure(job.supervisor);
+  }
+}
+
+void JobGroup::receive(wire::Envelope envelope, Instant now) {
+  const auto addressee = jobs_.find(envelope.job);
+  std::visit(
+      [&, this]<class T>(T& body) {
+        if constexpr (std::is_same_v<T, wire::HostLost>) {
+          for (auto& [key, job] : jobs_) this->on(job, body, now);
+        } else if constexpr (wire::kEndsAtFrontEnd<T>) {
+          if (addressee != jobs_.end()) this->on(addressee->second, std::move(body), now);
+        }
+      },
+      envelope.message);
+}
+
+void JobGroup::on(Job& job, wire::Output output, Instant /*now*/) {
+  job.owed.add(cost_of(output));
+  front_end_.write(job.supervisor.key(), std::move(output));
+  give_credit(job);
+}
+
+// It is written as if the rank had written it, so that it gets the rank's label and file.
+void JobGroup::on(Job& job, wire::LibraryMessage message, Instant /*now*/) {
+  const RepeatedMessages::Novelty novelty = job.repeats.add(message.rank, message.topic);
+  if (novelty != RepeatedMessages::Novelty::kNewMessage || message.text.empty()) return;
+  const wire::Stream stream = job.supervisor.spec().streams.merged ? wire::Stream::kOutput : message.stream;
+  front_end_.write(job.supervisor.key(), {message.rank, stream, std::move(message.text)});
+}
+
+void JobGroup::on(Job& job, wire::Joined joined, Instant /*now*/) {
+  job.has_joined = true;
+  front_end_.observe(job.supervisor.key(), joined);
+}
+
+// Only spawns come this far. The Exchange at the root of the tree has answered every other call.
+void JobGroup::on(Job& job, const plan::Call& call, Instant /*now*/) {
+  const wire::JobKey key = ++last_key_;
+  spawns_[key] = {job.supervisor.key(), {call.from, call.request_id}, is_from_mpi(call)};
+  if (ended_all_ == nullptr) {
+    front_end_.place_spawned(key, job.supervisor.spec(), call);
+  } else {
+    answer_spawn(key, std::string(kTooLateToSpawn));
+  }
+}
+
+void JobGroup::give_credit(Job& job) {
+  if (!front_end_.has_room()) return;
+  const std::optional<wire::Credit> credit = job.owed.take_if_due();
+  if (credit) front_end_.send({job.supervisor.key(), *credit});
+}
+
+// ---- Spawns ----
+
+void JobGroup::answer_spawn(wire::JobKey key, std::optional<std::string> failure) {
+  Spawn& spawn = spawns_.at(key);
+  spawn.is_answered = true;
+  spawn.answer.failure = std::move(failure);
+  front_end_.send({spawn.parent, spawn.answer});
+  if (spawn.answer.failure) spawns_.erase(key);
+}
+
+void JobGroup::follow_spawn(wire::JobKey key, Instant now) {
+  const auto found = jobs_.find(key);
+  if (found == jobs_.end()) return;  // it is still being placed
+  const Supervisor& child = found->second.supervisor;
+  if (child.has_started() && !spawns_.at(key).is_answered) answer_spawn(key, std::nullopt);
+  if (!child.is_over()) return;
+
+  if (!child.has_started()) {
+    front_end_.say(child.about_job(child.verdict()));
+    answer_spawn(key, child.first_cause() ? child.first_cause()->message : "");
+    remove(key);
+    return;
+  }
+  fail_waiting_parent(found->second, spawns_.at(key), now);
+  spawns_.erase(key);
+  if (!child.first_cause()) remove(key);
+}
+
+// This holds under --keep-going too, since the parent would wait for ever.
+void JobGroup::fail_waiting_parent(const Job& child, const Spawn& spawn, Instant now) {
+  if (!spawn.expects_init || child.has_joined || child.supervisor.is_ending()) return;
+  const auto parent = jobs_.find(spawn.parent);
+  if (parent == jobs_.end() || parent->second.supervisor.is_over()) return;
+  const std::string text =
+      format("spawned job {} ended without calling MPI_Init, and MPI_Comm_spawn is waiting for it",
+             child.supervisor.spec().id);
+  parent->second.supervisor.fail({text, "", kStatusLeftEarly}, now);
+}
+
+// ---- One ending for all ----
+
+void JobGroup::note_failure(const Supervisor& job) {
+  if (first_failed_ == nullptr && job.first_cause() && counts_for_launch(job)) first_failed_ = &job;
+}
+
+void JobGroup::end_all_with(const Supervisor& origin, Instant now) {
+  ended_all_ = &origin;
+  const Cause cause = *origin.first_cause();
+  front_end_.cancel_placing(cause);
+  for (auto& [key, job] : jobs_) {
+    if (key != origin.key()) job.supervisor.join_ending(cause, cause.kind == "abort", now);
+  }
+}
+
+void JobGroup::advance(Instant now) {
+  for (auto& [key, job] : jobs_) {
+    note_failure(job.supervisor);
+    give_credit(job);
+    if (!job.supervisor.is_over()) continue;
+    for (const Error& line : job.repeats.take_summary()) front_end_.say(job.supervisor.about_job(line));
+  }
+  for (auto next = spawns_.begin(); next != spawns_.end();) {
+    const wire::JobKey key = next->first;
+    ++next;  // before the entry may be erased
+    follow_spawn(key, now);
+  }
+  for (const auto& [key, job] : jobs_) {
+    note_failure(job.supervisor);
+    if (ended_all_ == nullptr && job.supervisor.is_ending()) end_all_with(job.supervisor, now);
+  }
+}
+
+Error JobGroup::verdict() const {
+  if (first_failed_ == nullptr) return {"", "", 0};
+  const Supervisor& last = ended_all_ != nullptr ? *ended_all_ : *first_failed_;
+  Error verdict = last.about_job(last.verdict());
+  verdict.status = first_failed_->verdict().status;
+  return verdict;
+}
+
+std::optional<Cause> JobGroup::first_cause() const {
+  return first_failed_ != nullptr ? first_failed_->first_cause() : std::nullopt;
+}
+
+// ---- The same for each job ----
+
+void JobGroup::on_time(Instant now) {
+  for (auto& [key, job] : jobs_) job.supervisor.on_time(now);
+}
+
+std::optional<Instant> JobGroup::deadline() const {
+  std::optional<Instant> first_due;
+  for (const auto& [key, job] : jobs_) first_due = earlier(first_due, job.supervisor.deadline());
+  return first_due;
+}
+
+void JobGroup::interrupt(int signal_number, Instant now, bool by_scheduler) {
+  for (auto& [key, job] : jobs_) job.supervisor.interrupt(signal_number, now, by_scheduler);
+}
+
+void JobGroup::forward_signal(int signal_number) {
+  for (auto& [key, job] : jobs_) job.supervisor.forward_signal(signal_number);
+}
+
+void JobGroup::abandon_output() {
+  for (auto& [key, job] : jobs_) job.supervisor.abandon_output();
+}
+
+bool JobGroup::any(bool (Supervisor::*test)() const) const {
+  return std::ranges::any_of(jobs_, [&](const auto& entry) { return (entry.second.supervisor.*test)(); });
+}
+
+bool JobGroup::is_over() const {
+  return std::ranges::all_of(jobs_, [](const auto& entry) { return entry.second.supervisor.is_over(); });
+}
+
+Supervisor* JobGroup::unfinished_job() {
+  for (auto& [key, job] : jobs_) {
+    if (!job.supervisor.is_over() && counts_for_launch(job.supervisor)) return &job.supervisor;
+  }
+  return nullptr;
+}
+
+}  // namespace rankrun::job
