@@ -33,7 +33,8 @@ Error never_fits(const plan::SlotClaim& claim, const std::vector<uint32_t>& slot
 // Returns whether the claim has been answered, either way.
 bool PoolScheduler::try_admitting(const ClientJob& owner, const plan::SlotClaim& claim) {
   wire::ClaimAnswer answer;
-  if (auto shares = book_.take(claim)) {
+  const auto shares = book_.take(claim);
+  if (shares) {
     answer.shares = *shares;
     ++last_key_;
     if (last_key_ == wire::kTree) ++last_key_;

@@ -14,7 +14,8 @@ constexpr size_t kMaxFailureGroups = 5;
 // Names and addresses differ mostly in their digits, which do not make two complaints different.
 std::string gist_of(const wire::StartFailed& failure, const std::string& host) {
   std::string said = failure.said;
-  for (size_t at = 0; (at = said.find(host, at)) != std::string::npos;) said.erase(at, host.size());
+  for (size_t at = said.find(host); at != std::string::npos; at = said.find(host, at))
+    said.erase(at, host.size());
   std::erase_if(said, [](char c) { return c >= '0' && c <= '9'; });
   return failure.error.message + said;
 }

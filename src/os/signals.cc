@@ -105,10 +105,12 @@ void Signals::reap_children() {
     if (pid <= 0) return;
     if (WIFSTOPPED(status)) {
       if (const auto watcher = stop_watchers_.find(pid); watcher != stop_watchers_.end()) watcher->second();
-    } else if (const auto child = children_.extract(pid)) {
-      stop_watchers_.erase(pid);
-      child.mapped()(status);
+      continue;
     }
+    const auto child = children_.extract(pid);
+    if (!child) continue;
+    stop_watchers_.erase(pid);
+    child.mapped()(status);
   }
 }
 
