@@ -65,7 +65,8 @@ std::optional<ProcessStatus> process_status(pid_t pid) {
                        .is_exiting = (field(9) & kExitingFlag) != 0,
                        .cpu_time = Duration(ticks * 1000 / ticks_per_second),
                        .resident_kib = resident_bytes >> 10,
-                       .group = static_cast<pid_t>(field(5))};
+                       .group = static_cast<pid_t>(field(5)),
+                       .wait_status = fields.size() >= 50 ? static_cast<int>(field(52)) : 0};
 }
 
 std::vector<pid_t> children_of(pid_t parent) {

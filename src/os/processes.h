@@ -22,6 +22,7 @@ struct ProcessStatus {
   Duration cpu_time{};  // with that of the children it has waited for
   uint64_t resident_kib = 0;
   pid_t group = 0;
+  int wait_status = 0;  // that it will have, once it is exiting
 };
 
 // None if there is no such process.

@@ -46,9 +46,10 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   }
   if (!command.before_cpu_report.empty())
     write_own_cpus(STDERR_FILENO, command.before_cpu_report, command.after_cpu_report);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  if (command.blocks_signals) sigfillset(&blocked);
+  sigprocmask(SIG_SETMASK, &blocked, nullptr);
   return nullptr;
 }
 

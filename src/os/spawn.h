@@ -37,6 +37,7 @@ struct Command {
   std::string pid_variable;  // if not empty, a variable that gets the child's own process id
   bool own_session = false;  // even without one, it leads a process group
   bool outlives_us = false;
+  bool blocks_signals = false;  // it starts with every signal blocked, in place of none
   std::optional<MemoryPolicy> memory;
   // Written to its stderr before it runs, around the CPUs that it then really has.
   std::string before_cpu_report;
