@@ -20,7 +20,7 @@ rankrun_folder(views rankrun::job)
 rankrun_folder(os rankrun::base dep::uv dep::hwloc dep::dw)
 rankrun_folder(policy rankrun::plan rankrun::os dep::lua dep::toml)
 rankrun_folder(starters rankrun::plan rankrun::os)
-rankrun_folder(pmix rankrun::plan rankrun::os dep::pmix)
+rankrun_folder(pmix rankrun::job rankrun::os dep::pmix)
 rankrun_folder(links rankrun::job rankrun::starters)
 rankrun_folder(ranks rankrun::job rankrun::pmi rankrun::pmix rankrun::policy)
 rankrun_folder(inspect rankrun::ranks)
@@ -53,18 +53,6 @@ string(SHA256 structures_hash "${structures}")
 string(SUBSTRING ${structures_hash} 0 8 structures_hash)
 set_source_files_properties(wire/protocol_version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS RANKRUN_PROTOCOL_VERSION="${PROJECT_VERSION}+${structures_hash}")
-
-# The one file of C reads libpmix's internal headers, where they are installed.
-enable_language(C)
-set(records ${CMAKE_CURRENT_SOURCE_DIR}/pmix/client_records.c)
-set(records_flags -D_GNU_SOURCE -DRANKRUN_HAS_PMIX_INTERNALS -I${CMAKE_CURRENT_SOURCE_DIR}
-  -isystem${pmix_INCLUDEDIR} -isystem${pmix_INCLUDEDIR}/pmix -isystem${pmix_INCLUDEDIR}/..)
-set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
-try_compile(RANKRUN_HAS_PMIX_INTERNALS ${CMAKE_CURRENT_BINARY_DIR} ${records} COMPILE_DEFINITIONS ${records_flags})
-unset(CMAKE_TRY_COMPILE_TARGET_TYPE)
-target_sources(rankrun_pmix PRIVATE ${records})
-set_source_files_properties(${records} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "$<$<BOOL:${RANKRUN_HAS_PMIX_INTERNALS}>:${records_flags}>")
 
 # In every program that can serve PMIx, libpmix must call our accept(), which checks who is connecting.
 target_link_options(rankrun_pmix INTERFACE LINKER:--export-dynamic-symbol=accept)

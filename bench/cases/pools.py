@@ -3,7 +3,6 @@
 import contextlib
 import statistics
 import subprocess
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -125,8 +124,6 @@ class Endurance:
 
     title: str
     shape: Shape
-    libpmix_from: str | None
-    """The MPI build whose libpmix the agents load; None is the system's."""
     plain_jobs: int = 9500
     pmix_jobs: int = 500
     most_growth_kilobytes: int = 512
@@ -136,12 +133,6 @@ class Endurance:
         return self.shape.remote_hosts
 
     def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
-        if self.libpmix_from:
-            build = MPI_BUILDS[self.libpmix_from]
-            build.require()
-            library = build.launcher.parents[1] / "lib/libpmix.so.2"
-            for host in cluster.nodes:
-                cluster.set_login_script(host, f"export RANKRUN_PMIX_LIBRARY={library}\n")
         try:
             with contextlib.closing(_SparingStopwatch(cluster)) as watch, \
                     _pool(cluster, cluster.launch_host, self.shape) as pool:
@@ -161,7 +152,7 @@ class Endurance:
         _run_many(watch, self.plain_jobs * tenths // 10, [OURS.path(), "-n", "1", *true()], pool)
         _run_many(watch, self.pmix_jobs * tenths // 10, [OURS.path(), program("pmix_client")], pool)
         wait_until(lambda: not cluster.litter(), "the jobs' temporary files to go")
-        time.sleep(0.5)  # libpmix closes its ends of the last connections on its own thread
+        wait_until(lambda: not any(process.is_pmix_server for process in cluster.ps()), "their servers to go")
         return {process.host: (int(process.proc_file("status").partition("RssAnon:")[2].split()[0]),
                                len(list(Path(f"/proc/{process.pid}/fd").iterdir())))
                 for process in cluster.ps() if process.is_agent or process.name == "rankctl"}
@@ -172,8 +163,5 @@ CASES = {
                           [SRUN], goal=0.25, rounds=15, limit_seconds=8),
     "pool-rate": Throughput(f"One-rank jobs, {AT_ONCE} at once on 2 hosts x 4", Shape(4, 2), true, [],
                             goal=None, rounds=3),
-    "pool-flat": Endurance("Growth over 10,000 jobs, 500 of them PMIx, with libpmix 5", Shape(2, 2),
-                           "openmpi5"),
-    "pool-flat-pmix4": Endurance("Growth over 500 PMIx jobs, with the system's libpmix", Shape(2, 2), None,
-                                 plain_jobs=10),
+    "pool-flat": Endurance("Growth over 10,000 jobs, 500 of them PMIx", Shape(2, 2)),
 }

@@ -32,6 +32,7 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
       parent_(std::move(parent)),
       is_root_(setup.is_root),
       node_(tree_place(setup, host_), *this),
+      pmix_servers_(loop, signals, setup.settings.lost_timeout, [this] { review(); }),
       ticker_(loop, [this] { tick(); }),
       shutdown_timer_(loop, [this] {
         for (links::ChildAgents& batch : batches_) batch.kill_processes();
@@ -105,8 +106,8 @@ void Agent::to_local_job(const wire::Envelope& envelope) {
     const auto report = [this, key = envelope.job](wire::Message message) {
       node_.receive(job::kLocalLink, {key, std::move(message)});
     };
-    jobs_[envelope.job] = std::make_unique<LocalJob>(loop_, signals_, prepare->spec, *host_, report,
-                                                     [this] { loop_.defer([this] { review(); }); });
+    jobs_[envelope.job] = std::make_unique<LocalJob>(loop_, signals_, pmix_servers_, prepare->spec, *host_,
+                                                     report, [this] { loop_.defer([this] { review(); }); });
   }
   const auto job = jobs_.find(envelope.job);
   if (job == jobs_.end()) return;
@@ -128,7 +129,7 @@ void Agent::review() {
   for (links::ChildAgents& batch : batches_) batch.stop_receiving();
   if (node_.has_children() || std::ranges::any_of(batches_, &links::ChildAgents::has_processes)) {
     if (!shutdown_timer_.is_running()) shutdown_timer_.start(kTimeToShutDown);
-  } else if (jobs_.empty() && !finished_) {
+  } else if (jobs_.empty() && !pmix_servers_.has_processes() && !finished_) {
     finished_ = true;
     loop_.defer(parent_.finished);  // after the destructors that are waiting their turn
   }

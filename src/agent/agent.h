@@ -64,6 +64,7 @@ class Agent final : private job::Links {
   bool is_root_;
   job::TreeNode node_;
   std::list<links::ChildAgents> batches_;  // one for each time that agents were started
+  pmix::Servers pmix_servers_;
   std::map<wire::JobKey, std::unique_ptr<LocalJob>> jobs_;
   os::Timer ticker_;
   os::Timer shutdown_timer_;

@@ -7,7 +7,6 @@
 #include "os/files.h"
 #include "os/host.h"
 #include "os/processes.h"
-#include "pmix/loading.h"
 #include "ranks/rank_commands.h"
 #include "ranks/rank_processes.h"
 
@@ -26,20 +25,24 @@ plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
   return host;
 }
 
-// Where Open MPI shares the host's libpmix and that is missing, a rank fails before it can ask us for PMIx.
-std::string missing_pmix(const plan::JobSpec& spec, std::string_view mpi_library) {
-  if (!ranks::is_open_mpi(mpi_library)) return {};
-  const auto loaded = pmix::load_libpmix(spec.inherited.environment);
-  return loaded ? ""
-                : format("Open MPI needs PMIx, and {}\n{}", loaded.error().message, loaded.error().advice);
+// The PMIx server follows the job's rules with agent scope, whether or not the agent does.
+pmix::ServerSettings pmix_settings(const wire::KeeperPrepared& prepared) {
+  pmix::ServerSettings settings{os::own_environment()};
+  for (const plan::Change& change : prepared.agent_changes)
+    policy::apply_change(settings.environment, change);
+  for (const plan::LimitChange& limit : prepared.agent_limits)
+    settings.limits.push_back({limit.resource, limit.value});
+  return settings;
 }
 
 }  // namespace
 
-LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobSpec>& spec,
-                   plan::HostFacts host, job::HostJob::Report report, os::Task on_ended)
+LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_servers,
+                   const Shared<plan::JobSpec>& spec, plan::HostFacts host, job::HostJob::Report report,
+                   os::Task on_ended)
     : loop_(loop),
 
+      pmix_servers_(pmix_servers),
       spec_(spec),
       host_(within_shares(std::move(host), *spec)),
       on_ended_(std::move(on_ended)),
@@ -51,7 +54,8 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobS
              spec->layout.hosts_of(spec->streams.input_ranks).size() > 1),
       keeper_(loop, signals, *spec_, host_, *this),
       files_(loop, {[this](const wire::KeeperOrder& order) { keeper_.order(order); },
-                    [this](const Error& warning) { logic_.warn(warning); }}) {
+                    [this](const Error& warning) { logic_.warn(warning); }}),
+      pmix_probe_(loop) {
   logic_.add_observer(inspector_);
   logic_.add_observer(singleton_detector_);
 }
@@ -76,7 +80,8 @@ void LocalJob::keeper_prepared(const wire::KeeperPrepared& news) {
 void LocalJob::start(const wire::Start& order) {
   const IdSet ranks = spec_->layout.ranks_on(host_.id);
   inspector_.begin();
-  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, prepared_.directory);
+  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, pmix_servers_,
+                                             pmix_settings(prepared_));
   logic_.add_observer(session_detector_.emplace(loop_, ranks, wire_up_->pmi_server(), logic_));
   wire::StartRanks start{order.agreement};
   wire_up_->add_variables(start.wire_up_variables, ranks.first());
@@ -140,20 +145,29 @@ std::string LocalJob::evidence_for(const wire::RankExited& exit) {
         "rank had used {} MiB.",
         exit.peak_memory_kib >> 10);
   }
-  if (status != 0 && WIFEXITED(exit.wait_status) && !logic_.has_joined()) {
-    if (missing_pmix_.empty())
-      missing_pmix_ = missing_pmix(*spec_, prepared_.mpi_libraries.at(spec_->program_of(exit.rank)));
-    if (!missing_pmix_.empty()) return missing_pmix_;
-  }
+  if (const auto& problem = pmix_probe_.problem(); problem && may_lack_pmix(exit))
+    return format("Open MPI needs PMIx, and {}\n{}", problem->message, problem->advice);
   if (status == kStatusNotFound)
     return "That usually means a missing command or shared library; its output says which.";
   return WIFSIGNALED(exit.wait_status) && WCOREDUMP(exit.wait_status) ? "It dumped core." : "";
+}
+
+// Where Open MPI shares the host's libpmix and that is missing, a rank fails before it can ask us for PMIx.
+bool LocalJob::may_lack_pmix(const wire::RankExited& exit) const {
+  const bool has_failed = WIFEXITED(exit.wait_status) && WEXITSTATUS(exit.wait_status) != 0;
+  return has_failed && !logic_.has_joined() &&
+         ranks::is_open_mpi(prepared_.mpi_libraries.at(spec_->program_of(exit.rank)));
 }
 
 void LocalJob::rank_exited(const wire::RankExited& exit) {
   wire_up_->disconnect(exit.rank);
   input_.remove(exit.rank);
   input_.note_read(exit.input_used);
+  if (may_lack_pmix(exit)) pmix_probe_.start(spec_->inherited.environment);
+  pmix_probe_.when_idle([this, exit] { report_exit(exit); });
+}
+
+void LocalJob::report_exit(const wire::RankExited& exit) {
   const bool signaled = WIFSIGNALED(exit.wait_status);
   logic_.exited(exit.rank, {signaled, signaled ? WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status),
                             evidence_for(exit), exit.cpu_time, exit.peak_memory_kib});
@@ -167,8 +181,12 @@ void LocalJob::strays_linger(wire::Lingering strays) {
 void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
   input_.remove_all();
   files_.close();
+  pmix_probe_.when_idle([this, casualties = std::move(casualties)] { report_end(casualties); });
+}
+
+void LocalJob::report_end(std::vector<wire::Casualty> casualties) {
   logic_.all_ended({.ranks = spec_->keeps_records ? inspector_.views() : std::vector<wire::RankView>(),
-                    .singleton_finding = missing_pmix_.empty() ? singleton_detector_.finding() : "",
+                    .singleton_finding = pmix_probe_.problem() ? "" : singleton_detector_.finding(),
                     .casualties = std::move(casualties),
                     .input_used = input_.most_read()});
   wire_up_->after_last_messages([this] { output_.drain(); });

@@ -14,6 +14,7 @@
 #include "inspect/session_deadlock.h"
 #include "inspect/singleton_detector.h"
 #include "job/host_job.h"
+#include "pmix/library_probe.h"
 #include "ranks/job_files.h"
 #include "ranks/keeper.h"
 #include "ranks/rank_input.h"
@@ -25,8 +26,9 @@ namespace rankrun::agent {
 class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
  public:
   // `on_ended` is called when the job's last process here has gone.
-  LocalJob(os::Loop& loop, os::Signals& signals, const Shared<plan::JobSpec>& spec, plan::HostFacts host,
-           job::HostJob::Report report, os::Task on_ended);
+  LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_servers,
+           const Shared<plan::JobSpec>& spec, plan::HostFacts host, job::HostJob::Report report,
+           os::Task on_ended);
 
   job::HostJob& logic() { return logic_; }
 
@@ -58,10 +60,14 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void strays_linger(wire::Lingering strays) override;
   void keeper_finished(std::vector<wire::Casualty> casualties) override;
 
+  bool may_lack_pmix(const wire::RankExited& exit) const;
+  void report_exit(const wire::RankExited& exit);
+  void report_end(std::vector<wire::Casualty> casualties);
   std::string evidence_for(const wire::RankExited& exit);
 
   os::Loop& loop_;
 
+  pmix::Servers& pmix_servers_;
   Shared<plan::JobSpec> spec_;
   plan::HostFacts host_;
   os::Task on_ended_;
@@ -79,7 +85,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
 
   uint64_t earlier_memory_kills_ = 0;
   bool killing_ = false;
-  std::string missing_pmix_;  // why ranks of Open MPI fail here, once that is known
+  pmix::LibraryProbe pmix_probe_;
 };
 
 }  // namespace rankrun::agent

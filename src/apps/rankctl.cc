@@ -6,12 +6,14 @@
 #include "os/memory.h"
 #include "os/processes.h"
 #include "os/signals.h"
+#include "pmix/server_main.h"
 #include "starters/ssh_proxy.h"
 
 int main(int argc, char** argv) {
   rankrun::starters::act_as_shell_if_asked(argc, argv);
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::keep_child_statuses();
   const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;

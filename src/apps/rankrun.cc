@@ -16,6 +16,7 @@
 #include "os/host.h"
 #include "os/memory.h"
 #include "os/processes.h"
+#include "pmix/server_main.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
 #include "pool/pool_client.h"
@@ -102,6 +103,7 @@ int main(int argc, char** argv) {
   rankrun::os::uptime();  // starts the clock of --report
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::fill_standard_descriptors();
   rankrun::os::keep_child_statuses();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/launch_id.h"
+
 namespace rankrun::job {
 namespace {
 
@@ -16,7 +18,8 @@ bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
   using enum plan::Call::Kind;
   if (const auto* reply = std::get_if<wire::ModexReply>(&message);
       reply != nullptr && reply->to == kExchangeHost) {
-    if (const auto waiting = fetches_.extract(reply->request_id)) {
+    const auto waiting = fetches_.extract(reply->request_id);
+    if (waiting) {
       answer(waiting.mapped().caller, reply->status == 0 ? plan::Return{.data = reply->data}
                                                          : plan::Return{.failure = "the rank has no data"});
     }
@@ -26,7 +29,10 @@ bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
   if (call == nullptr || call->kind == kSpawn) return false;
   const Caller caller{key, call->from, call->request_id};
   if (call->kind == kPublish) publish(caller, *call);
-  if (call->kind == kLookup && !look_up(caller, *call)) lookups_.emplace_back(caller, *call);
+  if (call->kind == kLookup) {
+    const bool is_answered = look_up(caller, *call);
+    if (!is_answered) lookups_.emplace_back(caller, *call);
+  }
   if (call->kind == kGiveUp) give_up(caller);
   if (call->kind == kUnpublish) unpublish(caller, *call);
   if (call->kind == kCollective) join_collective(caller, *call);
@@ -50,8 +56,9 @@ void Exchange::publish(const Caller& caller, const plan::Call& call) {
     refuse(caller, "the name is already published");
   } else {
     for (const plan::NamedValue& value : call.values) {
-      if (names_.emplace(value.name, Published{value, caller.key, call.read_once}).second)
-        published_bytes_ += size_of(value);
+      if (names_.contains(value.name)) continue;  // it is twice in this call
+      names_[value.name] = {value, caller.key, call.read_once};
+      published_bytes_ += size_of(value);
     }
     answer(caller, {});
     lookups_.remove_if([&](const auto& waiting) { return look_up(waiting.first, waiting.second); });
@@ -78,8 +85,8 @@ bool Exchange::look_up(const Caller& caller, const plan::Call& call) {
 }
 
 void Exchange::give_up(const Caller& caller) {
-  if (lookups_.remove_if([&](const auto& waiting) { return waiting.first == caller; }) > 0)
-    refuse(caller, "the name was not published in time");
+  const size_t lookups = lookups_.remove_if([&](const auto& waiting) { return waiting.first == caller; });
+  if (lookups > 0) refuse(caller, "the name was not published in time");
   const size_t fetches =
       std::erase_if(fetches_, [&](const auto& entry) { return entry.second.caller == caller; });
   if (fetches > 0) refuse(caller, "the rank did not commit its data in time");
@@ -104,36 +111,51 @@ void Exchange::unpublish(const Caller& caller, const plan::Call& call) {
                      : plan::Return{.failure = "this job has not published the name"});
 }
 
-Result<IdSet> Exchange::hosts_of(const std::vector<plan::Member>& members) const {
-  IdSet hosts;
+Result<IdSet> Exchange::hosts_of(const plan::Member& member) const {
+  const auto job = jobs_.find(member.job);
+  if (job == jobs_.end())
+    return fail(format("job {} has ended, or is not in the same launch or pool", printable(member.job)));
+  const plan::Layout& layout = job->second.spec->layout;
+  if (member.ranks.empty()) return layout.hosts();
+  if (member.ranks.ranges().back().end > layout.size())
+    return fail(format("job {} has no such rank", member.job));
+  return layout.hosts_of(member.ranks);
+}
+
+Result<Exchange::ServersByLaunch> Exchange::servers_of(const std::vector<plan::Member>& members) const {
+  ServersByLaunch servers;
   for (const plan::Member& member : members) {
-    const auto job = jobs_.find(member.job);
-    if (job == jobs_.end())
-      return fail(format("job {} has ended, or is not in the same launch or pool", printable(member.job)));
-    const plan::Layout& layout = job->second.spec->layout;
-    if (!member.ranks.empty() && member.ranks.ranges().back().end > layout.size())
-      return fail(format("job {} has no such rank", member.job));
-    hosts.add(member.ranks.empty() ? layout.hosts() : layout.hosts_of(member.ranks));
+    RANKRUN_ASSIGN(const IdSet hosts, hosts_of(member));
+    servers[plan::launch_of(member.job)].add(hosts);
   }
-  return hosts;
+  return servers;
+}
+
+std::string Exchange::launch_of(wire::JobKey key) const {
+  const auto job = std::ranges::find_if(jobs_, [&](const auto& entry) { return entry.second.key == key; });
+  return job == jobs_.end() ? "" : plan::launch_of(job->first);
 }
 
 void Exchange::join_collective(const Caller& caller, const plan::Call& call) {
-  const auto hosts = hosts_of(call.members);
-  if (!hosts) {
-    refuse(caller, hosts.error().message);
+  const auto servers = servers_of(call.members);
+  if (!servers) {
+    refuse(caller, servers.error().message);
     return;
   }
-  const auto entry = collectives_.try_emplace({call.label, call.members}, Collective{*hosts}).first;
+  const auto entry = collectives_.try_emplace({call.label, call.members}, Collective{*servers}).first;
   Collective& collective = entry->second;
-  collective.awaited.remove(caller.host);
+  collective.awaited[launch_of(caller.key)].remove(caller.host);
+  std::erase_if(collective.awaited, [](const auto& launch) { return launch.second.empty(); });
   collective.callers.push_back(caller);
   collective.data += call.data;
   if (!collective.awaited.empty()) return;
 
   plan::Return result{.data = std::move(collective.data), .collective = ++last_number_};
-  for (const plan::Member& member : call.members.size() > 1 ? call.members : std::vector<plan::Member>()) {
-    result.jobs.emplace_back(*jobs_.at(member.job).spec).inherited = {};
+  if (call.members.size() > 1) {
+    for (const plan::Member& member : call.members) {
+      plan::JobSpec& spec = result.jobs.emplace_back(*jobs_.at(member.job).spec);
+      spec.inherited = {};
+    }
   }
   for (const Caller& each : collective.callers) answer(each, result);
   collectives_.erase(entry);
@@ -141,7 +163,7 @@ void Exchange::join_collective(const Caller& caller, const plan::Call& call) {
 
 void Exchange::fetch(const Caller& caller, const plan::Call& call) {
   const auto hosts = call.members.size() == 1 && call.members[0].ranks.size() == 1
-                         ? hosts_of(call.members)
+                         ? hosts_of(call.members[0])
                          : fail("no one rank is named");
   if (!hosts) {
     refuse(caller, hosts.error().message);
@@ -158,10 +180,10 @@ void Exchange::remove_job(wire::JobKey key) {
   forget([&](const Published& entry) { return entry.key == key; });
   lookups_.remove_if([&](const auto& waiting) { return waiting.first.key == key; });
   std::erase_if(collectives_, [&](const auto& entry) {
-    const auto hosts = hosts_of(entry.first.second);
-    for (const Caller& caller : hosts ? std::vector<Caller>() : entry.second.callers)
-      refuse(caller, hosts.error().message);
-    return !hosts;
+    const auto servers = servers_of(entry.first.second);
+    if (servers) return false;
+    for (const Caller& caller : entry.second.callers) refuse(caller, servers.error().message);
+    return true;
   });
   std::erase_if(fetches_, [&](const auto& entry) {
     if (entry.second.target == key) refuse(entry.second.caller, "the rank's job has ended");

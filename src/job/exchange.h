@@ -1,4 +1,8 @@
-// At the root of the tree: serves the calls that reach across jobs, except spawn.
+// Serves the calls that reach across jobs, except spawn: names, collectives, and fetches of another job's
+// data. There is one, at the root of the tree.
+//
+// TreeNode tells it of each job with add_job() and remove_job(), and offers it every message on its way up.
+// Each plan::Call is answered once, now or later, by a plan::Return through `send`.
 #pragma once
 
 #include <functional>
@@ -46,8 +50,10 @@ class Exchange {
     wire::JobKey key = 0;
     bool read_once = false;
   };
+  // A host has a PMIx server for each launch, and each server calls once for all its members.
+  using ServersByLaunch = std::map<std::string, IdSet>;
   struct Collective {
-    IdSet awaited;
+    ServersByLaunch awaited;
     std::vector<Caller> callers;
     std::string data;
   };
@@ -63,7 +69,9 @@ class Exchange {
   void give_up(const Caller& caller);
   void unpublish(const Caller& caller, const plan::Call& call);
   size_t forget(const std::function<bool(const Published&)>& is_unwanted);
-  Result<IdSet> hosts_of(const std::vector<plan::Member>& members) const;
+  Result<IdSet> hosts_of(const plan::Member& member) const;
+  Result<ServersByLaunch> servers_of(const std::vector<plan::Member>& members) const;
+  std::string launch_of(wire::JobKey key) const;
   void join_collective(const Caller& caller, const plan::Call& call);
   void fetch(const Caller& caller, const plan::Call& call);
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "os/stream.h"
 #include "os/tcp_table.h"
 #include "pmix/hang_up.h"
 
@@ -28,92 +29,98 @@ namespace rankrun::pmix {
 
 constexpr Duration kLinger = std::chrono::seconds(1);
 
+// One client's connection, and the one to libpmix that stands for it. Neither side is read while the other
+// has not taken what it last sent.
 class ClientProxy::Relay {
  public:
   Relay(ClientProxy& proxy, os::Fd client, os::Fd server, std::string greeting)
       : proxy_(proxy),
         detector_(proxy.detector_),
-        client_(proxy.loop_, std::move(client), *this, server_),
-        server_(proxy.loop_, std::move(server), *this, client_),
+        client_(
+            proxy.loop_, std::move(client), [this] { from_client(); }, [this] { server_.want_read(true); }),
+        server_(
+            proxy.loop_, std::move(server), [this] { from_server(); }, [this] { client_.want_read(true); }),
         linger_(proxy.loop_, [this] { hang_up(Duration(0)); }) {
     detector_.from_client(greeting);
-    server_.unsent = std::move(greeting);
-    flush(client_, server_);
+    pass_on(std::move(greeting), client_, server_);
   }
 
   // libpmix must have dealt with a fence that the job's last messages completed, before its members go.
   ~Relay() { hang_up(detector_.is_in_fence() ? kLinger : Duration(0)); }
 
-  bool is_closed() const { return !server_.watch.is_open(); }
-  bool may_hold_messages() const {
-    return client_.watch.is_open() || (detector_.is_logging() && !is_closed());
-  }
+  bool is_closed() const { return !server_.is_open(); }
+  bool may_hold_messages() const { return client_.is_open() || (detector_.is_logging() && !is_closed()); }
 
  private:
-  struct Leg {
-    Leg(os::Loop& loop, os::Fd fd, Relay& relay, Leg& other)
-        : watch(
-              loop, std::move(fd), [&] { relay.pass_on(*this, other); }, [&] { relay.flush(other, *this); }) {
-    }
-
-    os::Watch watch;
-    std::string unsent;
-  };
-
-  void pass_on(Leg& from, Leg& to) {
+  // None at the end of the data.
+  static std::optional<std::string> read(const os::Stream& from) {
     const auto buffer = os::scratch_buffer();
-    const os::Transfer got = os::read_some(from.watch.fd(), buffer);
-    if (got.is_closed()) {
-      close();
-      if (&from == &server_) server_.watch.want_read(false);
+    const os::Transfer got = from.read(buffer);
+    if (got.is_closed()) return std::nullopt;
+    // Clients send a message in two writes, and wait 40 ms between them unless the first is acknowledged.
+    os::acknowledge_at_once(from.fd());
+    return std::string(buffer.data(), got.size);
+  }
+
+  static void pass_on(std::string bytes, os::Stream& from, os::Stream& to) {
+    to.write(std::move(bytes));
+    from.want_read(!to.has_unsent());
+  }
+
+  void from_client() {
+    auto bytes = read(client_);
+    if (!bytes) {
+      close_client();
       return;
     }
-    // Clients send a message in two writes, and wait 40 ms between them unless the first is acknowledged.
-    os::acknowledge_at_once(from.watch.fd());
-    if (&from == &client_) {
-      detector_.from_client({buffer.data(), got.size});
-    } else {
-      detector_.from_server({buffer.data(), got.size});
+    detector_.from_client(*bytes);
+    pass_on(std::move(*bytes), client_, server_);
+  }
+
+  void from_server() {
+    auto bytes = read(server_);
+    // libpmix tells rankrun of a request before it answers. The agent must hear of it before the client has
+    // the answer, and so can exit.
+    proxy_.loop_.run_posted();
+    if (!bytes) {
+      close_client();
+      server_.want_read(false);
+      return;
     }
-    if (!client_.watch.is_open()) return proxy_.look_for_last_messages();
-    to.unsent.append(buffer.data(), got.size);
-    flush(from, to);
+    detector_.from_server(*bytes);
+    if (client_.is_open()) {
+      pass_on(std::move(*bytes), server_, client_);
+    } else {
+      proxy_.look_for_last_messages();
+    }
   }
 
-  void flush(Leg& from, Leg& to) {
-    const os::Transfer sent = os::write_some(to.watch.fd(), to.unsent);
-    // What the other side last wrote is still to be read, so the close is left to its end of data.
-    to.unsent.erase(0, sent.error != 0 ? to.unsent.size() : sent.size);
-    to.watch.want_write(!to.unsent.empty());
-    from.watch.want_read(to.unsent.empty());
-  }
-
-  void close() {
-    // Told that a client has gone, libpmix fails its peers' fences, and they could exit before the rank
-    // that really failed has been reaped. So it is told late.
-    client_.watch.close();
-    server_.watch.want_read(detector_.is_logging());
-    server_.watch.want_write(false);
+  // Told that a client has gone, libpmix fails its peers' fences, and they could exit before the rank that
+  // really failed has been reaped. So it is told late.
+  void close_client() {
+    client_.close();
+    server_.want_read(detector_.is_logging());
     linger_.start(kLinger);
     proxy_.look_for_last_messages();
   }
 
-  void hang_up(Duration delay) { hang_up_in_turn(proxy_.loop_, server_.watch.release(), delay); }
+  void hang_up(Duration delay) { hang_up_in_turn(proxy_.loop_, server_.release(), delay); }
 
   ClientProxy& proxy_;
   FenceDetector detector_;
-  Leg client_;
-  Leg server_;
+  os::Stream client_;
+  os::Stream server_;
   os::Timer linger_;
 };
 
 ClientProxy::Caller::Caller(ClientProxy& proxy, os::Fd socket)
     : watch(proxy.loop_, std::move(socket), [&proxy, this] { proxy.check(proxy.hear(*this)); }) {}
 
-ClientProxy::ClientProxy(os::Loop& loop, os::Fd listener, FenceDetector detector, Open open, Fail on_failure)
+ClientProxy::ClientProxy(os::Loop& loop, os::Fd listener, const os::Endpoint& library_port,
+                         FenceDetector detector, Fail on_failure)
     : loop_(loop),
+      library_port_(library_port),
       detector_(std::move(detector)),
-      open_(std::move(open)),
       on_failure_(std::move(on_failure)),
       listener_(loop, std::move(listener), [this] { check(admit()); }),
       patience_(loop, [this] { stop_waiting(); }) {}
@@ -132,7 +139,8 @@ void ClientProxy::look_for_last_messages() {
 
 void ClientProxy::stop_waiting() {
   patience_.stop();
-  std::exchange(waiting_, nullptr)();
+  const os::Task task = std::exchange(waiting_, nullptr);
+  task();
 }
 
 void ClientProxy::check(const Result<>& outcome) {
@@ -143,11 +151,14 @@ void ClientProxy::check(const Result<>& outcome) {
 
 Result<> ClientProxy::admit() {
   RANKRUN_ASSIGN(os::Fd client, os::accept_from(listener_.fd()));
-  if (!client || !os::is_from_own_user(client.get())) return {};
+  if (client && os::is_from_own_user(client.get())) add_client(std::move(client));
+  return {};
+}
+
+void ClientProxy::add_client(os::Fd client) {
   os::send_without_delay(client.get());
   callers_.remove_if([](const Caller& caller) { return !caller.watch.is_open(); });
   callers_.emplace_back(*this, std::move(client));
-  return {};
 }
 
 // libpmix serves nobody while it waits for the rest of a greeting, so it gets only whole ones.
@@ -159,10 +170,11 @@ Result<> ClientProxy::hear(Caller& caller) {
     return {};
   }
   os::acknowledge_at_once(caller.watch.fd());
-  if (!is_whole_greeting(caller.greeting.append(buffer.data(), got.size))) return {};
+  caller.greeting.append(buffer.data(), got.size);
+  if (!is_whole_greeting(caller.greeting)) return {};
   caller.watch.want_read(false);  // after a failure it stays open, so that the rank does not fail first
-  RANKRUN_ASSIGN(const os::Endpoint server_port, open_());
-  RANKRUN_ASSIGN(os::Fd server, os::start_connecting(server_port));
+
+  RANKRUN_ASSIGN(os::Fd server, os::start_connecting(library_port_));
   relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
   relays_.emplace_back(*this, caller.watch.release(), std::move(server), std::move(caller.greeting));
   return {};

@@ -1,5 +1,5 @@
-// The port that a job's PMIx clients dial. It exists before libpmix is loaded, so a job that never speaks
-// PMIx pays for one socket. Each connection is relayed to libpmix's own port.
+// The port that a job's PMIx clients dial, inside the server process. Each connection is relayed to libpmix's
+// own port, and a FenceDetector reads what passes. It runs by itself from the loop, once it is made.
 //
 // libpmix believes the user id that a client states. So the owner of every connection is checked with the
 // kernel, both here and, by replacing accept(), at libpmix's own port.
@@ -17,13 +17,14 @@ namespace rankrun::pmix {
 
 class ClientProxy {
  public:
-  // Gives libpmix's own port, having started it if need be.
-  using Open = std::function<Result<os::Endpoint>()>;
   using Fail = std::function<void(const Error&)>;
 
-  ClientProxy(os::Loop& loop, os::Fd listener, FenceDetector detector, Open open, Fail on_failure);
+  ClientProxy(os::Loop& loop, os::Fd listener, const os::Endpoint& library_port, FenceDetector detector,
+              Fail on_failure);
   ~ClientProxy();
 
+  // A connection that the agent has accepted and checked.
+  void add_client(os::Fd client);
   // For when the clients have gone: runs `task` once libpmix has dealt with the messages that they left.
   void after_last_messages(os::Task task);
 
@@ -44,8 +45,8 @@ class ClientProxy {
   void stop_waiting();
 
   os::Loop& loop_;
+  os::Endpoint library_port_;
   FenceDetector detector_;  // each connection gets a copy
-  Open open_;
   Fail on_failure_;
   os::Watch listener_;
   std::list<Caller> callers_;

@@ -1,3 +1,4 @@
+// The calls by which libpmix asks for something beyond a job: each becomes a plan::Call.
 #pragma once
 
 #include <span>

@@ -31,7 +31,10 @@ class HangUpQueue {
     if (current_) current_->close();
     loop_.dispose(std::move(current_));
     timer_.stop();
-    for (; !waiting_.empty() && waiting_.front().task; waiting_.pop_front()) waiting_.front().task();
+    while (!waiting_.empty() && waiting_.front().task) {
+      waiting_.front().task();
+      waiting_.pop_front();
+    }
     if (waiting_.empty()) return;
     if (waiting_.front().not_before > os::now()) return timer_.start_at(waiting_.front().not_before);
     auto& connection = waiting_.front().connection;

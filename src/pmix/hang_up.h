@@ -1,3 +1,4 @@
+// Closes the connections to libpmix one at a time, from a queue that runs by itself on the loop.
 #pragma once
 
 #include "os/loop.h"

@@ -2,7 +2,6 @@
 
 #include "base/host_list.h"
 #include "base/text.h"
-#include "os/topology.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -17,10 +16,11 @@ void describe_ranks(InfoList& job, const plan::JobSpec& spec, const std::vector<
       info.add_rank(PMIX_RANK, rank);
       info.add_uint32(PMIX_APPNUM, spec.program_of(rank));
       info.add_uint16(PMIX_LOCAL_RANK, local_rank);
-      info.add_uint16(PMIX_NODE_RANK, local_rank++);
+      info.add_uint16(PMIX_NODE_RANK, local_rank);
       info.add_uint32(PMIX_NODEID, node);
       info.add_text(PMIX_HOSTNAME, names[node]);
       job.add_list(PMIX_PROC_DATA, std::move(info));
+      ++local_rank;
     }
   }
 }
@@ -32,17 +32,18 @@ void describe_programs(InfoList& job, const plan::JobSpec& spec) {
     InfoList info;
     info.add_uint32(PMIX_APPNUM, index);
     info.add_uint32(PMIX_APP_SIZE, program.rank_count);
-    info.add_rank(PMIX_APPLDR, std::exchange(first_rank, first_rank + program.rank_count));
+    info.add_rank(PMIX_APPLDR, first_rank);
     info.add_text(PMIX_WDIR, program.directory);
     info.add_text(PMIX_APP_ARGV, join(program.arguments, " "));
     job.add_list(PMIX_APP_INFO_ARRAY, std::move(info));
+    first_rank += program.rank_count;
   }
 }
 
 }  // namespace
 
-Result<InfoList> describe_job(const plan::JobSpec& spec, const plan::HostFacts& host,
-                              const std::string& directory) {
+Result<InfoList> describe_job(const plan::JobSpec& spec, const std::string& directory, bool is_oversubscribed,
+                              const std::string& topology_xml) {
   RANKRUN_ASSIGN(const auto names, expand_host_list(spec.host_names));
   const std::vector<IdSet> ranks_by_node = spec.layout.ranks_by_node();
   std::vector<std::string> rank_lists;
@@ -62,10 +63,10 @@ Result<InfoList> describe_job(const plan::JobSpec& spec, const plan::HostFacts& 
   job.add_flag(PMIX_TDIR_RMCLEAN, true);
   job.add_text(PMIX_CREDENTIAL, spec.fabric_key);
   // Spelled out, because older headers lack them and newer ones have retired the names.
-  if (plan::is_oversubscribed(spec, host)) job.add_flag("pmix.ndosub", true);
-  if (const auto& topology = os::host_topology()) {
-    job.add_text("pmix.hwlocxml2", topology->xml);
-    job.add_text("pmix.ltopo", topology->xml);
+  if (is_oversubscribed) job.add_flag("pmix.ndosub", true);
+  if (!topology_xml.empty()) {
+    job.add_text("pmix.hwlocxml2", topology_xml);
+    job.add_text("pmix.ltopo", topology_xml);
   }
   describe_programs(job, spec);
   if (spec.programs.size() > 1) {

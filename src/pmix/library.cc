@@ -6,9 +6,9 @@
 #include <memory>
 
 #include "base/text.h"
+#include "os/files.h"
 #include "os/host.h"
-#include "os/topology.h"
-#include "pmix/client_records.h"
+#include "os/hwloc.h"
 #include "pmix/hang_up.h"
 #include "pmix/loading.h"
 #include "pmix/log_upcall.h"
@@ -17,7 +17,7 @@
 namespace rankrun::pmix {
 namespace {
 
-// libpmix reads its settings from the environment. Ranks do not inherit this process's.
+// libpmix reads its settings from the environment.
 void prepare_environment() {
   const Environment inherited = os::own_environment();
   for (const std::string& entry : inherited.entries()) {
@@ -31,29 +31,29 @@ void prepare_environment() {
 
 }  // namespace
 
-Result<Library*> Library::start(os::Loop& loop, HostId host, const std::string& host_name,
-                                const std::string& directory, const Environment& caller) {
-  static auto* const library = new Library(loop);
-  static const Result<> started =
-      library->load(caller).and_then([&] { return library->initialize(host, host_name, directory); });
-  RANKRUN_TRY(started);
-  started_ = true;
+Result<Library*> Library::load(os::Loop& loop) {
+  static auto* const library = new Library(loop);  // libpmix's thread uses it until the process ends
+  prepare_environment();
+  RANKRUN_TRY(library->find_functions());
   return library;
 }
 
-Result<> Library::load(const Environment& caller) {
-  prepare_environment();
-  auto library = load_libpmix(caller);
+Result<> Library::find_functions() {
+  auto library = load_libpmix();
   if (!library) return fail("the program needs PMIx, and " + library.error().message, library.error().advice);
   library->find("PMIx_server_init", init_);
   library->find("PMIx_server_register_nspace", register_nspace_);
   library->find("PMIx_server_deregister_nspace", deregister_nspace_);
   library->find("PMIx_server_register_client", register_client_);
+  library->find("PMIx_server_deregister_client", deregister_client_);
   library->find("PMIx_server_setup_fork", setup_fork_);
   library->find("PMIx_server_dmodex_request", dmodex_request_);
   library->find("PMIx_Get_version", get_version_);
   library->find("PMIx_Error_string", error_string_);
-  RANKRUN_TRY(library->check());
+  if (const auto complete = library->check(); !complete) {
+    return fail("the program needs PMIx, and " + complete.error().message,
+                "Install OpenPMIx 4 or later, or name such a library in RANKRUN_PMIX_LIBRARY.");
+  }
   prepare_for_logging(*library, version_numbers());
   return {};
 }
@@ -63,27 +63,59 @@ Result<> Library::check(pmix_status_t status, std::string_view attempt) const {
   return fail(format("libpmix cannot {}: {}", attempt, error_string_(status)));
 }
 
-Result<> Library::initialize(HostId host, const std::string& host_name, const std::string& directory) {
-  InfoList info;
-  info.add_text(PMIX_SERVER_NSPACE, std::string(kServerName));
-  info.add_rank(PMIX_SERVER_RANK, host);
-  info.add_text(PMIX_HOSTNAME, host_name);
-  info.add_flag(PMIX_HOSTNAME_KEEP_FQDN, true);
-  info.add_text(PMIX_SERVER_TMPDIR, directory);
-  info.add_text(PMIX_SYSTEM_TMPDIR, directory);
-  // Given none, libpmix would discover the topology again, devices included.
-  static std::string source = "hwloc";
-  static pmix_topology_t topology{source.data(), nullptr};
-  if (const auto& discovered = os::host_topology()) {
-    topology.topology = discovered->handle;
-    info.add(PMIX_TOPOLOGY2, PMIX_TOPO).data.topo = &topology;
-  }
-  return check(init_(upcalls_for(*this), info.data(), info.size()), "start");
+// Gives hwloc's handle, or null. Given none, libpmix discovers the topology itself, devices included.
+void* Library::import_topology(const std::string& file) {
+  constexpr size_t kLongestXml = size_t{256} << 20;
+  if (file.empty()) return nullptr;
+  topology_xml_ = os::read_private_file(file, kLongestXml).value_or("");
+  if (topology_xml_.empty()) return nullptr;
+  setenv("HWLOC_PLUGINS_PATH", "", 0);  // the plugins only find devices, and load slowly
+  const auto hwloc = os::load_hwloc();
+  hwloc_topology_t handle = nullptr;
+  const bool is_imported = hwloc && hwloc->init(&handle) == 0 && hwloc->set_xml(handle, file.c_str()) == 0 &&
+                           hwloc->set_io_filter(handle, HWLOC_TYPE_FILTER_KEEP_ALL) == 0 &&
+                           hwloc->load(handle) == 0;
+  return is_imported ? handle : nullptr;
 }
 
-// libpmix's thread blocks while a client greets it, and the greeting comes through this thread. So once
-// there can be clients, nothing here may wait for libpmix. It takes requests in order, and ahead of any later
-// connection.
+Result<> Library::start(const AddJob& first) {
+  if (is_started_) return {};
+  InfoList info;
+  info.add_text(PMIX_SERVER_NSPACE, std::string(kServerName));
+  info.add_rank(PMIX_SERVER_RANK, first.host);
+  info.add_text(PMIX_HOSTNAME, first.host_name);
+  info.add_flag(PMIX_HOSTNAME_KEEP_FQDN, true);
+  info.add_text(PMIX_SERVER_TMPDIR, first.directory);
+  info.add_text(PMIX_SYSTEM_TMPDIR, first.directory);
+  static std::string source = "hwloc";
+  static pmix_topology_t topology{source.data(), import_topology(first.topology_file)};
+  if (topology.topology != nullptr) info.add(PMIX_TOPOLOGY2, PMIX_TOPO).data.topo = &topology;
+  RANKRUN_TRY(check(init_(upcalls_for(*this), info.data(), info.size()), "start"));
+  is_started_ = true;
+  return {};
+}
+
+// The request is to forget a client that does not exist, which changes nothing.
+void Library::ping(os::Task done) {
+  if (!is_started_) {
+    done();
+    return;
+  }
+  struct Pending {
+    os::Loop& loop;
+    os::Task done;
+  };
+  const auto on_done = [](pmix_status_t, void* context) {
+    const std::unique_ptr<Pending> pending(static_cast<Pending*>(context));
+    pending->loop.post(std::move(pending->done));
+  };
+  const pmix_proc_t nobody = make_proc(namespace_of("nobody"), 0);
+  deregister_client_(&nobody, on_done, new Pending{loop_, std::move(done)});
+}
+
+// A client begins with a greeting, which libpmix's thread reads with a blocking call, and the greeting comes
+// through this thread. So once there can be clients, nothing here may wait for libpmix. It takes requests in
+// order, and ahead of any later connection.
 Result<> Library::submit(const std::string& name_space, std::string_view attempt, InfoList info,
                          const Registration& request) {
   if (port_.port() == 0) return check(request(info, nullptr, nullptr), attempt);
@@ -170,8 +202,12 @@ void Library::remove_job(const std::string& name_space) {
   after_hang_ups(loop_, [this, name_space] { deregister(name_space); });
   for (auto peer = peers_.begin(); peer != peers_.end();) {
     peer->second.erase(job.mapped());
-    if (peer->second.empty()) deregister(peer->first);
-    peer = peer->second.empty() ? peers_.erase(peer) : std::next(peer);
+    if (peer->second.empty()) {
+      deregister(peer->first);
+      peer = peers_.erase(peer);
+    } else {
+      ++peer;
+    }
   }
 }
 
@@ -199,16 +235,8 @@ void Library::post_call(std::string job, plan::Call call, plan::OnReturn done) {
 }
 
 void Library::deregister(const std::string& name_space) {
-  struct Leaving {
-    std::string library_version;
-    std::string name_space;
-  };
-  const auto on_deregistered = [](pmix_status_t, void* context) {
-    const std::unique_ptr<Leaving> job(static_cast<Leaving*>(context));
-    rankrun_free_client_records(job->library_version.c_str(), job->name_space.c_str());
-  };
-  deregister_nspace_(make_proc(name_space, 0).nspace, on_deregistered,
-                     new Leaving{std::string(version()), name_space});
+  // Without a function to call back, libpmix would make this thread wait.
+  deregister_nspace_(make_proc(name_space, 0).nspace, [](pmix_status_t, void*) {}, nullptr);
 }
 
 void Library::read_committed(const std::string& name_space, Rank rank, Completion done) {

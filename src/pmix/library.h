@@ -1,5 +1,8 @@
-// libpmix as a server. A process can hold only one, so it is started once and serves all the agent's jobs.
-// Its calls into rankrun arrive on its own thread; each is copied and posted to the loop.
+// libpmix as a server, inside the PMIx server process. There is one, and it serves all the jobs of a launch.
+//
+// load() finds the library and start() starts its thread. Each job is then added with its Requests. libpmix
+// calls rankrun on its own thread (upcalls.cc). Each call is copied and posted to the loop, where the job's
+// Requests get it.
 #pragma once
 
 #include <pmix.h>
@@ -11,17 +14,14 @@
 #include <string>
 #include <vector>
 
-#include "base/environment.h"
 #include "base/id_set.h"
 #include "os/loop.h"
 #include "os/network.h"
 #include "plan/calls.h"
 #include "pmix/info_list.h"
-#include "pmix/service.h"
+#include "pmix/messages.h"
 
 namespace rankrun::pmix {
-
-inline constexpr std::string_view kServerName = "rankrun-server";
 
 using Version = std::vector<int>;  // {4, 2, 2}
 
@@ -35,7 +35,8 @@ class Requests {
   virtual void connected(Rank rank) = 0;
   virtual void finalized(Rank rank) = 0;
   virtual void aborted(Rank rank, int code, const std::string& message) = 0;
-  virtual bool log(const LogEntry& entry) = 0;
+  // False if it is refused.
+  virtual bool log(const wire::LibraryMessage& message) = 0;
   // No `ranks` means all.
   virtual void fence(const IdSet& ranks, std::string data, Completion done) = 0;
   virtual void fetch(Rank rank, std::optional<Duration> timeout, Completion done) = 0;
@@ -46,11 +47,13 @@ class Requests {
 
 class Library {
  public:
-  // Only the first call's arguments count.
-  static Result<Library*> start(os::Loop& loop, HostId host, const std::string& host_name,
-                                const std::string& directory, const Environment& caller);
+  static Result<Library*> load(os::Loop& loop);
+  // Only the first call counts. It takes the host's name, topology and temporary directory from that job.
+  Result<> start(const AddJob& first);
+  // Calls `done` on the loop once libpmix's thread has dealt with a request.
+  void ping(os::Task done);
 
-  static bool is_started() { return started_; }
+  const std::string& topology_xml() const { return topology_xml_; }  // empty if there is none
   // An older libpmix answers a group's members in a form that Open MPI 5 cannot read.
   bool serves_groups() const { return version_numbers() >= Version{4, 2, 4}; }
   std::string_view version() const { return get_version_(); }
@@ -83,8 +86,8 @@ class Library {
   Version version_numbers() const;
   Requests* caller_for(const std::string& job, const plan::Call& call) const;
   void deregister(const std::string& name_space);
-  Result<> load(const Environment& caller);
-  Result<> initialize(HostId host, const std::string& host_name, const std::string& directory);
+  Result<> find_functions();
+  void* import_topology(const std::string& file);
   Result<> find_port(const std::string& name_space, Rank rank);
   Result<> check(pmix_status_t status, std::string_view attempt) const;
 
@@ -92,12 +95,14 @@ class Library {
   os::Endpoint port_;
   std::map<std::string, Requests*> jobs_;
   std::map<std::string, std::set<Requests*>> peers_;
-  static inline bool started_ = false;
+  bool is_started_ = false;
+  std::string topology_xml_;
 
   decltype(PMIx_server_init)* init_ = nullptr;
   decltype(PMIx_server_register_nspace)* register_nspace_ = nullptr;
   decltype(PMIx_server_deregister_nspace)* deregister_nspace_ = nullptr;
   decltype(PMIx_server_register_client)* register_client_ = nullptr;
+  decltype(PMIx_server_deregister_client)* deregister_client_ = nullptr;
   decltype(PMIx_server_setup_fork)* setup_fork_ = nullptr;
   decltype(PMIx_server_dmodex_request)* dmodex_request_ = nullptr;
   decltype(PMIx_Get_version)* get_version_ = nullptr;

@@ -4,10 +4,16 @@
 
 namespace rankrun::pmix {
 
+constexpr std::string_view kChoice = "RANKRUN_PMIX_LIBRARY";
+
+void pass_on_choice_of_library(const Environment& caller, Environment& environment) {
+  if (const auto chosen = caller.get(kChoice)) environment.set(kChoice, *chosen);
+}
+
 Result<os::SharedLibrary> load_libpmix(const Environment& caller) {
-  constexpr std::string_view kChoice = "RANKRUN_PMIX_LIBRARY";
-  const Environment own = os::own_environment();
-  const auto chosen = caller.has(kChoice) ? caller.get(kChoice) : own.get(kChoice);
+  Environment own = os::own_environment();
+  pass_on_choice_of_library(caller, own);
+  const auto chosen = own.get(kChoice);
   auto library = os::SharedLibrary::load(
       chosen && !chosen->empty()
           ? std::vector{std::string(*chosen)}

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "pmix/names.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -24,7 +25,7 @@ InnerLog* inner_log = nullptr;
 void (*destruct_leaked_value)(pmix_value_t*) = nullptr;  // null if libpmix frees a message itself
 
 // Before 6.1, libpmix drops every message whose topic it has ever seen. Which ranks repeated it would be
-// unknown, and of a pool's jobs only the first would be told of an error.
+// unknown, and of a launch's jobs only the first would be told of an error.
 pmix_status_t log_with_topic_hidden(const pmix_proc_t* source, const pmix_info_t* data, size_t count,
                                     pmix_info_t* directives, size_t directive_count, pmix_op_cbfunc_t done,
                                     void* context) {
@@ -56,9 +57,12 @@ void on_log(const pmix_proc_t* source, const pmix_info_t* data, size_t count, co
   const Infos entries(data, count);
   const Infos settings(directives, directive_count);
   const pmix_proc_t sender = source != nullptr ? *source : make_proc(kServerName, 0);
-  std::vector<LogEntry> texts;
+  std::vector<wire::LibraryMessage> texts;
   for (const bool is_error : {false, true}) {
-    LogEntry entry{sender.rank, is_error, texts.empty() ? topic_in(settings) : "", {}};
+    wire::LibraryMessage entry{sender.rank,
+                               is_error ? wire::Stream::kError : wire::Stream::kOutput,
+                               texts.empty() ? topic_in(settings) : "",
+                               {}};
     for (const pmix_info_t& info : entries) {
       const std::string text = text_in({&info, 1}, is_error ? PMIX_LOG_STDERR : PMIX_LOG_STDOUT);
       entry.text += text.empty() || text.ends_with('\n') ? text : text + '\n';
@@ -67,8 +71,10 @@ void on_log(const pmix_proc_t* source, const pmix_info_t* data, size_t count, co
   }
   logging_library->post(sender.nspace, [=, texts = std::move(texts)](Requests* job) {
     pmix_status_t status = job == nullptr || texts.empty() ? PMIX_ERR_NOT_SUPPORTED : PMIX_SUCCESS;
-    for (const LogEntry& entry : texts) {
-      if (job != nullptr && !job->log(entry)) status = PMIX_ERR_OUT_OF_RESOURCE;
+    for (const wire::LibraryMessage& entry : texts) {
+      if (job == nullptr) break;
+      const bool is_taken = job->log(entry);
+      if (!is_taken) status = PMIX_ERR_OUT_OF_RESOURCE;
     }
     if (done != nullptr) done(status, context);
     if (sender.nspace == kServerName) return;  // libpmix frees its own messages

@@ -1,4 +1,4 @@
-// A job's namespace is its id with a prefix.
+// The names that rankrun's jobs and servers have in PMIx. A job's namespace is its id with a prefix.
 #pragma once
 
 #include <string>
@@ -6,6 +6,7 @@
 
 namespace rankrun::pmix {
 
+inline constexpr std::string_view kServerName = "rankrun-server";
 inline constexpr std::string_view kNamespacePrefix = "rankrun-";
 
 inline std::string namespace_of(std::string_view job) { return std::string(kNamespacePrefix).append(job); }

@@ -1,191 +1,181 @@
 #include "pmix/service.h"
 
-#include <deque>
-#include <map>
-
-#include "pmix/client_proxy.h"
-#include "pmix/job_info.h"
-#include "pmix/library.h"
+#include "os/network.h"
+#include "os/tcp_table.h"
+#include "plan/launch_id.h"
+#include "pmix/loading.h"
 #include "pmix/names.h"
 
 namespace rankrun::pmix {
 namespace {
 
-class LazyService final : public Service, private Requests {
- public:
-  LazyService(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, Listener& listener)
-      : loop_(loop), spec_(spec), host_(host), listener_(listener), name_space_(namespace_of(spec.id)) {
-    // Where loopback is down, as in some containers, programs that do not need PMIx still run.
-    auto socket = os::listen_on(*os::Endpoint::from_address("127.0.0.1"));
-    port_ = socket ? os::Endpoint::local_end_of(socket->get())->port() : 0;
-    if (!socket) return;
-    proxy_ = std::make_unique<ClientProxy>(
-        loop, std::move(*socket),
-        FenceDetector(name_space_, spec.layout.size(),
-                      [this](const ClientEvent& event) { listener_.pmix_observed(event); }),
-        [this] { return registered().map([](Library* library) { return library->port(); }); },
-        [this](const Error& error) { listener_.pmix_failed(error); });
-    // libpmix must know of all ranks here before the first of them, or of their parents, asks to connect.
-    if (spec.parent_id.empty() || !Library::is_started()) return;
-    if (const auto library = registered(); !library) listener.pmix_failed(library.error());
-  }
-
-  ~LazyService() override {
-    // libpmix keeps whatever is not answered.
-    for (const auto& [ranks, queue] : fences_) {
-      for (const WaitingFence& fence : queue) fence.done(PMIX_ERR_UNREACH, {});
-    }
-    for (const auto& [request_id, open] : fetches_) open.done(PMIX_ERR_NOT_FOUND, {});
-    proxy_.reset();
-    if (library_ != nullptr) library_->remove_job(name_space_);
-  }
-
-  void add_variables(Environment& environment, Rank rank) const override {
-    const std::string uri = format("{}.{};tcp4://127.0.0.1:{}", kServerName, host_.id, port_);
-    for (const char* version : {"41", "4", "3", "2", "21"})
-      environment.set(format("PMIX_SERVER_URI{}", version), uri);
-    environment.set("PMIX_NAMESPACE", name_space_);
-    environment.set("PMIX_RANK", std::to_string(rank));
-    environment.set("PMIX_HOSTNAME", host_.name);
-    environment.set("PMIX_GDS_MODULE", "hash");
-    environment.set("PMIX_SECURITY_MODE", "native");
-  }
-
-  void complete_fence(const IdSet& ranks, const std::string& data) override {
-    const auto waiting = fences_.find(ranks);
-    if (waiting == fences_.end()) return;
-    waiting->second.front().done(PMIX_SUCCESS, data);
-    waiting->second.pop_front();
-    if (waiting->second.empty()) {
-      fences_.erase(waiting);
-    } else {
-      listener_.pmix_fence(ranks, std::move(waiting->second.front().data));
-    }
-  }
-
-  void complete_fetch(uint64_t request_id, int status, const std::string& data) override {
-    auto open = fetches_.extract(request_id);
-    if (!open) return;
-    loop_.dispose(std::move(open.mapped().deadline));
-    open.mapped().done(status, data);
-  }
-
-  void after_last_messages(os::Task task) override {
-    proxy_ ? proxy_->after_last_messages(std::move(task)) : task();
-  }
-
-  void read_committed(Rank rank, Completion done) override {
-    if (const auto library = registered()) {
-      (*library)->read_committed(name_space_, rank, std::move(done));
-    } else {
-      listener_.pmix_failed(library.error());
-    }
-  }
-
- private:
-  struct WaitingFence {
-    std::string data;
-    Completion done;
-  };
-
-  struct OpenFetch {
-    Completion done;
-    std::unique_ptr<os::Timer> deadline;
-  };
-
-  Result<Library*> registered() {
-    if (library_ != nullptr) return library_;
-    RANKRUN_ASSIGN(const std::string directory, listener_.pmix_directory());
-    RANKRUN_ASSIGN(library_,
-                   Library::start(loop_, host_.id, host_.name, directory, spec_.inherited.environment));
-    RANKRUN_ASSIGN(InfoList info, describe_job(spec_, host_, directory));
-    RANKRUN_TRY(library_->add_job(name_space_, spec_.layout.ranks_on(host_.id), std::move(info), *this));
-    return library_;
-  }
-
-  void connected(Rank rank) override { listener_.pmix_joined(rank); }
-  void finalized(Rank rank) override { listener_.pmix_finalized(rank); }
-  void aborted(Rank rank, int code, const std::string& message) override {
-    listener_.pmix_aborted(rank, code, message);
-  }
-  bool log(const LogEntry& entry) override { return listener_.pmix_log(entry); }
-
-  void fence(const IdSet& named, std::string data, Completion done) override {
-    const IdSet everyone = IdSet::between(0, spec_.layout.size());
-    const IdSet ranks = named.empty() ? everyone : named;
-    if (ranks.common(everyone) != ranks) {
-      done(PMIX_ERR_BAD_PARAM, {});
-      return;
-    }
-    // The tree tells fences apart by their ranks, so those with the same ranks go one at a time.
-    auto& queue = fences_[ranks];
-    queue.push_back({std::move(data), std::move(done)});
-    if (queue.size() == 1) listener_.pmix_fence(ranks, std::move(queue.front().data));
-  }
-
-  void call(plan::Call asked, plan::OnReturn done) override {
-    listener_.pmix_call(std::move(asked), [this, done = std::move(done)](const plan::Return& result) {
-      for (const plan::JobSpec& peer : result.jobs) {
-        if (const auto met = get_to_know(peer); !met) listener_.pmix_failed(met.error());
-      }
-      done(result);
-    });
-  }
-
-  Result<> get_to_know(const plan::JobSpec& peer) {
-    const std::string name_space = namespace_of(peer.id);
-    if (!library_->knows(name_space) && !peer.layout.hosts().contains(host_.id)) {
-      RANKRUN_ASSIGN(const std::string directory, listener_.pmix_directory());
-      RANKRUN_ASSIGN(InfoList info, describe_job(peer, host_, directory));
-      RANKRUN_TRY(library_->add_peer(name_space, std::move(info)));
-    }
-    library_->hold_peer(name_space, *this);
-    return {};
-  }
-
-  void cannot_serve(const Error& error) override { listener_.pmix_failed(error); }
-
-  void lacks_groups() override {
-    listener_.pmix_failed(
-        {format("the program uses PMIx groups, as MPI Sessions do, and this host has only {}",
-                trim(split(library_->version(), '(')[0])),
-         "Install OpenPMIx 4.2.4 or later, or name such a library in RANKRUN_PMIX_LIBRARY."});
-  }
-
-  void fetch(Rank rank, std::optional<Duration> timeout, Completion done) override {
-    if (rank >= spec_.layout.size()) {
-      done(PMIX_ERR_NOT_FOUND, {});
-      return;
-    }
-    const uint64_t request_id = ++last_request_id_;
-    OpenFetch& open = fetches_[request_id] = {std::move(done)};
-    if (timeout) {
-      // libpmix times only the gets that it answers by itself.
-      open.deadline = std::make_unique<os::Timer>(
-          loop_, [this, request_id] { complete_fetch(request_id, PMIX_ERR_TIMEOUT, {}); });
-      open.deadline->start(*timeout);
-    }
-    listener_.pmix_fetch(rank, request_id);
-  }
-
-  os::Loop& loop_;
-  const plan::JobSpec& spec_;
-  const plan::HostFacts& host_;
-  Listener& listener_;
-  std::string name_space_;
-  uint16_t port_ = 0;
-  std::unique_ptr<ClientProxy> proxy_;
-  Library* library_ = nullptr;
-  std::map<IdSet, std::deque<WaitingFence>> fences_;
-  std::map<uint64_t, OpenFetch> fetches_;
-  uint64_t last_request_id_ = 0;
-};
+// A server that works answers a Flush within a second.
+constexpr Duration kTimeToFlush = std::chrono::seconds(2);
 
 }  // namespace
 
-std::unique_ptr<Service> Service::create(os::Loop& loop, const plan::JobSpec& spec,
-                                         const plan::HostFacts& host, Listener& listener) {
-  return std::make_unique<LazyService>(loop, spec, host, listener);
+Service::Service(os::Loop& loop, Servers& servers, const plan::JobSpec& spec, const plan::HostFacts& host,
+                 ServerSettings settings, Listener& listener)
+    : spec_(spec),
+      host_(host),
+      settings_(std::move(settings)),
+      listener_(listener),
+      server_(servers.of_launch(plan::launch_of(spec.id))),
+      flush_timer_(loop, [this] { stop_waiting(); }) {
+  // Where loopback is down, as in some containers, programs that do not need PMIx still run.
+  auto socket = os::listen_on(*os::Endpoint::from_address("127.0.0.1"));
+  if (!socket) return;
+  port_number_ = os::Endpoint::local_end_of(socket->get())->port();
+  port_.emplace(loop, std::move(*socket), [this] { admit(); });
+  server_->attach(spec.id, *this);
+}
+
+Service::~Service() { server_->detach(spec_.id); }
+
+void Service::add_variables(Environment& environment, Rank rank) const {
+  const std::string uri = format("{}.{};tcp4://127.0.0.1:{}", kServerName, host_.id, port_number_);
+  for (const char* version : {"41", "4", "3", "2", "21"})
+    environment.set(format("PMIX_SERVER_URI{}", version), uri);
+  environment.set("PMIX_NAMESPACE", namespace_of(spec_.id));
+  environment.set("PMIX_RANK", std::to_string(rank));
+  environment.set("PMIX_HOSTNAME", host_.name);
+  environment.set("PMIX_GDS_MODULE", "hash");
+  environment.set("PMIX_SECURITY_MODE", "native");
+}
+
+// The first connection is accepted here, so that another user cannot make the agent start a process.
+void Service::admit() {
+  auto client = os::accept_from(port_->fd());
+  if (!client) {
+    server_failed(client.error());
+    return;
+  }
+  if (!*client || !os::is_from_own_user(client->get())) return;
+  first_client_ = std::move(*client);
+  if (no_paths_) {
+    server_failed(*no_paths_);
+  } else {
+    start_server();
+  }
+}
+
+void Service::start_server() {
+  pass_on_choice_of_library(spec_.inherited.environment, settings_.environment);
+  server_->start(settings_);
+}
+
+void Service::introduce() {
+  port_->want_read(false);
+  listener_.pmix_paths([this](const Result<plan::JobPaths>& paths) {
+    if (paths) {
+      hand_over(*paths);
+    } else {
+      withdraw(paths.error());
+    }
+  });
+}
+
+// A job is introduced whenever its launch has a server. So that it has no files, maybe because it has already
+// ended, is a failure only if one of its own ranks connects.
+void Service::withdraw(const Error& reason) {
+  no_paths_ = reason;
+  server_->detach(spec_.id);
+  if (first_client_) {
+    server_failed(reason);
+  } else {
+    port_->want_read(true);
+  }
+}
+
+void Service::hand_over(const plan::JobPaths& paths) {
+  std::vector<os::Fd> sockets;
+  sockets.push_back(port_->release());
+  if (first_client_) sockets.push_back(std::move(first_client_));
+  is_handed_over_ = true;
+  server_->add_job({Shared(spec_), host_.id, host_.name, plan::is_oversubscribed(spec_, host_),
+                    paths.directory, paths.topology_file},
+                   std::move(sockets));
+}
+
+void Service::receive(Message message) {
+  if (const auto* event = std::get_if<ClientEvent>(&message)) {
+    listener_.pmix_observed(*event);
+  } else if (const auto* joined = std::get_if<RankJoined>(&message)) {
+    finalized_.remove(joined->rank);
+    listener_.pmix_joined(joined->rank);
+  } else if (const auto* finalized = std::get_if<RankFinalized>(&message)) {
+    finalized_.add(finalized->rank);
+    listener_.pmix_finalized(finalized->rank);
+  } else if (const auto* aborted = std::get_if<RankAborted>(&message)) {
+    listener_.pmix_aborted(aborted->rank, aborted->code, aborted->message);
+  } else if (auto* logged = std::get_if<wire::LibraryMessage>(&message)) {
+    listener_.pmix_log(std::move(*logged));
+  } else if (auto* fence = std::get_if<FenceData>(&message)) {
+    listener_.pmix_fence(fence->ranks, std::move(fence->data));
+  } else if (const auto* fetch = std::get_if<Fetch>(&message)) {
+    listener_.pmix_fetch(fetch->rank, fetch->request_id);
+  } else if (auto* answer = std::get_if<Fetched>(&message)) {
+    const auto read = reads_.extract(answer->request_id);
+    if (read) read.mapped()(answer->status, std::move(answer->data));
+  } else if (auto* call = std::get_if<plan::Call>(&message)) {
+    pass_on(std::move(*call));
+  } else if (std::holds_alternative<Flush>(message)) {
+    stop_waiting();
+  }
+}
+
+// The listener gives the call a number of its own, so the server's is put back.
+void Service::pass_on(plan::Call call) {
+  const uint64_t request_id = call.request_id;
+  listener_.pmix_call(std::move(call), [this, request_id](plan::Return result) {
+    result.request_id = request_id;
+    send(std::move(result));
+  });
+}
+
+void Service::server_failed(const Error& error) {
+  port_->want_read(false);  // the ranks are left waiting, so that none fails first and hides the reason
+  listener_.pmix_failed(error);
+  stop_waiting();
+}
+
+void Service::read_committed(Rank rank, OnData done) {
+  if (!port_) {
+    listener_.pmix_failed({"the program needs PMIx, and no port can be opened on 127.0.0.1",
+                           "Bring up the loopback interface."});
+    return;
+  }
+  if (!is_handed_over_ && !port_->is_open()) return;  // the rank has gone without committing anything
+  start_server();
+  const uint64_t request_id = ++last_request_id_;
+  reads_[request_id] = std::move(done);
+  send(Fetch{request_id, rank});
+}
+
+void Service::before_exit(Rank rank) {
+  server_->catch_up();
+  if (!finalized_.contains(rank)) server_->check_alive();
+}
+
+void Service::after_last_messages(os::Task task) {
+  if (port_ && !is_handed_over_) {
+    // No rank has been served, and now none will be. Other jobs must not wait for this one's files.
+    port_->close();
+    server_->detach(spec_.id);
+  }
+  if (!is_handed_over_ || !server_->is_serving()) {
+    task();
+    return;
+  }
+  after_flush_ = std::move(task);
+  flush_timer_.start(kTimeToFlush);
+  send(Flush{});
+}
+
+void Service::stop_waiting() {
+  flush_timer_.stop();
+  const os::Task task = std::exchange(after_flush_, nullptr);
+  if (task) task();
 }
 
 }  // namespace rankrun::pmix

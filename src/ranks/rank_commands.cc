@@ -13,14 +13,6 @@
 namespace rankrun::ranks {
 namespace {
 
-bool links_pmix(const plan::JobSpec& spec, Rank rank) {
-  const plan::Program& program = spec.programs[spec.program_of(rank)];
-  const auto is_pmix = [](const std::string& library) {
-    return is_open_mpi(library) || library.starts_with("libpmix.");
-  };
-  return std::ranges::any_of(linked_libraries(program, spec.inherited.environment), is_pmix);
-}
-
 // A login host's limits are there to guard it, and would break RDMA and kill long jobs on another.
 std::vector<plan::SoftLimit> limits_on(const plan::HostFacts& host, const plan::JobSpec& spec) {
   constexpr std::array kGuards{RLIMIT_MEMLOCK, RLIMIT_CPU, RLIMIT_AS, RLIMIT_NPROC};
@@ -77,16 +69,14 @@ std::vector<plan::SoftLimit> with_changes(std::vector<plan::SoftLimit> limits,
 
 }  // namespace
 
+// The agent holds up to three for each rank. So does the PMIx server, under the same hard limit: both ends of
+// the relay, and libpmix's. Behind a wrapper script nobody can tell whether a program will need that.
 Result<> reserve_descriptors(const plan::JobSpec& spec, const IdSet& ranks) {
-  constexpr size_t kOwn = 16;
-  constexpr size_t kOwnForPmix = 24;
-  constexpr size_t kPerPmixRank = 3;  // both ends of the relay, and libpmix's
-  size_t needed =
-      kOwn + ranks.size() * (spec.streams.merged ? 2 : 3) + ranks.common(spec.streams.input_ranks).size();
-  const size_t for_pmix = kOwnForPmix + ranks.size() * kPerPmixRank;
+  constexpr size_t kOwn = 24;
+  constexpr size_t kPerRank = 3;
+  const size_t needed = kOwn + ranks.size() * kPerRank + ranks.common(spec.streams.input_ranks).size();
   const uint64_t limit = os::use_all_open_files();
-  const uint64_t spare = os::spare_descriptors(needed + for_pmix);
-  if (spare < needed + for_pmix && links_pmix(spec, ranks.first())) needed += for_pmix;
+  const uint64_t spare = os::spare_descriptors(needed);
   if (spare >= needed) return {};
   return fail(format("{} need {} open files, and the hard limit is {}", counted(ranks.size(), "rank"),
                      needed + limit - spare, limit),

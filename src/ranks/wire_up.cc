@@ -12,14 +12,14 @@ constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-               JobFiles& files, std::string directory)
+               JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings)
     : loop_(loop),
       spec_(spec),
       host_(host.id),
       job_(job),
 
       files_(files),
-      directory_(std::move(directory)),
+
       pmi_(spec, host.id, *this),
 
       sockets_(loop,
@@ -28,17 +28,11 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                  if (!served) job_.failed(rank, served.error());
                  return served.has_value();
                }),
-      messages_([this](wire::LibraryMessage message) { job_.report(std::move(message)); }),
-      pmix_(pmix::Service::create(loop, spec, host, *this)),
+      pmix_(loop, pmix_servers, spec, host, std::move(pmix_settings), *this),
       abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
 
-WireUp::~WireUp() {
-  // libpmix keeps whatever is not answered, and another job's ranks here may be in the same call.
-  for (const auto& [request_id, open] : calls_) open.done({.failure = "the job has ended"});
-}
-
 void WireUp::disconnect(Rank rank) {
-  loop_.run_posted();
+  pmix_.before_exit(rank);
   sockets_.finish(rank);
 }
 
@@ -48,17 +42,17 @@ void WireUp::receive(const job::WireUpMessage& message) {
       for (const Rank rank : spec_.layout.ranks_on(host_).ids()) job_.set_waiting(rank, false);
       pmi_.complete_fence(*fence->data);
     } else {
-      pmix_->complete_fence(fence->ranks, *fence->data);
+      pmix_.complete_fence(fence->ranks, *fence->data);
     }
   } else if (const auto* request = std::get_if<wire::ModexRequest>(&message)) {
-    pmix_->read_committed(request->rank, [this, to = request->from, request_id = request->request_id](
-                                             int status, std::string data) {
+    pmix_.read_committed(request->rank, [this, to = request->from, request_id = request->request_id](
+                                            int status, std::string data) {
       job_.report(wire::ModexReply{to, request_id, status, std::move(data)});
     });
   } else if (const auto* result = std::get_if<plan::Return>(&message)) {
     finish_call(*result);
   } else if (const auto* answer = std::get_if<wire::ModexReply>(&message)) {
-    pmix_->complete_fetch(answer->request_id, answer->status, answer->data);
+    pmix_.complete_fetch(answer->request_id, answer->status, answer->data);
   }
 }
 
@@ -142,25 +136,12 @@ void WireUp::pmix_joined(Rank rank) {
   job_.entered_fence(rank);
 }
 
-bool WireUp::pmix_log(const pmix::LogEntry& entry) {
-  const wire::Stream stream = entry.is_error_stream ? wire::Stream::kError : wire::Stream::kOutput;
-  return messages_.add({entry.rank, stream, entry.topic, entry.text});
-}
-
 void WireUp::pmix_fence(const IdSet& ranks, std::string data) {
   job_.report(wire::Fence{wire::Protocol::kPmix, ranks, Shared(std::move(data))});
 }
 
 void WireUp::pmix_fetch(Rank rank, uint64_t request_id) {
   job_.report(wire::ModexRequest{spec_.layout.host_of(rank), host_, request_id, rank});
-}
-
-Result<std::string> WireUp::pmix_directory() {
-  if (!os::file_status(directory_)) {
-    RANKRUN_TRY(os::make_private_directory(directory_));
-  }
-  files_.request([](const Result<plan::JobPaths>&) {});
-  return directory_;
 }
 
 }  // namespace rankrun::ranks

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "job/host_job.h"
-#include "job/message_filter.h"
 #include "pmi/server.h"
 #include "pmix/service.h"
 #include "ranks/job_files.h"
@@ -16,14 +15,13 @@ namespace rankrun::ranks {
 class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
  public:
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-         JobFiles& files, std::string directory);
-  ~WireUp() override;
+         JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings);
 
-  void add_variables(Environment& environment, Rank rank) const { pmix_->add_variables(environment, rank); }
+  void add_variables(Environment& environment, Rank rank) const { pmix_.add_variables(environment, rank); }
   void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
   // Delivers all that the rank said before it exited.
   void disconnect(Rank rank);
-  void after_last_messages(os::Task task) { pmix_->after_last_messages(std::move(task)); }
+  void after_last_messages(os::Task task) { pmix_.after_last_messages(std::move(task)); }
   void receive(const job::WireUpMessage& message);
   const pmi::Server& pmi_server() const { return pmi_; }
 
@@ -53,12 +51,12 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void pmix_aborted(Rank rank, int code, const std::string& message) override {
     job_.aborted(rank, code, message);
   }
-  bool pmix_log(const pmix::LogEntry& entry) override;
+  void pmix_log(wire::LibraryMessage message) override { job_.report(std::move(message)); }
   void pmix_fence(const IdSet& ranks, std::string data) override;
   void pmix_fetch(Rank rank, uint64_t request_id) override;
   void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
   void pmix_failed(const Error& error) override { job_.failed(std::nullopt, error); }
-  Result<std::string> pmix_directory() override;
+
   void pmix_paths(plan::OnPaths done) override { files_.request(std::move(done)); }
 
   os::Loop& loop_;
@@ -67,13 +65,12 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   job::HostJob& job_;
 
   JobFiles& files_;
-  std::string directory_;
+
   IdSet in_pmix_fence_;
   pmi::Server pmi_;
 
   PmiSockets sockets_;
-  job::MessageFilter messages_;
-  std::unique_ptr<pmix::Service> pmix_;
+  pmix::Service pmix_;
   os::Timer abort_timer_;
   std::map<uint64_t, OpenCall> calls_;
   uint64_t last_request_id_ = 0;

@@ -41,13 +41,17 @@ class Process:
         return self.name == "rank-keeper"
 
     @property
+    def is_pmix_server(self) -> bool:
+        return self.name == "rank-pmix"
+
+    @property
     def is_agent(self) -> bool:
         return self.arguments[1:2] == ("--agent",) and not self.is_keeper
 
     @property
     def is_launcher(self) -> bool:
-        """Whether this is one of rankrun's own processes: a front end, an agent or a keeper."""
-        return self.name == "rankrun" or self.is_agent or self.is_keeper
+        """Whether this is one of rankrun's own processes: a front end, agent, keeper or PMIx server."""
+        return self.name == "rankrun" or self.is_agent or self.is_keeper or self.is_pmix_server
 
     def program(self) -> Path:
         return Path(os.readlink(f"/proc/{self.pid}/exe"))

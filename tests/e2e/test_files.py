@@ -63,13 +63,19 @@ def test_ranks_and_files_share_the_descriptors(local):
     assert local.run("cat o/* e/* | wc -l").out == "400\n"
 
 
-@pytest.mark.parametrize("options, program", [("--stdin all", "cat"), ("", "pmix_client")])
+@pytest.mark.parametrize("options, program", [("--stdin all", "cat"), ("", "pmix_client"),
+                                              ("", "sh -c pmix_client"), ("", "sh -c pmix_client 2>&1")])
 def test_too_many_ranks_are_refused_first_and_the_limit_that_is_named_suffices(local, options, program):
-    command = f"rankrun -n 30 {options} {program} < <(sleep 1)"
+    command = f"rankrun -n 36 {options} {program} < <(sleep 1)"
     result = local.run(f"ulimit -n 128; {command}", 125)
-    needed = re.search(r"need (\d+) open files", result.err)
-    assert needed and result.out == ""
+    needed = re.search(r"need (\d+) open files", result.err + result.out)
+    assert needed and "rank 0 of" not in result.out
     local.run(f"ulimit -n {needed[1]}; {command}")
+
+
+@pytest.mark.parametrize("program", ["pmix_client", "sh -c pmix_client"])
+def test_pmix_takes_no_descriptors_from_the_agent(local, program):
+    assert len(local.run(f"ulimit -n 128; rankrun -n 25 {program}").lines) == 25
 
 
 def test_with_no_process_to_spare_the_reason_still_reaches_a_file(user1):

@@ -3,7 +3,7 @@
 from programs import RANKRUN
 
 
-def test_a_pools_agent_outlives_jobs_that_end_with_ranks_in_a_fence(local):
+def test_jobs_that_end_with_ranks_in_a_fence_keep_their_status(local):
     local.script("""
         for _ in {1..10}; do rankrun -n 4 pmix_client abort 0 7 &>/dev/null; (($? == 7)) || exit 1; done
         rankrun -n 1 pmix_client

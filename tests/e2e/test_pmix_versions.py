@@ -110,15 +110,18 @@ def test_each_job_of_a_pool_gets_the_message_that_it_logs_as_it_aborts(server):
 def test_a_message_that_is_still_unread_when_its_rank_has_gone_is_printed(server):
     job = server.start("rankrun -n 1 pmix_client parting")
     job.wait_for("ready")
-    [front_end], [rank] = server.processes("rankrun"), server.processes("pmix_client")
-    front_end.send(signal.SIGSTOP)
-    wait_until(front_end.is_stopped, "rankrun to stop")
+    readers = server.processes("rank-pmix") + server.processes("rankrun")
+    [rank] = server.processes("pmix_client")
+    for reader in readers:
+        reader.send(signal.SIGSTOP)
+        wait_until(reader.is_stopped, f"{reader.name} to stop")
     sent = rank.bytes_written()
     server.touch("go")
     wait_until(lambda: rank.bytes_written() > sent + len("parting words") + 16, "the message to be sent")
     rank.send(signal.SIGKILL)
     wait_until(lambda: not server.processes("pmix_client"), "the rank to end")
-    front_end.send(signal.SIGCONT)
+    for reader in readers:
+        reader.send(signal.SIGCONT)
     assert "parting words\n" in job.finish(137).err
 
 
@@ -138,7 +141,7 @@ def test_a_rank_that_logs_in_a_loop_is_refused_and_fills_no_memory(server):
     def peak_megabytes(count):
         job = server.start(f"rankrun -n 1 pmix_client flood {count}")
         job.wait_for("refused")
-        peak = server.processes("rankrun")[0].peak_megabytes()
+        peak = sum(process.peak_megabytes() for process in server.processes() if process.is_launcher)
         job.close_input()
         result = job.finish()
         # Every line was either printed or refused.

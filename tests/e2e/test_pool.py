@@ -421,7 +421,6 @@ def test_jobs_leave_no_descriptors_or_files_in_the_pool_or_its_agents(head):
 
 @pytest.mark.release_only
 def test_pmix_jobs_leave_no_memory_in_an_agent(head):
-    """Left to itself, Debian's libpmix would keep over 1,400 kB."""
     def kilobytes_after(jobs):
         head.run(f"for _ in $(seq {jobs}); do rankrun pmix_client || exit; done")
         return int(head.agents()["n1"].proc_file("status").partition("RssAnon:")[2].split()[0])

@@ -8,6 +8,7 @@
 //   log      every rank logs a warning of one topic twice, and a line of its own to stdout
 //   fatal    the last rank logs an error without waiting, and aborts with 6
 //   parting  log an error without waiting once the file "go" exists, and wait to be killed
+//   hurried  once the file "go" exists, rank 0 logs 150 kB, and all finalize without a fence
 //   flood N  log N different lines, and count those that are refused
 //   others   make the calls that rankrun does not serve, and then wire up
 
@@ -122,6 +123,16 @@ static void flood(int count) {
   getchar();  // The test looks at the server first.
 }
 
+static void leave_in_a_hurry(void) {
+  static char text[150001];
+  memset(text, 'x', sizeof text - 1);
+  say("ready");
+  while (access("go", F_OK) != 0) usleep(10000);
+  if (self.rank == 0) CHECK(log_line(PMIX_LOG_STDOUT, text, NULL, true) == PMIX_SUCCESS);
+  CHECK(PMIx_Finalize(NULL, 0) == PMIX_SUCCESS);
+  exit(0);
+}
+
 // Any answer will do.
 static void make_other_calls(void) {
   const bool yes = true;
@@ -174,6 +185,8 @@ int main(int argc, char** argv) {
     while (access("go", F_OK) != 0) usleep(10000);
     log_line(PMIX_LOG_STDERR, "parting words\n", NULL, false);
     for (;;) pause();
+  } else if (mode_is(argv, "hurried")) {
+    leave_in_a_hurry();
   } else if (mode_is(argv, "flood")) {
     flood(atoi(argv[2]));
   } else if (mode_is(argv, "others")) {

@@ -84,16 +84,23 @@ TEST_F(ExchangeTest, NamesMeetALimitAndEndWithTheirJob) {
   EXPECT_EQ(look_up(), "2@0:the name is not published;");
 }
 
-TEST_F(ExchangeTest, AMeetingWaitsForEveryHostAndSharesTheirData) {
+TEST_F(ExchangeTest, ACollectiveWaitsForEachLaunchOnEachHostAndSharesTheirData) {
   const std::vector<plan::Member> both{{"a"}, {"b"}};
   EXPECT_EQ(call(2, {.kind = kCollective, .members = both, .label = "x", .data = "0"}), "");
   EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "y", .from = 1}), "");
-  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "x", .data = "1", .from = 1}),
-            "2@0:01;1@1:01;");
+  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "x", .data = "1", .from = 1}), "");
+  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "x", .data = "2"}),
+            "2@0:012;1@1:012;1@0:012;");
   EXPECT_EQ(last.jobs.size(), 2);
   const uint64_t first_collective = last.collective;
-  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "y"}), "1@1:;1@0:;");
+  EXPECT_EQ(call(1, {.kind = kCollective, .members = both, .label = "y"}), "");
+  EXPECT_EQ(call(2, {.kind = kCollective, .members = both, .label = "y"}), "1@1:;1@0:;2@0:;");
   EXPECT_NE(last.collective, first_collective);
+}
+
+TEST_F(ExchangeTest, AJobAndItsChildOnOneHostCallOnce) {
+  exchange.add_job(3, Shared(plan::JobSpec{.id = "b-1", .layout = plan::Layout::from_counts({1})}));
+  EXPECT_EQ(call(3, {.kind = kCollective, .members = {{"b"}, {"b-1"}}}), "3@0:;");
 }
 
 TEST_F(ExchangeTest, NobodyWaitsForAJobThatHasEnded) {

@@ -1,0 +1,71 @@
+// One job inside the PMIx server process: joins libpmix's requests about the job to the agent.
+//
+// serve() registers the job with libpmix and opens its port to the ranks. From then on libpmix's requests
+// arrive through Requests and leave through `tell_agent`. The agent's answers come to receive(), which
+// completes them.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "job/message_filter.h"
+#include "pmix/client_proxy.h"
+#include "pmix/library.h"
+#include "pmix/messages.h"
+
+namespace rankrun::pmix {
+
+class ServedJob final : private Requests {
+ public:
+  using TellAgent = std::function<void(Message)>;
+
+  ServedJob(os::Loop& loop, Library& library, AddJob order, TellAgent tell_agent);
+  ~ServedJob() override;
+
+  // `sockets` are the listening one and any that were accepted from it. They are taken only on success.
+  Result<> serve(std::vector<os::Fd>& sockets);
+  void receive(const Message& message);
+
+ private:
+  struct WaitingFence {
+    std::string data;
+    Completion done;
+  };
+  struct OpenFetch {
+    Completion done;
+    std::unique_ptr<os::Timer> deadline;
+  };
+
+  void connected(Rank rank) override { tell_agent_(RankJoined{rank}); }
+  void finalized(Rank rank) override { tell_agent_(RankFinalized{rank}); }
+  void aborted(Rank rank, int code, const std::string& message) override {
+    tell_agent_(RankAborted{rank, code, message});
+  }
+  bool log(const wire::LibraryMessage& message) override { return log_filter_.add(message); }
+  void fence(const IdSet& named, std::string data, Completion done) override;
+  void fetch(Rank rank, std::optional<Duration> timeout, Completion done) override;
+  void call(plan::Call asked, plan::OnReturn done) override;
+  void lacks_groups() override;
+  void cannot_serve(const Error& error) override { tell_agent_(Failed{error}); }
+
+  void complete_fence(const FenceData& everyones);
+  void complete_fetch(const Fetched& answer);
+  void complete_call(const plan::Return& result);
+  Result<> register_peer(const plan::JobSpec& peer);
+
+  os::Loop& loop_;
+  Library& library_;
+  AddJob order_;
+  TellAgent tell_agent_;
+  std::string name_space_;
+  job::MessageFilter log_filter_;
+  std::optional<ClientProxy> proxy_;
+  std::map<IdSet, std::deque<WaitingFence>> fences_;
+  std::map<uint64_t, OpenFetch> fetches_;
+  std::map<uint64_t, plan::OnReturn> calls_;
+  uint64_t last_request_id_ = 0;
+};
+
+}  // namespace rankrun::pmix
