@@ -170,3 +170,14 @@ def test_a_finalize_counts_although_the_exit_is_there_to_be_read_before_it(local
     wait_until(lambda: not local.processes("pmix_client"), "the ranks to end")
     front_end.send(signal.SIGCONT)
     assert "x" * 150000 in job.finish().out
+
+
+def test_in_a_pool_a_jobs_agent_scope_reaches_its_server(local):
+    local.write("job.toml", '[[rule]]\nscope = "agent"\nset = { FOR_PMIX = "1" }\nlimits = { stack = "4M" }')
+    pool = open_pool(local, "--ppn 1")
+    job = start_waiting_job(local, "-n 1 --policy job.toml")
+    [server] = local.processes("rank-pmix")
+    assert "FOR_PMIX=1" in server.proc_file("environ").split("\0")
+    assert re.search(r"stack size +4194304 ", server.proc_file("limits"))
+    end(job)
+    close_pool(pool)
