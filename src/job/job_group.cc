@@ -25,8 +25,8 @@ bool counts_for_launch(const Supervisor& job) { return job.key() == kFirstJob ||
 
 }  // namespace
 
-JobGroup::Job& JobGroup::add(wire::JobKey key, Shared<plan::JobSpec> spec) {
-  Job& job = jobs_.try_emplace(key, key, std::move(spec), *this).first->second;
+JobGroup::Job& JobGroup::add(wire::JobKey key, const Shared<plan::JobSpec>& spec) {
+  Job& job = jobs_.try_emplace(key, key, spec, *this).first->second;
   front_end_.job_added(job.supervisor);
   return job;
 }

@@ -25,7 +25,7 @@ class JobGroup {
       : names_(names), deadlines_(deadlines), front_end_(front_end) {}
 
   // Comes first. The front end then places this job, as kFirstJob.
-  void begin(Shared<plan::JobSpec> planned) { add(kFirstJob, std::move(planned)); }
+  void begin(const Shared<plan::JobSpec>& planned) { add(kFirstJob, planned); }
   void placed(wire::JobKey key, const Placement& placement, Instant now);
   void outputs_opened(wire::JobKey key, const Result<>& opened, Instant now);
   void receive(wire::Envelope envelope, Instant now);
@@ -76,7 +76,7 @@ class JobGroup {
   void on(Job& job, const T& message, Instant now)
     requires std::is_convertible_v<T, Supervisor::News> || std::is_convertible_v<T, Observation>;
 
-  Job& add(wire::JobKey key, Shared<plan::JobSpec> spec);
+  Job& add(wire::JobKey key, const Shared<plan::JobSpec>& spec);
   void remove(wire::JobKey key);
   bool any(bool (Supervisor::*test)() const) const;
   void give_credit(Job& job);

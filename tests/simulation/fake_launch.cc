@@ -17,10 +17,10 @@ std::string job_id(const std::string& launch_id, size_t job) {
   return job == 0 ? launch_id : format("{}-{}", launch_id, job);
 }
 
-FakeLaunch::FakeLaunch(World& world, const std::string& id, const Scenario& scenario, Outcome& outcome,
+FakeLaunch::FakeLaunch(World& world, std::string id, const Scenario& scenario, Outcome& outcome,
                        const job::HostNames& names, FakeTree& tree)
     : world_(world),
-      id_(id),
+      id_(std::move(id)),
       scenario_(scenario),
       outcome_(outcome),
       names_(names),

@@ -9,7 +9,7 @@ namespace rankrun::simulation {
 class FakeLaunch final : private job::FrontEnd {
  public:
   // `id` is that of its first job.
-  FakeLaunch(World& world, const std::string& id, const Scenario& scenario, Outcome& outcome,
+  FakeLaunch(World& world, std::string id, const Scenario& scenario, Outcome& outcome,
              const job::HostNames& names, FakeTree& tree);
 
   void start();

@@ -83,6 +83,7 @@ Outcome run(const Scenario& scenario) {
   Outcome& outcome = world.outcome;
   outcome.neighbours.resize(scenario.neighbours.size());
   std::vector<LaunchScene> scenes;
+  scenes.reserve(scenario.neighbours.size() + 1);
   for (size_t i = 0; i < scenario.neighbours.size(); ++i)
     scenes.push_back({format("beside{}", i), &scenario.neighbours[i], &outcome.neighbours[i]});
   scenes.push_back({"0123abcd", &scenario, &outcome});
