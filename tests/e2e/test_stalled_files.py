@@ -38,7 +38,7 @@ def test_it_is_named_and_its_host_is_not_called_lost(site):
     holder.close_input()
 
 
-@pytest.mark.parametrize("number, status", [(signal.SIGTERM, 143), (signal.SIGKILL, -9)], ids=["TERM", "KILL"])
+@pytest.mark.parametrize("number, status", [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_signal_ends_the_wait_and_leaves_no_keeper(site, number, status):
     holder = stalled_program(site)
     job = site.start("rankrun -n 1 ./app")
