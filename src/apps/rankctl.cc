@@ -6,6 +6,7 @@
 #include "os/memory.h"
 #include "os/processes.h"
 #include "os/signals.h"
+#include "os/thread.h"
 #include "pmix/server_main.h"
 #include "starters/ssh_proxy.h"
 
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
   rankrun::os::exit_when_out_of_memory();
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::keep_child_statuses();
+  rankrun::os::limit_thread_stacks();
   const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));

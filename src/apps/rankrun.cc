@@ -16,6 +16,7 @@
 #include "os/host.h"
 #include "os/memory.h"
 #include "os/processes.h"
+#include "os/thread.h"
 #include "pmix/server_main.h"
 #include "policy/built_in.h"
 #include "policy/undo_record.h"
@@ -106,6 +107,7 @@ int main(int argc, char** argv) {
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::fill_standard_descriptors();
   rankrun::os::keep_child_statuses();
+  rankrun::os::limit_thread_stacks();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(outcome.error()));

@@ -160,18 +160,26 @@ void Supervisor::on(const wire::HostLost& lost, Instant now) {
   alive_.remove(gone);
   undrained_.remove(gone);
   for (const HostId host : gone.common(spec_->layout.hosts()).ids()) strays_.add(wire::Ended{host});
-  Cause cause = explain_loss(lost, names_);
+  const Cause cause = explain_loss(lost, names_);
   if (phase_ <= Phase::kRunning) {
     end(cause, false, now);
-  } else if (gone.overlaps(silent_) && is_failure_of_rank(*cause_) && failed_ranks_.empty() &&
-             !gone.contains(*cause_->host)) {
-    // It was out of reach before the rank failed, and ranks fail when they cannot reach a peer.
-    cause.advice =
-        format("Meanwhile {}.{}{}", cause_->message, cause.advice.empty() ? "" : "\n", cause.advice);
-    replace_cause(cause);
+  } else if (may_have_caused_failure(gone)) {
+    blame_lost_host(cause);
   } else {
     say(cause);
   }
+}
+
+// Hosts that never heard of a rank's failure were out of reach before it, and ranks fail when they cannot
+// reach a peer.
+bool Supervisor::may_have_caused_failure(const IdSet& hosts) const {
+  return hosts.overlaps(silent_) && is_failure_of_rank(*cause_) && failed_ranks_.empty() &&
+         !hosts.contains(*cause_->host);
+}
+
+void Supervisor::blame_lost_host(Cause loss) {
+  loss.advice = format("Meanwhile {}.{}{}", cause_->message, loss.advice.empty() ? "" : "\n", loss.advice);
+  replace_cause(loss);
 }
 
 // No deadline counts the time for which the scheduler has stopped the job.
@@ -203,7 +211,9 @@ void Supervisor::send_end(bool kill) {
 void Supervisor::begin_ending(Phase phase, Instant now) {
   if (phase_ <= Phase::kInspecting) {
     silent_ = alive_;
-    if (tells_cause_ && !alive_.empty()) tell_cause_at_ = now + kTimeToWithholdCause;
+    // Whoever sent a signal knows the cause, and the ranks may well be writing their checkpoints.
+    if (tells_cause_ && !alive_.empty() && cause_->kind != "interrupted")
+      tell_cause_at_ = now + kTimeToWithholdCause;
   }
   phase_ = phase;
   phase_ends_at_.reset();
@@ -231,7 +241,8 @@ void Supervisor::end(const Cause& cause, bool kill, Instant now) {
       grace_given_ = std::chrono::floor<std::chrono::duration<int64_t, std::deci>>(now - terminated_at_);
     begin_ending(Phase::kKilling, now);
     send_end(true);
-    if (noticed_ == Wait::kEnd) notice_.begin(now);
+    // The killed get a moment to die before they are said to be awaited.
+    if (noticed_ == Wait::kEnd && !notice_.is_shown()) notice_.begin(now);
   } else if (phase_ <= Phase::kInspecting) {
     begin_ending(Phase::kTerminating, now);
     terminated_at_ = now;
@@ -392,7 +403,11 @@ void Supervisor::abandon_hosts() {
   if (!undrained_.empty())
     say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
   if (alive_.empty()) return;
-  lost_.add(silent_.common(alive_));
+  const IdSet unanswered = silent_.common(alive_);
+  lost_.add(unanswered);
+  if (may_have_caused_failure(unanswered))
+    blame_lost_host(
+        explain_loss({unanswered.first(), {}, "it has not answered since before the job failed"}, names_));
   say({format("the job's end is unconfirmed on {}", names_.fold(alive_)),
        "An agent that loses its link ends its ranks by itself."});
 }

@@ -147,6 +147,8 @@ class Supervisor {
   Wait present_wait() const;
   std::string wait_text() const;
   void review_notice(Instant now);
+  bool may_have_caused_failure(const IdSet& hosts) const;
+  void blame_lost_host(Cause loss);
   void abandon_hosts();
   void finish();
 

@@ -26,9 +26,10 @@ class WaitNotice {
     next_ = now + kQuietTime;
   }
   void end() {
-    if (next_ && *next_ > since_ + kQuietTime) effects_.waiting("");
+    if (is_shown()) effects_.waiting("");
     next_.reset();
   }
+  bool is_shown() const { return next_ && *next_ > since_ + kQuietTime; }
   std::optional<Instant> deadline() const { return next_; }
   void show(Instant now, std::string_view what) {
     next_ = now + std::chrono::seconds(1);

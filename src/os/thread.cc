@@ -2,28 +2,27 @@
 
 #include <pthread.h>
 
-#include <memory>
+#include <system_error>
+#include <thread>
 
 namespace rankrun::os {
 
-int start_thread(std::function<void()> body) {
-  // Not the default, which is the stack limit: HPC users set that to gigabytes.
-  constexpr size_t kStackSize = size_t{1} << 20;
-  using Body = std::function<void()>;
+void limit_thread_stacks() {
+  constexpr size_t kStackSize = size_t{4} << 20;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackSize);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  const auto run = [](void* given) -> void* {
-    (*std::unique_ptr<Body>(static_cast<Body*>(given)))();
-    return nullptr;
-  };
-  auto* owned = new Body(std::move(body));
-  pthread_t thread{};
-  const int error = pthread_create(&thread, &attributes, run, owned);
-  if (error != 0) delete owned;
+  pthread_setattr_default_np(&attributes);
   pthread_attr_destroy(&attributes);
-  return error;
+}
+
+int start_thread(std::function<void()> body) {
+  try {
+    std::thread(std::move(body)).detach();
+  } catch (const std::system_error& error) {
+    return error.code().value();
+  }
+  return 0;
 }
 
 }  // namespace rankrun::os

@@ -135,3 +135,8 @@ def test_a_rank_stuck_in_the_kernel_is_named_and_its_tracer_is_an_ancestor(local
     assert "stuck inside the kernel" in lookers[-1].finish().out
     local.run(": > fifo")
     job.finish()
+
+
+def test_a_huge_stack_limit_does_not_prevent_them(local):
+    result = local.run("ulimit -s 1000000000; rankrun -n 1 --timeout 1 sh -c 'exec sleep 100'", 124)
+    assert "nanosleep" in result.err

@@ -52,9 +52,10 @@ def test_the_failed_rank_is_named_at_once_and_the_wait_has_an_end(local):
     tracer.close_input()
 
 
-def test_a_host_that_was_cut_off_when_a_rank_failed_is_the_cause(head, cluster):
+@pytest.mark.parametrize("limit", ["--lost-timeout 4", "--grace 0 --timeout 4"])
+def test_a_host_that_was_cut_off_when_a_rank_failed_is_the_cause(head, cluster, limit):
     head.script("echo ready; await test -e fail.$rank; exit 3")
-    job = head.start("rankrun --hosts n1:1,n2:1 --lost-timeout 4 --report report ./app")
+    job = head.start(f"rankrun --hosts n1:1,n2:1 {limit} --report report ./app")
     job.wait_for("ready", 2)
     cluster.cut("n2")
     head.touch("fail.0")
@@ -62,6 +63,7 @@ def test_a_host_that_was_cut_off_when_a_rank_failed_is_the_cause(head, cluster):
     report = json.loads(head.read("report"))
     assert (report["first_cause"]["kind"], report["first_cause"]["host"]) == ("lost_host", "n2")
     assert report["lost_hosts"] == "n2"
+    cluster.reset()
 
 
 def test_a_host_that_is_lost_after_it_heard_of_the_failure_is_not(head, cluster):
