@@ -14,9 +14,9 @@ int main(int argc, char** argv) {
   rankrun::starters::act_as_shell_if_asked(argc, argv);
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::os::limit_thread_stacks();
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::keep_child_statuses();
-  rankrun::os::limit_thread_stacks();
   const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));

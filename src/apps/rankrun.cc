@@ -104,10 +104,10 @@ int main(int argc, char** argv) {
   rankrun::os::uptime();  // starts the clock of --report
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::os::limit_thread_stacks();
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::fill_standard_descriptors();
   rankrun::os::keep_child_statuses();
-  rankrun::os::limit_thread_stacks();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(outcome.error()));

@@ -25,7 +25,6 @@ Result<Hwloc> load_hwloc() {
   library.find("hwloc_get_obj_by_depth", hwloc.object_at);
   library.find("hwloc_bitmap_next", hwloc.next_bit);
   library.find("hwloc_topology_export_xmlbuffer", hwloc.export_xml);
-  library.find("hwloc_free_xmlbuffer", hwloc.free_xml);
   RANKRUN_TRY(library.check());
   return hwloc;
 }

@@ -22,7 +22,6 @@ struct Hwloc {
   decltype(hwloc_get_obj_by_depth)* object_at = nullptr;
   decltype(hwloc_bitmap_next)* next_bit = nullptr;
   decltype(hwloc_topology_export_xmlbuffer)* export_xml = nullptr;
-  decltype(hwloc_free_xmlbuffer)* free_xml = nullptr;
 };
 
 Result<Hwloc> load_hwloc();

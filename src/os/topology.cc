@@ -24,29 +24,22 @@ bool has_devices_to_choose_from() {
          std::ranges::count_if(list_directory("/sys/class/net"), is_card) > 1;
 }
 
-Result<Topology> discover() {
+}  // namespace
+
+Result<std::string> discover_topology() {
   const bool with_devices = has_devices_to_choose_from();
   // Ranks do not inherit this process's environment. The plugins only find devices, and load slowly.
   if (!with_devices) setenv("HWLOC_PLUGINS_PATH", "", 0);
   RANKRUN_ASSIGN(const Hwloc hwloc, load_hwloc());
-  Topology topology;
+  hwloc_topology_t topology = nullptr;
   char* xml = nullptr;
   int size = 0;
-  if (hwloc.init(&topology.handle) != 0 ||
-      (with_devices && hwloc.set_io_filter(topology.handle, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) != 0) ||
-      hwloc.load(topology.handle) != 0 || hwloc.export_xml(topology.handle, &xml, &size, 0) != 0) {
+  if (hwloc.init(&topology) != 0 ||
+      (with_devices && hwloc.set_io_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT) != 0) ||
+      hwloc.load(topology) != 0 || hwloc.export_xml(topology, &xml, &size, 0) != 0) {
     return fail("hwloc cannot describe this host");
   }
-  topology.xml = xml;
-  hwloc.free_xml(topology.handle, xml);
-  return topology;
-}
-
-}  // namespace
-
-const Result<Topology>& host_topology() {
-  static const Result<Topology> topology = discover();
-  return topology;
+  return xml;
 }
 
 }  // namespace rankrun::os

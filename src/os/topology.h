@@ -1,20 +1,13 @@
-// This host's hardware as hwloc describes it, discovered once and shared with every rank.
+// This host's hardware as hwloc describes it, for MPI libraries that would otherwise each discover it.
 #pragma once
 
 #include <string>
 
 #include "base/error.h"
 
-struct hwloc_topology;
-
 namespace rankrun::os {
 
-struct Topology {
-  hwloc_topology* handle = nullptr;
-  std::string xml;
-};
-
-// The first call loads hwloc.
-const Result<Topology>& host_topology();
+// As XML. It loads hwloc, may hang, and frees nothing, so call it in a process that then exits.
+Result<std::string> discover_topology();
 
 }  // namespace rankrun::os

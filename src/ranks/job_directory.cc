@@ -65,9 +65,7 @@ Result<> JobDirectory::make() {
   if (is_removed_) return fail("the job has ended");
   if (is_made_) return {};
   remove_abandoned_directories(path_.substr(0, path_.size() - base_name(path_).size()));
-  if (!os::file_status(path_)) {
-    RANKRUN_TRY(os::make_private_directory(path_));
-  }
+  RANKRUN_TRY(os::make_private_directory(path_));
   is_made_ = true;
   lock_ = lock_directory(path_, job_id_);
   return {};

@@ -35,8 +35,7 @@ void JobFiles::request(plan::OnPaths done) {
 
 void JobFiles::find_topology() {
   auto child = os::fork_helper("rank-topology", [](int socket) {
-    const auto& topology = os::host_topology();
-    os::PacketChannel(socket).send(topology ? topology->xml : "");
+    os::PacketChannel(socket).send(os::discover_topology().value_or(""));
   });
   // Without the file each rank finds the topology for itself, which is only slower.
   if (!child) return ask_keeper("");

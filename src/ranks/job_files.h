@@ -27,7 +27,7 @@ class JobFiles {
   JobFiles& operator=(const JobFiles&) = delete;
   ~JobFiles() { stop_finder(); }
 
-  // `done` is called once: at once if the files have been made already.
+  // `done` is called at once if the files have been made already, and never if close() comes first.
   void request(plan::OnPaths done);
   void made(const wire::FilesMade& files);
   // The keeper has gone, and so no file will be made.
