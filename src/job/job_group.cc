@@ -189,9 +189,14 @@ void JobGroup::advance(Instant now) {
 
 Error JobGroup::verdict() const {
   if (first_failed_ == nullptr) return {"", "", 0};
-  const Supervisor& last = ended_all_ != nullptr ? *ended_all_ : *first_failed_;
-  Error verdict = last.about_job(last.verdict());
-  verdict.status = first_failed_->verdict().status;
+  const Error first = first_failed_->verdict();
+  if (ended_all_ == nullptr || ended_all_ == first_failed_ || first.status == 0)
+    return first_failed_->about_job(first);
+  // Under --keep-going the first failure has been said, and the news is what ended the launch.
+  const bool tells_ending = ended_all_->spec().keep_going && ended_all_->verdict().status != 0;
+  Error verdict =
+      tells_ending ? ended_all_->about_job(ended_all_->verdict()) : first_failed_->about_job(*first_cause());
+  verdict.status = first.status;
   return verdict;
 }
 

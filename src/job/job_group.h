@@ -94,7 +94,7 @@ class JobGroup {
   wire::JobKey last_key_ = kFirstJob;
   // They differ only under --keep-going, or while an abort is checked. Neither job is ever removed.
   const Supervisor* first_failed_ = nullptr;  // gives the status
-  const Supervisor* ended_all_ = nullptr;     // gives the last message
+  const Supervisor* ended_all_ = nullptr;     // has ended the others
 };
 
 }  // namespace rankrun::job

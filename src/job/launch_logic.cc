@@ -162,18 +162,20 @@ void LaunchLogic::check_progress(Instant now) {
   } else if (phase_ == Phase::kClosing || phase_ == Phase::kReporting) {
     give_up_file(now);
   } else if (!is_output_given_up_ && !jobs_.has_processes() && !front_end_.is_written()) {
-    give_up_output();
+    give_up_output(now);
   }
 }
 
 // A success must not hide that something was given up.
-void LaunchLogic::fail_for_end_request() {
-  if (status() != 0 || !end_request_) return;
-  late_cause_ = end_request_;
+void LaunchLogic::fail_for_end_request(Instant now) {
+  if (status() != 0) return;
+  // A job that has aborted with 0 keeps no other cause, though its time limit or rankctl asked for the end.
+  if (has_passed(deadlines_.time_limit(), now)) request_end(explain_timeout(*deadlines_.timeout));
+  late_cause_ = end_request_.value_or(Cause{{"the job's output or report is incomplete"}});
   front_end_.say(*late_cause_);
 }
 
-void LaunchLogic::give_up_output() {
+void LaunchLogic::give_up_output(Instant now) {
   is_output_given_up_ = true;
   jobs_.abandon_output();
   if (const std::optional<FileCall> call = front_end_.file_call()) {
@@ -182,13 +184,13 @@ void LaunchLogic::give_up_output() {
     front_end_.say(
         {"the reader of the output takes nothing, so the rest of it is dropped; --grace gives it longer"});
   }
-  fail_for_end_request();
+  fail_for_end_request(now);
 }
 
 void LaunchLogic::give_up_file(Instant now) {
   if (const std::optional<FileCall> call = front_end_.file_call()) front_end_.say(gave_up_on(*call, ""));
   front_end_.abandon_file_work();
-  fail_for_end_request();
+  fail_for_end_request(now);
   enter(phase_ == Phase::kClosing ? Phase::kReporting : Phase::kLeaving, now);
 }
 

@@ -55,9 +55,9 @@ class LaunchLogic {
   Duration patience() const;
   void expect_progress(Instant now);
   void check_progress(Instant now);
-  void give_up_output();
+  void give_up_output(Instant now);
   void give_up_file(Instant now);
-  void fail_for_end_request();
+  void fail_for_end_request(Instant now);
 
   Deadlines deadlines_;
   FrontEnd& front_end_;

@@ -147,7 +147,7 @@ class Oracle {
       if (at <= outcome_.exited_at) causes_.push_back({status, at, is_unfinished_at(at) ? at : kNever});
     };
     if (scenario_.timeout) add(124, *scenario_.timeout);
-    if (scenario_.report_hangs) spoilers_.insert(124);
+    if (scenario_.report_hangs || (scenario_.timeout && has_said("is dropped"))) spoilers_.insert(124);
     for (const Accident& accident : scenario_.accidents) {
       if (accident.kind == Accident::Kind::kSignal && accident.subject != SIGUSR1) {
         add(128 + accident.subject, accident.at);

@@ -71,6 +71,13 @@ TEST(Simulation, AChildsFailureEndsItsParent) {
   EXPECT_THAT(broken_promises(scenario, outcome), Not(IsEmpty()));
 }
 
+TEST(Simulation, AnAbortWithZeroHidesNeitherAnotherJobsAbortNorALostReport) {
+  for (const uint64_t seed : {6187, 6880}) {
+    const Scenario scenario = random_spawn_scenario(seed);
+    EXPECT_THAT(broken_promises(scenario, run(scenario)), IsEmpty()) << "simulate " << seed;
+  }
+}
+
 TEST(Simulation, ASpawnThatCannotStartFailsOnlyItsCall) {
   Scenario scenario = spawning({{Step::Kind::kExit, 0}}, {{Step::Kind::kExit, 7}});
   scenario.spawns[0].hosts[3].lacks_program = true;
