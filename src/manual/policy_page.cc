@@ -15,9 +15,8 @@ struct PolicyKey {
 constexpr auto kRuleKeys = std::to_array<PolicyKey>({
     {"name", "STRING", "Names the rule in messages."},
     {"scope", R"("ranks" | "agent" | "both")",
-     "Whose variables and limits change; by default the ranks'. The agent is rankrun's own process on a "
-     "node, "
-     "which holds the PMIx server."},
+     "Whose variables and limits change; by default the ranks'. Agent scope reaches rankrun's own "
+     "processes on a node: the keeper, the PMIx server and, except in a pool, the agent."},
     {"when", "TABLE | LUA", "The rule applies only if every part holds. See Conditions."},
     {"locked", "BOOLEAN", "The rule is applied again after every other layer. Only in the site's files."},
     {"reject", "MESSAGE", "Ends the launch with status 125 before any rank starts."},
