@@ -399,7 +399,6 @@ void Supervisor::on_time(Instant now) {
 
 void Supervisor::abandon_hosts() {
   finish();
-  undrained_.remove(alive_);
   if (!undrained_.empty())
     say({format("the rest of the output from {} is dropped", names_.fold(undrained_))});
   if (alive_.empty()) return;

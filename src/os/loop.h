@@ -32,7 +32,8 @@ class Loop {
   void run();
   void stop();
 
-  // Runs `task` as soon as the current callback returns. This is how parts call each other without re-entry.
+  // Runs `task` as soon as the current callback returns. Use it for a call that could come back into the
+  // caller.
   void defer(Task task) { deferred_.push_back(std::move(task)); }
   // Destroys an object whose own callback may be running.
   template <class T>

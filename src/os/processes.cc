@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -74,14 +75,25 @@ std::vector<pid_t> children_of(pid_t parent) {
 }
 
 std::vector<pid_t> descendants_of(pid_t ancestor) {
+  // Enough for any real chain of deaths, and a bound for a job that never stops forking.
+  constexpr int kMaxWalks = 8;
   std::map<pid_t, std::vector<pid_t>> scanned;
   if (!kernel_lists_children()) scanned = children_by_parent();
-  std::vector<pid_t> found{ancestor};
-  for (size_t i = 0; i < found.size(); ++i) {
-    const auto children = kernel_lists_children() ? listed_children(found[i]) : std::move(scanned[found[i]]);
-    found.insert(found.end(), children.begin(), children.end());
+  std::vector<pid_t> found;
+  std::set<pid_t> seen;
+  const auto add_children = [&](pid_t parent) {
+    for (const pid_t child : kernel_lists_children() ? listed_children(parent) : scanned[parent]) {
+      const bool is_new = seen.insert(child).second;
+      if (is_new) found.push_back(child);
+    }
+  };
+  // A process whose parent exits during the walk can fall to the ancestor, which has been read by then.
+  size_t next = 0;
+  for (int walk = 0; walk < kMaxWalks; ++walk) {
+    add_children(ancestor);
+    if (next == found.size()) break;
+    for (; next < found.size(); ++next) add_children(found[next]);
   }
-  found.erase(found.begin());
   return found;
 }
 
