@@ -51,24 +51,39 @@ Error text_of(const wire::Failure& failure, const HostNames& names) {
   return {format("{}: {}", who, failure.detail), "", failure.code};
 }
 
+// The rank that has gone is at fault, and not the one that reports it.
+Cause explain_stranding(const wire::Failure& waiter, const HostNames& names) {
+  using enum wire::GoneRank::Before;
+  const wire::GoneRank& gone = *waiter.awaited;
+  const std::string waiting = rank_text(waiter.rank.value_or(0), names[waiter.host], waiter.pid);
+  if (gone.before == kUnknown) {
+    return {{format("lost host {} after its rank {} had exited, and {} is waiting for that rank",
+                    names[gone.host], gone.rank, waiting)},
+            "lost_host",
+            std::nullopt,
+            gone.host};
+  }
+  std::string_view when = "before init";
+  std::string advice = "If one rank calls MPI_Init, every rank must.";
+  if (gone.before == kBarrier) {
+    when = "before a barrier of the launcher";
+    advice = "Every member of a barrier must enter it. MPI_Init and MPI_Finalize each have one.";
+  } else if (gone.before == kValue) {
+    when = "without putting a value";
+    advice = "Put and commit each value that other ranks ask for, before the rank exits.";
+  }
+  const std::string message = format("{} exited {}, and {} is waiting for it",
+                                     rank_text(gone.rank, names[gone.host], gone.pid), when, waiting);
+  return {{message, advice, kStatusLeftEarly}, "left_early", gone.rank, gone.host};
+}
+
 }  // namespace
 
 Cause explain_failure(const wire::Failure& failure, const HostNames& names) {
+  if (failure.awaited) return explain_stranding(failure, names);
   constexpr auto kKinds =
       std::to_array<std::string_view>({"exit", "signal", "abort", "unfinalized", "left_early", "error"});
   return {text_of(failure, names), kKinds.at(static_cast<size_t>(failure.kind)), failure.rank, failure.host};
-}
-
-Cause explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
-                        const HostNames& names) {
-  return {{format("{} exited {}, and {} is waiting for it",
-                  rank_text(departed.rank, names[departed_host], departed.pid),
-                  departed.joined ? "before a barrier of the launcher" : "before init",
-                  rank_text(waiter.rank.value_or(0), names[waiter.host], waiter.pid)),
-           "If one rank calls MPI_Init, every rank must.", kStatusLeftEarly},
-          "left_early",
-          departed.rank,
-          departed_host};
 }
 
 Cause explain_loss(const wire::HostLost& lost, const HostNames& names) {

@@ -1,4 +1,5 @@
-// What each cause means: the status, the message, and whether the job goes on (docs/exit-status.md).
+// The exit rule of docs/exit-status.md, as functions. Supervisor picks the first cause; these give its status
+// and message, and say whether the job goes on after it.
 #pragma once
 
 #include "base/error.h"
@@ -21,8 +22,6 @@ int status_of_abort(int code);
 
 // Each gives the text for the user and the job's status.
 Cause explain_failure(const wire::Failure& failure, const HostNames& names);
-Cause explain_stranding(const wire::Failure& waiter, const wire::Departed& departed, HostId departed_host,
-                        const HostNames& names);
 Cause explain_loss(const wire::HostLost& lost, const HostNames& names);
 Cause explain_interruption(int signal_number);
 Cause explain_timeout(Duration limit);

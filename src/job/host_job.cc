@@ -7,7 +7,14 @@ namespace rankrun::job {
 using FailureKind = wire::Failure::Kind;
 
 HostJob::HostJob(Shared<plan::JobSpec> spec, HostId host, Ranks& ranks, Report report)
-    : spec_(std::move(spec)), host_(host), ranks_(ranks), report_(std::move(report)) {
+    : spec_(std::move(spec)),
+      host_(host),
+      ranks_(ranks),
+      report_(std::move(report)),
+      waits_(
+          spec_->layout, host,
+          {.send = [this](wire::Message message) { this->report(std::move(message)); },
+           .stranded = [this](Rank waiter, const wire::GoneRank& gone) { report_stranding(waiter, gone); }}) {
   for (const Rank rank : spec_->layout.ranks_on(host).ids()) states_[rank] = {};
 }
 
@@ -31,7 +38,11 @@ void HostJob::on(const wire::Start& order) {
 
 void HostJob::on(const wire::Signal& order) {
   if (!started_) return;
-  order.ranks.empty() ? ranks_.signal(order.number) : ranks_.signal_chosen(order);
+  if (order.ranks.empty()) {
+    ranks_.signal(order.number);
+  } else {
+    ranks_.signal_chosen(order);
+  }
 }
 
 void HostJob::on(const wire::DeathCheck& /*order*/) {
@@ -50,9 +61,25 @@ void HostJob::on(const wire::Release& /*order*/) {
   ranks_.resume_output();
 }
 
-void HostJob::on(const wire::Departed& departed) {
-  earliest_departure_ = departed;
-  for (const auto& [rank, state] : states_) check_stranded(rank);
+void HostJob::on(const wire::Fence& fence) {
+  if (fence.protocol == wire::Protocol::kPmi && fence.label.empty()) {
+    have_all_joined_ = true;
+    for (const auto& [rank, state] : states_) {
+      wait_ended({rank, WaitId::Kind::kPmiFence});
+      waits_.end_wait({rank, WaitId::Kind::kInit});
+    }
+  }
+  ranks_.wire_up(fence);
+}
+
+void HostJob::on(const wire::ModexRequest& request) {
+  const bool is_answered = waits_.intercept(request);
+  if (!is_answered) ranks_.wire_up(request);
+}
+
+void HostJob::on(const wire::ModexReply& reply) {
+  const bool has_stranded = waits_.intercept(reply);
+  if (!has_stranded) ranks_.wire_up(reply);
 }
 
 void HostJob::on(const wire::Prepare& /*order*/) { ranks_.prepare(); }
@@ -91,6 +118,16 @@ void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int cod
                        state.stage == Stage::kJoined && !state.abort_message});
 }
 
+void HostJob::report_stranding(Rank waiter, const wire::GoneRank& gone) {
+  if (is_ending_) return;
+  is_ending_ = true;
+  report(wire::Failure{.kind = FailureKind::kStranded,
+                       .host = host_,
+                       .rank = waiter,
+                       .pid = states_.at(waiter).pid,
+                       .awaited = gone});
+}
+
 void HostJob::started(Rank rank, int pid) {
   states_.at(rank).pid = pid;
   for (RankObserver* observer : observers_) observer->rank_started(rank, pid);
@@ -100,19 +137,37 @@ void HostJob::joined(Rank rank, std::string_view protocol) {
   RankState& state = states_.at(rank);
   state.stage = Stage::kJoined;
   state.protocol = protocol;
+  waits_.joined(rank);
   for (RankObserver* observer : observers_) observer->rank_joined(rank);
-  if (!std::exchange(any_joined_, true)) report(wire::Joined{});
+  if (any_joined_) return;
+  any_joined_ = true;
+  report(wire::Joined{});
 }
 
 void HostJob::needs_peers(Rank rank) {
   states_.at(rank).needs_peers = true;
-  check_stranded(rank);
+  if (!have_all_joined_)
+    waits_.enter_barrier({rank, WaitId::Kind::kInit}, {wire::Barrier::Kind::kInit, all_ranks()});
 }
 
-void HostJob::set_waiting(Rank rank, bool is_in_fence) {
-  const auto state = states_.find(rank);
-  if (state == states_.end()) return;
-  state->second.passed_fence |= std::exchange(state->second.in_fence, is_in_fence) && !is_in_fence;
+void HostJob::entered_fence(Rank rank) {
+  waits_.enter_barrier({rank, WaitId::Kind::kPmiFence}, {wire::Barrier::Kind::kPmiFence, all_ranks()});
+  for (RankObserver* observer : observers_) observer->rank_entered_fence(rank);
+}
+
+void HostJob::wait_ended(const WaitId& id, bool succeeded) {
+  const bool was_in_barrier = waits_.is_in_barrier(id.rank);
+  if (succeeded) {
+    waits_.end_wait(id);
+  } else {
+    waits_.withdraw(id);
+  }
+  if (was_in_barrier && !waits_.is_in_barrier(id.rank)) states_.at(id.rank).passed_fence = true;
+}
+
+void HostJob::finalized(Rank rank) {
+  states_.at(rank).stage = Stage::kFinalized;
+  waits_.end_waits_of(rank);
 }
 
 wire::RankView HostJob::view_of(Rank rank) const {
@@ -120,24 +175,10 @@ wire::RankView HostJob::view_of(Rank rank) const {
   const RankState& state = states_.at(rank);
   const RankStage stage = state.exited                       ? RankStage::kExited
                           : state.stage == Stage::kFinalized ? RankStage::kFinalized
-                          : state.in_fence                   ? RankStage::kInFence
+                          : waits_.is_in_barrier(rank)       ? RankStage::kInFence
                           : state.stage == Stage::kJoined    ? RankStage::kRunning
                                                              : RankStage::kBeforeInit;
   return {rank, host_, state.pid, stage, state.passed_fence, state.needs_peers, std::string(state.protocol)};
-}
-
-void HostJob::entered_fence(Rank rank) {
-  ++states_.at(rank).fences;
-  for (RankObserver* observer : observers_) observer->rank_entered_fence(rank);
-  check_stranded(rank);
-}
-
-void HostJob::check_stranded(Rank rank) {
-  const RankState& state = states_.at(rank);
-  if (!earliest_departure_ || state.exited || state.stage == Stage::kFinalized) return;
-  if (state.fences > earliest_departure_->fences || (state.needs_peers && !earliest_departure_->joined)) {
-    report_failure(FailureKind::kStranded, rank, 0, {});
-  }
 }
 
 void HostJob::aborted(Rank rank, std::optional<int> code, std::string_view message) {
@@ -178,8 +219,8 @@ void HostJob::report_exit(Rank rank, const RankExit& exit) {
              (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_)) {
     report_failure(FailureKind::kUnfinalized, rank, 0, {});
   }
-  if (is_ending_ || spec_->layout.size() == 1) return;  // nobody can be waiting for it
-  report(wire::Departed{rank, state.pid, state.fences, state.stage != Stage::kOutside});
+  // After the report above, so that a failure is known before a wait that it strands.
+  if (!is_ending_) waits_.exited(rank, state.pid);
 }
 
 void HostJob::failed(std::optional<Rank> rank, const Error& error) {

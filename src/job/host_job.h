@@ -1,4 +1,9 @@
-// One job on one host: it follows each rank's state, and decides what is worth reporting.
+// One job on one host. It follows each rank's state, and decides what is worth reporting. It makes no system
+// call.
+//
+// Orders from the front end arrive by receive(): Prepare, Start, perhaps End, and last Release. HostJob
+// carries them out through Ranks. Whoever runs the ranks tells it what they do, from started() to exited()
+// for each and then all_ended() and all_drained(). What it has to say goes up the tree through its Report.
 #pragma once
 
 #include <functional>
@@ -9,6 +14,7 @@
 
 #include "job/credit.h"
 #include "job/rank_observer.h"
+#include "job/wait_book.h"
 #include "wire/messages.h"
 
 namespace rankrun::job {
@@ -44,6 +50,8 @@ class HostJob {
   using Report = std::function<void(wire::Message)>;
 
   HostJob(Shared<plan::JobSpec> spec, HostId host, Ranks& ranks, Report report);
+  HostJob(const HostJob&) = delete;
+  HostJob& operator=(const HostJob&) = delete;
 
   void receive(const wire::Message& message);
   // Released, and with no process left: it can be destroyed.
@@ -58,10 +66,17 @@ class HostJob {
   // It has shown itself to be an MPI library, which waits for every rank as it starts, with or without a
   // fence.
   void needs_peers(Rank rank);
+  // PMI's fence of the whole job, which lasts until the Fence comes down.
   void entered_fence(Rank rank);
-  // For rankctl's view alone.
-  void set_waiting(Rank rank, bool is_in_fence);
-  void finalized(Rank rank) { states_.at(rank).stage = Stage::kFinalized; }
+  void entered_barrier(const WaitId& id, const wire::Barrier& barrier) { waits_.enter_barrier(id, barrier); }
+  void awaits_value(const WaitId& id, IdSet owners, std::optional<Duration> timeout) {
+    waits_.await_value(id, std::move(owners), timeout);
+  }
+  void wait_ended(const WaitId& id, bool succeeded = true);
+  void committed(Rank rank) { waits_.committed(rank); }
+  // Due kWaitReviewInterval after any wait has begun, and again for as long as it returns true.
+  bool review_waits() { return !is_ending_ && waits_.review(); }
+  void finalized(Rank rank);
   // Without a code, the rank's own exit status is taken, or 1 after abort_overdue().
   void aborted(Rank rank, std::optional<int> code, std::string_view message);
   void abort_overdue();
@@ -87,10 +102,8 @@ class HostJob {
   struct RankState {
     int pid = 0;
     Stage stage = Stage::kOutside;
-    uint32_t fences = 0;
     std::string_view protocol;
     bool needs_peers = false;
-    bool in_fence = false;
     bool passed_fence = false;
     bool exited = false;
     bool aborted = false;
@@ -104,18 +117,24 @@ class HostJob {
   void on(const wire::DeathCheck& order);
   void on(const wire::End& order);
   void on(const wire::Release& order);
-  void on(const wire::Departed& departed);
+  void on(const wire::RoundAwaited& awaited) { waits_.receive(awaited); }
+  void on(const wire::RoundMissed& missed) { waits_.receive(missed); }
+  void on(const wire::FinishedHostsLost& lost) { waits_.receive(lost); }
+  void on(const wire::Fence& fence);
+  void on(const wire::ModexRequest& request);
+  void on(const wire::ModexReply& reply);
   void on(const wire::Credit& credit);
   void on(const wire::Input& input) { ranks_.feed_input(input); }
   void on(const wire::Survey& request) { ranks_.survey(request); }
   void on(const wire::Answer& answer) { ranks_.answer_query(answer); }
-  void on(const WireUpMessage& message) { ranks_.wire_up(message); }
+  void on(const plan::Return& result) { ranks_.wire_up(result); }
 
   void end(const wire::End& order);
   void note_the_dying();
   void report_exit(Rank rank, const RankExit& exit);
   void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
-  void check_stranded(Rank rank);
+  void report_stranding(Rank waiter, const wire::GoneRank& gone);
+  IdSet all_ranks() const { return IdSet::between(0, spec_->layout.size()); }
 
   Shared<plan::JobSpec> spec_;
   HostId host_;
@@ -124,12 +143,13 @@ class HostJob {
   std::vector<RankObserver*> observers_;
   std::map<Rank, RankState> states_;
   Allowance allowance_;
-  std::optional<wire::Departed> earliest_departure_;
+  WaitBook waits_;
   bool started_ = false;
   bool any_joined_ = false;
-  bool has_called_out_ = false;  // so even a lone rank may have peers, in other jobs
-  IdSet dying_;                  // at the death check
-  bool is_ending_ = false;       // the job is ending, so nothing that a rank does now is a cause
+  bool have_all_joined_ = false;  // on every host, as a completed fence shows
+  bool has_called_out_ = false;   // so even a lone rank may have peers, in other jobs
+  IdSet dying_;                   // at the death check
+  bool is_ending_ = false;        // the job is ending, so nothing that a rank does now is a cause
   bool is_told_to_end_ = false;
   bool ended_ = false;
   bool released_ = false;

@@ -41,7 +41,9 @@ void JobRelay::pass_down(T message) {
   } else if constexpr (kRoute == kToHost) {
     const HostId host = message.to;
     send_towards(host, std::move(message));
-  } else if constexpr (kRoute == kBroadcast || kRoute == kUpAndDown) {
+  } else if constexpr (kRoute == kToMembers) {
+    send_down(spec_->layout.hosts_of(message.barrier.ranks), message);
+  } else if constexpr (kRoute == kBroadcast) {
     send_down(spec_->layout.hosts(), std::move(message));
   }
 }
@@ -61,11 +63,12 @@ void JobRelay::pass_up(LinkId link, T message) {
     wire::Message whole = std::move(message);
     const bool is_first = passed_once_.insert(whole.index()).second;
     if (is_first) send(kParentLink, std::move(whole));
-  } else if constexpr (kRoute == kUpAndDown) {
-    // Every rank departs in the end. Only an earlier fence is news.
-    if (earliest_departure_ && *earliest_departure_ <= message.fences) return;
-    earliest_departure_ = message.fences;
-    send(kParentLink, std::move(message));
+  } else if constexpr (kRoute == kToMembers) {
+    const wire::Message whole = message;
+    uint32_t& last_round = last_rounds_[{whole.index(), message.barrier}];
+    if (last_round == message.round) return;
+    last_round = message.round;
+    pass_to_root_and_down(whole);
   } else if constexpr (kRoute == kUp) {
     send(kParentLink, std::move(message));
   }
@@ -80,19 +83,23 @@ void JobRelay::from_below(LinkId link, wire::Message message) {
 }
 
 void JobRelay::gather(LinkId link, const wire::Fence& fence) {
-  const auto [entry, is_new] = gatherings_.try_emplace({fence.protocol, fence.ranks});
+  const auto [entry, is_new] = gatherings_.try_emplace({fence.protocol, fence.ranks, fence.label});
   Gathering& gathering = entry->second;
   if (is_new) gathering.awaited_links = links_to(spec_->layout.hosts_of(fence.ranks));
   gathering.awaited_links.remove(link);
   gathering.data += *fence.data;
   if (!gathering.awaited_links.empty()) return;
 
-  wire::Fence whole{fence.protocol, fence.ranks, Shared(std::move(gathering.data))};
+  wire::Fence whole{fence.protocol, fence.ranks, Shared(std::move(gathering.data)), fence.label};
   gatherings_.erase(entry);
+  pass_to_root_and_down(std::move(whole));
+}
+
+void JobRelay::pass_to_root_and_down(wire::Message message) {
   if (is_root_) {
-    from_above(std::move(whole));
+    from_above(std::move(message));
   } else {
-    send(kParentLink, std::move(whole));
+    send(kParentLink, std::move(message));
   }
 }
 

@@ -1,11 +1,13 @@
-// One job's traffic through one node of the tree: broadcasts go down, reports and output go up, and fences
-// are gathered on the way.
+// One job's traffic through one node of the tree. TreeNode gives it each message of the job, by from_above()
+// or from_below(), and it sends the message on as its route says (wire/route.h). It keeps only what a route
+// needs: the parts of fences, output that waits for credit, and what it has already passed up.
 #pragma once
 
 #include <deque>
 #include <map>
-#include <optional>
 #include <set>
+#include <string>
+#include <tuple>
 #include <utility>
 
 #include "job/credit.h"
@@ -41,6 +43,7 @@ class JobRelay {
   void pass_up(LinkId link, T message);
   void send_towards(HostId host, wire::Message message);
   void gather(LinkId link, const wire::Fence& fence);
+  void pass_to_root_and_down(wire::Message message);
   void pass_output_up();
 
   wire::JobKey key_;
@@ -48,11 +51,12 @@ class JobRelay {
   bool is_root_;
   Links& links_;
   std::map<LinkId, Branch> branches_;
-  std::map<std::pair<wire::Protocol, IdSet>, Gathering> gatherings_;
+  std::map<std::tuple<wire::Protocol, IdSet, std::string>, Gathering> gatherings_;
   std::deque<std::pair<LinkId, wire::Message>> waiting_output_;
   Allowance allowance_;
-  std::set<size_t> passed_once_;  // by place in wire::Message
-  std::optional<uint32_t> earliest_departure_;
+  // A type of message is known by its place in wire::Message.
+  std::set<size_t> passed_once_;
+  std::map<std::pair<size_t, wire::Barrier>, uint32_t> last_rounds_;
 };
 
 }  // namespace rankrun::job

@@ -93,11 +93,6 @@ void Supervisor::receive(const News& news, Instant now) {
   if (undrained_.empty()) finish();
 }
 
-void Supervisor::on(const wire::Departed& departed, Instant /*now*/) {
-  earliest_departure_ = departed;
-  if (phase_ == Phase::kRunning) send(departed);
-}
-
 void Supervisor::on(const wire::DeathCheckDone& answer, Instant now) {
   unheard_.remove(answer.host);
   silent_.remove(answer.host);
@@ -129,10 +124,7 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     end(*cause_, true, now);
   }
   if (phase_ > Phase::kRunning) return;
-  const bool stranded = failure.kind == kStranded && earliest_departure_;
-  const Cause cause = stranded ? explain_stranding(failure, *earliest_departure_,
-                                                   spec_->layout.host_of(earliest_departure_->rank), names_)
-                               : explain_failure(failure, names_);
+  const Cause cause = explain_failure(failure, names_);
   // Libraries never abort with 0 over a lost connection.
   if (failure.kind == kAborted && failure.code != 0 && failure.had_peers && !cause_) {
     replace_cause(cause);
@@ -154,7 +146,11 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
 void Supervisor::on(const wire::HostLost& lost, Instant now) {
   IdSet gone = lost.behind;
   gone.add(lost.host);
-  if (!gone.overlaps(undrained_)) return;
+  if (!gone.overlaps(undrained_)) {
+    const IdSet finished = gone.common(spec_->layout.hosts());
+    if (is_running() && !finished.empty()) send(wire::FinishedHostsLost{finished});
+    return;
+  }
   set_suspended(false, now);
   lost_.add(gone.common(undrained_));
   alive_.remove(gone);

@@ -50,9 +50,9 @@ class SupervisorEffects : public LaunchEffects {
 class Supervisor {
  public:
   // The messages from hosts that bear on the job's course.
-  using News = std::variant<wire::Prepared, wire::Failure, wire::Departed, wire::DeathCheckDone,
-                            wire::EndHeard, wire::Lingering, wire::Terminated, wire::Suspension, wire::Note,
-                            wire::Ended, wire::Drained, wire::HostLost>;
+  using News = std::variant<wire::Prepared, wire::Failure, wire::DeathCheckDone, wire::EndHeard,
+                            wire::Lingering, wire::Terminated, wire::Suspension, wire::Note, wire::Ended,
+                            wire::Drained, wire::HostLost>;
 
   // Until placed(), the layout of `spec` is only what was planned.
   Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
@@ -123,7 +123,6 @@ class Supervisor {
   // One for each kind of News.
   void on(const wire::Prepared& prepared, Instant now);
   void on(const wire::Failure& failure, Instant now);
-  void on(const wire::Departed& departed, Instant now);
   void on(const wire::DeathCheckDone& answer, Instant now);
   void on(const wire::EndHeard& heard, Instant /*now*/) { silent_.remove(heard.host); }
   void on(const wire::Lingering& lingering, Instant /*now*/) { strays_.add(lingering); }
@@ -179,7 +178,6 @@ class Supervisor {
   IdSet silent_;     // since the job began to end
   IdSet lost_;
 
-  std::optional<wire::Departed> earliest_departure_;
   std::optional<Cause> cause_;
   Error last_words_;    // about the cause, or about what ended a job that had kept going
   IdSet failed_ranks_;  // under --keep-going

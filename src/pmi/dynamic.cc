@@ -107,13 +107,19 @@ Result<> Server::serve_pmi2_spawn(Client& client, const Request& request, std::s
 Result<> Server::call_about_name(Client& client, std::string_view verb, std::string_view name,
                                  std::string_view port, plan::OnReturn done) {
   using enum plan::Call::Kind;
-  RANKRUN_TRY(charge(client, name, port));
+  // A published name is kept at the root, which has a limit of its own.
+  const size_t cost = cost_of(name, port);
+  RANKRUN_TRY(charge(client, cost));
+  auto on_return = [&client, cost, done = std::move(done)](const plan::Return& result) {
+    refund(client, cost);
+    done(result);
+  };
   listener_.call({.kind = verb == "publish"  ? kPublish
                           : verb == "lookup" ? kLookup
                                              : kUnpublish,
                   .rank = client.rank,
                   .values = {{std::string(name), std::string(port), 0, {spec_.id, IdSet::of(client.rank)}}}},
-                 std::move(done));
+                 std::move(on_return));
   return {};
 }
 
@@ -155,7 +161,7 @@ Error explain_partial_session(Rank absent) {
 
 bool Server::is_mpich_waiting_with_nothing_put() const {
   return has_recent_mpich_ && !has_offered_groups_ && in_fence_ > 0 && !has_filled_a_fence_ &&
-         store_.news().empty();
+         !store_.has_news();
 }
 
 // If all of a host's ranks are left out, their last barrier meets the others' first, and their address is
@@ -181,26 +187,35 @@ Result<> Server::serve_barrier(Client& client, const Request& request) {
   if (!ranks || !ranks->contains(client.rank) || ranks->common(everyone) != *ranks) {
     return fail(format("a PMI message is malformed: its barrier has the group {}", in_quotes(group)));
   }
-  RANKRUN_TRY(charge(client, group, {}));
-  listener_.waits(client.rank, true);
-  const auto barrier = group_barriers_.try_emplace({tag, *ranks}, ranks->common(local_ranks_)).first;
-  barrier->second.remove(client.rank);
-  if (!barrier->second.empty()) return {};
-  group_barriers_.erase(barrier);
+  return enter_group_barrier(client, {"tag " + tag, *ranks}, reply);
+}
+
+size_t Server::cost_of(const GroupBarrier& barrier) {
+  return cost_of(barrier.label, {}) + barrier.ranks.ranges().size() * sizeof(IdSet::Range);
+}
+
+Result<> Server::enter_group_barrier(Client& client, const GroupBarrier& barrier, std::string reply) {
+  RANKRUN_TRY(charge(client, cost_of(barrier)));
+  const auto [entry, is_new] = group_barriers_.try_emplace(barrier);
+  OpenGroupBarrier& open = entry->second;
+  if (is_new) open = {++last_barrier_number_, barrier.ranks.common(local_ranks_), std::move(reply)};
+  if (!open.missing.contains(client.rank)) return fail("it entered a PMI barrier while it was waiting in it");
+  open.missing.remove(client.rank);
+  listener_.entered_group_barrier(client.rank, open.number, barrier.ranks);
   // The news stay news, for the hosts outside the group.
-  listener_.call({.kind = plan::Call::Kind::kCollective,
-                  .rank = client.rank,
-                  .members = {{spec_.id, *ranks}},
-                  .label = "barrier " + tag,
-                  .data = store_.news()},
-                 [this, reply, here = ranks->common(local_ranks_)](const plan::Return& result) {
-                   store_.merge(result.data);
-                   for (const Rank rank : here.ids()) {
-                     listener_.waits(rank, false);
-                     listener_.reply(rank, reply);
-                   }
-                 });
+  if (open.missing.empty()) listener_.group_barrier_filled(barrier, store_.news());
   return {};
+}
+
+void Server::complete_group_barrier(const GroupBarrier& barrier, std::string_view data) {
+  const auto open = group_barriers_.extract(barrier);
+  if (!open) return;
+  store_.merge(data);
+  for (const Rank rank : barrier.ranks.common(local_ranks_).ids()) {
+    refund(clients_.at(rank), cost_of(barrier));
+    listener_.left_group_barrier(rank, open.mapped().number);
+    listener_.reply(rank, open.mapped().reply);
+  }
 }
 
 }  // namespace rankrun::pmi

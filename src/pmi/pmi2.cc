@@ -17,17 +17,19 @@ Result<> Server::serve_pmi2_attribute(Client& client, const Request& request) {
     const auto value = node_attributes_.get(key);
     if (!value && lowercase(request.find("wait").value_or("")) == "true") {
       client.awaited_attribute = request;
+      listener_.awaits_attribute(client.rank, true);
     } else {
       reply_pmi2_value(client, request, value);
     }
     return {};
   }
   RANKRUN_ASSIGN(const auto value, request.require("value"));
-  RANKRUN_TRY(charge(client, key, value));
+  RANKRUN_TRY(charge_for_put(client, node_attributes_, key, value));
   node_attributes_.put_here(key, value);
   listener_.reply(client.rank, pmi2_response(request, {{"rc", "0"}}));
   for (auto& [rank, waiter] : clients_) {
     if (!waiter.awaited_attribute || waiter.awaited_attribute->find("key") != key) continue;
+    listener_.awaits_attribute(rank, false);
     reply_pmi2_value(waiter, *std::exchange(waiter.awaited_attribute, std::nullopt), value);
   }
   return {};

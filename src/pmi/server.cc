@@ -41,25 +41,43 @@ Result<> Server::receive(Rank rank, std::string_view bytes) {
       continue;
     }
     const std::string_view message = before.substr(0, before.size() - bytes.size());
-    RANKRUN_TRY(!client.speaks_pmi2             ? serve_pmi1(client, *request)
-                : request->command() == "spawn" ? serve_pmi2_spawn(client, *request, message)
-                                                : serve_pmi2(client, *request));
+    if (!client.speaks_pmi2) {
+      RANKRUN_TRY(serve_pmi1(client, *request));
+    } else if (request->command() == "spawn") {
+      RANKRUN_TRY(serve_pmi2_spawn(client, *request, message));
+    } else {
+      RANKRUN_TRY(serve_pmi2(client, *request));
+    }
   }
   client.unparsed = std::string(bytes);
   return {};
 }
 
-Result<> Server::charge(Client& client, std::string_view key, std::string_view value) {
+size_t Server::cost_of(std::string_view key, std::string_view value) {
   constexpr size_t kEntryOverhead = 64;
-  client.bytes_put += key.size() + value.size() + kEntryOverhead;
-  if (client.bytes_put <= kMaxPutPerRank) return {};
+  return key.size() + value.size() + kEntryOverhead;
+}
+
+Result<> Server::charge(Client& client, size_t cost) {
+  client.bytes_stored += cost;
+  if (client.bytes_stored <= kMaxPutPerRank) return {};
   return fail(format("its PMI keys and values exceed the limit of {} MiB for a rank", kMaxPutPerRank >> 20));
+}
+
+void Server::refund(Client& client, size_t cost) {
+  client.bytes_stored -= std::min(cost, client.bytes_stored);
+}
+
+Result<> Server::charge_for_put(Client& client, const Store& store, std::string_view key,
+                                std::string_view value) {
+  if (const auto replaced = store.get(key)) refund(client, cost_of(key, *replaced));
+  return charge(client, cost_of(key, value));
 }
 
 Result<> Server::put(Client& client, const Request& request) {
   RANKRUN_ASSIGN(const auto key, request.require("key"));
   RANKRUN_ASSIGN(const auto value, request.require("value"));
-  RANKRUN_TRY(charge(client, key, value));
+  RANKRUN_TRY(charge_for_put(client, store_, key, value));
   store_.put(key, value);
   return {};
 }
@@ -74,7 +92,8 @@ Result<> Server::enter_fence(Client& client, std::string reply) {
   if (client.fence_reply) return fail("it entered a PMI barrier while it was waiting in one");
   client.fence_reply = std::move(reply);
   listener_.entered_fence(client.rank);
-  if (++in_fence_ < clients_.size()) return {};
+  ++in_fence_;
+  if (in_fence_ < clients_.size()) return {};
   has_filled_a_fence_ = true;
   listener_.fence_filled(store_.take_news());
   return {};
@@ -84,7 +103,8 @@ void Server::complete_fence(std::string_view data) {
   store_.merge(data);
   in_fence_ = 0;
   for (auto& [rank, client] : clients_) {
-    if (const auto reply = std::exchange(client.fence_reply, std::nullopt)) listener_.reply(rank, *reply);
+    const auto reply = std::exchange(client.fence_reply, std::nullopt);
+    if (reply) listener_.reply(rank, *reply);
   }
 }
 

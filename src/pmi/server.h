@@ -1,5 +1,9 @@
-// The PMI-1 and PMI-2 server for one job's ranks on one host. It owns no socket: it is given each rank's
-// bytes, and is told later that a fence has completed.
+// The PMI-1 and PMI-2 server for one job's ranks on one host. It owns no socket.
+//
+// Its owner passes each rank's bytes to receive(). The server answers through Listener::reply, at once if it
+// can, and tells the Listener what the rank is doing. What needs other hosts leaves by fence_filled,
+// group_barrier_filled or call, and comes back by complete_fence, complete_group_barrier or the call's
+// `done`.
 #pragma once
 
 #include <map>
@@ -22,6 +26,14 @@ inline constexpr size_t kAdvertisedValueSize = 1024;
 // For a rank of MPICH that waits for one which has made no communicator.
 Error explain_partial_session(Rank absent);
 
+// A barrier of PMI 1.2, in which only some ranks take part.
+struct GroupBarrier {
+  std::string label;  // made from the client's tag, and never empty
+  IdSet ranks;
+
+  auto operator<=>(const GroupBarrier&) const = default;
+};
+
 class Server {
  public:
   class Listener {
@@ -32,14 +44,19 @@ class Server {
     // It has asked for the job's layout, as every MPI library does.
     virtual void asked_for_layout(Rank /*rank*/) {}
     virtual void entered_fence(Rank rank) = 0;
-    // In a barrier of part of the job.
-    virtual void waits(Rank /*rank*/, bool /*is_in_barrier*/) {}
+    // No two group barriers that are open here have the same `number`.
+    virtual void entered_group_barrier(Rank /*rank*/, uint64_t /*number*/, const IdSet& /*ranks*/) {}
+    virtual void left_group_barrier(Rank /*rank*/, uint64_t /*number*/) {}
+    // For a PMI-2 node attribute, which any other rank on this host may put.
+    virtual void awaits_attribute(Rank /*rank*/, bool /*is_waiting*/) {}
     virtual void call(plan::Call call, plan::OnReturn done) = 0;
     virtual void finalized(Rank rank) = 0;
     // Slurm's libpmi2 sends no code, and exits with it.
     virtual void aborted(Rank rank, std::optional<int> code, std::string_view message) = 0;
     // Every rank on this host is in the fence.
     virtual void fence_filled(std::string data) = 0;
+    // Every member on this host is in it.
+    virtual void group_barrier_filled(const GroupBarrier& barrier, std::string data) = 0;
     // A rank has asked for the host's topology. Answered by topology_found().
     virtual void find_topology() = 0;
   };
@@ -51,6 +68,7 @@ class Server {
   Result<> receive(Rank rank, std::string_view bytes);
   // `data` is what every host gave to fence_filled, in any order.
   void complete_fence(std::string_view data);
+  void complete_group_barrier(const GroupBarrier& barrier, std::string_view data);
   // The path of this host's topology as hwloc's XML, which saves each rank discovering it. It may be empty.
   void topology_found(const std::string& path);
   // In the job's first fence. MPICH puts an address as soon as a host's ranks have met.
@@ -65,7 +83,12 @@ class Server {
     std::optional<Request> awaited_attribute;
     std::optional<Request> awaited_topology;
     plan::Call spawn;  // the blocks so far
-    size_t bytes_put = 0;
+    size_t bytes_stored = 0;
+  };
+  struct OpenGroupBarrier {
+    uint64_t number = 0;
+    IdSet missing;  // of the members on this host
+    std::string reply;
   };
 
   Result<> serve_pmi1(Client& client, const Request& request);
@@ -81,18 +104,26 @@ class Server {
   Result<> serve_pmi2_spawn(Client& client, const Request& request, std::string_view message);
   void reply_pmi2_value(const Client& client, const Request& request, std::optional<std::string_view> value);
 
-  static Result<> charge(Client& client, std::string_view key, std::string_view value);
+  // A rank's quota is for what the server holds on its behalf, and only for as long as it does.
+  static size_t cost_of(std::string_view key, std::string_view value);
+  static Result<> charge(Client& client, size_t cost);
+  static void refund(Client& client, size_t cost);
+  static Result<> charge_for_put(Client& client, const Store& store, std::string_view key,
+                                 std::string_view value);
   Result<> put(Client& client, const Request& request);
   std::optional<std::string_view> get(const Client& client, std::string_view key);
   Result<> check_not_left_out(std::string_view key) const;
   Result<> enter_fence(Client& client, std::string reply);
+  Result<> enter_group_barrier(Client& client, const GroupBarrier& barrier, std::string reply);
+  static size_t cost_of(const GroupBarrier& barrier);
   Result<> abort(const Client& client, const Request& request);
 
   const plan::JobSpec& spec_;
   Listener& listener_;
   IdSet local_ranks_;
   std::map<Rank, Client> clients_;
-  std::map<std::pair<std::string, IdSet>, IdSet> group_barriers_;  // by tag and group: who is awaited here
+  std::map<GroupBarrier, OpenGroupBarrier> group_barriers_;
+  uint64_t last_barrier_number_ = 0;
   Store store_;
   Store node_attributes_;
   size_t in_fence_ = 0;

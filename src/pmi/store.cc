@@ -23,8 +23,22 @@ std::string_view take_sized(std::string_view& news) {
 
 void Store::put(std::string_view key, std::string_view value) {
   put_here(key, value);
-  append_sized(news_, key);
-  append_sized(news_, value);
+  news_.insert_or_assign(std::string(key), std::string(value));
+}
+
+std::string Store::news() const {
+  std::string packed;
+  for (const auto& [key, value] : news_) {
+    append_sized(packed, key);
+    append_sized(packed, value);
+  }
+  return packed;
+}
+
+std::string Store::take_news() {
+  std::string packed = news();
+  news_.clear();
+  return packed;
 }
 
 void Store::put_here(std::string_view key, std::string_view value) {

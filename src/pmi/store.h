@@ -1,11 +1,11 @@
-// A host's copy of the job's key-value space. Gets are answered from it alone.
+// A host's copy of the job's PMI key-value space. Gets are answered from it alone. At a barrier, Server sends
+// each host's news() to the others, which merge() them.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <utility>
 
 namespace rankrun::pmi {
 
@@ -17,9 +17,11 @@ class Store {
   void put_here(std::string_view key, std::string_view value);
   std::optional<std::string_view> get(std::string_view key) const;
 
-  // What has been put since the last call. Such strings can be concatenated.
-  std::string take_news() { return std::exchange(news_, {}); }
-  const std::string& news() const { return news_; }
+  // The keys that have been put since the last take_news(), each with its latest value. Such strings can be
+  // concatenated.
+  std::string news() const;
+  std::string take_news();
+  bool has_news() const { return !news_.empty(); }
   void merge(std::string_view news);
 
  private:
@@ -28,8 +30,10 @@ class Store {
     size_t operator()(std::string_view key) const { return std::hash<std::string_view>{}(key); }
   };
 
-  std::unordered_map<std::string, std::string, Hash, std::equal_to<>> values_;
-  std::string news_;
+  using Values = std::unordered_map<std::string, std::string, Hash, std::equal_to<>>;
+
+  Values values_;
+  Values news_;
 };
 
 }  // namespace rankrun::pmi

@@ -11,7 +11,7 @@ namespace rankrun::pmix {
 
 struct ClientEvent {
   enum class Kind : uint8_t {
-    kFence,       // it waits in a fence of `ranks`
+    kFence,       // it waits for `ranks` in a fence, connect, disconnect or the making of a group
     kGet,         // it waits for a value of the one rank in `ranks`
     kAnswered,    // the fence or get with this `request_id` has succeeded
     kRefused,     // or has failed

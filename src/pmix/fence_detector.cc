@@ -20,7 +20,10 @@ constexpr size_t kFenceBodyKept = size_t{64} << 20;  // it may list a million ra
 constexpr char kCommitCommand = 2;
 constexpr char kFenceCommand = 3;
 constexpr char kGetCommand = 4;
+constexpr char kConnectCommand = 10;
+constexpr char kDisconnectCommand = 11;
 constexpr char kLogCommand = 16;
+constexpr char kMakeGroupCommand = 24;
 constexpr uint32_t kWildcardRank = 0xfffffffe;
 
 // Since version 4, PMIx packs an integer seven bits to a byte, and doubles it if its type is signed. Earlier
@@ -41,6 +44,12 @@ std::string_view after_count(std::string_view body) {
 }
 
 bool is_request(std::string_view body, char command) { return after_count(body).starts_with(command); }
+
+// These all wait for their members, as a fence does.
+bool is_fence(std::string_view body) {
+  return is_request(body, kFenceCommand) || is_request(body, kConnectCommand) ||
+         is_request(body, kDisconnectCommand) || is_request(body, kMakeGroupCommand);
+}
 
 // Reads the integers that follow a known text in a body.
 class IntegerReader {
@@ -123,8 +132,8 @@ std::optional<std::string> FenceDetector::Splitter::next(std::string_view& bytes
   const size_t length =
       length_in_host_order ? word_at(start, kLengthOffset) : ntohl(word_at(start, kLengthOffset));
   if (!fill_to(kHeaderSize + std::min(length, kBodyKept))) return std::nullopt;
-  const bool is_fence = is_request(std::string_view(start).substr(kHeaderSize), kFenceCommand);
-  const size_t kept = std::min(length, is_fence ? kFenceBodyKept : kBodyKept);
+  const bool is_kept_whole = is_fence(std::string_view(start).substr(kHeaderSize));
+  const size_t kept = std::min(length, is_kept_whole ? kFenceBodyKept : kBodyKept);
   if (!fill_to(kHeaderSize + kept)) return std::nullopt;
   to_skip = length - kept;
   return std::exchange(start, {});
@@ -153,7 +162,7 @@ void FenceDetector::read_request(uint32_t tag, std::string_view body) {
     log_tags_.insert(tag);
   } else if (is_request(body, kCommitCommand)) {
     tell({.kind = EventKind::kCommitted});
-  } else if (is_request(body, kFenceCommand)) {
+  } else if (is_fence(body)) {
     fence_tags_.insert(tag);
     tell({.kind = EventKind::kFence, .request_id = tag, .ranks = fence_members(body)});
   } else if (const auto owner = is_request(body, kGetCommand) ? owner_of_value(body) : std::nullopt) {
@@ -171,6 +180,13 @@ void FenceDetector::read_request(uint32_t tag, std::string_view body) {
 IdSet FenceDetector::fence_members(std::string_view body) const {
   IdSet members;
   IntegerReader reader(body);
+  if (is_request(body, kMakeGroupCommand)) {
+    // With these options a group can be made without some of the ranks that the request names.
+    for (const std::string_view option : {"pmix.grp.opt", "pmix.grp.add"}) {
+      if (body.find(option) != std::string_view::npos) return {};
+    }
+    reader.move_past("\0"sv);  // the group's own name
+  }
   while (reader.move_past(packed_name_space_)) {
     const uint32_t rank = reader.take(sizeof(Rank)).value_or(job_size_);
     if (rank == kWildcardRank) return IdSet::between(0, job_size_);

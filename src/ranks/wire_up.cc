@@ -6,6 +6,8 @@
 namespace rankrun::ranks {
 namespace {
 
+using WaitKind = job::WaitId::Kind;
+
 // A client that aborts without a code gives it as its exit status, at once.
 constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 
@@ -29,7 +31,8 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                  return served.has_value();
                }),
       pmix_(loop, pmix_servers, spec, host, std::move(pmix_settings), *this),
-      abort_timer_(loop, [this] { job_.abort_overdue(); }) {}
+      abort_timer_(loop, [this] { job_.abort_overdue(); }),
+      review_timer_(loop, [this] { review_waits(); }) {}
 
 void WireUp::disconnect(Rank rank) {
   pmix_.before_exit(rank);
@@ -38,9 +41,10 @@ void WireUp::disconnect(Rank rank) {
 
 void WireUp::receive(const job::WireUpMessage& message) {
   if (const auto* fence = std::get_if<wire::Fence>(&message)) {
-    if (fence->protocol == wire::Protocol::kPmi) {
-      for (const Rank rank : spec_.layout.ranks_on(host_).ids()) job_.set_waiting(rank, false);
+    if (fence->protocol == wire::Protocol::kPmi && fence->label.empty()) {
       pmi_.complete_fence(*fence->data);
+    } else if (fence->protocol == wire::Protocol::kPmi) {
+      pmi_.complete_group_barrier({fence->label, fence->ranks}, *fence->data);
     } else {
       pmix_.complete_fence(fence->ranks, *fence->data);
     }
@@ -85,9 +89,44 @@ void WireUp::finish_call(const plan::Return& result) {
 
 void WireUp::joined(Rank rank) { job_.joined(rank, pmi_.protocol_of(rank)); }
 
+void WireUp::review_waits_soon() {
+  if (!review_timer_.is_running()) review_timer_.start(job::kWaitReviewInterval);
+}
+
+void WireUp::review_waits() {
+  const bool needs_another = job_.review_waits();
+  if (needs_another) review_timer_.start(job::kWaitReviewInterval);
+}
+
+void WireUp::asked_for_layout(Rank rank) {
+  job_.needs_peers(rank);
+  review_waits_soon();
+}
+
 void WireUp::entered_fence(Rank rank) {
-  job_.set_waiting(rank, true);
   job_.entered_fence(rank);
+  review_waits_soon();
+}
+
+void WireUp::entered_group_barrier(Rank rank, uint64_t number, const IdSet& ranks) {
+  job_.entered_barrier({rank, WaitKind::kPmiGroup, number}, {wire::Barrier::Kind::kPmiGroup, ranks});
+  review_waits_soon();
+}
+
+void WireUp::left_group_barrier(Rank rank, uint64_t number) {
+  job_.wait_ended({rank, WaitKind::kPmiGroup, number});
+}
+
+void WireUp::awaits_attribute(Rank rank, bool is_waiting) {
+  const job::WaitId id{rank, WaitKind::kPmiAttribute};
+  if (!is_waiting) {
+    job_.wait_ended(id);
+    return;
+  }
+  IdSet neighbours = spec_.layout.ranks_on(host_);
+  neighbours.remove(rank);
+  job_.awaits_value(id, std::move(neighbours), std::nullopt);
+  review_waits_soon();
 }
 
 void WireUp::aborted(Rank rank, std::optional<int> code, std::string_view message) {
@@ -108,17 +147,43 @@ void WireUp::record_segments() {
 }
 
 void WireUp::pmix_observed(const pmix::ClientEvent& event) {
-  const Rank rank = event.rank;
-  const bool is_in_fence = event.kind == pmix::ClientEvent::Kind::kFence;
-  job_.set_waiting(rank, is_in_fence);
-  is_in_fence ? in_pmix_fence_.add(rank) : in_pmix_fence_.remove(rank);
-  if (is_in_fence && in_pmix_fence_ == spec_.layout.ranks_on(host_)) record_segments();
+  using enum pmix::ClientEvent::Kind;
+  const job::WaitId id{event.rank, WaitKind::kPmix, event.request_id};
+  switch (event.kind) {
+    case kFence:
+      job_.entered_barrier(id, {wire::Barrier::Kind::kPmix, event.ranks});
+      review_waits_soon();
+      in_pmix_fence_.add(event.rank);
+      if (in_pmix_fence_ == spec_.layout.ranks_on(host_)) record_segments();
+      break;
+    case kGet:
+      job_.awaits_value(id, event.ranks, event.timeout);
+      review_waits_soon();
+      break;
+    case kAnswered:
+    case kRefused:
+      job_.wait_ended(id, event.kind == kAnswered);
+      if (job_.view_of(event.rank).stage != wire::RankStage::kInFence) in_pmix_fence_.remove(event.rank);
+      break;
+    case kCommitted:
+      job_.committed(event.rank);
+      break;
+    case kUnreadable:  // It is taken to do what every MPI library does.
+      job_.committed(event.rank);
+      job_.needs_peers(event.rank);
+      review_waits_soon();
+      break;
+  }
 }
 
 void WireUp::fence_filled(std::string data) {
   record_segments();
   job_.report(
       wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_.layout.size()), Shared(std::move(data))});
+}
+
+void WireUp::group_barrier_filled(const pmi::GroupBarrier& barrier, std::string data) {
+  job_.report(wire::Fence{wire::Protocol::kPmi, barrier.ranks, Shared(std::move(data)), barrier.label});
 }
 
 void WireUp::find_topology() {
@@ -130,10 +195,6 @@ void WireUp::find_topology() {
 void WireUp::pmix_joined(Rank rank) {
   if (const int pid = job_.view_of(rank).pid; pid != 0) bring_out_whole_lines(pid);
   job_.joined(rank, "PMIx");
-  job_.needs_peers(rank);
-
-  // libpmix keeps to itself who is in a fence, but every MPI library enters one as it starts.
-  job_.entered_fence(rank);
 }
 
 void WireUp::pmix_fence(const IdSet& ranks, std::string data) {

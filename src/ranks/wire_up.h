@@ -33,16 +33,21 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
 
   void finish_call(const plan::Return& result);
   void record_segments();
+  void review_waits_soon();
+  void review_waits();
 
   void reply(Rank rank, std::string_view bytes) override { sockets_.send(rank, bytes); }
   void joined(Rank rank) override;
-  void asked_for_layout(Rank rank) override { job_.needs_peers(rank); }
+  void asked_for_layout(Rank rank) override;
   void entered_fence(Rank rank) override;
-  void waits(Rank rank, bool is_in_barrier) override { job_.set_waiting(rank, is_in_barrier); }
+  void entered_group_barrier(Rank rank, uint64_t number, const IdSet& ranks) override;
+  void left_group_barrier(Rank rank, uint64_t number) override;
+  void awaits_attribute(Rank rank, bool is_waiting) override;
   void call(plan::Call call, plan::OnReturn done) override;
   void finalized(Rank rank) override { job_.finalized(rank); }
   void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
   void fence_filled(std::string data) override;
+  void group_barrier_filled(const pmi::GroupBarrier& barrier, std::string data) override;
   void find_topology() override;
 
   void pmix_joined(Rank rank) override;
@@ -72,6 +77,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   PmiSockets sockets_;
   pmix::Service pmix_;
   os::Timer abort_timer_;
+  os::Timer review_timer_;
   std::map<uint64_t, OpenCall> calls_;
   uint64_t last_request_id_ = 0;
 };

@@ -20,6 +20,7 @@
 #include "wire/diagnosis.h"
 #include "wire/ending.h"
 #include "wire/route.h"
+#include "wire/waits.h"
 
 namespace rankrun::wire {
 
@@ -154,7 +155,7 @@ struct Failure {
     kSignaled,     // `code` is the signal
     kAborted,      // `code` is what the rank asked for
     kUnfinalized,  // exited 0 between init and finalize
-    kStranded,     // waits in a fence that a departed rank will never enter
+    kStranded,     // it waits for `awaited`, which has gone
     kOwn,          // rankrun failed; `code` is the status
   };
   Kind kind = Kind::kOwn;
@@ -164,17 +165,8 @@ struct Failure {
   int code = 0;
   std::string detail;
   bool had_peers = false;  // it was between init and finalize; for an abort, it is also frozen
-  void serialize(auto& archive) { archive(kind, host, rank, pid, code, detail, had_peers); }
-};
-
-// Up and then down: a rank has exited after entering `fences` fences, so no later one can complete.
-struct Departed {
-  static constexpr Route kRoute = Route::kUpAndDown;
-  Rank rank = 0;
-  int pid = 0;
-  uint32_t fences = 0;
-  bool joined = false;
-  void serialize(auto& archive) { archive(rank, pid, fences, joined); }
+  std::optional<GoneRank> awaited;
+  void serialize(auto& archive) { archive(kind, host, rank, pid, code, detail, had_peers, awaited); }
 };
 
 // After an abort, asks each host to report the ranks that were already dying. A rank that dies closes its
@@ -245,7 +237,8 @@ struct Fence {
   Protocol protocol = Protocol::kPmi;
   IdSet ranks;
   Shared<std::string> data;
-  void serialize(auto& archive) { archive(protocol, ranks, data); }
+  std::string label;  // tells apart fences of the same ranks that are open at once
+  void serialize(auto& archive) { archive(protocol, ranks, data, label); }
 };
 
 // From host to host: PMIx's direct modex.
@@ -260,11 +253,13 @@ struct ModexRequest {
 
 struct ModexReply {
   static constexpr Route kRoute = Route::kToHost;
+  static constexpr int kNotFound = -46;  // PMIX_ERR_NOT_FOUND
   HostId to = 0;
   uint64_t request_id = 0;
   int status = 0;
   std::string data;
-  void serialize(auto& archive) { archive(to, request_id, status, data); }
+  std::optional<GoneRank> gone;  // the rank has exited with nothing committed
+  void serialize(auto& archive) { archive(to, request_id, status, data, gone); }
 };
 
 // ---- Input and output ----
@@ -356,12 +351,13 @@ inline constexpr Route kRouteOf<plan::Return> = Route::kToHost;
 template <>
 inline constexpr Route kRouteOf<plan::SlotClaim> = Route::kTree;
 
-using Message = std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown,
-                             Prepare, Prepared, Start, Signal, Failure, Departed, DeathCheck, DeathCheckDone,
-                             End, EndHeard, Lingering, Terminated, Suspension, Note, Ended, Drained, Release,
-                             Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken, Survey,
-                             Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer,
-                             plan::SlotClaim, ClaimAnswer, StarterOutput, LibraryMessage>;
+using Message =
+    std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown, Prepare,
+                 Prepared, Start, Signal, Failure, RoundAwaited, RoundMissed, FinishedHostsLost, DeathCheck,
+                 DeathCheckDone, End, EndHeard, Lingering, Terminated, Suspension, Note, Ended, Drained,
+                 Release, Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken, Survey,
+                 Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer, plan::SlotClaim,
+                 ClaimAnswer, StarterOutput, LibraryMessage>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {

@@ -13,7 +13,7 @@ enum class Route : uint8_t {
   kToHost,       // from anywhere to the host `to`
   kUp,           // to the front end
   kUpOnce,       // the same, but each agent passes on only the first
-  kUpAndDown,    // to the front end if it is news, and from there to every host
+  kToMembers,    // by way of the root to the hosts of its `barrier`; a repeat of its `round` is dropped
   kGathered,     // up, joined on the way with the parts of the other hosts of its `ranks`; then down to those
   kOnCredit,     // up, in order, as fast as credit comes back
   kOneLinkDown,  // to the next agent, or from an agent to its own ranks
@@ -24,13 +24,13 @@ inline constexpr Route kRouteOf = T::kRoute;
 
 constexpr bool ends_at_host(Route route) {
   using enum Route;
-  return route == kBroadcast || route == kToReaders || route == kToHost || route == kUpAndDown ||
+  return route == kBroadcast || route == kToReaders || route == kToHost || route == kToMembers ||
          route == kGathered || route == kOneLinkDown;
 }
 
 constexpr bool ends_at_front_end(Route route) {
   using enum Route;
-  return route == kUp || route == kUpOnce || route == kUpAndDown || route == kOnCredit;
+  return route == kUp || route == kUpOnce || route == kOnCredit;
 }
 
 // Each end visits its messages under one of these conditions, so a message without a handler does not

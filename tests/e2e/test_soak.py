@@ -29,6 +29,8 @@ def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
     scenarios = [draw(SEED, number) for number in range(2000)]
     assert {kind for scenario in scenarios for kind in scenario.kinds().values()} >= {
         *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY, *WRITERS, *BYSTANDERS}
+    assert {scenario.client for scenario in scenarios if "keep-going" in scenario.traits} == {
+        "plain", "pmi1", "pmi2", "pmix"}
     assert draw(SEED, 7) == scenarios[7] != draw(SEED + 1, 7)
 
 

@@ -19,6 +19,8 @@ class PmiJob final : public pmi::Server::Listener {
         if (!server_.receive(rank, part.substr(at, piece))) return log_ + "refused";
       }
       if (const auto data = std::exchange(fence_, std::nullopt)) server_.complete_fence(*data);
+      for (const auto& [barrier, data] : std::exchange(group_barriers_, {}))
+        server_.complete_group_barrier(barrier, data);
       for (const plan::OnReturn& done : std::exchange(calls_, {})) done({});
     }
     return log_;
@@ -38,6 +40,9 @@ class PmiJob final : public pmi::Server::Listener {
   void finalized(Rank /*rank*/) override { log_ += "finalized"; }
   void aborted(Rank /*rank*/, std::optional<int> /*code*/, std::string_view text) override { log_ += text; }
   void fence_filled(std::string data) override { fence_ = std::move(data); }
+  void group_barrier_filled(const pmi::GroupBarrier& barrier, std::string data) override {
+    group_barriers_[barrier] = std::move(data);
+  }
   void call(plan::Call /*call*/, plan::OnReturn done) override { calls_.push_back(std::move(done)); }
   void find_topology() override {}
 
@@ -46,6 +51,7 @@ class PmiJob final : public pmi::Server::Listener {
   pmi::Server server_{spec_, 0, *this};
   std::string log_;
   std::optional<std::string> fence_;
+  std::map<pmi::GroupBarrier, std::string> group_barriers_;
   std::vector<plan::OnReturn> calls_;
 };
 

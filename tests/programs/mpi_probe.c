@@ -1,5 +1,6 @@
 // An MPI program. With no mode, or "hello", it reports the world it finds. With "misuse", its last
-// rank sends to rank 99. See also probe.h.
+// rank sends to rank 99. With "leave RANK CODE", that rank exits and the others go straight to MPI_Finalize.
+// See also probe.h.
 
 #include <mpi.h>
 
@@ -37,6 +38,8 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   if (mode_is(argv, "misuse")) {
     misuse(rank);
+  } else if (mode_is(argv, "leave")) {
+    if (rank == atoi(argv[2])) return atoi(argv[3]);
   } else if (!act_out_ending(argv, rank, abort_job, barrier)) {
     hello(rank);
   }

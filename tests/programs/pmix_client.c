@@ -11,6 +11,13 @@
 //   hurried  once the file "go" exists, rank 0 logs 150 kB, and all finalize without a fence
 //   flood N  log N different lines, and count those that are refused
 //   others   make the calls that rankrun does not serve, and then wire up
+//   steps STEP...   take these steps and finalize, with no other fence:
+//       fence, fence=0,2   of all ranks or of these
+//       begin-fence        of all ranks, without waiting for it
+//       group=0,2          make a group of these ranks
+//       put                and commit
+//       get=RANK[,SECONDS] print what that rank has put, or the error
+//       touch=FILE, await=FILE
 
 #include <pmix.h>
 
@@ -46,13 +53,18 @@ static void fence(const pmix_proc_t* members, size_t count, bool collect) {
 static void barrier(void) { fence(NULL, 0, /*collect=*/false); }
 static void abort_job(int code) { PMIx_Abort(code, "asked to abort", NULL, 0); }
 
-// Exchanges values among the ranks that are multiples of `stride`.
-static void wire_up(unsigned size, unsigned stride, bool collect) {
+static void put_card(void) {
   char text[64];
   sprintf(text, "card of %u", self.rank);
   pmix_value_t card = {.type = PMIX_STRING, .data.string = text};
   CHECK(PMIx_Put(PMIX_GLOBAL, "card", &card) == PMIX_SUCCESS);
   CHECK(PMIx_Commit() == PMIX_SUCCESS);
+}
+
+// Exchanges values among the ranks that are multiples of `stride`.
+static void wire_up(unsigned size, unsigned stride, bool collect) {
+  char text[64];
+  put_card();
 
   pmix_proc_t* members = calloc(size, sizeof *members);
   unsigned count = 0;
@@ -165,10 +177,64 @@ static void make_other_calls(void) {
   PMIx_Query_info(&query, 1, &results, &count);
 }
 
+static size_t read_members(const char* list, pmix_proc_t* members, size_t most) {
+  size_t count = 0;
+  for (char* end = NULL; *list != '\0' && count < most; list = end + (*end == ','))
+    members[count++] = process(strtoul(list, &end, 10));
+  return count;
+}
+
+static void print_card(const char* argument) {
+  int rank = 0, seconds = 0;
+  sscanf(argument, "%d,%d", &rank, &seconds);
+  const pmix_proc_t owner = process(rank);
+  pmix_info_t timeout = {0};
+  PMIx_Info_load(&timeout, PMIX_TIMEOUT, &seconds, PMIX_INT);
+  pmix_value_t* value = NULL;
+  const pmix_status_t status = PMIx_Get(&owner, "card", seconds > 0 ? &timeout : NULL, seconds > 0, &value);
+  say(status == PMIX_SUCCESS ? value->data.string : status == PMIX_ERR_TIMEOUT ? "timed out" : "not found");
+}
+
+static void ignore_outcome(pmix_status_t status, void* context) {
+  (void)status;
+  (void)context;
+}
+
+static void take_step(char* step) {
+  enum { kMostMembers = 16 };
+  pmix_proc_t members[kMostMembers];
+  const char* name = strsep(&step, "=");
+  const char* argument = step != NULL ? step : "";
+  if (strcmp(name, "fence") == 0) {
+    const size_t count = read_members(argument, members, kMostMembers);
+    fence(count > 0 ? members : NULL, count, /*collect=*/false);
+  } else if (strcmp(name, "begin-fence") == 0) {
+    CHECK(PMIx_Fence_nb(NULL, 0, NULL, 0, ignore_outcome, NULL) == PMIX_SUCCESS);
+  } else if (strcmp(name, "group") == 0) {
+    pmix_info_t* results = NULL;
+    size_t count = read_members(argument, members, kMostMembers);
+    CHECK(PMIx_Group_construct("group", members, count, NULL, 0, &results, &count) == PMIX_SUCCESS);
+  } else if (strcmp(name, "put") == 0) {
+    put_card();
+  } else if (strcmp(name, "get") == 0) {
+    print_card(argument);
+  } else if (strcmp(name, "touch") == 0) {
+    CHECK(fclose(fopen(argument, "w")) == 0);
+  } else {
+    CHECK(strcmp(name, "await") == 0);
+    while (access(argument, F_OK) != 0) usleep(10000);
+  }
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   CHECK(PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
   const unsigned size = get_number(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+  if (mode_is(argv, "steps")) {
+    for (char** step = argv + 2; *step != NULL; step++) take_step(*step);
+    CHECK(PMIx_Finalize(NULL, 0) == PMIX_SUCCESS);
+    return 0;
+  }
   if (mode_is(argv, "layout")) {
     print_layout(size);
   } else if (mode_is(argv, "late")) {

@@ -14,7 +14,8 @@ FakeRanks::FakeRanks(World& world, const Process& agent, const Shared<plan::JobS
       spec_(spec),
       host_(host),
       on_ended_(std::move(on_ended)),
-      logic_(make_host_job(spec, host, *this, std::move(report))) {}
+      logic_(make_host_job(spec, host, *this, std::move(report))),
+      review_timer_(world, agent, [this] { logic_.review_waits(); }) {}
 
 const Script& FakeRanks::script_of(const FakeRank& rank) const {
   return scene_.scripts->at(rank.rank % scene_.scripts->size());
@@ -103,6 +104,7 @@ void FakeRanks::enter_fence(FakeRank& rank) {
   rank.state = State::kInFence;
   record_of(rank).fences_entered_at.push_back(world_.now());
   logic_.entered_fence(rank.rank);
+  if (!review_timer_.is_running()) review_timer_.start(job::kWaitReviewInterval);
   if (++in_fence_ < ranks_.size()) return;
   logic_.report(wire::Fence{wire::Protocol::kPmi, IdSet::between(0, spec_->layout.size()),
                             Shared(std::string(ranks_.size() * kFenceBytesPerRank, 'k'))});

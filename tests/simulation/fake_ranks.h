@@ -54,6 +54,7 @@ class FakeRanks final : private job::Ranks {
   HostId host_;
   Task on_ended_;
   job::HostJob logic_;
+  Timer review_timer_;
   std::vector<FakeRank> ranks_;
   std::deque<std::pair<FakeRank*, std::string>> unread_;
   size_t alive_ = 0;

@@ -13,6 +13,7 @@ namespace rankrun::simulation {
 namespace {
 
 constexpr Instant kNever = Instant::max();
+constexpr Duration kTimeToAnnounceWait{100};
 // A window of credit, and the one message by which a sender may overdraw it.
 constexpr int64_t kMaxQueuedPerLink = (256 << 10) + kLargestWrite + 256;
 constexpr size_t kReaderBuffer = 1 << 20;
@@ -109,7 +110,9 @@ class Oracle {
       if (waiter.job != leaver.job || waiter.fences_entered_at.size() <= missed) continue;
       const Instant at = std::max(leaver.ended_at, waiter.fences_entered_at[missed]);
       const Instant severed = std::min(severed_at(leaver.host), severed_at(waiter.host));
-      causes_.push_back({1, at, at + trip_ * 4 < severed ? at + trip_ * 4 : kNever});
+      // The wait is announced, the leaver's host answers, and the waiter's host reports.
+      const Instant known_by = at + kTimeToAnnounceWait + trip_ * 5;
+      causes_.push_back({1, at, known_by < severed ? known_by : kNever});
     }
   }
 

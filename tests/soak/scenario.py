@@ -197,7 +197,9 @@ def _add_traits(chance: random.Random, scenario: Scenario) -> Scenario:
         odds["short-grace"] = 0.5  # Shorter than the filter takes, which must not matter.
     if scenario.fault in HARMLESS:
         del odds["background"]  # Such ranks must get to write everything.
-    if scenario.client != "plain" or scenario.fault not in ("exit", "crash"):
+    # The other ranks of a PMI or PMIx client wait in the launcher's barrier, which must end the job. Those of
+    # an MPI library wait where no launcher sees it.
+    if scenario.client in MPI_CLIENTS or scenario.fault not in ("exit", "crash", "unfinalized"):
         del odds["keep-going"]
     if scenario.fault == "kill-rank" and scenario.code == SIGTERM:
         del odds["stubborn"]

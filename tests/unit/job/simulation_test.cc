@@ -172,6 +172,32 @@ TEST(Simulation, AReaderThatSleepsPastTheLostTimeoutLosesNothing) {
   EXPECT_THAT(broken_promises(scenario, outcome), IsEmpty());
 }
 
+TEST(Simulation, TheLossOfAFinishedHostFailsOnlyAJobThatWaitsForItsRanks) {
+  using enum Step::Kind;
+  Scenario scenario{.hosts = std::vector<HostPlan>(2),
+                    .scripts = {{{{kSleep, 5000}, {kExit, 0}}}, {{{kExit, 0}}}},
+                    .accidents = {{Accident::Kind::kKillAgent, Instant(1000), 1}}};
+  EXPECT_EQ(run(scenario).status, 0);
+  scenario.scripts[0].steps = {{kSleep, 5000}, {kInit}, {kFence}, {kExit, 0}};
+  const Outcome outcome = run(scenario);
+  EXPECT_EQ(outcome.status, 125);
+  EXPECT_THAT(outcome.said, HasSubstr("lost host n1 after its rank 1 had exited"));
+}
+
+TEST(Simulation, AStrandedFenceIsFoundWithAFewMessagesForEachHost) {
+  using enum Step::Kind;
+  constexpr uint32_t kHosts = 1'000;
+  Scenario scenario = cost_scenario(kHosts);
+  for (HostPlan& host : scenario.hosts) host.ranks = 1;
+  const Outcome usual = run(scenario);
+  // Every other host waits in a second fence, and the rest have gone.
+  scenario.scripts.push_back({.steps = {{kInit}, {kFence}, {kFence}, {kExit, 0}}});
+  const Outcome stranded = run(scenario);
+  EXPECT_EQ(stranded.status, 1);
+  EXPECT_THAT(stranded.said, HasSubstr("before a barrier"));
+  EXPECT_LT(stranded.traffic.messages, usual.traffic.messages + uint64_t{10} * kHosts);
+}
+
 TEST(Simulation, CostGrowsWithHostsAndNotWithRanksTimesHosts) {
 #if defined(__SANITIZE_ADDRESS__) || !defined(NDEBUG)
   constexpr uint32_t kMaxTestedHosts = 1'000;

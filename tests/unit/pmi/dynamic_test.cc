@@ -34,6 +34,9 @@ class CallingHost final : public Server::Listener {
   void finalized(Rank /*rank*/) override {}
   void aborted(Rank /*rank*/, std::optional<int> /*code*/, std::string_view /*message*/) override {}
   void fence_filled(std::string /*data*/) override { replies += "[fence]"; }
+  void group_barrier_filled(const GroupBarrier& barrier, std::string data) override {
+    filled.emplace_back(barrier, std::move(data));
+  }
   void find_topology() override {}
 
   plan::JobSpec spec{.id = "j",
@@ -42,6 +45,7 @@ class CallingHost final : public Server::Listener {
                      .preset_keys = {{"PORT", "p"}}};
   std::string replies;
   std::vector<plan::Call> calls;
+  std::vector<std::pair<GroupBarrier, std::string>> filled;
   plan::OnReturn on_return;
   Server server;
 };
@@ -137,10 +141,11 @@ TEST(PmiGroups, ABarrierCarriesValuesAndReleasesOnlyItsMembers) {
   CallingHost second(1);
   first.tell(0, "cmd=put key=a value=x\ncmd=barrier_in group=2,0:7\n");
   second.tell(2, "cmd=barrier_in group=0,2:7\n");
-  EXPECT_EQ(first.calls.at(0).members, second.calls.at(0).members);
-  EXPECT_EQ(first.calls.at(0).label, second.calls.at(0).label);
-  EXPECT_EQ(first.answer({}), "0<cmd=barrier_out rc=0 tag=7\n");
-  second.answer({.data = first.calls.at(0).data});
+  const auto& [barrier, data] = first.filled.at(0);
+  EXPECT_EQ(barrier, second.filled.at(0).first);
+  first.server.complete_group_barrier(barrier, data);
+  EXPECT_EQ(first.replies, "0<cmd=barrier_out rc=0 tag=7\n");
+  second.server.complete_group_barrier(barrier, data);
   EXPECT_THAT(second.tell(2, "cmd=get key=a\n"), testing::EndsWith("value=x\n"));
 }
 
@@ -148,9 +153,10 @@ TEST(PmiGroups, TagsKeepBarriersApart) {
   CallingHost host;
   host.tell(0, "cmd=barrier_in group=NODE:1\n");
   host.tell(1, "cmd=barrier_in group=NODE:2\n");
-  EXPECT_TRUE(host.calls.empty());
+  EXPECT_TRUE(host.filled.empty());
   host.tell(1, "cmd=barrier_in group=NODE:1\n");
-  EXPECT_EQ(host.answer({}), "0<cmd=barrier_out rc=0 tag=1\n1<cmd=barrier_out rc=0 tag=1\n");
+  host.server.complete_group_barrier(host.filled.at(0).first, "");
+  EXPECT_EQ(host.replies, "0<cmd=barrier_out rc=0 tag=1\n1<cmd=barrier_out rc=0 tag=1\n");
 }
 
 TEST(PmiGroups, TheWorldWithoutATagIsTheUsualFence) {
@@ -160,7 +166,8 @@ TEST(PmiGroups, TheWorldWithoutATagIsTheUsualFence) {
 TEST(PmiDynamic, MalformedCommandsAreErrors) {
   for (const char* bad :
        {"cmd=barrier_in group=1,2:5\n", "cmd=barrier_in group=0,3:5\n", "cmd=barrier_in group=some:5\n",
-        "cmd=lookup_name\n", "mcmd=spawn\nnprocs=1\nendcmd\n"})
+        "cmd=barrier_in group=NODE:5\ncmd=barrier_in group=NODE:5\n", "cmd=lookup_name\n",
+        "mcmd=spawn\nnprocs=1\nendcmd\n"})
     EXPECT_THAT(CallingHost().tell(0, bad), testing::StartsWith("error: ")) << bad;
 }
 

@@ -32,6 +32,9 @@ class PmiHost final : public Server::Listener {
     log += format("[abort {} {}]", code ? std::to_string(*code) : "?", message);
   }
   void fence_filled(std::string data) override { news = std::move(data); }
+  void group_barrier_filled(const GroupBarrier& barrier, std::string data) override {
+    server.complete_group_barrier(barrier, data);
+  }
   void call(plan::Call /*call*/, plan::OnReturn done) override { done({}); }
   void find_topology() override {}
 
@@ -123,10 +126,34 @@ TEST(Pmi, EndlessMessagesAndPutsMeetALimit) {
   EXPECT_THAT(PmiHost().tell(0, "cmd=" + std::string(kMaxMessage, 'x')), HasSubstr("limit of 64 KiB"));
   EXPECT_THAT(PmiHost().tell(0, std::string(kInit2) + "999999"), HasSubstr("limit of 64 KiB"));
   PmiHost host;
-  const std::string put = "cmd=put key=k value=" + std::string(60'000, 'v') + "\n";
-  for (size_t count = 0; count < kMaxPutPerRank / put.size() - 1; ++count)
-    ASSERT_THAT(host.tell(0, put), HasSubstr("rc=0"));
-  EXPECT_THAT(host.tell(0, put + put + put), HasSubstr("limit of 16 MiB"));
+  const auto put = [](size_t key) {
+    return format("cmd=put key={} value={}\n", key, std::string(60'000, 'v'));
+  };
+  for (size_t key = 0; key < kMaxPutPerRank / put(0).size() - 1; ++key)
+    ASSERT_THAT(host.tell(0, put(key)), HasSubstr("rc=0"));
+  EXPECT_THAT(host.tell(0, put(1000) + put(1001) + put(1002)), HasSubstr("limit of 16 MiB"));
+}
+
+TEST(Pmi, WhatIsNoLongerStoredDoesNotCountAgainstTheLimit) {
+  const std::string text(60'000, 'v');
+  for (const std::string_view start :
+       {"put key=k value=", "lookup_name service=", "unpublish_name service=", "barrier_in group=0:"}) {
+    PmiHost host;
+    const std::string request = format("cmd={}{}\n", start, text);
+    for (size_t sent = 0; sent < kMaxPutPerRank * 5 / 4; sent += text.size())
+      ASSERT_TRUE(host.tell(0, request).starts_with("0<cmd=")) << start;
+    host.tell(0, "cmd=barrier_in\n");
+    host.tell(1, "cmd=barrier_in\n");
+    EXPECT_LT(host.news.value().size(), 2 * text.size());
+  }
+}
+
+TEST(Pmi, GroupBarriersThatStayOpenCountAgainstTheLimit) {
+  PmiHost host;
+  std::string answer;
+  for (int tag = 0; tag < 300 && answer.empty(); ++tag)
+    answer = host.tell(0, format("cmd=barrier_in group=NODE:{}{}\n", tag, std::string(60'000, 'v')));
+  EXPECT_THAT(answer, HasSubstr("limit of 16 MiB"));
 }
 
 }  // namespace
