@@ -143,7 +143,9 @@ Result<> Diagnosis::act_on(const wire::Query& query) {
   if (query.kind == kKill && query.ranks.empty()) {
     supervisor_.cancel(killed_by_rankctl(), os::now());
   } else if (query.kind == kKill || query.kind == kSignal) {
-    if (!supervisor_.has_processes()) return fail("its ranks are not running");
+    if (!supervisor_.has_processes())
+      return fail("its ranks are not running",
+                  supervisor_.has_started() ? "" : "It is still starting: try again.");
     callbacks_.send(wire::Signal{query.kind == kKill ? SIGKILL : query.signal_number, query.ranks});
   }
   return {};

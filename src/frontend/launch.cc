@@ -243,9 +243,12 @@ void Launch::finish_output() {
     if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
   }
   milestones_.ended = os::uptime();
-  // After rankrun's own failure, such as a missing libpmix, the ranks are not to blame for the lack of
-  // contact.
-  if (logic_.status() == kStatusOwnFailure) return;
+  // Ranks that were ended from outside, or could not be loaded, may never have got as far as making contact.
+  // And
+  // after rankrun's own failure, such as a missing libpmix, they are not to blame for the lack of it.
+  const auto cause = logic_.first_cause();
+  if (cause && (!cause->rank || cause->status == kStatusOwnFailure || cause->status == kStatusNotFound))
+    return;
   if (const auto warning = jobs_.at(job::kFirstJob).diagnosis->singleton_warning()) say(*warning);
 }
 

@@ -147,6 +147,7 @@ Result<> OwnTree::start_more_agents(const IdSet& hosts) {
 }
 
 void OwnTree::cancel(const job::Cause& cause) {
+  retries_.cancel();
   if (start_) {
     // Once a job runs, it is that job which tells the cause.
     const bool is_spawn = !queue_.front().spec->parent_id.empty();
@@ -209,8 +210,15 @@ Result<> OwnTree::leave_aliases(QueuedJob& job) {
 void OwnTree::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                             Placed done) {
   QueuedJob job{.done = std::move(done), .key = key, .host_lists = hosts};
-  const Result<> placed = place_in_slots(job, std::move(spec));
-  if (!placed) {
+  const Result<> placed = place_in_slots(job, spec);
+  if (placed) {
+    retries_.note_granted(key);
+  } else {
+    const auto again = [this, key, spec = std::move(spec), hosts, done = job.done] {
+      place_spawned(key, spec, hosts, done);
+    };
+    const bool is_postponed = !first_spec_->scheduler.empty() && retries_.try_later(key, again);
+    if (is_postponed) return;
     events_.say(placed.error());
     loop_.defer(
         [done = std::move(job.done), cause = job::Cause{placed.error()}] { done(tl::unexpected(cause)); });

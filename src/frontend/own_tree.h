@@ -12,6 +12,7 @@
 
 #include "agent/agent.h"
 #include "frontend/launch_plan.h"
+#include "frontend/spawn_retries.h"
 #include "frontend/tree.h"
 #include "job/machine_roll.h"
 #include "job/slot_book.h"
@@ -86,6 +87,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   std::unique_ptr<job::TreeStart> start_;  // while the agents of the queue's first job start
   std::optional<job::Cause> start_cause_;
   os::Timer timer_;
+  SpawnRetries retries_{loop_};
 
   // From the first spawn on.
   std::optional<job::SlotBook> book_;

@@ -66,7 +66,7 @@ Cause explain_stranding(const wire::Failure& waiter, const HostNames& names) {
   std::string_view when = "before init";
   std::string advice = "If one rank calls MPI_Init, every rank must.";
   if (gone.before == kBarrier) {
-    when = "before a barrier of the launcher";
+    when = "before a barrier";
     advice = "Every member of a barrier must enter it. MPI_Init and MPI_Finalize each have one.";
   } else if (gone.before == kValue) {
     when = "without putting a value";

@@ -184,7 +184,7 @@ void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::
   claim->slots_per_rank = slots_per_rank_;
   claim->may_oversubscribe = oversubscribes_;
   claim->spreads = spreads_;
-  placing_.emplace(key, Placing{std::move(spec), std::move(done)});
+  placing_.emplace(key, Placing{.spec = std::move(spec), .done = std::move(done), .spawn_claim = *claim});
   send({key, std::move(*claim)});
 }
 
@@ -196,7 +196,16 @@ void PoolClient::refuse(Placed done, const Error& error) {
 void PoolClient::on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted) {
   auto entry = placing_.extract(key);
   if (!entry) return;
-  auto& [spec, done, keeps_shape] = entry.mapped();
+  auto& [spec, done, keeps_shape, spawn_claim] = entry.mapped();
+  if (spawn_claim && !granted.refusal) retries_.note_granted(key);
+  if (spawn_claim && granted.refusal) {
+    const bool is_postponed =
+        retries_.try_later(key, [this, key, claim = *spawn_claim] { send({key, claim}); });
+    if (is_postponed) {
+      placing_.insert(std::move(entry));
+      return;
+    }
+  }
   if (granted.refusal) {
     refuse(std::move(done),
            spec.parent_id.empty() ? *granted.refusal : located("cannot spawn", *granted.refusal));
@@ -238,6 +247,7 @@ void PoolClient::on_closed() {
 }
 
 void PoolClient::cancel(const job::Cause& cause) {
+  retries_.cancel();
   for (auto& [key, placing] : std::exchange(placing_, {})) {
     events_.say({cause.message, "It was still waiting for slots in the pool."});
     loop_.defer([done = std::move(placing.done), cause] { done(tl::unexpected(cause)); });

@@ -13,6 +13,7 @@
 
 #include "cli/request.h"
 #include "frontend/launch_plan.h"
+#include "frontend/spawn_retries.h"
 #include "frontend/tree.h"
 #include "links/link.h"
 
@@ -50,7 +51,8 @@ class PoolClient final : public frontend::Tree {
   struct Placing {
     plan::JobSpec spec;
     Placed done;
-    bool keeps_shape = false;  // the layout stays, and only its hosts change
+    bool keeps_shape = false;                    // the layout stays, and only its hosts change
+    std::optional<plan::SlotClaim> spawn_claim;  // for asking again
   };
 
   static Freedom freedom_of(const cli::Request& request);
@@ -76,6 +78,7 @@ class PoolClient final : public frontend::Tree {
   IdSet granted_hosts_;
   Events events_;
   std::map<wire::JobKey, Placing> placing_;
+  frontend::SpawnRetries retries_{loop_};
 };
 
 }  // namespace rankrun::pool

@@ -80,3 +80,11 @@ def test_only_hides_the_other_ranks_but_not_their_failure(site):
 def test_timestamp_dates_each_line(local):
     out = local.run("rankrun -n 2 --timestamp printf 'a\\nb\\n'").out
     assert re.fullmatch(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3} [ab]\n){4}", out)
+
+
+def test_ranks_that_are_ended_before_their_init_are_not_called_one_rank_jobs(head):
+    head.load(MPI_BUILDS["mpich5"])
+    head.run("mkfifo stalled")
+    probe = MPI_BUILDS["mpich5"].mpi_probe()
+    result = head.run(f"rankrun -n 2 --timeout 1 env LD_PRELOAD=./stalled {probe}", 124)
+    assert "one-rank jobs" not in result.err

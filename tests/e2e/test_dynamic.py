@@ -317,3 +317,19 @@ def test_a_group_barrier_carries_values_between_its_members_alone(site):
     """)
     result = site.run("MPIR_CVAR_PMI_DISABLE_GROUP=0 rankrun -n 3 ./app")
     assert result.lines == ["0 got v2", "2 got v0", *["cmd=barrier_out rc=0 tag=77"] * 2]
+
+
+@pytest.mark.parametrize("where", ["pool", "allocation"])
+def test_a_spawn_waits_for_the_slots_of_children_that_are_leaving(request, where):
+    site = request.getfixturevalue("local" if where == "pool" else "shared_slurm")
+    site.script("sleep 0.5; echo child", "child")
+    site.script("""
+        ask() { printf '%s\\n' "$@" >&"$PMI_FD"; read -r answer <&"$PMI_FD"; [[ $answer == *rc=0* ]]; }
+        ask 'cmd=init pmi_version=1 pmi_subversion=1'
+        for _ in 1 2; do
+            ask mcmd=spawn nprocs=1 execname=./child totspawns=1 spawnssofar=1 endcmd || exit 9
+        done
+        ask cmd=finalize
+    """)
+    before = f"{RANKRUN.with_name('rankctl')} pool --ppn 2 --" if where == "pool" else "salloc -Q -N2 -n2"
+    assert site.run(f"{before} rankrun -n 1 ./app").out == "child\nchild\n"

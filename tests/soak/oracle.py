@@ -153,7 +153,9 @@ def _judge_lines(scenario: Scenario, evidence: Evidence) -> Iterator[Finding]:
         by_rank = lines_by_rank(output)
         if by_rank is None:
             yield Finding(LOST_BYTES, "two ranks share a line")
-        for rank, lines in ({} if may_be_cut else by_rank or {}).items():
+        # The stacks of a time limit come while ranks write, and wait for no line to end.
+        has_stacks = "state before it is ended" in messages_in(output)
+        for rank, lines in ({} if may_be_cut or has_stacks else by_rank or {}).items():
             if not any(evidence.texts[rank, stream].startswith(b"\n".join(lines)) for stream in STREAMS):
                 yield Finding(LOST_BYTES, f"rank {rank}'s lines do not end where it ended them")
 
