@@ -87,7 +87,8 @@ def allowed_statuses(scenario: Scenario, evidence: Evidence) -> set[int]:
     if scenario.output in FAILING_OUTPUTS:
         is_pipe = scenario.output == "closed-pipe"
         statuses.add(BROKEN_PIPE if is_pipe else OWN_FAILURE)
-        if written > (2 * PIPE_BYTES if is_pipe else SMALL_DISK_BYTES):
+        # rankrun makes a busy pipe four times as large, and the reader takes some before it leaves.
+        if written > (5 * PIPE_BYTES if is_pipe else SMALL_DISK_BYTES):
             statuses.discard(0)  # A success does not hide lost output.
     return statuses
 
