@@ -28,7 +28,7 @@ void JobRelay::send_towards(HostId host, wire::Message message) {
 }
 
 template <class T>
-void JobRelay::pass_down(T message) {
+void JobRelay::pass_down(T& message) {
   using enum wire::Route;
   constexpr wire::Route kRoute = wire::kRouteOf<T>;
   if constexpr (kRoute == kOneLinkDown) {
@@ -49,7 +49,7 @@ void JobRelay::pass_down(T message) {
 }
 
 template <class T>
-void JobRelay::pass_up(LinkId link, T message) {
+void JobRelay::pass_up(LinkId link, T& message) {
   using enum wire::Route;
   constexpr wire::Route kRoute = wire::kRouteOf<T>;
   if constexpr (kRoute == kOnCredit) {
@@ -58,7 +58,7 @@ void JobRelay::pass_up(LinkId link, T message) {
   } else if constexpr (kRoute == kGathered) {
     gather(link, message);
   } else if constexpr (kRoute == kToHost) {
-    pass_down(std::move(message));
+    pass_down(message);
   } else if constexpr (kRoute == kUpOnce) {
     wire::Message whole = std::move(message);
     const bool is_first = passed_once_.insert(whole.index()).second;
@@ -75,11 +75,11 @@ void JobRelay::pass_up(LinkId link, T message) {
 }
 
 void JobRelay::from_above(wire::Message message) {
-  std::visit([this](auto& body) { this->pass_down(std::move(body)); }, message);
+  std::visit([this](auto& body) { this->pass_down(body); }, message);
 }
 
 void JobRelay::from_below(LinkId link, wire::Message message) {
-  std::visit([this, link](auto& body) { this->pass_up(link, std::move(body)); }, message);
+  std::visit([this, link](auto& body) { this->pass_up(link, body); }, message);
 }
 
 void JobRelay::gather(LinkId link, const wire::Fence& fence) {

@@ -37,10 +37,11 @@ class JobRelay {
   void send(LinkId link, wire::Message message) { links_.send(link, {key_, std::move(message)}); }
   IdSet links_to(const IdSet& hosts) const;
   void send_down(const IdSet& hosts, const wire::Message& message);
+  // Both may move from `message`.
   template <class T>
-  void pass_down(T message);
+  void pass_down(T& message);
   template <class T>
-  void pass_up(LinkId link, T message);
+  void pass_up(LinkId link, T& message);
   void send_towards(HostId host, wire::Message message);
   void gather(LinkId link, const wire::Fence& fence);
   void pass_to_root_and_down(wire::Message message);

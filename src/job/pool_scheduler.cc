@@ -39,7 +39,7 @@ bool PoolScheduler::try_admitting(const ClientJob& owner, const plan::SlotClaim&
     ++last_key_;
     if (last_key_ == wire::kTree) ++last_key_;
     keys_[owner] = last_key_;
-    admitted_[last_key_] = {owner, std::move(*shares)};
+    admitted_[last_key_] = {owner, *shares};
   } else if (!book_.could_fit(claim)) {
     answer.refusal = never_fits(claim, book_.slots());
   } else if (!claim.may_wait) {

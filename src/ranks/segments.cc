@@ -82,9 +82,8 @@ bool Segments::look_for(const std::function<std::vector<pid_t>()>& processes) {
       if (found == unclaimed.end()) continue;
       const auto fields = words(line);  // addresses mode offset device inode path
       if (fields.size() != 6 || !fields[5].starts_with(kSharedMemory)) continue;
-      const std::string name = *found;
+      const std::string name = std::move(unclaimed.extract(found).value());
       inodes_[name] = parse_integer<ino_t>(fields[4]).value_or(0);
-      unclaimed.erase(found);
       if (matches_any(kPerRankNames, name))
         std::erase_if(unclaimed,
                       [&](const std::string& other) { return without_rank(other) == without_rank(name); });
