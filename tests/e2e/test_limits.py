@@ -1,5 +1,7 @@
 """Each limit of docs/limits.md refuses in little memory and CPU time, and ten times the usual size works."""
 
+import signal
+
 import pytest
 
 from harness.policy import RANKCTL, site_policy
@@ -37,8 +39,9 @@ def lua(name, expression, *facts):
     return policy(name, "f:2", *facts, file=[f"[[rule]]\ncompute.A = '''{expression}'''\n"])
 
 
-def pmi(name, lines, *facts):
-    script = f'#!/bin/bash\ncat <&$PMI_FD >/dev/null &\nyes "{lines}" >&$PMI_FD\n'
+def pmi(name, lines, *facts, numbered=False):
+    flood = f'seq -f "{lines}" inf' if numbered else f'yes "{lines}"'
+    script = f"#!/bin/bash\ncat <&$PMI_FD >/dev/null &\n{flood} >&$PMI_FD\n"
     return refusal(name, "rankrun ./f", "rank 0", *facts, file=[script])
 
 
@@ -108,7 +111,7 @@ POLICIES = [
 
 RANKS_AND_AGENTS = [
     pmi("pmi_message", "cmd=put key=k value=$(printf %66000d 1)", "limit of 64 KiB"),
-    pmi("pmi_values", "cmd=put key=k value=$(printf %60000d 1)", "limit of 16 MiB"),
+    pmi("pmi_values", "cmd=put key=k%.0f value=$(printf %060000d 1)", "limit of 16 MiB", numbered=True),
     pmi("pmi_spawn", "mcmd=spawn\nnprocs=1\nexecname=a\ntotspawns=2\nspawnssofar=1\nendcmd", "1024 programs"),
     stand_in_for_ssh("login_noise", "exec yes", "more than 16 MiB was printed"),
     stand_in_for_ssh("first_frame", r"""rankrun --agent </dev/null 2>/dev/null; read -r
@@ -136,12 +139,26 @@ def test_what_passes_a_limit_is_refused(local, command, facts, file):
     assert len(result.err) < 1500
 
 
-def test_unanswered_pmi_requests_are_limited(head):
+def test_open_group_barriers_are_limited(head):
     head.script("""
-        ((rank == 0)) && seq -f 'cmd=barrier_in group=WORLD:%.0f' 70000 >&$PMI_FD
+        ((rank == 0)) && seq -f 'cmd=barrier_in group=WORLD:%01000.0f' inf >&$PMI_FD
         exec sleep infinity
     """)
-    assert head.run(capped("rankrun --hosts head,n1 ./app"), 125).says("limit of 65536 PMI requests")
+    assert head.run(capped("rankrun --hosts head,n1 ./app"), 125).says("rank 0", "limit of 16 MiB")
+
+
+def test_unanswered_pmi_requests_are_limited(head):
+    head.script("""
+        echo ready; await test -e go
+        seq -f 'cmd=lookup_name service=%.0f' 100000 >&$PMI_FD
+        touch sent; exec sleep infinity
+    """)
+    job = head.start("rankrun --hosts n1 -n 1 ./app")
+    job.wait_for("ready")
+    job.send(signal.SIGSTOP)  # It is the one that would answer.
+    head.run("touch go; until test -e sent; do sleep 0.01; done")
+    job.send(signal.SIGCONT)
+    assert job.finish(125).says("limit of 65536 PMI requests")
 
 
 def test_published_names_are_limited(local):

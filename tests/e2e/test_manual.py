@@ -38,6 +38,7 @@ ELSEWHERE = {
     "libexec/rankrun/compat": "test_manual.py::test_the_compat_folder_goes_on_the_path",
     "probe_version": "test_manual.py::test_the_probe_that_is_shown_can_be_read",
     "bound to CPUs": "test_manual.py::test_a_binding_is_reported_as_shown",
+    "exited before init": "test_manual.py::test_a_rank_that_is_awaited_is_named_as_shown",
     "while read x": "test_manual.py::test_a_loop_runs_a_job_for_each_line",
     "left behind by ranks": "test_manual.py::test_a_leftover_is_named_as_shown",
 }
@@ -208,3 +209,8 @@ def test_a_leftover_is_named_as_shown(head):
     head.script("sleep infinity </dev/null & await grep -qx sleep /proc/$!/comm")
     result = head.run("rankrun --hosts n1 --grace 0.1 ./app")
     assert documented("left behind by ranks").shows(result.err), result.err
+
+
+def test_a_rank_that_is_awaited_is_named_as_shown(head):
+    result = head.run("rankrun --hosts n1:1,n2:1 -n 1 pmi1_client : -n 1 true", 1)
+    assert documented("exited before init").shows(result.err), result.err

@@ -36,6 +36,11 @@ HOLD_NAMES = """
 """
 
 
+def protocol_version(user):
+    """As an agent names it in its greeting."""
+    return user.run("rankrun --agent", 125).out.split()[-1]
+
+
 def knock(user, places, host="head"):
     user.write("knock.py", KNOCK)
     return user.run(f"/usr/bin/python3 knock.py {' '.join(places)}", host=host).lines
@@ -104,7 +109,7 @@ def test_both_pmix_ports_hang_up(cluster, user1, user2):
 def test_the_agents_port_serves_nobody_without_the_key(cluster, user1, user2):
     job = start_held_job(user1, "--hosts n1 --port-range 41000-41000 id -un")
     wait_until(lambda: cluster.run("head", "ss -Htln sport = 41000"), "rankrun's port")
-    version = user2.run("rankrun --version").out.split()[1]
+    version = protocol_version(user2)
     ticket = f"rankrun-ticket {version} {'00' * 32} n1 {cluster.address('head')}:41000"
     assert user2.run(f"rankrun --agent --name-from HOST <<<'{ticket}'", 125, "n1").says("cannot connect back")
     user1.touch("go")
@@ -157,7 +162,7 @@ def test_only_its_user_can_read_a_ticket(user1, user2):
 @pytest.mark.parametrize("plant", ["install -m 644 ticket", "ln -s $DECOY", "mkfifo -m 666"])
 def test_an_agent_passes_over_a_ticket_that_another_user_has_put_in_its_way(user1, user2, plant):
     """Each ticket names a closed port, and the agent's complaint shows which one it has read."""
-    version = user1.run("rankrun --version").out.split()[1]
+    version = protocol_version(user1)
     for user, name, port in ((user1, "ticket", 41001), (user1, "decoy", 41002), (user2, "ticket", 41002)):
         user.run(f"umask 077; echo rankrun-ticket {version} {'00' * 32} - 127.0.0.1:{port} >{name}")
     user2.run(f"DECOY={user1.directory}/decoy; {plant} /tmp/ticket")
