@@ -213,4 +213,5 @@ def test_a_leftover_is_named_as_shown(head):
 
 def test_a_rank_that_is_awaited_is_named_as_shown(head):
     result = head.run("rankrun --hosts n1:1,n2:1 -n 1 pmi1_client : -n 1 true", 1)
-    assert documented("exited before init").shows(result.err), result.err
+    shown = documented("exited before init")
+    assert shown.shows(result.err, lambda text: re.sub(r"pid \d+", "pid", text)), result.err
