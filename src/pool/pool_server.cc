@@ -197,8 +197,8 @@ class Pool {
     // Each ends its job as it would outside a pool, so that the ranks get their grace and are heard.
     for (const auto& [id, client] : clients_) {
       if (!client.pid) continue;
+      kill(*client.pid, SIGCONT);  // first, so that it cannot reach one that is already exiting
       kill(*client.pid, SIGTERM);
-      kill(*client.pid, SIGCONT);
     }
     if (!is_ended_by_scheduler_) last_call_.start(longest_grace_ + kTimeToEndJobs);
     if (clients_.empty()) shut_down();

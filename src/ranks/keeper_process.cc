@@ -109,6 +109,7 @@ class RunningKeeper {
       const auto pid = starter_.start(rank, wire_up_variables, hand_over);
       if (!pid) return tell(wire::RankNotStarted{rank, pid.error()});
       processes_.ranks()[*pid] = rank;
+      rescue_.note_rank(*pid, rank);
       tell(wire::RankStarted{rank, *pid});
     }
   }
@@ -155,7 +156,7 @@ class RunningKeeper {
   void on_signal(int number) {
     if (number == SIGTERM) {
       has_unmatched_term_ = true;
-      rescue_.begin(processes_.ranks());
+      rescue_.begin();
     } else if (!in_hooks_) {  // Hooks waits for its own children
       reap();
     }

@@ -18,11 +18,11 @@ void PipeRescue::note_agents_pipe(int fd) {
   if (const auto status = os::file_status(fd)) agents_pipes_.emplace(status->st_dev, status->st_ino);
 }
 
-void PipeRescue::begin(const std::map<pid_t, Rank>& ranks) {
+void PipeRescue::begin() {
   ends_at_ = os::now() + kTimeForReadersToDie;
   for (const pid_t pid : os::descendants_of(getpid())) {
-    const auto rank = ranks.find(getpgid(pid));
-    if (rank == ranks.end()) continue;
+    const auto rank = ranks_by_group_.find(getpgid(pid));
+    if (rank == ranks_by_group_.end()) continue;
     for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
       const auto end = os::pipe_end(pid, fd);
       if (!end || agents_pipes_.contains(end->pipe) || held_.contains(end->pipe)) continue;

@@ -26,12 +26,15 @@ class PipeRescue {
   // A pipe that the agent reads anyway.
   void note_agents_pipe(int fd);
 
-  // `ranks` gives the rank of each process group.
-  void begin(const std::map<pid_t, Rank>& ranks);
+  // Its process group is remembered, since a wrapper may be reaped before the signal reaches the keeper.
+  void note_rank(pid_t pid, Rank rank) { ranks_by_group_[pid] = rank; }
+
+  void begin();
   bool is_active() const { return !held_.empty(); }
   std::vector<Pipe> take_unread();
 
  private:
+  std::map<pid_t, Rank> ranks_by_group_;
   std::set<os::PipeId> agents_pipes_;
   std::map<os::PipeId, Pipe> held_;
   Instant ends_at_{};

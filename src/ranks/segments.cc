@@ -40,12 +40,33 @@ std::set<std::string_view> families_of(const std::map<std::string, ino_t>& segme
   return families;
 }
 
-// MPICH 5 makes these after its last barrier, and names them by the FNV-1a hash of the key-value space's
-// name.
-std::array<std::string, 2> mpich_names(std::string_view job_id) {
+uint32_t fnv1a_hash(std::string_view text) {
   uint32_t hash = 2166136261U;
-  for (const char c : pmix::namespace_of(job_id)) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
-  return {format("mpich_shm_{:x}_*", hash), format("mpich_vci_{:x}_*", hash)};
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619U;
+  return hash;
+}
+
+uint32_t one_at_a_time_hash(std::string_view text) {
+  uint32_t hash = 0;
+  for (const char c : text) {
+    hash += static_cast<unsigned char>(c);
+    hash += hash << 10;
+    hash ^= hash >> 6;
+  }
+  hash += hash << 3;
+  hash ^= hash >> 11;
+  return hash + (hash << 15);
+}
+
+// Libraries number a job by a hash of the name that rankrun gives it. These patterns find its segments even
+// if every rank has crashed before anyone saw them mapped.
+std::array<std::string, 4> names_made_from(std::string_view job_id) {
+  const std::string name = pmix::namespace_of(job_id);
+  const uint32_t mpich = fnv1a_hash(name);
+  const uint32_t open_mpi = one_at_a_time_hash(name);
+  return {format("mpich_shm_{:x}_*", mpich), format("mpich_vci_{:x}_*", mpich),
+          format("vader_segment.*.{:x}.*", open_mpi & ~0x8000U),                // Open MPI 4
+          format("sm_segment.*.{:x}.*", (open_mpi ^ (open_mpi >> 16)) << 16)};  // Open MPI 5
 }
 
 }  // namespace
@@ -93,7 +114,7 @@ bool Segments::look_for(const std::function<std::vector<pid_t>()>& processes) {
 }
 
 void Segments::remove(std::string_view job_id) const {
-  const auto own_names = mpich_names(job_id);
+  const auto own_names = names_made_from(job_id);
   const auto families = families_of(inodes_);
   for (const std::string& name : os::list_directory(std::string(kSharedMemory))) {
     const bool has_own_name =

@@ -78,6 +78,7 @@ def test_pmix_takes_no_descriptors_from_the_agent(local, program):
     assert len(local.run(f"ulimit -n 128; rankrun -n 25 {program}").lines) == 25
 
 
+@pytest.mark.release_only  # A sanitizer needs a process of its own.
 def test_with_no_process_to_spare_the_reason_still_reaches_a_file(user1):
     user1.run("exec prlimit --nproc=1 rankrun -n 2 true 2>log", 125)
     assert "cannot start a process" in user1.read("log")

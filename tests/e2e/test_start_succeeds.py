@@ -53,10 +53,11 @@ def test_a_job_that_ends_leaves_other_jobs_and_logins_their_connections(head, cl
     first = head.start("rankrun --hosts n1 ./app first")
     first.wait_for("holding")
     assert not list(head.directory.glob("master-*"))
-    others = [head.start("rankrun --hosts n1 ./app rest"),
-              head.start(f"ssh n1 {head.directory}/app {head.directory}/rest")]
-    for other in others:
-        other.wait_for("holding")
+    # The login comes last. A job that used its master would lose that when the login ends.
+    others = []
+    for command in ("rankrun --hosts n1 ./app rest", f"ssh n1 {head.directory}/app {head.directory}/rest"):
+        others.append(head.start(command))
+        others[-1].wait_for("holding")
     head.touch("first")
     first.finish()
     head.touch("rest")
