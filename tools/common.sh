@@ -33,7 +33,7 @@ run_python_as_root() {
     # Compiling first keeps root's files out of a user's checkout.
     env "${variables[@]}" "$PYTHON" -m programs >/dev/null
     if ((EUID != 0)) && command -v sudo >/dev/null && sudo true; then become_root=(sudo); fi
-    for name in CI "${!RANKRUN@}"; do
+    for name in CI CLUSTER_SLURM "${!RANKRUN@}"; do
         [[ ! -v $name ]] || variables+=("$name=${!name}")
     done
     "${become_root[@]}" env "${variables[@]}" "$PYTHON" "$@"

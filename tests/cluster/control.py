@@ -98,6 +98,11 @@ class Cluster:
         if self._slurm_files != dict(files or {}) or self.run("head", "sinfo -h -o %T") != "idle\n":
             self.start_slurm(files)
 
+    def slurm_version(self) -> tuple[int, int]:
+        """The year and month of the hosts' Slurm, which must have been started."""
+        year, month = self.run("head", "srun --version").split()[1].split(".")[:2]
+        return int(year), int(month)
+
     def ensure_grid_engine(self) -> None:
         """Starts Grid Engine, unless it is running. It outlasts `reset`."""
         for command in ("qsub", "sge_execd", "sge_qmaster"):

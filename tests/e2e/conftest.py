@@ -10,6 +10,9 @@
     grid_engine    `head`, with Grid Engine running on the cluster
     user1, user2   like `head`, but the shells of two ordinary users
 
+A test that takes `slurm` or `shared_slurm` gets the mark `slurm`, by which tools/test-new-slurm selects it.
+One that starts Slurm itself must be given that mark.
+
 A test that passes is then checked for having left nothing behind on any host.
 """
 
@@ -30,6 +33,13 @@ def pytest_sessionstart():
     if not os.access(RANKRUN, os.X_OK):
         raise pytest.UsageError(f"{RANKRUN} does not exist; build it, or set RANKRUN")
     os.umask(0o022)  # Some tests run ranks as another user.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"slurm", "shared_slurm"} & set(item.fixturenames):
+            item.add_marker("slurm")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -319,7 +319,7 @@ def test_a_group_barrier_carries_values_between_its_members_alone(site):
     assert result.lines == ["0 got v2", "2 got v0", *["cmd=barrier_out rc=0 tag=77"] * 2]
 
 
-@pytest.mark.parametrize("where", ["pool", "allocation"])
+@pytest.mark.parametrize("where", ["pool", pytest.param("allocation", marks=pytest.mark.slurm)])
 def test_a_spawn_waits_for_the_slots_of_children_that_are_leaving(request, where):
     site = request.getfixturevalue("local" if where == "pool" else "shared_slurm")
     site.script("sleep 0.5; echo child", "child")

@@ -67,6 +67,7 @@ def test_soft_limits_arrive(site):
 
 @pytest.mark.release_only
 @pytest.mark.parametrize("propagated", ["NONE", "STACK,NOFILE"])
+@pytest.mark.slurm
 def test_under_slurm_ranks_have_the_limits_that_srun_gives(head, cluster, propagated):
     cluster.start_slurm({"extra.conf": f"PropagateResourceLimits={propagated}\n"})
     head.script("ulimit -Sa")

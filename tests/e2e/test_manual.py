@@ -160,9 +160,13 @@ def check_session(site, example):
     assert example.shows(as_printed(site, output)), output
 
 
-@pytest.mark.parametrize("example", COMMANDS, ids=str)
+def marked_if_it_uses_slurm(example):
+    return pytest.param(example, marks=pytest.mark.slurm) if "srun " in example.text else example
+
+
+@pytest.mark.parametrize("example", map(marked_if_it_uses_slurm, COMMANDS), ids=str)
 def test_command(request, example):
-    site = request.getfixturevalue("shared_slurm" if "srun " in example.text else "head")
+    site = request.getfixturevalue("shared_slurm" if request.node.get_closest_marker("slurm") else "head")
     furnish(site)
     if example.text == "rankctl stacks":
         check_stacks(site, example)

@@ -13,7 +13,7 @@ from programs import MPI_BUILDS
 pytestmark = pytest.mark.release_only
 
 
-@pytest.fixture(params=["ssh", "slurm"])
+@pytest.fixture(params=["ssh", pytest.param("slurm", marks=pytest.mark.slurm)])
 def user(request, user1):
     """user1's shell, in which $HOSTS, or else the allocation, gives two slots on each of n1 and n2."""
     if request.param == "ssh":
@@ -76,6 +76,7 @@ def test_nothing_is_left_when_rankrun_is_killed(user):
     job.finish(-signal.SIGKILL)
 
 
+@pytest.mark.slurm
 def test_the_spank_plugin_treats_the_users_batch_job(cluster, head, user1):
     folder = site_policy(head, '[[rule]]\nwhen = { user = "user1" }\ncompute.WHO = "job.user"\n')
     head.run(f"cp {PLUGIN} plugin.so")  # srun and sbatch load it too, as the user.

@@ -9,7 +9,7 @@ from harness.manual import documented
 from harness.policy import EXAMPLES, PLUGIN, fake_node, site_policy, variables_of
 
 # slurmstepd cannot load a plugin that was built with a sanitizer.
-pytestmark = pytest.mark.release_only
+pytestmark = [pytest.mark.release_only, pytest.mark.slurm]
 
 
 @pytest.fixture

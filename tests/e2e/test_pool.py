@@ -48,7 +48,8 @@ def close_pool(pool):
     return pool.finish()
 
 
-@pytest.fixture(params=["one_host", "ssh", pytest.param("slurm", marks=pytest.mark.release_only)])
+@pytest.fixture(params=["one_host", "ssh",
+                        pytest.param("slurm", marks=[pytest.mark.release_only, pytest.mark.slurm])])
 def pooled(request):
     """A shell under a pool of four slots."""
     fixture, options, before = {"one_host": ("local", "--ppn 4", ""), "ssh": ("head", TWO_HOSTS, ""),
@@ -280,7 +281,7 @@ def test_a_cancelled_batch_job_leaves_nothing_of_its_pool(shared_slurm):
 # --- Lost hosts and strangers --------------------------------------------------------------------
 
 
-@pytest.mark.parametrize("how", ["killed", "killed_under_srun",
+@pytest.mark.parametrize("how", ["killed", pytest.param("killed_under_srun", marks=pytest.mark.slurm),
                                  pytest.param("cut", marks=pytest.mark.release_only)])
 def test_a_lost_host_fails_only_the_jobs_on_it(request, head, cluster, how):
     if how == "killed_under_srun":

@@ -146,6 +146,7 @@ def test_other_failures_of_ssh_are_not_tried_again(head, cluster, settings, word
 
 
 @slow
+@pytest.mark.slurm
 def test_a_prolog_may_outlast_the_start_timeout(head, cluster):
     head.script(f'[[ $SLURMD_NODENAME != n2 ]] || await test -e {head.directory}/go', "prolog")
     cluster.start_slurm({"extra.conf": f"Prolog={head.directory}/prolog\nBatchStartTimeout=600\n"})

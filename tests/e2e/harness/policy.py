@@ -1,5 +1,6 @@
 """Site folders and made-up nodes, for the tests of policies."""
 
+import os
 from pathlib import Path
 
 from programs import BUILD, CHECKOUT, RANKRUN
@@ -8,7 +9,7 @@ from .site import Site
 
 EXAMPLES = CHECKOUT / "examples/policy"
 RANKCTL = RANKRUN.with_name("rankctl")
-PLUGIN = BUILD / "lib/spank_rankrun.so"
+PLUGIN = Path(os.environ.get("RANKRUN_SPANK_PLUGIN", BUILD / "lib/spank_rankrun.so"))
 
 
 def site_policy(site: Site, text: str, name: str = "policy.toml") -> Path:
