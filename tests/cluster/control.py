@@ -14,7 +14,7 @@ from .processes import Process, end_processes, find_processes
 
 SCRIPT = Path(__file__).resolve().with_name("cluster")
 SCHEDULER_DAEMONS = {"munged", "slurmctld", "slurmd", "slurmscriptd", "sge_qmaster", "sge_execd"}
-SLURM_FILES = ("extra.conf", "plugstack.conf", "job_submit.lua", "mpi.conf")
+SLURM_FILES = ("extra.conf", "plugstack.conf", "job_submit.lua", "mpi.conf", "slurmd.env")
 PRIVATE_FOLDERS = ("/tmp", "/dev/shm")
 
 

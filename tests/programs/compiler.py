@@ -27,7 +27,8 @@ def require_command(name: str) -> str:
 def compile_program(name: str, variant: str, compiler: Sequence[str]) -> str:
     """The path of NAME.c as built by `compiler`, a command followed by its flags."""
     source = SOURCES / f"{name}.c"
-    inputs = [source.read_text(), (SOURCES / "probe.h").read_text(), *compiler, *C_FLAGS]
+    headers = [header.read_text() for header in sorted(SOURCES.glob("*.h"))]
+    inputs = [source.read_text(), *headers, *compiler, *C_FLAGS]
     binary = CACHE / variant / name
     stamp = binary.with_suffix("." + hashlib.sha256(repr(inputs).encode()).hexdigest()[:16])
     if stamp.exists() and binary.exists():
@@ -45,6 +46,8 @@ def compile_program(name: str, variant: str, compiler: Sequence[str]) -> str:
 
 
 def _library_flags(name: str) -> list[str]:
+    if name == "fake_cpus":
+        return ["-shared", "-fPIC"]
     if name == "pmi2_client":
         if not Path("/usr/include/slurm/pmi2.h").exists():
             raise Unavailable("Slurm's libpmi2 is not installed; run tools/install-deps test")

@@ -1,0 +1,68 @@
+"""The differences that docs/compatibility.md lists. Each is allowed only while the page has its words."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from programs import CHECKOUT
+
+from .case import Case
+from .observation import Difference, Observation
+
+
+@dataclass(frozen=True)
+class Evidence:
+    case: Case
+    real: Observation
+    ours: Observation
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Allowance:
+    words: str
+    """From the row of docs/compatibility.md."""
+    aspect: str
+    covers: Callable[[Evidence], bool]
+    """Whether rankrun did just what the row says."""
+
+    @property
+    def is_documented(self) -> bool:
+        return self.words in _page()
+
+
+@functools.cache
+def _page() -> str:
+    return " ".join((CHECKOUT / "docs/compatibility.md").read_text().split())
+
+
+def _is_status_of_the_failed_rank(evidence: Evidence) -> bool:
+    codes = [int(word.partition(":")[2]) for word in evidence.case.line.split() if word.startswith("fail=")]
+    return evidence.case.launcher != "slurm" and evidence.real.status != 0 and any(
+        evidence.ours.status == (code if code > 0 else 128 - code) for code in codes)
+
+
+def _is_our_refusal(evidence: Evidence) -> bool:
+    return evidence.real.was_refused and evidence.ours.status == 125
+
+
+def _is_the_callers_value(evidence: Evidence) -> bool:
+    name = evidence.difference.aspect.removeprefix("$")
+    callers = {"B": "caller", **evidence.case.variables}.get(name)
+    pairs = [(real.variables.get(name), ours.variables.get(name))
+             for real, ours in zip(evidence.real.ranks, evidence.ours.ranks)]
+    return evidence.case.launcher.startswith("openmpi") and all(
+        ours == real or (real, ours) == (None, callers) for real, ours in pairs)
+
+
+ALLOWANCES = [
+    Allowance("That of the first rank to fail", "status", _is_status_of_the_failed_rank),
+    Allowance("with status 125", "status", _is_our_refusal),
+    Allowance("passes on the whole environment", "$", _is_the_callers_value),
+]
+
+
+def allowance_for(evidence: Evidence) -> Allowance | None:
+    return next((allowance for allowance in ALLOWANCES
+                 if evidence.difference.aspect.startswith(allowance.aspect)
+                 and allowance.is_documented and allowance.covers(evidence)), None)
