@@ -80,7 +80,8 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
   policy::undo_recorded_changes(caller);
   frontend::PlanningLimit limit;
   const auto parse = [&](const cli::Request& defaults) {
-    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults, frontend::read_user_file);
+    auto parsed = cli::parse_command_line(invoked_as, arguments, caller, defaults, frontend::read_user_file,
+                                          frontend::local_file_lookup(caller));
     if (parsed) limit.set(*parsed);
     return parsed;
   };
@@ -89,6 +90,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
     limit.finish();
     return print(cli::information_text(request));
   }
+  for (const std::string& warning : request.warnings) os::write_all(STDERR_FILENO, render({warning}));
   const Error refusal = launch(request, caller, limit).error();
   // First, because the report's file may hang.
   os::write_all(STDERR_FILENO, render(refusal));

@@ -1,5 +1,7 @@
 #include "cli/actions.h"
 
+#include <algorithm>
+
 #include "base/shell_words.h"
 #include "cli/values.h"
 
@@ -97,6 +99,14 @@ Result<> print_version(Parsing& parsing, Text /*value*/) {
 Result<> print_help(Parsing& parsing, Text /*value*/) {
   parsing.request.action = Request::Action::kHelp;
   return {};
+}
+
+void warn(Parsing& parsing, Text setting, Text reason) {
+  constexpr size_t kMostWarnings = 100;
+  std::vector<std::string>& warnings = parsing.request.warnings;
+  std::string text = format("warning: {} is ignored: {}", printable(setting), reason);
+  if (warnings.size() < kMostWarnings && std::ranges::find(warnings, text) == warnings.end())
+    warnings.push_back(std::move(text));
 }
 
 Result<> set_variable(ProgramRequest& program, const Environment& caller, Text text) {

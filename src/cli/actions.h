@@ -36,6 +36,10 @@ Result<> be_verbose(Parsing& parsing, std::string_view value);
 Result<> print_version(Parsing& parsing, std::string_view value);
 Result<> print_help(Parsing& parsing, std::string_view value);
 
+// For a variable, or a line of a settings file, that cannot be obeyed. `setting` names it. The launch goes
+// on, and prints "warning: SETTING is ignored: REASON" once.
+void warn(Parsing& parsing, std::string_view setting, std::string_view reason);
+
 // "NAME=VALUE", or "NAME" for the caller's value.
 Result<> set_variable(ProgramRequest& program, const Environment& caller, std::string_view text);
 void prepend_to_path(ProgramRequest& program, const Environment& caller, std::string_view name,

@@ -1,52 +1,15 @@
 #include "cli/command_line.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/shell_words.h"
 #include "base/version.h"
+#include "cli/dialect_choice.h"
 #include "cli/job_files.h"
 #include "cli/option_reader.h"
 
 namespace rankrun::cli {
 namespace {
-
-constexpr Dialect kOwnDialect{"rankrun", "rankrun"};
-constexpr std::array kDialects{&kOwnDialect, &kOpenMpiDialect, &kHydraDialect, &kSrunDialect};
-
-const Dialect* find_dialect(std::string_view name) {
-  for (const Dialect* dialect : kDialects) {
-    for (const std::string_view command : words(dialect->commands)) {
-      if (command == name) return dialect;
-    }
-  }
-  return nullptr;
-}
-
-Result<const Dialect*> named_dialect(std::string_view source, std::string_view name) {
-  if (const Dialect* dialect = find_dialect(name)) return dialect;
-  return fail(format("{} needs one of rankrun, mpirun, mpiexec or srun, not {}", source, in_quotes(name)));
-}
-
-// Takes a leading --dialect off `arguments`.
-Result<const Dialect*> choose_dialect(std::string_view invoked_as, std::span<const std::string>& arguments,
-                                      const Environment& caller) {
-  constexpr std::string_view kOption = "--dialect=";
-  const std::string_view first = arguments.empty() ? std::string_view() : arguments[0];
-  if (first.starts_with(kOption) || (first == "--dialect" && arguments.size() > 1)) {
-    const bool is_joined = first.starts_with(kOption);
-    const std::string_view name = is_joined ? first.substr(kOption.size()) : arguments[1];
-    arguments = arguments.subspan(is_joined ? 1 : 2);
-    return named_dialect("--dialect", name);
-  }
-  // Every MPI has commands of these two names, each with its own options.
-  const std::string_view command = base_name(invoked_as);
-  const std::string_view preferred = caller.get("RANKRUN_DIALECT").value_or("");
-  if (!preferred.empty() && (command == "mpirun" || command == "mpiexec"))
-    return named_dialect("RANKRUN_DIALECT", preferred);
-  const Dialect* dialect = find_dialect(command);
-  return dialect != nullptr ? dialect : &kOwnDialect;
-}
 
 // What `later` says is added to `program`, and wins.
 void merge_program(ProgramRequest& program, const ProgramRequest& later) {
@@ -134,6 +97,13 @@ Result<> check_programs(const Parsing& parsing) {
   return {};
 }
 
+// Tools take the first number, or the first line's last word, for the version of the MPI's launcher.
+std::string version_text(Launcher launcher) {
+  std::string own = format("rankrun {}\n", version());
+  if (launcher == Launcher::kUnknown) return own;
+  return format("rankrun with the options of {}\n{}", launcher_title(launcher), own);
+}
+
 std::string help_text(const Dialect& dialect) {
   std::string text;
   if (&dialect != &kOwnDialect) {
@@ -168,12 +138,15 @@ Result<> apply_option(Request& request, const Environment& caller, std::string_v
 }
 
 Result<Request> parse_command_line(std::string_view invoked_as, const std::vector<std::string>& arguments,
-                                   const Environment& caller, Request defaults, FileReader read_file) {
+                                   const Environment& caller, Request defaults, FileReader read_file,
+                                   const FileLookup& files) {
   std::span<const std::string> rest = arguments;
-  RANKRUN_ASSIGN(const Dialect* const dialect, choose_dialect(invoked_as, rest, caller));
+  RANKRUN_ASSIGN(DialectChoice choice, choose_dialect(invoked_as, rest, caller, files));
+  const Dialect* const dialect = choice.dialect;
   Request request = std::move(defaults);
   if (dialect != &kOwnDialect) request.dialect = dialect->name;
-  Parsing parsing{request, caller, std::move(read_file)};
+  request.installation = std::move(choice.installation);
+  Parsing parsing{request, caller, std::move(read_file), files};
   if (dialect->begin != nullptr) {
     RANKRUN_TRY(dialect->begin(parsing));
   }
@@ -206,7 +179,7 @@ std::string option_lines(std::span<const Option> options, size_t width) {
 }
 
 std::string information_text(const Request& request) {
-  if (request.action == Request::Action::kVersion) return format("rankrun {}\n", version());
+  if (request.action == Request::Action::kVersion) return version_text(request.installation.launcher);
   return help_text(request.dialect.empty() ? kOwnDialect : *find_dialect(request.dialect));
 }
 

@@ -1,6 +1,6 @@
 // The way into this folder: turns a command line into a Request, and makes the text of --help.
 //
-// The name that rankrun was called by, or a leading --dialect, chooses a Dialect. Each option is looked up in
+// First a Dialect is chosen (cli/dialect_choice.h). Each option is looked up in
 // that dialect's table, and its action edits the Request. Nothing here makes a system call: the caller's
 // variables and a way to read files are arguments. Whether the hosts exist or the ranks fit is for the
 // planning to find.
@@ -15,10 +15,10 @@ namespace rankrun::cli {
 
 // `invoked_as` is argv[0], and `arguments` follow it. Options end at the program's name, or at "--".
 // `defaults` is the request before any option is applied. `read_file` fetches app files, rank files and the
-// like.
+// like, and `files` finds the MPI that is in use.
 Result<Request> parse_command_line(std::string_view invoked_as, const std::vector<std::string>& arguments,
                                    const Environment& caller, Request defaults = {},
-                                   FileReader read_file = {});
+                                   FileReader read_file = {}, const FileLookup& files = {});
 
 // Applies one of rankrun's own options, such as "--grace", as if it came last on the command line.
 Result<> apply_option(Request& request, const Environment& caller, std::string_view name,

@@ -92,6 +92,46 @@ std::optional<std::string_view> take_word(std::span<const std::string> words, si
   return words[next++];
 }
 
+// One option as the command line has it.
+struct WrittenOption {
+  const Option* option = nullptr;  // null if it is unknown
+  std::string_view name;
+  std::string_view key;  // the first of two values
+  std::optional<std::string_view> value;
+};
+
+// Takes the option at `next` and its values, and moves past them.
+WrittenOption take_option(const Dialect& dialect, std::span<const std::string> words, size_t& next) {
+  const std::string_view word = words[next];
+  ++next;
+  WrittenOption written{.name = word.substr(0, word.find('='))};
+  std::optional<std::string_view>& value = written.value;
+  if (written.name.size() < word.size()) value = word.substr(written.name.size() + 1);
+  // "-n4", which every dialect accepts.
+  if (word.starts_with("-n") && parse_integer<uint64_t>(word.substr(2))) {
+    written.name = "-n";
+    value = word.substr(2);
+  }
+  written.option = find_option(dialect, written.name);
+  if (written.option == nullptr) return written;
+  if (needs_value(*written.option) && !value) value = take_word(words, next);
+  const bool takes_two_values = written.option->value.find(' ') != std::string_view::npos;
+  if (!takes_two_values || !value) return written;
+  // "KEY=VALUE" in one word, or "KEY VALUE" in two.
+  const size_t equals = value->find('=');
+  written.key = value->substr(0, equals);
+  value = equals == std::string_view::npos ? take_word(words, next) : value->substr(equals + 1);
+  return written;
+}
+
+bool is_foreign(const Dialect& dialect, const WrittenOption& written, bool has_more_words) {
+  if (written.option == nullptr) return true;
+  // Hydra would take Open MPI's "-H n1" for a call for help.
+  if (written.name == "-H" && written.option->value.empty()) return has_more_words;
+  const auto is_same = [&](const Option& option) { return &option == written.option; };
+  return !written.name.starts_with("--") && std::ranges::none_of(dialect.options, is_same);
+}
+
 // "-lN2" is -l and -N 2.
 Result<> read_letters(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
                       size_t& next) {
@@ -116,29 +156,24 @@ Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const s
   const std::string_view word = words[next];
   if (dialect.syntax == Syntax::kGetopt && !word.starts_with("--") && word.size() > 1)
     return read_letters(parsing, dialect, words, next);
-  ++next;
-  std::string_view name = word.substr(0, word.find('='));
-  std::optional<std::string_view> value;
-  if (name.size() < word.size()) value = word.substr(name.size() + 1);
-  // "-n4", which every dialect accepts.
-  if (word.starts_with("-n") && parse_integer<uint64_t>(word.substr(2))) {
-    name = "-n";
-    value = word.substr(2);
-  }
-  const Option* option = find_option(dialect, name);
-  if (option != nullptr && needs_value(*option) && !value) value = take_word(words, next);
-  const bool takes_two_values = option != nullptr && option->value.find(' ') != std::string_view::npos;
-  if (takes_two_values && value) {
-    // "KEY=VALUE" in one word, or "KEY VALUE" in two.
-    const size_t equals = value->find('=');
-    parsing.key = value->substr(0, equals);
-    if (equals == std::string_view::npos) {
-      value = take_word(words, next);
-    } else {
-      value = value->substr(equals + 1);
+  const WrittenOption written = take_option(dialect, words, next);
+  parsing.key = written.key;
+  return apply_found(parsing, dialect, written.option, written.name, written.value);
+}
+
+SkimmedLine skim_options(const Dialect& dialect, std::span<const std::string> words) {
+  SkimmedLine line;
+  for (size_t next = 0; next < words.size(); ++next) {
+    while (next < words.size() && words[next].starts_with('-') && words[next] != "--") {
+      const WrittenOption written = take_option(dialect, words, next);
+      if (is_foreign(dialect, written, next < words.size())) ++line.foreign_options;
     }
+    if (next < words.size() && words[next] == "--") ++next;
+    const size_t start = next;
+    while (next < words.size() && words[next] != ":") ++next;
+    if (line.first_command.empty()) line.first_command = words.subspan(start, next - start);
   }
-  return apply_found(parsing, dialect, option, name, value);
+  return line;
 }
 
 Result<> apply_named_option(Parsing& parsing, const Dialect& dialect, std::string_view name,

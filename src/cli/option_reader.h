@@ -10,6 +10,13 @@ namespace rankrun::cli {
 Result<> read_option(Parsing& parsing, const Dialect& dialect, std::span<const std::string> words,
                      size_t& next);
 
+// What a dialect makes of a command line's words, with no option applied.
+struct SkimmedLine {
+  size_t foreign_options = 0;                  // that are not the dialect's, nor one of rankrun's long ones
+  std::span<const std::string> first_command;  // the first program and its arguments
+};
+SkimmedLine skim_options(const Dialect& dialect, std::span<const std::string> words);
+
 // Applies one option whose name and value are already apart.
 Result<> apply_named_option(Parsing& parsing, const Dialect& dialect, std::string_view name,
                             std::optional<std::string_view> value);

@@ -22,6 +22,7 @@ struct Parsing {
   Request& request;
   const Environment& caller;  // the variables that rankrun was started with
   FileReader read_file;
+  FileLookup files;
   ProgramRequest program;  // the one whose options are being read
   std::string_view key;    // the first value of an option that takes two
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/diagnosis_request.h"
 #include "cli/job_size.h"
+#include "cli/mpi_installation.h"
 #include "cli/policy_request.h"
 #include "plan/job_spec.h"
 #include "plan/placement.h"
@@ -50,7 +51,9 @@ struct Request {
   enum class Action : uint8_t { kLaunch, kHelp, kVersion };
   Action action = Action::kLaunch;
 
-  std::string dialect;  // empty: rankrun's own
+  std::string dialect;                // empty: rankrun's own
+  MpiInstallation installation;       // whose mpirun or mpiexec this stands in for
+  std::vector<std::string> warnings;  // printed before the launch; see action::warn()
 
   std::vector<ProgramRequest> programs;
   ProgramRequest every_program;            // what holds for each, unless it says otherwise
