@@ -7,6 +7,7 @@ keeps the job for as long as the cases ask for the same one.
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
@@ -150,7 +151,8 @@ class Stage:
         command = [allocation.command, "--quiet", *allocation.options.split(), *ending, script]
         self._job_holder = subprocess.Popen(
             self._cluster.command(self._cluster.launch_host, command), stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL, env={"PATH": SYSTEM_PATH, **self._cluster.environment})
+            stderr=subprocess.DEVNULL, env={"PATH": SYSTEM_PATH, **self._cluster.environment},
+            start_new_session=True)
         wait_until(saved.exists, f"the job of {allocation.command} {allocation.options}")
         entries = os.fsdecode(saved.read_bytes()).split("\0")[:-1]
         self._job_variables = {name: value for name, _, value in (entry.partition("=") for entry in entries)}
@@ -160,6 +162,8 @@ class Stage:
         if self._job_holder is None:
             return
         self._cluster.run("head", "scancel --quiet --partition=all")
+        # salloc leaves its command running.
+        os.killpg(self._job_holder.pid, signal.SIGKILL)
         self._job_holder.wait()
         wait_until(lambda: not self._cluster.run("head", "squeue --noheader"), "the end of the job")
         self._allocation, self._job_variables, self._job_holder = None, {}, None
