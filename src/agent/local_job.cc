@@ -81,7 +81,7 @@ void LocalJob::start(const wire::Start& order) {
   const IdSet ranks = spec_->layout.ranks_on(host_.id);
   inspector_.begin();
   wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, pmix_servers_,
-                                             pmix_settings(prepared_));
+                                             pmix_settings(prepared_), prepared_.rank_cpus);
   logic_.add_observer(session_detector_.emplace(loop_, ranks, wire_up_->pmi_server(), logic_));
   wire::StartRanks start{order.agreement};
   wire_up_->add_variables(start.wire_up_variables, ranks.first());

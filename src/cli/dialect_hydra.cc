@@ -170,6 +170,7 @@ constexpr auto kOptions = std::to_array<Option>({
 });
 
 Result<> begin(Parsing& parsing) {
+  parsing.request.tells_host_name = true;
   parsing.request.mapping.kind = plan::Mapping::Kind::kRounds;
   parsing.request.binding.may_share = true;
   RANKRUN_TRY(action::apply_variable(parsing, "HYDRA_BINDING", bind_to));

@@ -85,6 +85,7 @@ struct Request {
   plan::GraceTime grace;
   bool keep_going = false;
   bool keep_strays = false;
+  bool tells_host_name = false;  // see plan::JobSpec
 
   // How other hosts are reached.
   std::string starter;

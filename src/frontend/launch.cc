@@ -149,6 +149,8 @@ void Launch::place_spawned(wire::JobKey key, const plan::JobSpec& parent, const 
     loop_.defer([this, key, cause = job::Cause{spec.error()}] { on_placed(key, tl::unexpected(cause)); });
     return;
   }
+  spec->rank_offset = plan_.spec->layout.size() + spawned_ranks_;
+  for (const plan::Program& program : spec->programs) spawned_ranks_ += program.rank_count;
   std::vector<std::string> hosts;
   hosts.reserve(call.programs.size());
   for (const plan::SpawnedProgram& program : call.programs) hosts.push_back(program.hosts);

@@ -90,6 +90,7 @@ class Launch final : private job::FrontEnd {
   InputForwarder input_;
   job::LaunchLogic logic_;
   std::map<wire::JobKey, JobParts> jobs_;
+  uint32_t spawned_ranks_ = 0;  // that have been asked for
   views::Milestones milestones_;
   std::map<HostId, wire::Findings> findings_;  // for --dry-run and --explain
   os::Timer timer_;                            // for the logic's deadline

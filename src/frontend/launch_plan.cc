@@ -122,6 +122,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   const plan::Inventory& inventory = launch.hosts.inventory;
   spec.universe_size = std::max(spec.layout.size(), inventory.total_capacity());
   spec.starter = inventory.starter;
+  spec.tells_host_name = request.tells_host_name;
   spec.scheduler = inventory.scheduler;
   spec.node_variables = inventory.node_variables;
   spec.policy = request.policy.input;

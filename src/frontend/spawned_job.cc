@@ -21,6 +21,7 @@ plan::BindingRequest binding_of_children(const plan::JobSpec& parent) {
 Result<plan::JobSpec> spawned_job(const plan::JobSpec& parent, const plan::Call& call, uint32_t number) {
   plan::JobSpec spec = parent;
   spec.parent_id = parent.id;
+  spec.parent_rank = call.rank;
   spec.id = format("{}-{}", parent.id.substr(0, parent.id.find('-')), number);
   spec.streams.input_ranks = {};
   spec.streams.input_inherited = false;

@@ -85,11 +85,30 @@ bool Exchange::look_up(const Caller& caller, const plan::Call& call) {
 }
 
 void Exchange::give_up(const Caller& caller) {
+  const auto time_out = [&](std::string reason) {
+    answer(caller, {.failure = std::move(reason), .has_timed_out = true});
+  };
   const size_t lookups = lookups_.remove_if([&](const auto& waiting) { return waiting.first == caller; });
-  if (lookups > 0) refuse(caller, "the name was not published in time");
+  if (lookups > 0) time_out("the name was not published in time");
   const size_t fetches =
       std::erase_if(fetches_, [&](const auto& entry) { return entry.second.caller == caller; });
-  if (fetches > 0) refuse(caller, "the rank did not commit its data in time");
+  if (fetches > 0) time_out("the rank did not commit its data in time");
+  const bool has_left = leave_collective(caller);
+  if (has_left) time_out("the other members did not come in time");
+}
+
+// Returns whether the caller was in one. The others then wait for its next call.
+bool Exchange::leave_collective(const Caller& caller) {
+  for (auto entry = collectives_.begin(); entry != collectives_.end(); ++entry) {
+    Collective& collective = entry->second;
+    const size_t removed =
+        std::erase_if(collective.callers, [&](const auto& each) { return each.first == caller; });
+    if (removed == 0) continue;
+    collective.awaited[launch_of(caller.key)].add(caller.host);
+    if (collective.callers.empty()) collectives_.erase(entry);
+    return true;
+  }
+  return false;
 }
 
 size_t Exchange::forget(const std::function<bool(const Published&)>& is_unwanted) {
@@ -146,18 +165,18 @@ void Exchange::join_collective(const Caller& caller, const plan::Call& call) {
   Collective& collective = entry->second;
   collective.awaited[launch_of(caller.key)].remove(caller.host);
   std::erase_if(collective.awaited, [](const auto& launch) { return launch.second.empty(); });
-  collective.callers.push_back(caller);
-  collective.data += call.data;
+  collective.callers.emplace_back(caller, call.data);
   if (!collective.awaited.empty()) return;
 
-  plan::Return result{.data = std::move(collective.data), .collective = ++last_number_};
+  plan::Return result{.collective = ++last_number_};
+  for (const auto& [each, data] : collective.callers) result.data += data;
   if (call.members.size() > 1) {
     for (const plan::Member& member : call.members) {
       plan::JobSpec& spec = result.jobs.emplace_back(*jobs_.at(member.job).spec);
       spec.inherited = {};
     }
   }
-  for (const Caller& each : collective.callers) answer(each, result);
+  for (const auto& [each, data] : collective.callers) answer(each, result);
   collectives_.erase(entry);
 }
 
@@ -182,7 +201,7 @@ void Exchange::remove_job(wire::JobKey key) {
   std::erase_if(collectives_, [&](const auto& entry) {
     const auto servers = servers_of(entry.first.second);
     if (servers) return false;
-    for (const Caller& caller : entry.second.callers) refuse(caller, servers.error().message);
+    for (const auto& [caller, data] : entry.second.callers) refuse(caller, servers.error().message);
     return true;
   });
   std::erase_if(fetches_, [&](const auto& entry) {

@@ -54,8 +54,7 @@ class Exchange {
   using ServersByLaunch = std::map<std::string, IdSet>;
   struct Collective {
     ServersByLaunch awaited;
-    std::vector<Caller> callers;
-    std::string data;
+    std::vector<std::pair<Caller, std::string>> callers;  // each with its data
   };
   struct Fetch {
     Caller caller;
@@ -67,6 +66,7 @@ class Exchange {
   void publish(const Caller& caller, const plan::Call& call);
   bool look_up(const Caller& caller, const plan::Call& call);
   void give_up(const Caller& caller);
+  bool leave_collective(const Caller& caller);
   void unpublish(const Caller& caller, const plan::Call& call);
   size_t forget(const std::function<bool(const Published&)>& is_unwanted);
   Result<IdSet> hosts_of(const plan::Member& member) const;

@@ -27,7 +27,7 @@ bool has_devices_to_choose_from() {
 }  // namespace
 
 Result<std::string> discover_topology() {
-  const bool with_devices = has_devices_to_choose_from();
+  const bool with_devices = getenv("HWLOC_XMLFILE") != nullptr || has_devices_to_choose_from();
   // Ranks do not inherit this process's environment. The plugins only find devices, and load slowly.
   if (!with_devices) setenv("HWLOC_PLUGINS_PATH", "", 0);
   RANKRUN_ASSIGN(const Hwloc hwloc, load_hwloc());

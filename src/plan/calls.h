@@ -46,7 +46,7 @@ struct Call {
                   // `data`
     kFetch,       // what the one rank in `members` has committed to PMIx
     kSpawn,       // `programs`, with `values` in their key-value space
-    kGiveUp,      // makes the lookup with the same `request_id` fail, if it is still waiting
+    kGiveUp,      // makes the call with the same `request_id` fail, if it is still waiting
   };
   Kind kind = Kind::kLookup;
   Rank rank = 0;
@@ -72,11 +72,14 @@ struct Return {
   std::optional<std::string> failure;
   std::vector<NamedValue> values;
   std::string data;
-  std::string job;            // that was spawned
-  uint64_t collective = 0;    // a number that no other collective on the tree has
-  std::vector<JobSpec> jobs;  // that met, without their environments
+  std::string job;             // that was spawned
+  uint64_t collective = 0;     // a number that no other collective on the tree has
+  std::vector<JobSpec> jobs;   // that met, without their environments
+  bool has_timed_out = false;  // the failure is that the call's patience ran out
 
-  void serialize(auto& archive) { archive(to, request_id, failure, values, data, job, collective, jobs); }
+  void serialize(auto& archive) {
+    archive(to, request_id, failure, values, data, job, collective, jobs, has_timed_out);
+  }
 };
 
 using OnReturn = std::function<void(const Return&)>;

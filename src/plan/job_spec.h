@@ -114,6 +114,8 @@ struct GraceTime {
 struct JobSpec {
   std::string id;
   std::string parent_id;          // of the job that spawned it, if one did
+  Rank parent_rank = 0;           // that asked for the spawn
+  uint32_t rank_offset = 0;       // how many ranks the launch's earlier jobs have
   std::vector<Program> programs;  // each takes the next `rank_count` ranks
   Layout layout;
   std::string host_names;  // of layout.hosts(), folded
@@ -129,6 +131,7 @@ struct JobSpec {
   Streams streams;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
   uint32_t universe_size = 0;
+  bool tells_host_name = false;  // to MPICH, which then listens at the address of the name that the user gave
   GraceTime grace;
   bool keep_going = false;
   bool keep_strays = false;
@@ -142,10 +145,16 @@ struct JobSpec {
     return index;
   }
 
+  Rank first_rank_of(uint32_t program) const {
+    Rank first = 0;
+    for (uint32_t index = 0; index < program; ++index) first += programs[index].rank_count;
+    return first;
+  }
+
   void serialize(auto& archive) {
-    archive(id, parent_id, programs, layout, host_names, inherited, starter, scheduler, node_variables,
-            policy, binding, shares, spawn_shares, preset_keys, streams, fabric_key, universe_size, grace,
-            keep_going, keep_strays, keeps_records, only_inspect);
+    archive(id, parent_id, parent_rank, rank_offset, tells_host_name, programs, layout, host_names, inherited,
+            starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
+            fabric_key, universe_size, grace, keep_going, keep_strays, keeps_records, only_inspect);
   }
 };
 

@@ -30,7 +30,8 @@ constexpr auto kHostVariables = std::to_array<std::string_view>({
 });
 constexpr auto kUserVariables = std::to_array<std::string_view>({"USER", "LOGNAME", "HOME", "MAIL"});
 
-// Left by a launcher that started the caller. They would lead a rank to that launcher's server.
+// Left by a launcher that started the caller. They would lead a rank to that launcher's server, or describe
+// the caller's own place.
 constexpr auto kOuterLauncherVariables = std::to_array<std::string_view>({
     "PMI_FD",
     "PMI_PORT",
@@ -38,6 +39,8 @@ constexpr auto kOuterLauncherVariables = std::to_array<std::string_view>({
     "PMI_JOBID",
     "PMI_SPAWNED",
     "PMI_KVS",
+    "PMI_HOSTNAME",
+    "HYDRA_USER_PROVIDED_BINDING",
     "PMIX_ID",
     "PMIX_SERVER_*",
     "PMIX_SYSTEM_TMPDIR",
@@ -50,6 +53,7 @@ constexpr auto kOuterLauncherVariables = std::to_array<std::string_view>({
     "OMPI_MCA_ess_base_*",
     "OMPI_MCA_orte_*_uri",
     "OMPI_MCA_orte_launch",
+    "OMPI_MCA_orte_bound_at_launch",
     "OMPI_MCA_orte_*_session_dir",
     "OMPI_MCA_orte_precondition_transports",
 });
@@ -98,6 +102,29 @@ void take_host_values(Environment& environment, const JobSpec& spec, const HostF
   for (const std::string_view name : {"HOSTNAME", "HOST"}) {
     if (spec.inherited.environment.has(name)) environment.set(name, host.system_name);
   }
+}
+
+// Open MPI 4 fills MPI_INFO_ENV from these.
+void describe_programs_to_open_mpi(Environment& environment, const JobSpec& spec, Rank rank) {
+  // The kernel limits the size of a variable, and of arguments and variables together.
+  constexpr size_t kLongestCopy = 4096;
+  const auto set_if_short = [&](std::string_view name, const std::string& value) {
+    if (value.empty() || value.size() > kLongestCopy) {
+      environment.unset(name);
+    } else {
+      environment.set(name, value);
+    }
+  };
+  const uint32_t index = spec.program_of(rank);
+  const Program& program = spec.programs[index];
+  environment.set("OMPI_NUM_APP_CTX", std::to_string(spec.programs.size()));
+  environment.set("OMPI_MCA_orte_app_num", std::to_string(index));
+  environment.set("OMPI_MCA_initial_wdir", program.directory);
+  set_if_short("OMPI_APP_CTX_NUM_PROCS", program_sizes(spec));
+  set_if_short("OMPI_FIRST_RANKS", program_first_ranks(spec));
+  if (program.arguments.empty()) return;
+  environment.set("OMPI_COMMAND", base_name(program.arguments.front()));
+  set_if_short("OMPI_ARGV", join(std::vector(program.arguments.begin() + 1, program.arguments.end()), " "));
 }
 
 }  // namespace
@@ -157,19 +184,39 @@ void apply_edits(Environment& environment, const std::vector<VariableEdit>& edit
   }
 }
 
+std::string program_sizes(const JobSpec& spec) {
+  std::vector<std::string> sizes;
+  sizes.reserve(spec.programs.size());
+  for (const Program& program : spec.programs) sizes.push_back(std::to_string(program.rank_count));
+  return join(sizes, " ");
+}
+
+std::string program_first_ranks(const JobSpec& spec) {
+  std::vector<std::string> ranks;
+  Rank first = 0;
+  for (const Program& program : spec.programs) {
+    ranks.push_back(std::to_string(first));
+    first += program.rank_count;
+  }
+  return join(ranks, " ");
+}
+
 void add_identity(Environment& environment, const JobSpec& spec, const RankPlace& place) {
   const auto set = [&](uint64_t value, std::initializer_list<std::string_view> names) {
     for (const std::string_view name : names) environment.set(name, std::to_string(value));
   };
   environment.set("RANKRUN_JOB", spec.id);
   set(place.rank, {"RANKRUN_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"});
-  set(spec.layout.size(), {"RANKRUN_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"});
-  set(place.local_rank,
-      {"RANKRUN_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK"});
-  set(place.local_size, {"RANKRUN_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"});
+  set(spec.layout.size(), {"RANKRUN_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "OMPI_WORLD_SIZE",
+                           "OMPI_MCA_num_procs", "OMPI_MCA_orte_ess_num_procs"});
+  set(place.local_rank, {"RANKRUN_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK",
+                         "OMPI_COMM_WORLD_NODE_RANK", "OMPI_MCA_orte_ess_node_rank"});
+  set(place.local_size,
+      {"RANKRUN_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_WORLD_LOCAL_SIZE"});
   set(place.node, {"RANKRUN_NODE"});
-  set(spec.layout.hosts().size(), {"RANKRUN_NODES"});
+  set(spec.layout.hosts().size(), {"RANKRUN_NODES", "OMPI_MCA_orte_num_nodes"});
   set(spec.universe_size, {"OMPI_UNIVERSE_SIZE"});
+  describe_programs_to_open_mpi(environment, spec, place.rank);
   if (spec.scheduler == "slurm") describe_rank_as_slurm_task(environment, place);
 }
 

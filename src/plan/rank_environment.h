@@ -48,6 +48,10 @@ Environment host_environment(const JobSpec& spec, const Program& program, const 
 
 void apply_edits(Environment& environment, const std::vector<VariableEdit>& edits);
 
+// A number for each of the job's programs, as Open MPI reads them: "2 3" and "0 2".
+std::string program_sizes(const JobSpec& spec);
+std::string program_first_ranks(const JobSpec& spec);
+
 // Who the rank is. These always win, since a wrong one breaks the job.
 void add_identity(Environment& environment, const JobSpec& spec, const RankPlace& place);
 

@@ -208,6 +208,10 @@ Result<> Server::enter_group_barrier(Client& client, const GroupBarrier& barrier
 }
 
 void Server::complete_group_barrier(const GroupBarrier& barrier, std::string_view data) {
+  if (barrier.label == kRingLabel) {
+    complete_ring(data);
+    return;
+  }
   const auto open = group_barriers_.extract(barrier);
   if (!open) return;
   store_.merge(data);

@@ -70,7 +70,9 @@ Result<> Server::serve_pmi2(Client& client, const Request& request) {
     reply({{"rc", "0"}});
   } else if (command == "name-publish" || command == "name-lookup" || command == "name-unpublish") {
     return serve_pmi2_name(client, request);
-  } else if (command == "ring" || command.starts_with("job-")) {
+  } else if (command == "ring") {
+    return enter_ring(client, request);
+  } else if (command.starts_with("job-")) {
     reply({{"rc", "-1"}, {"errmsg", "rankrun does not serve this over PMI-2"}});
   } else {
     return fail(format("it sent the unknown PMI-2 command {}", in_quotes(command)));

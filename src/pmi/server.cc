@@ -17,7 +17,10 @@ bool is_get(const Request& request) {
 }  // namespace
 
 Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
-    : spec_(spec), listener_(listener), local_ranks_(spec.layout.ranks_on(host)) {
+    : spec_(spec),
+      listener_(listener),
+      node_(spec.layout.hosts().position(host)),
+      local_ranks_(spec.layout.ranks_on(host)) {
   for (const Rank rank : local_ranks_.ids()) clients_[rank].rank = rank;
   for (const plan::VariableEdit& key : spec.preset_keys) store_.put_here(key.name, key.value.value_or(""));
   // Without the key, libraries exchange host names instead; with a value too long, they overflow.

@@ -26,7 +26,7 @@ inline constexpr size_t kAdvertisedValueSize = 1024;
 // For a rank of MPICH that waits for one which has made no communicator.
 Error explain_partial_session(Rank absent);
 
-// A barrier of PMI 1.2, in which only some ranks take part.
+// A barrier of PMI 1.2, in which only some ranks take part. PMI-2's ring travels as one too.
 struct GroupBarrier {
   std::string label;  // made from the client's tag, and never empty
   IdSet ranks;
@@ -75,6 +75,8 @@ class Server {
   bool is_mpich_waiting_with_nothing_put() const;
 
  private:
+  static constexpr std::string_view kRingLabel = "ring";  // those of clients begin with "tag"
+
   struct Client {
     Rank rank = 0;
     bool speaks_pmi2 = false;
@@ -82,7 +84,8 @@ class Server {
     std::optional<std::string> fence_reply;  // while it waits in a fence
     std::optional<Request> awaited_attribute;
     std::optional<Request> awaited_topology;
-    plan::Call spawn;  // the blocks so far
+    std::optional<Request> ring_request;  // while it waits in the ring
+    plan::Call spawn;                     // the blocks so far
     size_t bytes_stored = 0;
   };
   struct OpenGroupBarrier {
@@ -116,10 +119,13 @@ class Server {
   Result<> enter_fence(Client& client, std::string reply);
   Result<> enter_group_barrier(Client& client, const GroupBarrier& barrier, std::string reply);
   static size_t cost_of(const GroupBarrier& barrier);
+  Result<> enter_ring(Client& client, const Request& request);
+  void complete_ring(std::string_view data);
   Result<> abort(const Client& client, const Request& request);
 
   const plan::JobSpec& spec_;
   Listener& listener_;
+  size_t node_;  // this host's position among the job's
   IdSet local_ranks_;
   std::map<Rank, Client> clients_;
   std::map<GroupBarrier, OpenGroupBarrier> group_barriers_;
@@ -127,6 +133,8 @@ class Server {
   Store store_;
   Store node_attributes_;
   size_t in_fence_ = 0;
+  size_t in_ring_ = 0;
+  uint64_t ring_number_ = 0;  // as a group barrier
   bool has_filled_a_fence_ = false;
   bool has_recent_mpich_ = false;
   bool knows_topology_ = false;

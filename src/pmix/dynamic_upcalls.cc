@@ -63,7 +63,7 @@ pmix_pdata_t restored(plan::NamedValue& named) {
 
 plan::OnReturn with_status(pmix_op_cbfunc_t done, void* context, pmix_status_t on_failure) {
   return [=](const plan::Return& result) {
-    if (done != nullptr) done(result.failure ? on_failure : PMIX_SUCCESS, context);
+    if (done != nullptr) done(status_of(result, on_failure), context);
   };
 }
 
@@ -103,7 +103,7 @@ pmix_status_t on_lookup(const pmix_proc_t* proc, char** keys, const pmix_info_t*
     std::vector<pmix_pdata_t> found;
     found.reserve(result.values.size());
     for (plan::NamedValue& value : result.values) found.push_back(restored(value));
-    done(result.failure ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS, found.data(), found.size(), context);
+    done(status_of(result, PMIX_ERR_NOT_FOUND), found.data(), found.size(), context);
   });
   return PMIX_SUCCESS;
 }
@@ -147,11 +147,14 @@ pmix_status_t on_spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t
   return PMIX_SUCCESS;
 }
 
-pmix_status_t on_connect(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t,
+pmix_status_t on_connect(const pmix_proc_t* procs, size_t count, const pmix_info_t* infos, size_t info_count,
                          pmix_op_cbfunc_t done, void* context) {
-  calling_library->post_call(
-      "", {.kind = CallKind::kCollective, .members = members_of({procs, count}), .label = "connect"},
-      with_status(done, context, PMIX_ERR_UNREACH));
+  calling_library->post_call("",
+                             {.kind = CallKind::kCollective,
+                              .members = members_of({procs, count}),
+                              .label = "connect",
+                              .patience = timeout_in({infos, info_count})},
+                             with_status(done, context, PMIX_ERR_UNREACH));
   return PMIX_SUCCESS;
 }
 
@@ -179,7 +182,8 @@ pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_
   }
   const plan::Call call{.kind = CallKind::kCollective,
                         .members = members_of({procs, count}),
-                        .label = format("{} {}", constructs ? "construct" : "destruct", name)};
+                        .label = format("{} {}", constructs ? "construct" : "destruct", name),
+                        .patience = timeout_in({directives, directive_count})};
   calling_library->post_call(
       "", call, [=, members = std::vector(procs, procs + count)](const plan::Return& result) {
         InfoList infos;
@@ -187,7 +191,7 @@ pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_
           infos.add(PMIX_GROUP_CONTEXT_ID, PMIX_SIZE).data.size = result.collective;
           infos.add_procs(PMIX_GROUP_MEMBERSHIP, members);
         }
-        answer_with(std::move(infos), result.failure ? PMIX_ERR_UNREACH : PMIX_SUCCESS, done, context);
+        answer_with(std::move(infos), status_of(result, PMIX_ERR_UNREACH), done, context);
       });
   return PMIX_SUCCESS;
 }
@@ -226,6 +230,11 @@ std::optional<Duration> timeout_in(std::span<const pmix_info_t> infos) {
   const pmix_value_t* timeout = value_in(infos, PMIX_TIMEOUT);
   if (timeout == nullptr || timeout->data.integer <= 0) return std::nullopt;
   return std::chrono::seconds(timeout->data.integer);
+}
+
+pmix_status_t status_of(const plan::Return& result, pmix_status_t on_failure) {
+  if (!result.failure) return PMIX_SUCCESS;
+  return result.has_timed_out ? PMIX_ERR_TIMEOUT : on_failure;
 }
 
 void add_dynamic_upcalls(Library& library, pmix_server_module_t& table) {

@@ -16,4 +16,7 @@ std::vector<plan::Member> members_of(std::span<const pmix_proc_t> procs);
 // A request's PMIX_TIMEOUT, if it has one.
 std::optional<Duration> timeout_in(std::span<const pmix_info_t> infos);
 
+// What a client is told of a call. `on_failure` is for any failure but a timeout.
+pmix_status_t status_of(const plan::Return& result, pmix_status_t on_failure);
+
 }  // namespace rankrun::pmix

@@ -12,6 +12,15 @@
 
 namespace rankrun::pmix {
 
+// How far a rank's CPUs are from a device, in libpmix's own measure.
+struct DeviceDistance {
+  std::string uuid;
+  std::string name;  // the system's, such as "mlx5_0"
+  pmix_device_type_t type = 0;
+  uint16_t least = 0;
+  uint16_t most = 0;
+};
+
 class InfoList {
  public:
   void add_text(std::string_view key, std::string text) {
@@ -36,6 +45,20 @@ class InfoList {
     kept.as_array_ = {PMIX_PROC, kept.procs_.size(), kept.procs_.data()};
     add(key, PMIX_DATA_ARRAY).data.darray = &kept.as_array_;
   }
+  void add_proc(std::string_view key, const pmix_proc_t& proc) {
+    InfoList& kept = lists_.emplace_back();
+    add(key, PMIX_PROC).data.proc = &kept.procs_.emplace_back(proc);
+  }
+  void add_distances(std::string_view key, const std::vector<DeviceDistance>& devices) {
+    InfoList& kept = lists_.emplace_back();
+    for (const DeviceDistance& device : devices) {
+      char* uuid = texts_.emplace_back(device.uuid).data();
+      char* name = texts_.emplace_back(device.name).data();
+      kept.distances_.push_back({uuid, name, device.type, device.least, device.most});
+    }
+    kept.as_array_ = {PMIX_DEVICE_DIST, kept.distances_.size(), kept.distances_.data()};
+    add(key, PMIX_DATA_ARRAY).data.darray = &kept.as_array_;
+  }
   pmix_value_t& add(std::string_view key, pmix_data_type_t type) {
     pmix_info_t& info = infos_.emplace_back();
     key.copy(info.key, PMIX_MAX_KEYLEN);
@@ -51,6 +74,7 @@ class InfoList {
   std::list<std::string> texts_;
   std::list<InfoList> lists_;
   std::vector<pmix_proc_t> procs_;
+  std::vector<pmix_device_distance_t> distances_;
   pmix_data_array_t as_array_{};
 };
 

@@ -1,16 +1,42 @@
-// What libpmix is told about a job, and passes on to its ranks: its size, its hosts and its programs.
+// What libpmix is told about a job, and passes on to its ranks: its size, hosts and programs, and the place
+// of each rank on this host. docs/environment.md lists the keys.
+//
+// describe_job() gives two lists, which Library registers one after the other. From the maps in the first,
+// libpmix derives the host and the local number of every rank, but only if that list says nothing else about
+// any rank. So the second has the rest, and its size follows the ranks of this host and not of the job.
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "plan/job_spec.h"
 #include "pmix/info_list.h"
+#include "pmix/locator.h"
 
 namespace rankrun::pmix {
 
-// The last three describe this host. `topology_xml` may be empty.
-Result<InfoList> describe_job(const plan::JobSpec& spec, const std::string& directory, bool is_oversubscribed,
-                              const std::string& topology_xml);
+struct JobInfo {
+  InfoList job;
+  InfoList ranks;
+};
+
+// The job's part on the host of this server.
+struct LocalPart {
+  HostId host = 0;
+  std::string system_name;  // what the host calls itself
+  uint64_t memory = 0;      // in bytes
+  bool is_oversubscribed = false;
+  std::string directory;
+  std::string topology_xml;             // may be empty
+  std::vector<Location> locations;      // by local rank
+  std::vector<pmix_proc_t> neighbours;  // the ranks here of the launch's other jobs
+};
+
+// `local` is null for a job whose ranks this server does not serve.
+Result<JobInfo> describe_job(const plan::JobSpec& spec, const LocalPart* local);
+
+// The rank's own temporary directory, within the job's.
+std::string rank_directory(const std::string& job_directory, Rank rank);
 
 }  // namespace rankrun::pmix

@@ -55,6 +55,7 @@ Result<> Library::find_functions() {
                 "Install OpenPMIx 4 or later, or name such a library in RANKRUN_PMIX_LIBRARY.");
   }
   prepare_for_logging(*library, version_numbers());
+  locator_.find_functions(*library);
   return {};
 }
 
@@ -139,17 +140,28 @@ Result<> Library::submit(const std::string& name_space, std::string_view attempt
   return check(status, attempt);
 }
 
-Result<> Library::add_name_space(const std::string& name_space, size_t local_size, InfoList info) {
-  return submit(name_space, "register a job", std::move(info),
-                [&](InfoList& kept, pmix_op_cbfunc_t done, void* context) {
-                  return register_nspace_(make_proc(name_space, 0).nspace, static_cast<int>(local_size),
-                                          kept.data(), kept.size(), done, context);
-                });
+Result<> Library::add_name_space(const std::string& name_space, size_t local_size, JobInfo info) {
+  const auto request = [&](InfoList& kept, pmix_op_cbfunc_t done, void* context) {
+    return register_nspace_(make_proc(name_space, 0).nspace, static_cast<int>(local_size), kept.data(),
+                            kept.size(), done, context);
+  };
+  RANKRUN_TRY(submit(name_space, "register a job", std::move(info.job), request));
+  if (info.ranks.size() == 0) return {};
+  return submit(name_space, "describe a job's ranks", std::move(info.ranks), request);
 }
 
-Result<> Library::add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
+std::vector<pmix_proc_t> Library::local_procs() const {
+  std::vector<pmix_proc_t> procs;
+  for (const auto& [name_space, ranks] : local_ranks_) {
+    for (const Rank rank : ranks.ids()) procs.push_back(make_proc(name_space, rank));
+  }
+  return procs;
+}
+
+Result<> Library::add_job(const std::string& name_space, const IdSet& local_ranks, JobInfo info,
                           Requests& requests) {
   jobs_[name_space] = &requests;
+  local_ranks_[name_space] = local_ranks;
   RANKRUN_TRY(add_name_space(name_space, local_ranks.size(), std::move(info)));
   for (const Rank rank : local_ranks.ids()) {
     const pmix_proc_t proc = make_proc(name_space, rank);
@@ -185,7 +197,7 @@ Version Library::version_numbers() const {
   return numbers;
 }
 
-Result<> Library::add_peer(const std::string& name_space, InfoList info) {
+Result<> Library::add_peer(const std::string& name_space, JobInfo info) {
   peers_[name_space];
   return add_name_space(name_space, 0, std::move(info));
 }
@@ -197,6 +209,7 @@ void Library::hold_peer(const std::string& name_space, Requests& holder) {
 void Library::remove_job(const std::string& name_space) {
   const auto job = jobs_.extract(name_space);
   if (!job) return;
+  local_ranks_.erase(name_space);
   // Left to close them itself, libpmix 5.0 goes on watching a waiting rank's descriptor, and never hears the
   // next client that gets the same number.
   after_hang_ups(loop_, [this, name_space] { deregister(name_space); });

@@ -18,7 +18,7 @@
 #include "os/loop.h"
 #include "os/network.h"
 #include "plan/calls.h"
-#include "pmix/info_list.h"
+#include "pmix/job_info.h"
 #include "pmix/messages.h"
 
 namespace rankrun::pmix {
@@ -38,7 +38,8 @@ class Requests {
   // False if it is refused.
   virtual bool log(const wire::LibraryMessage& message) = 0;
   // No `ranks` means all.
-  virtual void fence(const IdSet& ranks, std::string data, Completion done) = 0;
+  virtual void fence(const IdSet& ranks, std::string data, std::optional<Duration> timeout,
+                     Completion done) = 0;
   virtual void fetch(Rank rank, std::optional<Duration> timeout, Completion done) = 0;
   virtual void call(plan::Call call, plan::OnReturn done) = 0;
   virtual void lacks_groups() = 0;
@@ -58,13 +59,15 @@ class Library {
   bool serves_groups() const { return version_numbers() >= Version{4, 2, 4}; }
   std::string_view version() const { return get_version_(); }
   const os::Endpoint& port() const { return port_; }
-  Result<> add_job(const std::string& name_space, const IdSet& local_ranks, InfoList info,
-                   Requests& requests);
+  Locator& locator() { return locator_; }
+  Result<> add_job(const std::string& name_space, const IdSet& local_ranks, JobInfo info, Requests& requests);
+  // The ranks of every job that has been added.
+  std::vector<pmix_proc_t> local_procs() const;
   // Makes known a job with no rank here, for as long as one that has connected to it lasts.
   bool knows(const std::string& name_space) const {
     return jobs_.contains(name_space) || peers_.contains(name_space);
   }
-  Result<> add_peer(const std::string& name_space, InfoList info);
+  Result<> add_peer(const std::string& name_space, JobInfo info);
   void hold_peer(const std::string& name_space, Requests& holder);
   void remove_job(const std::string& name_space);
   // What a rank on this host has committed, once it has. `done` runs on the loop, if the job is still known.
@@ -79,10 +82,10 @@ class Library {
  private:
   using Registration = std::function<pmix_status_t(InfoList& info, pmix_op_cbfunc_t done, void* context)>;
 
-  explicit Library(os::Loop& loop) : loop_(loop) {}
+  explicit Library(os::Loop& loop) : loop_(loop), locator_(loop) {}
   Result<> submit(const std::string& name_space, std::string_view attempt, InfoList info,
                   const Registration& request);
-  Result<> add_name_space(const std::string& name_space, size_t local_size, InfoList info);
+  Result<> add_name_space(const std::string& name_space, size_t local_size, JobInfo info);
   Version version_numbers() const;
   Requests* caller_for(const std::string& job, const plan::Call& call) const;
   void deregister(const std::string& name_space);
@@ -92,8 +95,10 @@ class Library {
   Result<> check(pmix_status_t status, std::string_view attempt) const;
 
   os::Loop& loop_;
+  Locator locator_;
   os::Endpoint port_;
   std::map<std::string, Requests*> jobs_;
+  std::map<std::string, IdSet> local_ranks_;  // of each of jobs_
   std::map<std::string, std::set<Requests*>> peers_;
   bool is_started_ = false;
   std::string topology_xml_;

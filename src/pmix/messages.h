@@ -20,10 +20,11 @@ struct AddJob {
   std::string host_name;
   bool is_oversubscribed = false;
   std::string directory;
-  std::string topology_file;  // may be empty
+  std::string topology_file;     // may be empty
+  std::vector<IdSet> rank_cpus;  // by local rank; empty, or left off the end, for one that is not bound
 
   void serialize(auto& archive) {
-    archive(spec, host, host_name, is_oversubscribed, directory, topology_file);
+    archive(spec, host, host_name, is_oversubscribed, directory, topology_file, rank_cpus);
   }
 };
 

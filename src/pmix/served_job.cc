@@ -1,5 +1,9 @@
 #include "pmix/served_job.h"
 
+#include <unistd.h>
+
+#include "os/files.h"
+#include "os/host.h"
 #include "plan/launch_id.h"
 #include "pmix/job_info.h"
 #include "pmix/names.h"
@@ -16,30 +20,59 @@ ServedJob::ServedJob(os::Loop& loop, Library& library, AddJob order, TellAgent t
 
 ServedJob::~ServedJob() {
   // libpmix keeps whatever is not answered, and another job's ranks here may be in the same call.
-  for (const auto& [ranks, queue] : fences_) {
-    for (const WaitingFence& waiting : queue) waiting.done(PMIX_ERR_UNREACH, {});
-  }
+  is_ending_ = true;
+  for (auto& [ranks, queue] : fences_) queue.abandon();
   for (const auto& [request_id, open] : fetches_) open.done(PMIX_ERR_NOT_FOUND, {});
   for (const auto& [request_id, done] : calls_) done({.failure = "the job has ended"});
   proxy_.reset();
   library_.remove_job(name_space_);
 }
 
-Result<> ServedJob::serve(std::vector<os::Fd>& sockets) {
-  const plan::JobSpec& spec = *order_.spec;
-  RANKRUN_ASSIGN(InfoList info,
-                 describe_job(spec, order_.directory, order_.is_oversubscribed, library_.topology_xml()));
-  RANKRUN_TRY(library_.add_job(name_space_, spec.layout.ranks_on(order_.host), std::move(info), *this));
+void ServedJob::serve(std::vector<os::Fd> sockets) {
+  sockets_ = std::move(sockets);
+  order_.rank_cpus.resize(order_.spec->layout.ranks_on(order_.host).size());
+  library_.locator().locate(order_.rank_cpus, [self = std::weak_ptr(self_)](std::vector<Location> locations) {
+    if (const auto job = self.lock()) (*job)->located(std::move(locations));
+  });
+}
 
-  proxy_.emplace(loop_, std::move(sockets.front()), library_.port(),
+void ServedJob::located(std::vector<Location> locations) {
+  if (const auto opened = open_port(std::move(locations)); !opened) {
+    cannot_serve(opened.error());
+    return;
+  }
+  const std::vector<Message> messages = std::exchange(early_messages_, {});
+  for (const Message& message : messages) receive(message);
+}
+
+Result<> ServedJob::open_port(std::vector<Location> locations) {
+  const plan::JobSpec& spec = *order_.spec;
+  const IdSet ranks = spec.layout.ranks_on(order_.host);
+  // A library that finds its directory missing makes it, or says so itself.
+  for (const Rank rank : ranks.ids())
+    std::ignore = os::make_private_directory(rank_directory(order_.directory, rank));
+  const LocalPart local{.host = order_.host,
+                        .system_name = os::host_name(),
+                        .memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
+                        .is_oversubscribed = order_.is_oversubscribed,
+                        .directory = order_.directory,
+                        .topology_xml = library_.topology_xml(),
+                        .locations = std::move(locations),
+                        .neighbours = library_.local_procs()};
+  RANKRUN_ASSIGN(JobInfo info, describe_job(spec, &local));
+  RANKRUN_TRY(library_.add_job(name_space_, ranks, std::move(info), *this));
+
+  proxy_.emplace(loop_, std::move(sockets_.front()), library_.port(),
                  FenceDetector(name_space_, spec.layout.size(), tell_agent_),
                  [this](const Error& error) { cannot_serve(error); });
-  if (sockets.size() > 1) proxy_->add_client(std::move(sockets.back()));
+  if (sockets_.size() > 1) proxy_->add_client(std::move(sockets_.back()));
   return {};
 }
 
 void ServedJob::receive(const Message& message) {
-  if (const auto* everyones = std::get_if<FenceData>(&message)) {
+  if (!proxy_) {
+    early_messages_.push_back(message);
+  } else if (const auto* everyones = std::get_if<FenceData>(&message)) {
     complete_fence(*everyones);
   } else if (const auto* answer = std::get_if<Fetched>(&message)) {
     complete_fetch(*answer);
@@ -55,30 +88,41 @@ void ServedJob::receive(const Message& message) {
   }
 }
 
-void ServedJob::fence(const IdSet& named, std::string data, Completion done) {
+void ServedJob::fence(const IdSet& named, std::string data, std::optional<Duration> timeout,
+                      Completion done) {
   const IdSet everyone = IdSet::between(0, order_.spec->layout.size());
   const IdSet ranks = named.empty() ? everyone : named;
   if (ranks.common(everyone) != ranks) {
     done(PMIX_ERR_BAD_PARAM, {});
     return;
   }
-  // The tree tells fences apart by their ranks, so those with the same ranks go one at a time.
-  auto& queue = fences_[ranks];
-  queue.push_back({std::move(data), std::move(done)});
-  if (queue.size() == 1) tell_agent_(FenceData{ranks, std::move(queue.front().data)});
+  const auto send = [this, ranks](std::string part) { tell_agent_(FenceData{ranks, std::move(part)}); };
+  FenceQueue& queue = fences_.try_emplace(ranks, send).first->second;
+  const uint64_t id = ++last_request_id_;
+  if (timeout) {
+    // libpmix times a fence only until its members on this host have all arrived.
+    fence_deadlines_[id] =
+        std::make_unique<os::Timer>(loop_, [this, ranks, id] { fences_.at(ranks).give_up(id); });
+    fence_deadlines_[id]->start(*timeout);
+  }
+  queue.enter(id, std::move(data), timeout.has_value(),
+              [this, id, done = std::move(done)](std::optional<std::string> all) {
+                auto deadline = fence_deadlines_.extract(id);
+                if (deadline) {
+                  deadline.mapped()->stop();
+                  loop_.dispose(std::move(deadline.mapped()));
+                }
+                const int failure = is_ending_ ? PMIX_ERR_UNREACH : PMIX_ERR_TIMEOUT;
+                const int status = all ? PMIX_SUCCESS : failure;
+                done(status, std::move(all).value_or(""));
+              });
 }
 
 void ServedJob::complete_fence(const FenceData& everyones) {
-  const auto waiting = fences_.find(everyones.ranks);
-  if (waiting == fences_.end()) return;
-  auto& queue = waiting->second;
-  queue.front().done(PMIX_SUCCESS, everyones.data);
-  queue.pop_front();
-  if (queue.empty()) {
-    fences_.erase(waiting);
-  } else {
-    tell_agent_(FenceData{everyones.ranks, std::move(queue.front().data)});
-  }
+  const auto queue = fences_.find(everyones.ranks);
+  if (queue == fences_.end()) return;
+  queue->second.receive(everyones.data);
+  if (queue->second.is_idle()) fences_.erase(queue);
 }
 
 void ServedJob::fetch(Rank rank, std::optional<Duration> timeout, Completion done) {
@@ -126,7 +170,7 @@ Result<> ServedJob::register_peer(const plan::JobSpec& peer) {
   const bool is_served_here = plan::launch_of(peer.id) == plan::launch_of(order_.spec->id) &&
                               peer.layout.hosts().contains(order_.host);
   if (!is_served_here && !library_.knows(name_space)) {
-    RANKRUN_ASSIGN(InfoList info, describe_job(peer, order_.directory, false, library_.topology_xml()));
+    RANKRUN_ASSIGN(JobInfo info, describe_job(peer, nullptr));
     RANKRUN_TRY(library_.add_peer(name_space, std::move(info)));
   }
   library_.hold_peer(name_space, *this);

@@ -1,17 +1,17 @@
 // One job inside the PMIx server process: joins libpmix's requests about the job to the agent.
 //
-// serve() registers the job with libpmix and opens its port to the ranks. From then on libpmix's requests
-// arrive through Requests and leave through `tell_agent`. The agent's answers come to receive(), which
-// completes them.
+// serve() locates the ranks, and then registers the job with libpmix and opens its port to them. From then on
+// libpmix's requests arrive through Requests and leave through `tell_agent`. The agent's answers come to
+// receive(), which completes them.
 #pragma once
 
-#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
 
 #include "job/message_filter.h"
 #include "pmix/client_proxy.h"
+#include "pmix/fence_queue.h"
 #include "pmix/library.h"
 #include "pmix/messages.h"
 
@@ -24,15 +24,12 @@ class ServedJob final : private Requests {
   ServedJob(os::Loop& loop, Library& library, AddJob order, TellAgent tell_agent);
   ~ServedJob() override;
 
-  // `sockets` are the listening one and any that were accepted from it. They are taken only on success.
-  Result<> serve(std::vector<os::Fd>& sockets);
+  // `sockets` are the listening one and any that were accepted from it. A failure is told to the agent, and
+  // leaves them open.
+  void serve(std::vector<os::Fd> sockets);
   void receive(const Message& message);
 
  private:
-  struct WaitingFence {
-    std::string data;
-    Completion done;
-  };
   struct OpenFetch {
     Completion done;
     std::unique_ptr<os::Timer> deadline;
@@ -44,12 +41,14 @@ class ServedJob final : private Requests {
     tell_agent_(RankAborted{rank, code, message});
   }
   bool log(const wire::LibraryMessage& message) override { return log_filter_.add(message); }
-  void fence(const IdSet& named, std::string data, Completion done) override;
+  void fence(const IdSet& named, std::string data, std::optional<Duration> timeout, Completion done) override;
   void fetch(Rank rank, std::optional<Duration> timeout, Completion done) override;
   void call(plan::Call asked, plan::OnReturn done) override;
   void lacks_groups() override;
   void cannot_serve(const Error& error) override { tell_agent_(Failed{error}); }
 
+  void located(std::vector<Location> locations);
+  Result<> open_port(std::vector<Location> locations);
   void complete_fence(const FenceData& everyones);
   void complete_fetch(const Fetched& answer);
   void complete_call(const plan::Return& result);
@@ -61,8 +60,14 @@ class ServedJob final : private Requests {
   TellAgent tell_agent_;
   std::string name_space_;
   job::MessageFilter log_filter_;
+  std::vector<os::Fd> sockets_;          // until proxy_ has them
+  std::vector<Message> early_messages_;  // that came before proxy_
+  std::shared_ptr<ServedJob*> self_ =
+      std::make_shared<ServedJob*>(this);  // for an answer that may outlive it
   std::optional<ClientProxy> proxy_;
-  std::map<IdSet, std::deque<WaitingFence>> fences_;
+  std::map<IdSet, FenceQueue> fences_;
+  std::map<uint64_t, std::unique_ptr<os::Timer>> fence_deadlines_;
+  bool is_ending_ = false;
   std::map<uint64_t, OpenFetch> fetches_;
   std::map<uint64_t, plan::OnReturn> calls_;
   uint64_t last_request_id_ = 0;

@@ -70,7 +70,8 @@ class Dispatcher {
     const std::string& id = order.spec->id;
     jobs_[id] = std::make_unique<ServedJob>(loop_, library_, order,
                                             [id](Message message) { tell_agent({id, std::move(message)}); });
-    return jobs_[id]->serve(sockets_.fds);
+    jobs_[id]->serve(std::exchange(sockets_.fds, {}));
+    return {};
   }
 
   os::Loop& loop_;

@@ -15,10 +15,11 @@ constexpr Duration kTimeToFlush = std::chrono::seconds(2);
 }  // namespace
 
 Service::Service(os::Loop& loop, Servers& servers, const plan::JobSpec& spec, const plan::HostFacts& host,
-                 ServerSettings settings, Listener& listener)
+                 ServerSettings settings, std::vector<IdSet> rank_cpus, Listener& listener)
     : spec_(spec),
       host_(host),
       settings_(std::move(settings)),
+      rank_cpus_(std::move(rank_cpus)),
       listener_(listener),
       server_(servers.of_launch(plan::launch_of(spec.id))),
       flush_timer_(loop, [this] { stop_waiting(); }) {
@@ -93,7 +94,7 @@ void Service::hand_over(const plan::JobPaths& paths) {
   if (first_client_) sockets.push_back(std::move(first_client_));
   is_handed_over_ = true;
   server_->add_job({Shared(spec_), host_.id, host_.name, plan::is_oversubscribed(spec_, host_),
-                    paths.directory, paths.topology_file},
+                    paths.directory, paths.topology_file, rank_cpus_},
                    std::move(sockets));
 }
 

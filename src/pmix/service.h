@@ -41,9 +41,9 @@ class Service final : private ServerProcess::Job {
   using OnData = std::function<void(int status, std::string data)>;
 
   // `settings` count only if it is this job that starts the server. If the launch's server already runs,
-  // pmix_paths() is called from here.
+  // pmix_paths() is called from here. `rank_cpus` is as in AddJob.
   Service(os::Loop& loop, Servers& servers, const plan::JobSpec& spec, const plan::HostFacts& host,
-          ServerSettings settings, Listener& listener);
+          ServerSettings settings, std::vector<IdSet> rank_cpus, Listener& listener);
   ~Service() override;
 
   // What leads a rank's PMIx client here.
@@ -75,6 +75,7 @@ class Service final : private ServerProcess::Job {
   const plan::JobSpec& spec_;
   const plan::HostFacts& host_;
   ServerSettings settings_;
+  std::vector<IdSet> rank_cpus_;
   Listener& listener_;
   std::shared_ptr<ServerProcess> server_;
   uint16_t port_number_ = 0;

@@ -44,29 +44,31 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void*, int code, const char* mes
 
 plan::OnReturn returning_to(Completion done) {
   return [done = std::move(done)](const plan::Return& result) {
-    done(result.failure ? PMIX_ERR_NOT_FOUND : PMIX_SUCCESS, result.data);
+    done(status_of(result, PMIX_ERR_NOT_FOUND), result.data);
   };
 }
 
-pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t*, size_t, char* data,
-                       size_t size, pmix_modex_cbfunc_t callback, void* context) {
+pmix_status_t on_fence(const pmix_proc_t* procs, size_t count, const pmix_info_t* infos, size_t info_count,
+                       char* data, size_t size, pmix_modex_cbfunc_t callback, void* context) {
   std::vector<plan::Member> members = members_of({procs, count});
   std::string bytes = data == nullptr ? std::string() : std::string(data, size);
   std::free(data);  // unlike every other argument, it is handed over
   Completion done = completion_of(callback, context);
+  const std::optional<Duration> timeout = timeout_in({infos, info_count});
   if (members.size() > 1) {
     served_library->post_call("",
                               {.kind = plan::Call::Kind::kCollective,
                                .members = std::move(members),
                                .label = "fence",
-                               .data = std::move(bytes)},
+                               .data = std::move(bytes),
+                               .patience = timeout},
                               returning_to(std::move(done)));
     return PMIX_SUCCESS;
   }
-  served_library->post(procs->nspace, [ranks = members.at(0).ranks, done = std::move(done),
+  served_library->post(procs->nspace, [ranks = members.at(0).ranks, timeout, done = std::move(done),
                                        bytes = std::move(bytes)](Requests* job) {
     if (job != nullptr) {
-      job->fence(ranks, bytes, done);
+      job->fence(ranks, bytes, timeout, done);
     } else {
       done(PMIX_ERR_NOT_FOUND, {});
     }

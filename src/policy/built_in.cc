@@ -64,6 +64,29 @@ void add_settings(Rule& rule, Change::Kind kind, std::string_view settings, std:
   }
 }
 
+// MPICH's TCP transports then listen at the name's address, so that a list such as "n1-ib,n2-ib" chooses the
+// network.
+void add_host_name(Rule& rule, const plan::JobSpec& spec, const plan::HostFacts& host,
+                   const Environment& environment) {
+  constexpr std::string_view kReason = "the name by which the host was given";
+  add_settings(rule, Change::Kind::kDefault, "PMI_HOSTNAME=" + host.name, kReason);
+  // MPICH 4 reads only the next variable, and refuses to have it beside an interface, under any of its names.
+  const auto names_interface = [](std::string_view name) {
+    return name.ends_with("_NETWORK_IFACE") || name.ends_with("_INTERFACE_HOSTNAME");
+  };
+  bool is_chosen = !spec.policy.transport_interface.empty();
+  for (const std::string& entry : environment.entries())
+    is_chosen |= names_interface(Environment::name_of(entry));
+  for (const plan::Program& program : spec.programs) {
+    for (const plan::VariableEdit& edit : program.edits) is_chosen |= names_interface(edit.name);
+  }
+  for (const Rule& given : spec.policy.rules) {
+    for (const Change& change : given.changes) is_chosen |= names_interface(change.name);
+  }
+  if (!is_chosen)
+    add_settings(rule, Change::Kind::kDefault, "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=" + host.name, kReason);
+}
+
 }  // namespace
 
 Rule library_rule(const plan::JobSpec& spec, const plan::HostFacts& host, const Environment& environment) {
@@ -75,6 +98,10 @@ Rule library_rule(const plan::JobSpec& spec, const plan::HostFacts& host, const 
                "OMPI_MCA_ompi_stream_buffering=1 PYTHONUNBUFFERED=1 GFORTRAN_UNBUFFERED_PRECONNECTED=y",
                "lines that wait in a buffer are lost in a crash");
   add_settings(rule, kSet, "OMPI_MCA_orte_precondition_transports=" + spec.fabric_key, "the job's PSM2 key");
+  std::string hex_digits = spec.fabric_key;
+  std::erase(hex_digits, '-');
+  add_settings(rule, kDefault, "FI_OPX_UUID=" + hex_digits, "the job's OPX key");
+  if (spec.tells_host_name) add_host_name(rule, spec, host, environment);
   if (plan::is_oversubscribed(spec, host))
     add_settings(rule, kDefault, "OMPI_MCA_mpi_oversubscribe=1", "more ranks than CPUs");
   if (base_name(environment.get("I_MPI_PMI_LIBRARY").value_or("")).starts_with("libpmi.so"))

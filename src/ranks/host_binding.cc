@@ -109,6 +109,12 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
   // Intel MPI would otherwise pin each rank again, by a plan of its own.
   if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN"))
     edits.push_back({"I_MPI_PIN", "0"});
+  if (request.binds_cpus()) {
+    // With the first, MPICH shapes its shared-memory collectives by the topology. With the second, Open MPI 4
+    // reads its CPUs from PMIx and does not bind itself.
+    edits.push_back({"HYDRA_USER_PROVIDED_BINDING", "1"});
+    edits.push_back({"OMPI_MCA_orte_bound_at_launch", "1"});
+  }
   if (!edits.empty()) {
     for (const plan::VariableEdit& own : spec_->programs[spec_->program_of(place.rank)].edits)
       std::erase_if(edits, [&](const plan::VariableEdit& edit) { return edit.name == own.name; });
@@ -119,6 +125,13 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
       edits.push_back(std::move(edit));
   }
   return edits;
+}
+
+std::vector<IdSet> HostBinding::cpus() const {
+  std::vector<IdSet> all;
+  all.reserve(resources_.size());
+  for (const plan::RankResources& resources : resources_) all.push_back(resources.cpus);
+  return all;
 }
 
 void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const {

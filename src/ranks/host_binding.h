@@ -23,6 +23,8 @@ class HostBinding {
   // The variables that follow from a rank's place. The policy and --env come after them.
   std::vector<plan::VariableEdit> variables(const plan::RankPlace& place) const;
   void bind(os::Command& command, const plan::RankPlace& place) const;
+  // By local rank. Empty for one that is not bound.
+  std::vector<IdSet> cpus() const;
 
  private:
   Result<> find_resources(const plan::HostFacts& host, plan::BindingFindings& findings);

@@ -318,6 +318,7 @@ Result<RankCommands> prepare_commands(const plan::JobSpec& spec, const plan::Hos
   news.agent_changes = commands.policy().agent_effects().changes;
   news.agent_limits = commands.policy().agent_effects().limits;
   news.mpi_libraries = commands.mpi_libraries();
+  news.rank_cpus = commands.rank_cpus();
   news.has_hooks = commands.policy().has_hooks();
   return commands;
 }

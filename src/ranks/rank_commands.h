@@ -30,6 +30,7 @@ class RankCommands {
 
   const policy::HostPolicy& policy() const { return policy_; }
   const IdSet& ranks() const { return ranks_; }
+  std::vector<IdSet> rank_cpus() const { return binding_.cpus(); }
   // For each program of the job, the MPI library that its file names. Empty for none, or if it has no rank
   // here.
   const std::vector<std::string>& mpi_libraries() const { return mpi_libraries_; }

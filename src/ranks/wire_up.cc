@@ -14,7 +14,8 @@ constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-               JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings)
+               JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings,
+               std::vector<IdSet> rank_cpus)
     : loop_(loop),
       spec_(spec),
       host_(host.id),
@@ -30,7 +31,7 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                  if (!served) job_.failed(rank, served.error());
                  return served.has_value();
                }),
-      pmix_(loop, pmix_servers, spec, host, std::move(pmix_settings), *this),
+      pmix_(loop, pmix_servers, spec, host, std::move(pmix_settings), std::move(rank_cpus), *this),
       abort_timer_(loop, [this] { job_.abort_overdue(); }),
       review_timer_(loop, [this] { review_waits(); }) {}
 

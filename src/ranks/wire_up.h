@@ -15,7 +15,8 @@ namespace rankrun::ranks {
 class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
  public:
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-         JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings);
+         JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings,
+         std::vector<IdSet> rank_cpus);
 
   void add_variables(Environment& environment, Rank rank) const { pmix_.add_variables(environment, rank); }
   void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }

@@ -44,10 +44,11 @@ struct KeeperPrepared {
   std::vector<plan::Change> agent_changes;
   std::vector<plan::LimitChange> agent_limits;
   std::vector<std::string> mpi_libraries;  // that each program links; empty for none
+  std::vector<IdSet> rank_cpus;            // by local rank; empty for one that is not bound
   bool has_hooks = false;
 
   void serialize(auto& archive) {
-    archive(prepared, directory, agent_changes, agent_limits, mpi_libraries, has_hooks);
+    archive(prepared, directory, agent_changes, agent_limits, mpi_libraries, rank_cpus, has_hooks);
   }
 };
 

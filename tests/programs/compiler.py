@@ -52,7 +52,7 @@ def _library_flags(name: str) -> list[str]:
         if not Path("/usr/include/slurm/pmi2.h").exists():
             raise Unavailable("Slurm's libpmi2 is not installed; run tools/install-deps test")
         return ["-lpmi2"]
-    if name == "pmix_client":
+    if name.startswith("pmix_"):
         query = [require_command("pkg-config"), "--cflags", "--libs", "pmix"]
         return subprocess.check_output(query, text=True).split()
     return []

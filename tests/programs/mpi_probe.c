@@ -1,6 +1,6 @@
 // An MPI program. With no mode, or "hello", it reports the world it finds. With "misuse", its last
 // rank sends to rank 99. With "leave RANK CODE", that rank exits and the others go straight to MPI_Finalize.
-// See also probe.h.
+// With "sockets", a rank of Open MPI counts those that share its socket. See also probe.h.
 
 #include <mpi.h>
 
@@ -32,12 +32,25 @@ static void misuse(int rank) {
   barrier();
 }
 
+static void count_on_socket(int rank) {
+  int count = 0;
+#ifdef OPEN_MPI
+  MPI_Comm socket;
+  MPI_Comm_split_type(MPI_COMM_WORLD, OMPI_COMM_TYPE_SOCKET, 0, MPI_INFO_NULL, &socket);
+  MPI_Comm_size(socket, &count);
+  MPI_Comm_free(&socket);
+#endif
+  printf("rank %d: %d on its socket\n", rank, count);
+}
+
 int main(int argc, char** argv) {
   int rank;
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   if (mode_is(argv, "misuse")) {
     misuse(rank);
+  } else if (mode_is(argv, "sockets")) {
+    count_on_socket(rank);
   } else if (mode_is(argv, "leave")) {
     if (rank == atoi(argv[2])) return atoi(argv[3]);
   } else if (!act_out_ending(argv, rank, abort_job, barrier)) {

@@ -3,6 +3,7 @@
 //   wireup   put, fence, read and check every rank's value (the default)
 //   node     each host's first rank sets a node attribute, and the others wait for it
 //   names    publishes, looks up and unpublishes
+//   ring     goes round the ring twice, and prints its place and its neighbours
 //   spawn    spawns two programs, which are this one in its mode "child"
 
 #include <slurm/pmi2.h>
@@ -56,6 +57,16 @@ static void use_names(int rank) {
   CHECK(PMI2_Nameserv_lookup("ocean", NULL, port, sizeof port) != PMI2_SUCCESS);
 }
 
+static void go_round_ring(int rank) {
+  for (int round = 0; round < 2; round++) {
+    char value[64], left[64], right[64];
+    int place, size;
+    sprintf(value, "%d.%d", round, rank);
+    CHECK(PMIX_Ring(value, &place, &size, left, right, sizeof left) == PMI2_SUCCESS);
+    printf("%s is %d of %d, between %s and %s\n", value, place, size, left, right);
+  }
+}
+
 static void spawn(const char* self) {
   const char *programs[] = {self, self}, *first[] = {"child", "a b"}, *second[] = {"child", "c"};
   const char** arguments[] = {first, second};
@@ -88,6 +99,8 @@ int main(int argc, char** argv) {
     spawn(argv[0]);
   } else if (mode_is(argv, "names")) {
     use_names(rank);
+  } else if (mode_is(argv, "ring")) {
+    go_round_ring(rank);
   } else if (mode_is(argv, "node")) {
     share_node_attribute(rank);
   } else if (!act_out_ending(argv, rank, abort_job, barrier)) {

@@ -13,6 +13,7 @@
 //   others   make the calls that rankrun does not serve, and then wire up
 //   steps STEP...   take these steps and finalize, with no other fence:
 //       fence, fence=0,2   of all ranks or of these
+//       timed-fence=SECONDS  of all ranks; prints whether it timed out
 //       begin-fence        of all ranks, without waiting for it
 //       group=0,2          make a group of these ranks
 //       put                and commit
@@ -208,6 +209,13 @@ static void take_step(char* step) {
   if (strcmp(name, "fence") == 0) {
     const size_t count = read_members(argument, members, kMostMembers);
     fence(count > 0 ? members : NULL, count, /*collect=*/false);
+  } else if (strcmp(name, "timed-fence") == 0) {
+    const int seconds = atoi(argument);
+    pmix_info_t timeout = {0};
+    PMIx_Info_load(&timeout, PMIX_TIMEOUT, &seconds, PMIX_INT);
+    const pmix_status_t status = PMIx_Fence(NULL, 0, &timeout, 1);
+    CHECK(status == PMIX_SUCCESS || status == PMIX_ERR_TIMEOUT);
+    say(status == PMIX_SUCCESS ? "passed" : "timed out");
   } else if (strcmp(name, "begin-fence") == 0) {
     CHECK(PMIx_Fence_nb(NULL, 0, NULL, 0, ignore_outcome, NULL) == PMIX_SUCCESS);
   } else if (strcmp(name, "group") == 0) {

@@ -98,6 +98,19 @@ TEST_F(ExchangeTest, ACollectiveWaitsForEachLaunchOnEachHostAndSharesTheirData) 
   EXPECT_NE(last.collective, first_collective);
 }
 
+TEST_F(ExchangeTest, ACollectiveThatIsGivenUpWaitsForThatHostsNextCall) {
+  const auto join = [&](wire::JobKey key, HostId host, const std::string& data) {
+    return call(
+        key, {.kind = kCollective, .members = {{"a"}, {"b"}}, .data = data, .from = host, .request_id = 7});
+  };
+  join(1, 0, "old");
+  join(1, 1, "x");
+  EXPECT_EQ(call(1, {.kind = kGiveUp, .request_id = 7}), "1@0:the other members did not come in time;");
+  EXPECT_TRUE(last.has_timed_out);
+  EXPECT_EQ(join(2, 0, "y"), "");
+  EXPECT_EQ(join(1, 0, "z"), "1@1:xyz;2@0:xyz;1@0:xyz;");
+}
+
 TEST_F(ExchangeTest, AJobAndItsChildOnOneHostCallOnce) {
   exchange.add_job(3, Shared(plan::JobSpec{.id = "b-1", .layout = plan::Layout::from_counts({1})}));
   EXPECT_EQ(call(3, {.kind = kCollective, .members = {{"b"}, {"b-1"}}}), "3@0:;");
