@@ -66,6 +66,7 @@ constexpr auto kNoise = std::to_array<std::string_view>({
     "I_MPI_INFO_*",
     "I_MPI_PIN_*",
     "MPIR_CVAR_CH3_INTERFACE_HOSTNAME",
+    "FI_OPX_UUID",
     "OMPI_COMM_WORLD_*",
     "OMPI_APP_CTX_*",
     "OMPI_ARGV",

@@ -12,6 +12,7 @@ from programs import CHECKOUT, DEPS, MPI_BUILDS, RANKRUN, Unavailable, program
 
 slow = pytest.mark.release_only
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+TWO_SOCKETS = {"HWLOC_XMLFILE": f"{CHECKOUT}/tests/topologies/two-cards.xml", "HWLOC_THISSYSTEM": "1"}
 
 # PMIx keys that Open MPI's launchers give and rankrun does not, each with the reason.
 KEYS_LEFT_OUT = {
@@ -29,12 +30,13 @@ KEYS_LEFT_OUT = {
 # Keys that rankrun gives about the ranks of the asker's own host alone. For every rank of the job they would
 # about double what each rank reads as it starts, and no MPI library asks for them.
 KEYS_OF_OWN_HOST = {"pmix.cpuset", "pmix.locstr", "pmix.apprank", "pmix.grank", "pmix.reinc", "pmix.parent",
-                    "pmix.spawned", "pmix.node.size", "pmix.aldr"}
+                    "pmix.spawned", "pmix.node.size", "pmix.aldr", "pmix.dev.dist"}
 # Keys whose values differ from one launcher to another, or from one run to the next.
 KEYS_WITH_OWN_VALUES = {
     "pmix.jobid", "pmix.parent", "pmix.srv.nspace", "pmix.srv.rank", "pmix.srvr.uri",  # names
     "pmix.tmpdir", "pmix.nsdir", "pmix.pdir",  # paths
     "pmix.bfrops.mod",  # the server's version
+    "pmix.pmem",  # theirs comes from the topology, and ours from the kernel
     "pmix.offset",  # orte gives it the wrong type
     "pmix.fqdn",  # rankrun keeps a host's name as it was given
     "pmix.nodeid",  # they count the launch host, even if it has no rank
@@ -85,6 +87,7 @@ VARIABLES_LEFT_OUT = {
     "HYDRA_LAUNCH_TYPE": "the same",
 }
 VARIABLES_WITH_OWN_VALUES = ["PMI_FD", "PMIX_NAMESPACE", "PMIX_SERVER_URI*", "PMIX_GDS_MODULE",
+                             "PMIX_SECURITY_MODE",  # theirs also offers munge, if that is running
                              "OMPI_UNIVERSE_SIZE", "OMPI_MCA_orte_precondition_transports",
                              "OMPI_COMMAND",  # Open MPI 4, which reads it, has no directory in it, and 5 has
                              "OMPI_FIRST_RANKS"]  # theirs is 0 for every program
@@ -94,15 +97,18 @@ def matches_any(name, patterns):
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def needs_two_cpus():
+def pretend_two_sockets(site):
     if not {0, 1} <= os.sched_getaffinity(0):
         raise Unavailable("CPUs 0 and 1 are needed")
+    site.environment |= TWO_SOCKETS
 
 
-def pretend_two_sockets(site):
-    needs_two_cpus()
-    site.environment |= {"HWLOC_XMLFILE": f"{CHECKOUT}/tests/topologies/two-cards.xml",
-                         "HWLOC_THISSYSTEM": "1"}
+def pretend_two_sockets_on_the_nodes(head, cluster):
+    """What a launcher tells then does not depend on this machine's cores and devices."""
+    pretend_two_sockets(head)
+    login = "\n".join(f"export {name}={value}" for name, value in TWO_SOCKETS.items())
+    for host in ("n1", "n2"):
+        cluster.set_login_script(host, login)
 
 
 def launcher_of(site, name):
@@ -132,8 +138,8 @@ def take_keys(site, prefix="told"):
 
 
 @pytest.mark.parametrize("name", ["openmpi4", "openmpi5"])
-def test_ranks_get_every_pmix_key_that_open_mpis_launcher_gives(head, name):
-    needs_two_cpus()
+def test_ranks_get_every_pmix_key_that_open_mpis_launcher_gives(head, cluster, name):
+    pretend_two_sockets_on_the_nodes(head, cluster)
     launcher = launcher_of(head, name)
     write_every_key(head)
     # What a client finds also depends on its own libpmix, so both sides get that of the build.
@@ -152,6 +158,7 @@ def test_ranks_get_every_pmix_key_that_open_mpis_launcher_gives(head, name):
     assert ("1", "0", "pmix.locstr") in expected
     assert ours["1", "1", "pmix.aldr"] == "PMIX_PROC_RANK:1"
     assert ours["1", "1", "pmix.app.size"] == "PMIX_UINT32:2"
+    assert int(ours["0", "job", "pmix.pmem"].removeprefix("PMIX_UINT64:")) > 0
     assert sorted(expected.keys() - ours.keys()) == []
     assert {entry: (value, ours[entry]) for entry, value in expected.items()
             if value != ours[entry] and entry[2] not in KEYS_WITH_OWN_VALUES} == {}
@@ -229,8 +236,8 @@ def test_the_ring_of_pmi2_goes_through_each_host_in_turn(mock_hosts, placement, 
 
 
 @pytest.mark.parametrize("name", MPI_BUILDS)
-def test_ranks_get_every_variable_that_the_librarys_own_launcher_sets(head, name):
-    needs_two_cpus()
+def test_ranks_get_every_variable_that_the_librarys_own_launcher_sets(head, cluster, name):
+    pretend_two_sockets_on_the_nodes(head, cluster)
     launcher = launcher_of(head, name)
     head.script('env -0 >"variables.${PMI_RANK:-$PMIX_RANK}"')
     if name.startswith("openmpi"):

@@ -21,6 +21,12 @@ def test_two_runs_of_one_launcher_do_not_differ(site):
     assert "No difference" in site.run(f"{RANKCTL} diff 'rankrun -n 2' 'rankrun -n 2'").out
 
 
+@pytest.mark.parametrize("options", ["--dialect=mpirun --oversubscribe", "--dialect=mpiexec -bind-to core",
+                                     "--rank-vars torch --fast-start"])
+def test_no_option_adds_a_variable_that_differs_from_run_to_run(local, options):
+    local.run(f"{RANKCTL} diff 'rankrun {options} -n 2' 'rankrun {options} -n 2'")
+
+
 def test_what_matters_comes_first_with_its_reason(local):
     local.script('ulimit -S -l 16; umask 077; cd /; AAA=1 UCX_TLS=tcp exec "$@"', "other")
     found = differences(local, "env ./other")
