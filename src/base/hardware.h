@@ -20,6 +20,14 @@ struct Gpu {
   void serialize(auto& archive) { archive(vendor, cpus, uuid); }
 };
 
+// A network interface such as "ib0" or "hfi1_0", or a card by its address, such as "pci:0000:3b:00.0".
+struct IoDevice {
+  std::string name;
+  IdSet cpus;  // those nearest to it
+
+  void serialize(auto& archive) { archive(name, cpus); }
+};
+
 // Each core, cache, NUMA node and socket is the set of its CPUs. Each list is in the order of the topology,
 // so that neighbours follow each other, and has no CPU twice.
 struct Hardware {
@@ -31,8 +39,15 @@ struct Hardware {
   std::vector<Gpu> gpus;    // in the order of the PCI bus
   bool is_foreign = false;  // read from a description of some other machine
 
+  // Found only on request: see os::HardwareQuery.
+  std::vector<IdSet> l1_caches;
+  std::vector<IdSet> l2_caches;
+  std::vector<IdSet> dies;
+  std::vector<IoDevice> devices;
+
   void serialize(auto& archive) {
-    archive(cores, l3_caches, numa_nodes, numa_numbers, sockets, gpus, is_foreign);
+    archive(cores, l3_caches, numa_nodes, numa_numbers, sockets, gpus, is_foreign, l1_caches, l2_caches, dies,
+            devices);
   }
 };
 

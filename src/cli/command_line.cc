@@ -58,9 +58,12 @@ Result<> read_program_file(Parsing& parsing, const Dialect& dialect) {
   merge_program(request.every_program, parsing.program);
   request.hosts.insert(request.hosts.end(), parsing.program.hosts.begin(), parsing.program.hosts.end());
   const std::string path = std::exchange(parsing.program_file, {});
+  parsing.is_in_program_file = true;
   return for_each_line(parsing, path, [&](std::string_view line) -> Result<> {
     RANKRUN_ASSIGN(std::vector<std::string> arguments, split_command(line));
     arguments.erase(std::ranges::find(arguments, "#"), arguments.end());
+    if (parsing.skips_lines_without_program && skim_options(dialect, arguments).first_command.empty())
+      return {};
     parsing.program = {};
     RANKRUN_TRY(read_programs(parsing, dialect, arguments));
     if (parsing.program_file.empty()) return {};
@@ -81,10 +84,14 @@ Result<> check_programs(const Parsing& parsing) {
     return fail("only some of the programs name their hosts",
                 "Name hosts for each, or once for the whole job.");
   }
+  // mpiexec gives a program without -n one round over the job's hosts.
+  const bool has_default =
+      request.mapping.kind == plan::Mapping::Kind::kRounds && std::ranges::all_of(programs, lacks_hosts);
   uint64_t total = 0;
   for (const ProgramRequest& program : programs) {
     total += program.rank_count.value_or(0);
-    if (programs.size() == 1 || program.rank_count) continue;
+
+    if (programs.size() == 1 || program.rank_count || has_default) continue;
     return fail(format("{} needs -n, since the job has several programs", in_quotes(program.arguments[0])),
                 "To pass a colon to a program, write '\\:' in quotes.");
   }
@@ -147,6 +154,8 @@ Result<Request> parse_command_line(std::string_view invoked_as, const std::vecto
   if (dialect != &kOwnDialect) request.dialect = dialect->name;
   request.installation = std::move(choice.installation);
   Parsing parsing{request, caller, std::move(read_file), files};
+  parsing.command = base_name(invoked_as);
+  parsing.arguments = rest;
   if (dialect->begin != nullptr) {
     RANKRUN_TRY(dialect->begin(parsing));
   }

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/mpiexec_settings.h"
 #include "cli/request.h"
 
 namespace rankrun::cli {
@@ -23,17 +24,22 @@ struct Parsing {
   const Environment& caller;  // the variables that rankrun was started with
   FileReader read_file;
   FileLookup files;
-  ProgramRequest program;  // the one whose options are being read
-  std::string_view key;    // the first value of an option that takes two
+  ProgramRequest program;                  // the one whose options are being read
+  std::string_view key;                    // the first value of an option that takes two
+  std::string_view command;                // the name that rankrun was called by
+  std::span<const std::string> arguments;  // the whole command line
+  MpiexecSettings mpiexec;
 
   // What the dialects can act on only when they have seen every option.
   std::string program_file;              // a file that lists the programs, as --app's does
   std::string_view program_file_option;  // the option that named it, for messages
-  bool lists_each_rank = false;          // each rank's host is given, as in a rank file
-  std::optional<uint32_t> least_hosts;   // the low bound of srun's -N
-  bool spreads_over_sockets = true;      // false after srun's -m X:block
-  bool has_program_rules = false;        // srun's --multi-prog
-  bool has_exports = false;              // srun's --export
+  bool is_in_program_file = false;
+  bool skips_lines_without_program = false;  // of that file, since the dialect has read them
+  bool lists_each_rank = false;              // each rank's host is given, as in a rank file
+  std::optional<uint32_t> least_hosts;       // the low bound of srun's -N
+  bool spreads_over_sockets = true;          // false after srun's -m X:block
+  bool has_program_rules = false;            // srun's --multi-prog
+  bool has_exports = false;                  // srun's --export
 };
 
 // One row of a table.

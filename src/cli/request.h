@@ -12,6 +12,7 @@
 #include "cli/job_size.h"
 #include "cli/mpi_installation.h"
 #include "cli/policy_request.h"
+#include "plan/host_rounds.h"
 #include "plan/job_spec.h"
 #include "plan/placement.h"
 #include "plan/tree_settings.h"
@@ -45,6 +46,20 @@ struct InputChoice {
   enum class Kind : uint8_t { kOneRank, kAll, kNone };
   Kind kind = Kind::kOneRank;
   Rank rank = 0;
+  IdSet others;  // lower ranks that read it too
+};
+
+// What PMI's clients are told is MPI_UNIVERSE_SIZE.
+struct UniverseChoice {
+  enum class Kind : uint8_t {
+    kCapacity,     // the slots that spawns may fill
+    kUnlimited,    // the attribute is not set
+    kListedSlots,  // the hosts' counts, whatever the ranks per host
+    kOneRound,     // the ranks in one round over the hosts
+    kGiven,
+  };
+  Kind kind = Kind::kCapacity;
+  uint32_t size = 0;
 };
 
 struct Request {
@@ -59,11 +74,16 @@ struct Request {
   ProgramRequest every_program;            // what holds for each, unless it says otherwise
   std::vector<ProgramRule> program_rules;  // if any, they give the one program its arguments for each rank
 
+  std::optional<uint32_t> umask;  // in place of the caller's
+  std::string memory_kinds;       // MPI's "mpi_memory_alloc_kinds"
+
   // Where ranks run.
   std::vector<HostSource> hosts;
   std::optional<uint32_t> ranks_per_host;
   bool oversubscribe = false;
   plan::Mapping mapping;
+  std::optional<plan::RoundRules> rounds;  // mpiexec's, which make the turns of `mapping`
+  UniverseChoice universe;
   plan::BindingRequest binding;
   // Counted on the launch host: the slots of a host that is listed without any, and ranks for each unit.
   plan::Level slot_unit = plan::Level::kNone;
@@ -90,7 +110,8 @@ struct Request {
   // How other hosts are reached.
   std::string starter;
   std::vector<std::string> ssh_command;
-  plan::TreeSettings tree;  // all but the start method, which the starter gives
+  std::vector<std::string> starter_arguments;  // more words for the starter's command
+  plan::TreeSettings tree;                     // all but the start method, which the starter gives
   bool verbose = false;
   bool dry_run = false;
   bool json = false;

@@ -11,8 +11,10 @@
 namespace rankrun::frontend {
 namespace {
 
-Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources) {
+Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources,
+                                   bool allows_no_slots = false) {
   plan::HostTable table;
+  if (allows_no_slots) table.allow_no_slots();
   for (const cli::HostSource& source : sources) {
     if (source.is_file) {
       RANKRUN_ASSIGN(const std::string contents, read_user_file(source.text, plan::kMaxHostFileSize));
@@ -83,7 +85,8 @@ Result<plan::Inventory> inventory_in_pool(plan::Inventory pool, starters::Launch
 
 Result<HostLists> read_host_lists(const cli::Request& request) {
   HostLists lists;
-  RANKRUN_ASSIGN(lists.of_job, read_hosts(request.hosts));
+  RANKRUN_ASSIGN(lists.of_job,
+                 read_hosts(request.hosts, request.mapping.kind == plan::Mapping::Kind::kRounds));
   const auto has_own_list = [](const cli::ProgramRequest& program) { return !program.hosts.empty(); };
   if (std::ranges::none_of(request.programs, has_own_list)) return lists;
   for (const cli::ProgramRequest& program : request.programs) {
@@ -96,6 +99,7 @@ Result<ResolvedHosts> resolve_hosts(const cli::Request& request, const Environme
                                     const HostLists& lists, const plan::Inventory* pool,
                                     std::vector<std::string>& notes) {
   starters::LaunchContext context{caller, {}, request.ssh_command, os::host_name()};
+  context.starter_arguments = request.starter_arguments;
   RANKRUN_ASSIGN(context.listed, named_hosts(request, lists));
   ResolvedHosts resolved;
   if (pool != nullptr) {

@@ -54,17 +54,28 @@ Result<plan::Program> describe_program(const cli::ProgramRequest& own, const cli
   return program;
 }
 
+// The programs that have no count share equally what the others leave of `total`.
+uint32_t ranks_without_count(const std::vector<cli::ProgramRequest>& programs, uint32_t total) {
+  uint32_t sharers = 0;
+  for (const cli::ProgramRequest& program : programs) {
+    total -= program.rank_count.value_or(0);
+    if (!program.rank_count) ++sharers;
+  }
+  return total / std::max(sharers, 1U);
+}
+
 Result<> describe_programs(const cli::Request& request, const Environment& caller, plan::JobSpec& spec) {
   std::vector<cli::ProgramRequest> by_rule;
   if (!request.program_rules.empty()) {
     RANKRUN_ASSIGN(by_rule, cli::apply_program_rules(request.program_rules, request.programs.front(),
                                                      spec.layout.size()));
   }
+  const uint32_t default_count = ranks_without_count(request.programs, spec.layout.size());
   cli::JobSize size;  // again, since each program now gets a copy of what they share
   for (const cli::ProgramRequest& program : by_rule.empty() ? request.programs : by_rule) {
-    RANKRUN_ASSIGN(spec.programs.emplace_back(),
-                   describe_program(program, request.every_program,
-                                    program.rank_count.value_or(spec.layout.size()), caller));
+    RANKRUN_ASSIGN(
+        spec.programs.emplace_back(),
+        describe_program(program, request.every_program, program.rank_count.value_or(default_count), caller));
     RANKRUN_TRY(size.add_program(program.arguments, spec.programs.back().directory));
     RANKRUN_TRY(size.add_edits(spec.programs.back().edits));
   }
@@ -101,6 +112,7 @@ Result<> describe_input(const cli::InputChoice& input, const std::optional<plan:
   streams.input_file = ranks::describe_input_file(STDIN_FILENO);
   streams.input_ranks = input.kind == cli::InputChoice::Kind::kAll ? IdSet::between(0, spec.layout.size())
                                                                    : IdSet::of(input.rank);
+  streams.input_ranks.add(input.others);
   // Inherited, input that the rank does not read is left for the next command. A terminal cannot be, since
   // ranks are not in its foreground.
   streams.input_inherited = streams.input_ranks.size() == 1 && own_host &&
@@ -123,6 +135,9 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.universe_size = std::max(spec.layout.size(), inventory.total_capacity());
   spec.starter = inventory.starter;
   spec.tells_host_name = request.tells_host_name;
+  if (request.umask) spec.inherited.umask = *request.umask;
+  if (!request.memory_kinds.empty())
+    spec.preset_keys.push_back({"PMI_mpi_memory_alloc_kinds", request.memory_kinds});
   spec.scheduler = inventory.scheduler;
   spec.node_variables = inventory.node_variables;
   spec.policy = request.policy.input;
@@ -218,6 +233,7 @@ Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environme
   RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(hosts), placed.job.layout.hosts(), request.tree));
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placed.job.layout), tree));
   spec.binding.assumed_units = placed.assumed_units;
+  spec.stated_universe = placed.stated_universe;
   notes.push_back(format("job {}: {} on {}", spec.id, counted(spec.layout.size(), "rank"), spec.host_names));
   return LaunchPlan{std::move(tree), Shared(std::move(spec))};
 }

@@ -242,7 +242,7 @@ Result<job::SlotBook::Shares> OwnTree::take_slots(const QueuedJob& job, const pl
   if (!book_) open_slot_book();
   for (const HostId host : unusable_.ids()) book_->remove_host(host);
   RANKRUN_ASSIGN(plan::SlotClaim claim, claim_of_spawn(spec, job.host_lists, names_, names_.all()));
-  claim.may_oversubscribe = request_.oversubscribe || spec.scheduler.empty();
+  claim.may_oversubscribe = request_.oversubscribe || request_.rounds || spec.scheduler.empty();
   claim.spreads = spreads_ranks(request_);
   const auto shares = book_->take(claim);
   if (!shares && claim.may_oversubscribe) return fail("its hosts cannot be reached");

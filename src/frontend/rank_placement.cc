@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/mpiexec_placement.h"
 #include "os/hardware.h"
 #include "os/host.h"
 #include "plan/binding.h"
@@ -33,9 +34,6 @@ Result<> follow_order_of_lists(const cli::Request& request, const HostLists& lis
   if (!lists.of_programs.empty()) {
     RANKRUN_ASSIGN(turns, turns_of_programs(request, lists));
     ranks.per_host.reset();
-  } else if (ranks.mapping.kind == plan::Mapping::Kind::kRounds && turns.empty()) {
-    turns = lists.of_job.turns();
-    if (turns.size() == lists.of_job.hosts().size()) turns.clear();  // no host comes twice
   }
   return {};
 }
@@ -48,14 +46,6 @@ Result<std::optional<uint32_t>> total_ranks(const std::vector<cli::ProgramReques
   return total == 0 ? std::nullopt : std::optional<uint32_t>(total);
 }
 
-Result<uint32_t> count_own_units(plan::Level level, bool only_usable) {
-  RANKRUN_ASSIGN(const Hardware hardware, os::find_hardware());
-  IdSet cpus;
-  for (const IdSet& core : hardware.cores) cpus.add(core);
-  if (only_usable && !hardware.is_foreign) cpus = os::usable_cpus();
-  return plan::units_within(hardware, level, cpus).size();
-}
-
 // Whether the slots of hosts that have no count make a difference.
 bool depends_on_default_slots(const plan::Inventory& inventory, const plan::RankRequest& ranks) {
   if (!inventory.scheduler.empty() || ranks.per_host || !ranks.mapping.turns.empty()) return false;
@@ -65,6 +55,14 @@ bool depends_on_default_slots(const plan::Inventory& inventory, const plan::Rank
 
 }  // namespace
 
+Result<uint32_t> count_own_units(plan::Level level, bool only_usable) {
+  RANKRUN_ASSIGN(const Hardware hardware, os::find_hardware());
+  IdSet cpus;
+  for (const IdSet& core : hardware.cores) cpus.add(core);
+  if (only_usable && !hardware.is_foreign) cpus = os::usable_cpus();
+  return plan::units_within(hardware, level, cpus).size();
+}
+
 Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& lists,
                                 plan::Inventory inventory) {
   plan::RankRequest ranks{
@@ -73,6 +71,9 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& li
   RANKRUN_TRY(follow_order_of_lists(request, lists, ranks));
 
   PlacedRanks placed;
+  if (request.rounds) {
+    RANKRUN_ASSIGN(placed.stated_universe, follow_rounds(request, lists, inventory, ranks));
+  }
   if (request.counts_ranks_per_unit) {
     RANKRUN_ASSIGN(placed.assumed_units, count_own_units(request.binding.spread, false));
     ranks.per_host =

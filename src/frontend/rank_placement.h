@@ -10,8 +10,12 @@ namespace rankrun::frontend {
 
 struct PlacedRanks {
   plan::PlacedJob job;
-  uint32_t assumed_units = 0;  // see plan::BindingRequest
+  uint32_t assumed_units = 0;              // see plan::BindingRequest
+  std::optional<int32_t> stated_universe;  // see plan::JobSpec
 };
+
+// How many units of a level this machine has, or has among the CPUs that this process may use.
+Result<uint32_t> count_own_units(plan::Level level, bool only_usable);
 
 Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& lists,
                                 plan::Inventory inventory);

@@ -13,6 +13,7 @@ plan::BindingRequest binding_of_children(const plan::JobSpec& parent) {
   const bool is_pooled = !parent.shares.empty();
   if (is_pooled || binding.listed_by_rank) binding.listed.clear();
   if (is_pooled) binding.only_cores = {};
+  if (is_pooled) binding.mpiexec.listed.clear();
   return binding;
 }
 

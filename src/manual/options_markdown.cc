@@ -1,6 +1,7 @@
 // The tables of docs/options.md, whose other text is in packaging/options.md.in.
 #include <algorithm>
 
+#include "cli/mpiexec_variables.h"
 #include "ctl/commands.h"
 #include "manual/parts.h"
 
@@ -47,9 +48,23 @@ std::string markdown_table(std::span<const cli::Option> options) {
   return table;
 }
 
+std::string mpiexec_variables_table() {
+  static constexpr auto kTreatments = std::to_array<std::string_view>({"Obeyed", "Ignored", "Warned of"});
+  std::string table = "| Variable | Of | It is | Meaning |\n|---|---|---|---|\n";
+  for (const cli::mpiexec::Variable& row : cli::mpiexec::variables()) {
+    const std::string_view owner = row.owner == cli::Launcher::kPals       ? "PALS"
+                                   : row.owner == cli::Launcher::kIntelMpi ? "Intel"
+                                                                           : "Hydra";
+    table += format("| `{}` | {} | {} | {} |\n", join(words(row.names), "`, `"), owner,
+                    kTreatments[static_cast<size_t>(row.treatment)], row.meaning);
+  }
+  return table;
+}
+
 }  // namespace
 
 void add_options_markdown(Parts& parts) {
+  parts["MARKDOWN_MPIEXEC_VARIABLES"] = mpiexec_variables_table();
   for (const cli::OptionGroup& group : cli::native_options()) {
     const auto* pages = std::ranges::find(kGroupPages, group.title, &GroupPages::title);
     const std::string reference = pages == kGroupPages.end() ? "" : format("See {}.\n\n", pages->links);

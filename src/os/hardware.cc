@@ -30,6 +30,11 @@ std::optional<GpuVendor> gpu_vendor_of(const hwloc_obj_attr_u::hwloc_pcidev_attr
   return device.vendor_id == kIntel ? std::optional(GpuVendor::kIntel) : std::nullopt;
 }
 
+std::string address_of(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& pci) {
+  return format("{:04x}:{:02x}:{:02x}.{:x}", unsigned{pci.domain}, unsigned{pci.bus}, unsigned{pci.dev},
+                unsigned{pci.func});
+}
+
 // Whether a driver offers the GPU at a PCI address to this process. Also fills in what the driver tells.
 bool consult_driver(Gpu& gpu, const std::string& address) {
   if (gpu.vendor != GpuVendor::kNvidia) {
@@ -63,7 +68,7 @@ class TopologyReader {
  public:
   TopologyReader(const Hwloc& hwloc, hwloc_topology_t topology) : hwloc_(hwloc), topology_(topology) {}
 
-  Hardware read(bool with_gpus) const {
+  Hardware read(const HardwareQuery& query) const {
     Hardware hardware{.cores = cpus_of_each(HWLOC_OBJ_CORE),
                       .l3_caches = cpus_of_each(HWLOC_OBJ_L3CACHE),
                       .sockets = cpus_of_each(HWLOC_OBJ_PACKAGE),
@@ -71,7 +76,11 @@ class TopologyReader {
     if (hardware.cores.empty()) hardware.cores = cpus_of_each(HWLOC_OBJ_PU);
     if (hardware.sockets.empty()) hardware.sockets = cpus_of_each(HWLOC_OBJ_MACHINE);
     add_numa_nodes(hardware);
-    if (with_gpus) add_gpus(hardware);
+    if (query.with_gpus) add_gpus(hardware);
+    if (query.with_devices) add_devices(hardware);
+    hardware.l1_caches = cpus_of_each(HWLOC_OBJ_L1CACHE);
+    hardware.l2_caches = cpus_of_each(HWLOC_OBJ_L2CACHE);
+    hardware.dies = cpus_of_each(HWLOC_OBJ_DIE);
     return hardware;
   }
 
@@ -114,14 +123,22 @@ class TopologyReader {
       const auto& pci = device->attr->pcidev;
       const auto vendor = gpu_vendor_of(pci);
       if (!vendor) continue;
-      const std::string address = format("{:04x}:{:02x}:{:02x}.{:x}", unsigned{pci.domain}, unsigned{pci.bus},
-                                         unsigned{pci.dev}, unsigned{pci.func});
+      const std::string address = address_of(pci);
       Gpu gpu{*vendor, cpus_of(device)};
       const bool is_usable = hardware.is_foreign || consult_driver(gpu, address);
       if (is_usable) by_address[address] = std::move(gpu);
     }
     for (auto& [address, gpu] : by_address) hardware.gpus.push_back(std::move(gpu));
     if (hardware.gpus.empty() && !hardware.is_foreign) hardware.gpus = gpus_by_device_file();
+  }
+
+  void add_devices(Hardware& hardware) const {
+    for (hwloc_obj_t card = first_of(HWLOC_OBJ_PCI_DEVICE); card != nullptr; card = card->next_cousin)
+      hardware.devices.push_back({"pci:" + address_of(card->attr->pcidev), cpus_of(card)});
+    for (hwloc_obj_t device = first_of(HWLOC_OBJ_OS_DEVICE); device != nullptr;
+         device = device->next_cousin) {
+      if (device->name != nullptr) hardware.devices.push_back({device->name, cpus_of(device)});
+    }
   }
 
   const Hwloc& hwloc_;
@@ -148,9 +165,13 @@ Result<Hardware> find_hardware(const HardwareQuery& query) {
   const std::unique_ptr<hwloc_topology, decltype(hwloc.destroy)> owner(topology, hwloc.destroy);
   // It would move this thread to every CPU in turn, to learn nothing that Linux does not tell.
   hwloc.set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-  for (const hwloc_obj_type_t unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_DIE})
-    hwloc.set_filter(topology, unused, HWLOC_TYPE_FILTER_KEEP_NONE);
-  if (query.with_gpus) hwloc.set_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  if (!query.with_all_levels) {
+    for (const hwloc_obj_type_t unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_DIE})
+      hwloc.set_filter(topology, unused, HWLOC_TYPE_FILTER_KEEP_NONE);
+  }
+  if (query.with_gpus || query.with_devices)
+    hwloc.set_filter(topology, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+  if (query.with_devices) hwloc.set_filter(topology, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
   int status = 0;
   if (!query.xml_file.empty()) status = hwloc.set_xml(topology, query.xml_file.c_str());
   if (status == 0 && !query.synthetic.empty())
@@ -159,7 +180,7 @@ Result<Hardware> find_hardware(const HardwareQuery& query) {
   if (status != 0) {
     return fail("hwloc cannot describe this host", "If HWLOC_XMLFILE or HWLOC_SYNTHETIC is set, check it.");
   }
-  return TopologyReader(hwloc, topology).read(query.with_gpus);
+  return TopologyReader(hwloc, topology).read(query);
 }
 
 }  // namespace rankrun::os

@@ -14,6 +14,8 @@ struct HardwareQuery {
   // In place of this host, or of what HWLOC_XMLFILE or HWLOC_SYNTHETIC describes:
   std::string xml_file;
   std::string synthetic;
+  bool with_all_levels = false;  // L1 and L2 caches, and dies
+  bool with_devices = false;
 };
 
 // Loads hwloc. GPUs whose device files this process may not open are left out, as their runtimes do.

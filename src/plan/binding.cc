@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "plan/mpiexec_binding.h"
 
 namespace rankrun::plan {
 namespace {
@@ -227,21 +228,43 @@ Result<IdSet> usable_part(const BindingRequest& request, const Hardware& hardwar
   if (request.assumed_units > 0 && units != request.assumed_units) {
     return fail(
         format("ranks were counted for each {} of the launch host, which has {}, and this host has {}",
-               kLevelNames[static_cast<size_t>(request.spread)], request.assumed_units, units),
+               name_of(request.spread), request.assumed_units, units),
         "Give the number of ranks for each host instead.");
   }
   return wanted.common(granted);
 }
 
+// Those of a level that the hardware lacks are stood in for by cores or by sockets.
+const std::vector<IdSet>& units_of_level(const Hardware& hardware, Level level) {
+  const auto either = [](const auto& own, const auto& other) -> const auto& {
+    return own.empty() ? other : own;
+  };
+  if (level <= Level::kCore) return either(hardware.cores, hardware.sockets);
+  if (level == Level::kL1) return either(hardware.l1_caches, hardware.cores);
+  if (level == Level::kL2) return either(hardware.l2_caches, hardware.cores);
+  if (level == Level::kL3) return either(hardware.l3_caches, hardware.sockets);
+  if (level == Level::kNuma) return either(hardware.numa_nodes, hardware.sockets);
+  return level == Level::kDie ? either(hardware.dies, hardware.sockets) : hardware.sockets;
+}
+
+// Replaces what the ranks of a host have by what PALS's lists name for them.
+void apply_listed_resources(const MpiexecBinding& lists, std::vector<RankResources>& all_resources) {
+  for (size_t rank = 0; rank < all_resources.size(); ++rank) {
+    RankResources& resources = all_resources[rank];
+    if (!lists.memory_nodes.empty())
+      resources.memory_nodes = lists.memory_nodes[rank % lists.memory_nodes.size()];
+    if (lists.gpus.empty()) continue;
+    const std::vector<std::string_view> names = split(lists.gpus[rank % lists.gpus.size()], ',');
+    resources.gpus.assign(names.begin(), names.end());
+  }
+}
+
 }  // namespace
 
 std::vector<IdSet> units_within(const Hardware& hardware, Level level, const IdSet& granted) {
-  const std::vector<IdSet>& own = level <= Level::kCore   ? hardware.cores
-                                  : level == Level::kL3   ? hardware.l3_caches
-                                  : level == Level::kNuma ? hardware.numa_nodes
-                                                          : hardware.sockets;
+  if (level == Level::kMachine) return {granted};
   std::vector<IdSet> units;
-  for (const IdSet& unit : own.empty() ? hardware.sockets : own) {
+  for (const IdSet& unit : units_of_level(hardware, level)) {
     IdSet part = unit.common(granted);
     if (level == Level::kThread) {
       for (const uint32_t cpu : part.ids()) units.push_back(IdSet::of(cpu));
@@ -267,7 +290,9 @@ Result<std::vector<RankResources>> assign_resources(const BindingRequest& reques
     }
   }
   std::vector<IdSet> cpus(all_resources.size());
-  if (request.binds_cpus()) {
+  if (request.mpiexec.binds_cpus()) {
+    RANKRUN_ASSIGN(cpus, mpiexec_cpus(request.mpiexec, hardware, usable, ranks.size()));
+  } else if (request.binds_cpus()) {
     RANKRUN_ASSIGN(cpus, CpuAssigner(request, hardware, usable, std::move(near)).assign(ranks));
   }
   for (size_t rank = 0; rank < all_resources.size(); ++rank) {
@@ -276,6 +301,7 @@ Result<std::vector<RankResources>> assign_resources(const BindingRequest& reques
       all_resources[rank].memory_nodes =
           memory_nodes_near(cpus[rank].empty() ? usable : cpus[rank], hardware);
   }
+  apply_listed_resources(request.mpiexec, all_resources);
   return all_resources;
 }
 

@@ -10,7 +10,7 @@
 namespace rankrun::plan {
 
 // The parts of `granted` that lie in each unit of a level, without the empty ones. A level that the hardware
-// lacks is stood in for by the sockets.
+// lacks is stood in for by the sockets, or by the cores if it is a small cache.
 std::vector<IdSet> units_within(const Hardware& hardware, Level level, const IdSet& granted);
 
 // The resources of each of `ranks`, in order. None gets a CPU outside `granted`.

@@ -10,12 +10,10 @@
 
 #include "base/environment.h"
 #include "base/hardware.h"
+#include "plan/level.h"
+#include "plan/mpiexec_binding_request.h"
 
 namespace rankrun::plan {
-
-enum class Level : uint8_t { kNone, kThread, kCore, kL3, kNuma, kSocket };
-inline constexpr auto kLevelNames =
-    std::to_array<std::string_view>({"none", "thread", "core", "l3", "numa", "socket"});
 
 enum class MemoryBinding : uint8_t { kNone, kLocal, kPreferred, kInterleave };
 inline constexpr auto kMemoryBindingNames =
@@ -51,6 +49,8 @@ struct BindingRequest {
   bool listed_by_rank = false;    // for each rank of the job instead
   bool may_share = false;
   MemoryBinding memory = MemoryBinding::kNone;
+  MpiexecBinding mpiexec;         // if it binds CPUs, it does so in place of all the above
+  bool needs_all_levels = false;  // see Level
 
   uint32_t gpus_per_rank = 0;
   bool gpu_peers = false;
@@ -59,20 +59,22 @@ struct BindingRequest {
   bool report = false;
   bool describe = false;  // fill in the findings, for --dry-run
   bool torch_variables = false;
+  uint32_t pals_depth = 0;  // if not 0, ranks get the variables that PALS sets
   std::string master_address;
 
   bool binds_cpus() const {
     return level.value_or(Level::kNone) != Level::kNone || !listed.empty() || !only_cores.empty() ||
-           (!level && gpus_per_rank > 0);
+           (!level && gpus_per_rank > 0) || mpiexec.binds_cpus();
   }
+  bool gives_gpus() const { return gpus_per_rank > 0 || !mpiexec.gpus.empty(); }
   bool needs_hardware() const {
-    return binds_cpus() || gpus_per_rank > 0 || memory != MemoryBinding::kNone || assumed_units > 0;
+    return binds_cpus() || gives_gpus() || memory != MemoryBinding::kNone || assumed_units > 0;
   }
 
   void serialize(auto& archive) {
     archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
             only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers, device_lists,
-            report, describe, torch_variables, master_address);
+            report, describe, torch_variables, master_address, mpiexec, needs_all_levels, pals_depth);
   }
 };
 

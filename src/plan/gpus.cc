@@ -122,6 +122,8 @@ Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const Bindin
   return shares;
 }
 
+std::string_view device_list_name(GpuVendor vendor) { return kDeviceLists[static_cast<size_t>(vendor)]; }
+
 std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const RankResources& resources,
                                         bool peers_visible) {
   const auto is_own = [&](const std::string& name) {

@@ -32,6 +32,9 @@ Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const Bindin
                                                                     const GpuList& gpus, const IdSet& granted,
                                                                     size_t rank_count);
 
+// The variable that tells the vendor's runtime which devices to use.
+std::string_view device_list_name(GpuVendor vendor);
+
 std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const RankResources& resources,
                                         bool peers_visible);
 

@@ -39,14 +39,16 @@ bool is_ipv6_address(std::string_view text) {
 
 bool is_user_name(std::string_view user) { return std::ranges::all_of(split(user, '@'), is_plain_name); }
 
+tl::unexpected<Error> wrong_slots(const Mention& mention, std::string_view text) {
+  return fail(format("the slot count of {} must be a whole number from 1 to {}, not {}",
+                     in_quotes(mention.pattern), kMaxRanks, in_quotes(text)),
+              std::string(kHostForms));
+}
+
 Result<> set_slots(Mention& mention, std::string_view text) {
   if (mention.slots) return fail(format("{} is given two slot counts", in_quotes(mention.pattern)));
   mention.slots = parse_integer<uint32_t>(text);
-  if (!mention.slots || *mention.slots == 0 || *mention.slots > kMaxRanks) {
-    return fail(format("the slot count of {} must be a whole number from 1 to {}, not {}",
-                       in_quotes(mention.pattern), kMaxRanks, in_quotes(text)),
-                std::string(kHostForms));
-  }
+  if (!mention.slots || *mention.slots > kMaxRanks) return wrong_slots(mention, text);
   return {};
 }
 
@@ -81,6 +83,8 @@ Result<> apply_setting(Mention& mention, std::string_view word) {
   }
   if (name == "max_slots" || name == "max-slots")
     return mention.slots ? Result<>() : set_slots(mention, value);
+  if (name == "binding")
+    return fail("a host's own binding= is not supported", "Give -bind-to for all hosts.");
   return fail(format("{} is not a known setting of a host", in_quotes(word)), std::string(kHostForms));
 }
 
@@ -155,6 +159,7 @@ Result<> HostTable::add_list(std::string_view list) {
   const std::string tidy = tidied(list);
   RANKRUN_ASSIGN(const auto mentions, parse_mentions(tidy));
   for (const Mention& mention : mentions) {
+    if (mention.slots == 0U && !allows_no_slots_) return wrong_slots(mention, "0");
     RANKRUN_ASSIGN(auto names, expand_host_list(mention.pattern));
     if (names.empty()) return fail("a host's name is missing", std::string(kHostForms));
     for (std::string& name : names) {

@@ -38,6 +38,8 @@ std::string fold_names(const std::vector<Host>& hosts);
 // Hosts in the order of their first mention. Repeats add up.
 class HostTable {
  public:
+  // From now on a list may say "n1:0", as mpiexec's can.
+  void allow_no_slots() { allows_no_slots_ = true; }
   Result<> add(Host host);
   // "n1:2,user@n[2-4] slots=8".
   Result<> add_list(std::string_view list);
@@ -53,6 +55,7 @@ class HostTable {
   std::vector<Host> hosts_;
   std::unordered_map<std::string, size_t> positions_;
   std::vector<std::pair<size_t, uint32_t>> mentions_;  // a host's position, and the slots given there
+  bool allows_no_slots_ = false;
 };
 
 }  // namespace rankrun::plan

@@ -127,16 +127,23 @@ struct JobSpec {
   BindingRequest binding;
   std::vector<SlotShare> shares;          // in a pool: its slots, which decide its CPUs
   std::vector<SlotShare> spawn_shares;    // spawned outside a pool: its slots, beside its parent's
-  std::vector<VariableEdit> preset_keys;  // what a spawned job finds in its PMI key-value space
+  std::vector<VariableEdit> preset_keys;  // what the job finds in its PMI key-value space
   Streams streams;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
   uint32_t universe_size = 0;
+  // An mpiexec's word in place of that number, for the PMI clients. -1: there is no limit.
+  std::optional<int32_t> stated_universe;
   bool tells_host_name = false;  // to MPICH, which then listens at the address of the name that the user gave
   GraceTime grace;
   bool keep_going = false;
   bool keep_strays = false;
   bool keeps_records = false;  // hosts report each rank's times and memory at the end
   bool only_inspect = false;   // no rank will start: --explain, --dry-run
+
+  // What PMI answers for MPI_UNIVERSE_SIZE.
+  int64_t pmi_universe() const {
+    return stated_universe ? int64_t{*stated_universe} : int64_t{universe_size};
+  }
 
   // The index of the program that `rank` runs.
   uint32_t program_of(Rank rank) const {
@@ -154,7 +161,8 @@ struct JobSpec {
   void serialize(auto& archive) {
     archive(id, parent_id, parent_rank, rank_offset, tells_host_name, programs, layout, host_names, inherited,
             starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
-            fabric_key, universe_size, grace, keep_going, keep_strays, keeps_records, only_inspect);
+            fabric_key, universe_size, stated_universe, grace, keep_going, keep_strays, keeps_records,
+            only_inspect);
   }
 };
 

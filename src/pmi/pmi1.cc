@@ -60,7 +60,7 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
   } else if (command == "get_my_kvsname") {
     reply = format("cmd=my_kvsname kvsname=rankrun-{} rc=0\n", spec_.id);
   } else if (command == "get_universe_size") {
-    reply = format("cmd=universe_size size={} rc=0\n", spec_.universe_size);
+    reply = format("cmd=universe_size size={} rc=0\n", spec_.pmi_universe());
   } else if (command == "finalize") {
     listener_.finalized(client.rank);
     reply = "cmd=finalize_ack rc=0\n";

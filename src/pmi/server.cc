@@ -27,7 +27,7 @@ Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
   if (const std::string mapping = spec.layout.process_mapping(); mapping.size() < kAdvertisedValueSize) {
     store_.put_here("PMI_process_mapping", mapping);
   }
-  store_.put_here("universeSize", std::to_string(spec.universe_size));
+  store_.put_here("universeSize", std::to_string(spec.pmi_universe()));
 }
 
 Result<> Server::receive(Rank rank, std::string_view bytes) {

@@ -41,6 +41,26 @@ void add_torch_variables(std::vector<plan::VariableEdit>& edits, const plan::Job
   edits.push_back({"ROLE_NAME", "default"});
 }
 
+void add_pals_variables(std::vector<plan::VariableEdit>& edits, const plan::JobSpec& spec,
+                        const plan::RankPlace& place) {
+  const auto set = [&](uint64_t value, std::initializer_list<const char*> names) {
+    for (const char* name : names) edits.push_back({name, std::to_string(value)});
+  };
+  set(place.rank, {"PALS_RANKID"});
+  set(place.local_rank, {"PALS_LOCAL_RANKID", "PMI_LOCAL_RANK"});
+  set(place.local_size, {"PALS_LOCAL_SIZE", "PMI_LOCAL_SIZE"});
+  set(place.node, {"PALS_NODEID"});
+  set(spec.binding.pals_depth, {"PALS_DEPTH"});
+  edits.push_back({"PALS_APID", spec.id});
+}
+
+os::HardwareQuery query_for(const plan::BindingRequest& request) {
+  const bool with_devices = request.mpiexec.needs_devices();
+  return {.with_gpus = request.gives_gpus() || with_devices,
+          .with_all_levels = request.needs_all_levels,
+          .with_devices = with_devices};
+}
+
 os::MemoryPolicy::Mode memory_mode_of(plan::MemoryBinding binding) {
   using enum os::MemoryPolicy::Mode;
   if (binding == plan::MemoryBinding::kLocal) return kOnly;
@@ -67,11 +87,11 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
   const IdSet ranks = spec_->layout.ranks_on(host.id);
   Hardware hardware;
   if (request.needs_hardware()) {
-    RANKRUN_ASSIGN(hardware, os::find_hardware({.with_gpus = request.gpus_per_rank > 0}));
+    RANKRUN_ASSIGN(hardware, os::find_hardware(query_for(request)));
   } else if (request.describe) {
     hardware = os::find_hardware().value_or(Hardware());
   }
-  if (request.gpus_per_rank > 0) {
+  if (request.gives_gpus()) {
     const plan::Program& program = spec_->programs[spec_->program_of(ranks.first())];
     Environment environment = plan::host_environment(*spec_, program, host);
     for (const std::string& entry : request.device_lists.entries()) {
@@ -79,6 +99,8 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
       environment.set(name, *request.device_lists.get(name));
     }
     gpus_ = plan::usable_gpus(hardware, environment);
+    if (!request.mpiexec.gpus.empty() && gpus_.devices.empty())
+      return fail("--gpu-bind names GPUs, and the job has none there");
   }
   const IdSet granted = granted_cpus(*spec_, host, hardware);
   // A spawned rank sits where a rank of its parent would have, had the parent reached as far as its slot.
@@ -106,6 +128,7 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
   if (request.sets_thread_count && !spec_->inherited.environment.has("OMP_NUM_THREADS"))
     edits.push_back({"OMP_NUM_THREADS", std::to_string(request.cpus_per_rank)});
   if (request.torch_variables) add_torch_variables(edits, *spec_, place, agreement_.master_port);
+  if (request.pals_depth > 0) add_pals_variables(edits, *spec_, place);
   // Intel MPI would otherwise pin each rank again, by a plan of its own.
   if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN"))
     edits.push_back({"I_MPI_PIN", "0"});
@@ -119,7 +142,10 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
     for (const plan::VariableEdit& own : spec_->programs[spec_->program_of(place.rank)].edits)
       std::erase_if(edits, [&](const plan::VariableEdit& edit) { return edit.name == own.name; });
   }
-  if (request.gpus_per_rank > 0) {
+  if (!request.mpiexec.gpus.empty()) {
+    edits.push_back(
+        {std::string(plan::device_list_name(gpus_.vendor)), join(resources_[place.local_rank].gpus, ",")});
+  } else if (request.gpus_per_rank > 0) {
     for (plan::VariableEdit& edit :
          plan::gpu_variables(gpus_, resources_[place.local_rank], request.gpu_peers))
       edits.push_back(std::move(edit));

@@ -91,6 +91,24 @@ Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::stri
   return {};
 }
 
+Result<Start> Choice::prepare_start(const std::vector<plan::Host>& hosts,
+                                    const std::vector<std::string>& earlier_command) const {
+  const std::vector<std::string>& extra = context_.starter_arguments;
+  if (starter_ == &kSsh && !extra.empty()) {
+    LaunchContext context = context_;
+    if (context.ssh_command.empty()) context.ssh_command = {"ssh"};
+    context.ssh_command.insert(context.ssh_command.end(), extra.begin(), extra.end());
+    return starter_->prepare({context, allocation_, hosts, earlier_command});
+  }
+  RANKRUN_ASSIGN(Start start, starter_->prepare({context_, allocation_, hosts, earlier_command}));
+  // srun's earlier command has them already. They go first, so that the words that agents depend on win.
+  const bool takes_extra =
+      starter_ == &kLsf || starter_ == &kGridEngine || (starter_ == &kSlurm && earlier_command.empty());
+  std::vector<std::string>& command = start.method.command;
+  if (takes_extra && !command.empty()) command.insert(command.begin() + 1, extra.begin(), extra.end());
+  return start;
+}
+
 const plan::Host* Choice::allocated(const std::string& name) const {
   if (const auto exact = allocated_positions_.find(name); exact != allocated_positions_.end())
     return &allocation_.hosts[exact->second];

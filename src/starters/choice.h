@@ -32,9 +32,7 @@ class Choice {
   Result<plan::Inventory> inventory() const;
   // `earlier_command` is as in StartRequest.
   Result<Start> prepare_start(const std::vector<plan::Host>& hosts,
-                              const std::vector<std::string>& earlier_command = {}) const {
-    return starter_->prepare({context_, allocation_, hosts, earlier_command});
-  }
+                              const std::vector<std::string>& earlier_command = {}) const;
 
  private:
   Result<> choose_starter(const std::string& wanted, std::vector<std::string>& notes);

@@ -22,7 +22,8 @@ struct LaunchContext {
   Environment environment;
   std::vector<plan::Host> listed;  // by the user
   std::vector<std::string> ssh_command;
-  std::string host_name;  // of this machine
+  std::string host_name;                       // of this machine
+  std::vector<std::string> starter_arguments;  // more words for the command that starts agents
 };
 
 // Whether a starter can be used here, and why or why not.

@@ -2,6 +2,7 @@
 #include "cli/command_line.h"
 #include "cli/dialect.h"
 #include "cli/program_rules.h"
+#include "plan/mpiexec_binding.h"
 #include "plan/output_pattern.h"
 #include "target.h"
 
@@ -26,6 +27,18 @@ void check_placement(const cli::Request& request) {
   require(covered == size, "--multi-prog gives each rank one program");
 }
 
+void check_mpiexec_binding(const cli::Request& request) {
+  if (!request.binding.mpiexec.binds_cpus()) return;
+  Hardware host{.sockets = {IdSet::between(0, 4), IdSet::between(4, 8)}};
+  for (uint32_t cpu = 0; cpu < 8; cpu += 2) host.cores.push_back(IdSet::between(cpu, cpu + 2));
+  const IdSet granted = IdSet::between(1, 7);
+  const size_t ranks = request.programs[0].rank_count.value_or(1) % 20;
+  const auto cpus = plan::mpiexec_cpus(request.binding.mpiexec, host, granted, ranks);
+  if (!cpus) return;
+  require(cpus->size() == ranks, "each rank has a set of CPUs");
+  for (const IdSet& own : *cpus) require(own.common(granted) == own, "no rank leaves the job's CPUs");
+}
+
 // The parts are the words, the contents of every file, and the caller's variables.
 void fuzz_command_line(std::string_view invoked_as, std::string_view input) {
   if (asks_for_many(input) || input.find('\0') != std::string_view::npos) return;
@@ -48,6 +61,7 @@ void fuzz_command_line(std::string_view invoked_as, std::string_view input) {
   for (const std::string& pattern : {request->label, request->output_pattern, request->error_pattern})
     require(plan::expand_pattern(pattern, {}).has_value(), "a pattern that is accepted can be expanded");
   check_placement(*request);
+  check_mpiexec_binding(*request);
 }
 
 std::string option_names(std::span<const cli::Option> options) {
@@ -83,8 +97,13 @@ std::vector<Target> command_line_targets() {
        [](std::string_view input) { fuzz_command_line("mpiexec", input); },
        {"-n 4 -ppn 2 -genv A b -envlist A,B -bind-to user:0+2,1 -prepend-pattern %r%p%g%% a",
         "-rankmap (vector,(0,2,1),(1,1,2)) -bind-to core:2 -nolocal a\f\fMPIEXEC_TIMEOUT=5",
-        "-configfile f\f-n 1 -host n1 a : -n 1 -host n2 b\n"},
-       option_names(cli::kHydraDialect.options) + "(vector, ,(0,1,1) user: HYDRA_BINDING="},
+        "-configfile f\f-genv A b\n-n 1 -host n1 a : -n 1 -host n2 b\n",
+        "-n 3 -bind-to numa:3 -map-by l2cache:2 -membind bind:0 -usize 9 -s 0,2 -rankmap 1,(0,1,2) a",
+        "-n 3 -d 2 --cpu-bind verbose,list:0-1,3:2 --mem-bind mask:0x1,2 --gpu-bind list:0.1:1 --umask 027 a",
+        "-n 5 -binding domain=2;order=spread a\f\fI_MPI_PIN_DOMAIN=[3,c]\nI_MPI_PIN_PROCESSOR_EXCLUDE_LIST=1",
+        "-n 9 a\f\fI_MPI_PIN_PROCESSOR_LIST=all:map=scatter\nI_MPI_PIN_CELL=core\nI_MPI_PERHOST=2"},
+       option_names(cli::kHydraDialect.options) + "(vector, ,(0,1,1) user: list: mask: socket core "
+                                                  "HYDRA_BINDING= I_MPI_PIN_DOMAIN= I_MPI_PIN_ORDER=scatter"},
       {"srun",
        [](std::string_view input) { fuzz_command_line("srun", input); },
        {"-lN2-3 -n5 -m plane=2:block,pack --cpu-bind=v,mask_cpu:0x3*2,c -t 1-2:3 --export=ALL,A=b -r1 a",

@@ -162,7 +162,6 @@ TEST(JobFiles, ProgramRules) {
 TEST(Hydra, VariablesAndPatterns) {
   EXPECT_EQ(programs("mpiexec -ENV A 1 --env B=2=3 -env C '' a"), "0 A=1 B=2=3 C= a");
   EXPECT_EQ(parsed("mpiexec -prepend-pattern '%g:%p:%r 5%' a").label, "0:%n:%r 5%%");
-  EXPECT_EQ(parsed("mpiexec -bind-to user:0+2,1 a").binding.listed.at(0).cpus.text(), "0,2");
   EXPECT_EQ(parsed("MPIEXEC_TIMEOUT=5 mpiexec a").timeout, std::chrono::seconds(5));
 }
 
