@@ -65,6 +65,9 @@ Result<> launch(cli::Request& request, const Environment& caller, frontend::Plan
   if (!plan) return fail(plan.error());
   if (pool) {
     RANKRUN_TRY(pool->adopt(request, *plan));
+  } else {
+    for (const std::string& warning : plan->hosts.starter->warnings())
+      os::write_all(STDERR_FILENO, render({warning}));
   }
   const Instant launched_at = limit.finish();
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));

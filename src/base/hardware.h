@@ -14,10 +14,11 @@ enum class GpuVendor : uint8_t { kNvidia, kAmd, kIntel };
 
 struct Gpu {
   GpuVendor vendor = GpuVendor::kNvidia;
-  IdSet cpus;        // those nearest to it; empty if that is unknown
-  std::string uuid;  // where the driver tells
+  IdSet cpus;          // those nearest to it; empty if that is unknown
+  std::string uuid;    // where the driver tells
+  uint32_t tiles = 1;  // the parts of an Intel card that its runtime can show as devices of their own
 
-  void serialize(auto& archive) { archive(vendor, cpus, uuid); }
+  void serialize(auto& archive) { archive(vendor, cpus, uuid, tiles); }
 };
 
 // A network interface such as "ib0" or "hfi1_0", or a card by its address, such as "pci:0000:3b:00.0".

@@ -20,6 +20,7 @@ Result<> store_choice(Enum& target, Text text, std::span<const Text> names) {
 Result<> set_mapping(Parsing& parsing, Text text) {
   RANKRUN_TRY(choice_value(text, std::to_array<Text>({"block", "cyclic"})));
   parsing.request.mapping.kind = text == "block" ? plan::Mapping::Kind::kBlock : plan::Mapping::Kind::kCyclic;
+  parsing.request.is_mapping_given = true;
   return {};
 }
 

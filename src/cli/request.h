@@ -82,6 +82,7 @@ struct Request {
   std::optional<uint32_t> ranks_per_host;
   bool oversubscribe = false;
   plan::Mapping mapping;
+  bool is_mapping_given = false;  // by rankrun's own option, which beats a Slurm job's --distribution
   std::optional<plan::RoundRules> rounds;  // mpiexec's, which make the turns of `mapping`
   UniverseChoice universe;
   plan::BindingRequest binding;
@@ -109,6 +110,7 @@ struct Request {
 
   // How other hosts are reached.
   std::string starter;
+  bool is_for_pool = false;  // the hosts are for the jobs of a pool, whose policies are not yet known
   std::vector<std::string> ssh_command;
   std::vector<std::string> starter_arguments;  // more words for the starter's command
   plan::TreeSettings tree;                     // all but the start method, which the starter gives

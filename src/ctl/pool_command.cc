@@ -1,7 +1,10 @@
 // rankctl pool: reads the options and the hosts, and hands over to the pool.
+#include <unistd.h>
+
 #include "cli/command_line.h"
 #include "ctl/words.h"
 #include "frontend/launch_plan.h"
+#include "os/fd.h"
 #include "os/host.h"
 #include "pool/pool_server.h"
 
@@ -30,8 +33,11 @@ Result<int> run_pool(const Arguments& arguments) {
     return fail("rankctl pool needs a command", "Try: rankctl pool --hosts n1:8,n2:8 -- make -j check");
   os::fill_standard_descriptors();
   const Environment caller = os::own_environment();
-  RANKRUN_ASSIGN(const cli::Request request, pool_request(given, caller));
+  RANKRUN_ASSIGN(cli::Request request, pool_request(given, caller));
+  request.is_for_pool = true;
   RANKRUN_ASSIGN(const frontend::TreePlan plan, frontend::make_tree_plan(request, caller));
+  for (const std::string& warning : plan.hosts.starter->warnings())
+    os::write_all(STDERR_FILENO, render({warning}));
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
   pool::serve(*loop, *signals, request, caller, plan, given.operands());

@@ -12,6 +12,7 @@
 #include "os/host.h"
 #include "os/spawn.h"
 #include "os/terminal.h"
+#include "starters/real_commands.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -37,9 +38,26 @@ bool is_assignment(std::string_view word) {
   return equals != std::string_view::npos && equals < word.find('/');
 }
 
+// Says so where a launcher's name does not mean what the user may take it to mean.
+void tell_which_launcher(const std::string& name, const std::string& path) {
+  if (base_name(name) == "rankrun" || name.find('/') != std::string::npos) return;
+  const auto usual = os::search_path(name, os::own_environment().get("PATH"));
+  if (starters::is_rankrun(path)) {
+    os::write_all(STDERR_FILENO,
+                  render({format("{} is rankrun itself here: {}", printable(name), printable(path))}));
+  } else if (usual && starters::is_rankrun(*usual)) {
+    os::write_all(STDERR_FILENO,
+                  render({format("running {}, and not rankrun's {}", printable(path), printable(name)),
+                          format("To probe rankrun's, name it by its path: {}", printable(*usual))}));
+  }
+}
+
 // Runs rankctl as the ranks of `launcher`, and gives what they printed.
 Result<std::string> output_under(std::vector<std::string> launcher) {
   os::Command command{.environment = os::own_environment()};
+  // In PATH itself, because the launcher may follow salloc or env, and mpirun runs srun.
+  if (const auto path = command.environment.get("PATH"))
+    command.environment.set("PATH", starters::with_real_launchers_first(*path));
   while (!launcher.empty() && is_assignment(launcher[0])) {
     const std::string_view name = Environment::name_of(launcher[0]);
     command.environment.set(name, launcher[0].substr(name.size() + 1));
@@ -50,6 +68,7 @@ Result<std::string> output_under(std::vector<std::string> launcher) {
                         ? launcher[0]
                         : os::search_path(launcher[0], command.environment.get("PATH"));
   if (!path) return fail(format("{} is neither a command in PATH nor a saved probe", in_quotes(launcher[0])));
+  tell_which_launcher(launcher[0], *path);
   command.path = *path;
   command.arguments = std::move(launcher);
   RANKRUN_ASSIGN(command.arguments.emplace_back(), os::own_executable());

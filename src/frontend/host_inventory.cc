@@ -6,6 +6,7 @@
 #include "frontend/user_files.h"
 #include "os/host.h"
 #include "plan/rank_environment.h"
+#include "policy/facts.h"
 #include "starters/support.h"
 
 namespace rankrun::frontend {
@@ -107,6 +108,10 @@ Result<ResolvedHosts> resolve_hosts(const cli::Request& request, const Environme
     return resolved;
   }
   plan::apply_edits(context.environment, request.allocation_edits);
+  // The other launchers pay it no heed.
+  context.follows_job_distribution =
+      request.dialect.empty() && !request.is_mapping_given && !request.is_for_pool;
+  context.wants_cpu_counts = request.is_for_pool || policy::needs_inquiry(request.policy.input.rules);
   RANKRUN_ASSIGN(starters::Choice choice, starters::Choice::make(std::move(context), request.starter, notes));
   RANKRUN_ASSIGN(resolved.inventory, choice.inventory());
   resolved.starter = std::make_shared<const starters::Choice>(std::move(choice));

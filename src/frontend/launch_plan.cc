@@ -147,6 +147,9 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   RANKRUN_TRY(describe_programs(request, caller, spec));
   if (spec.binding.gpus_per_rank > 0) {
     RANKRUN_TRY(plan::take_device_lists(spec));
+  } else if (spec.starter == "slurm" && (request.dialect.empty() || request.dialect == "srun")) {
+    // Under the other launchers, every rank sees all the job's GPUs.
+    spec.binding.follows_slurm_gpus = !plan::edits_device_list(spec);
   }
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
   describe_outputs(request, spec.streams);

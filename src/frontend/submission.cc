@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/command_line.h"
+#include "frontend/slurm_submission.h"
 #include "os/users.h"
 #include "policy/sandbox.h"
 #include "policy/traced_environment.h"
@@ -25,6 +26,23 @@ policy::LuaTable readable_options(const cli::Request& request) {
           {"transport", text(request.policy.input.transport)},
           {"transport_iface", text(request.policy.input.transport_interface)},
           {"fast_start", request.policy.input.fast_start}};
+}
+
+bool any_script_mentions(const std::vector<plan::Rule>& rules, std::string_view text) {
+  return std::ranges::any_of(
+      rules, [&](const plan::Rule& rule) { return rule.script.find(text) != std::string::npos; });
+}
+
+// Empty outside a Slurm job, or if no script would look at it.
+policy::LuaTable slurm_job_for_scripts(const plan::JobSpec& spec, std::vector<std::string>& messages) {
+  const Environment& caller = spec.inherited.environment;
+  const bool is_in_job = !caller.get("SLURM_JOB_ID").value_or("").empty();
+  if (!is_in_job || !any_script_mentions(spec.policy.rules, "slurm_job_submit")) return {};
+  auto described = describe_slurm_job(caller, any_script_mentions(spec.policy.rules, "script"));
+  if (described) return std::move(*described);
+  messages.push_back("warning: slurm_job_submit sees only this launch, and not Slurm's job: " +
+                     described.error().message);
+  return {};
 }
 
 }  // namespace
@@ -67,11 +85,13 @@ Result<bool> submit(cli::Request& request, const plan::JobSpec& spec, std::vecto
   Environment environment = spec.inherited.environment;
   plan::apply_edits(environment, spec.programs.front().edits);
 
+  const policy::LuaTable slurm_job = slurm_job_for_scripts(spec, messages);
   std::vector<plan::Rule> rules;
   bool changed = false;
   for (const plan::Rule& rule : spec.policy.rules) {
     if (is_script(rule)) {
-      RANKRUN_ASSIGN(auto effects, sandbox->run_at_submission(rule, environment, readable_options(request)));
+      RANKRUN_ASSIGN(auto effects,
+                     sandbox->run_at_submission(rule, environment, readable_options(request), slurm_job));
       messages.insert(messages.end(), effects.messages.begin(), effects.messages.end());
       RANKRUN_TRY(apply_options(request, spec.inherited.environment, effects.options));
       changed |= !effects.options.empty() || !effects.changes.empty();

@@ -1,4 +1,6 @@
 // The policy's part in reading a command line: its defaults for options, and its scripts' say at submission.
+//
+// The launcher calls request_with_policy(), plans the job, and then calls submit() on that plan.
 #pragma once
 
 #include <functional>

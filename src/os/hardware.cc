@@ -52,6 +52,24 @@ bool consult_driver(Gpu& gpu, const std::string& address) {
   return !minor.empty() && may_open_device("/dev/nvidia" + minor);
 }
 
+// The xe driver has a folder for each tile. i915 has one for each engine group, which on Ponte Vecchio, the
+// only cards with tiles that it drives, is the same.
+uint32_t count_intel_tiles(unsigned device_id, const std::string& address) {
+  constexpr unsigned kPonteVecchioFamily = 0x0b;
+  const auto count_in = [](const std::string& folder, std::string_view prefix) {
+    return std::ranges::count_if(list_directory(folder), [&](const std::string& name) {
+      return name.starts_with(prefix) && parse_integer<uint32_t>(name.substr(prefix.size()));
+    });
+  };
+  const std::string folder = "/sys/bus/pci/devices/" + address;
+  auto tiles = count_in(folder, "tile");
+  if (device_id >> 8 == kPonteVecchioFamily) {
+    for (const std::string& card : list_directory(folder + "/drm"))
+      tiles = std::max(tiles, count_in(format("{}/drm/{}/gt", folder, card), "gt"));
+  }
+  return std::max(static_cast<uint32_t>(tiles), 1U);
+}
+
 // Some containers show no PCI bus, only the device files.
 std::vector<Gpu> gpus_by_device_file() {
   std::vector<Gpu> gpus;
@@ -125,6 +143,8 @@ class TopologyReader {
       if (!vendor) continue;
       const std::string address = address_of(pci);
       Gpu gpu{*vendor, cpus_of(device)};
+      if (*vendor == GpuVendor::kIntel && !hardware.is_foreign)
+        gpu.tiles = count_intel_tiles(pci.device_id, address);
       const bool is_usable = hardware.is_foreign || consult_driver(gpu, address);
       if (is_usable) by_address[address] = std::move(gpu);
     }

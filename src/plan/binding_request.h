@@ -54,7 +54,8 @@ struct BindingRequest {
 
   uint32_t gpus_per_rank = 0;
   bool gpu_peers = false;
-  Environment device_lists;  // from the command line; they replace those that a host has
+  bool follows_slurm_gpus = false;  // each rank gets those that srun would give it; see plan/slurm_gpus.h
+  Environment device_lists;         // from the command line; they replace those that a host has
 
   bool report = false;
   bool describe = false;  // fill in the findings, for --dry-run
@@ -73,8 +74,9 @@ struct BindingRequest {
 
   void serialize(auto& archive) {
     archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
-            only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers, device_lists,
-            report, describe, torch_variables, master_address, mpiexec, needs_all_levels, pals_depth);
+            only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers,
+            follows_slurm_gpus, device_lists, report, describe, torch_variables, master_address, mpiexec,
+            needs_all_levels, pals_depth);
   }
 };
 

@@ -15,6 +15,38 @@ constexpr std::string_view kLevelZeroList = "ZE_AFFINITY_MASK";
 // By vendor.
 constexpr std::array kDeviceLists{kCudaList, kRocrList, kLevelZeroList};
 
+constexpr std::string_view kLevelZeroHierarchy = "ZE_FLAT_DEVICE_HIERARCHY";
+
+// What makes a runtime count whole cards along the PCI bus, as a list that was found does.
+struct NumberingSetting {
+  GpuVendor vendor;
+  std::string_view name;
+  std::string_view value;
+};
+constexpr auto kNumberingSettings = std::to_array<NumberingSetting>({
+    {GpuVendor::kNvidia, "CUDA_DEVICE_ORDER", "PCI_BUS_ID"},
+    {GpuVendor::kIntel, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1"},
+    {GpuVendor::kIntel, kLevelZeroHierarchy, "COMPOSITE"},
+});
+
+bool is_device_list(const VariableEdit& edit) {
+  return edit.name == kHipList || matches_any(kDeviceLists, edit.name);
+}
+
+// Whether a number in Level Zero's mask means a tile, and not a card. That is the runtime's default, which
+// holds for an inherited mask unless that has the form "card.tile".
+bool counts_tiles(const Environment& environment) {
+  if (const auto hierarchy = environment.get(kLevelZeroHierarchy)) return hierarchy != "COMPOSITE";
+  const auto mask = environment.get(kLevelZeroList);
+  return mask && mask->find('.') == std::string_view::npos;
+}
+
+std::vector<Gpu> each_tile_of(const std::vector<Gpu>& cards) {
+  std::vector<Gpu> tiles;
+  for (const Gpu& card : cards) tiles.insert(tiles.end(), card.tiles, card);
+  return tiles;
+}
+
 // A host with GPUs of several vendors most likely uses the later ones for its display.
 GpuVendor vendor_of(const Hardware& hardware, const Environment& environment) {
   if (!hardware.gpus.empty()) return std::ranges::min(hardware.gpus, {}, &Gpu::vendor).vendor;
@@ -59,6 +91,10 @@ GpuList usable_gpus(const Hardware& hardware, const Environment& environment) {
   GpuList gpus{vendor_of(hardware, environment)};
   std::vector<Gpu> found = hardware.gpus;
   std::erase_if(found, [&](const Gpu& gpu) { return gpu.vendor != gpus.vendor; });
+  if (gpus.vendor == GpuVendor::kIntel && counts_tiles(environment)) found = each_tile_of(found);
+  for (const NumberingSetting& setting : kNumberingSettings) {
+    if (environment.has(setting.name)) gpus.callers_settings.emplace_back(setting.name);
+  }
   std::string_view source = kDeviceLists[static_cast<size_t>(gpus.vendor)];
   if (source == kRocrList && !environment.has(kRocrList))
     source = environment.has(kHipList) ? kHipList : kCudaList;
@@ -77,15 +113,12 @@ GpuList usable_gpus(const Hardware& hardware, const Environment& environment) {
 }
 
 Result<> take_device_lists(JobSpec& spec) {
-  const auto is_list = [](const VariableEdit& edit) {
-    return edit.name == kHipList || matches_any(kDeviceLists, edit.name);
-  };
   for (Program& program : spec.programs) {
     Environment lists;
     for (const VariableEdit& edit : program.edits) {
-      if (is_list(edit) && edit.value) lists.set(edit.name, *edit.value);
+      if (is_device_list(edit) && edit.value) lists.set(edit.name, *edit.value);
     }
-    std::erase_if(program.edits, is_list);
+    std::erase_if(program.edits, is_device_list);
     if (&program != &spec.programs.front() && lists != spec.binding.device_lists) {
       return fail("the programs are given different device lists, and their GPUs are shared out from one",
                   "Set the list for every program, with --env-all.");
@@ -93,6 +126,12 @@ Result<> take_device_lists(JobSpec& spec) {
     spec.binding.device_lists = std::move(lists);
   }
   return {};
+}
+
+bool edits_device_list(const JobSpec& spec) {
+  return std::ranges::any_of(spec.programs, [](const Program& program) {
+    return std::ranges::any_of(program.edits, is_device_list);
+  });
 }
 
 Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const BindingRequest& request,
@@ -147,12 +186,11 @@ std::vector<VariableEdit> gpu_variables(const GpuList& gpus, const RankResources
     for (const std::string_view name : {kHipList, kCudaList, std::string_view("GPU_DEVICE_ORDINAL")})
       edits.push_back({std::string(name), std::nullopt});
   }
-  // An inherited list has the meaning that its author gave it. Ours counts whole cards along the PCI bus.
-  if (gpus.source.empty() && gpus.vendor == GpuVendor::kNvidia)
-    edits.push_back({"CUDA_DEVICE_ORDER", "PCI_BUS_ID"});
-  if (gpus.source.empty() && gpus.vendor == GpuVendor::kIntel) {
-    edits.push_back({"ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1"});
-    edits.push_back({"ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE"});
+  // An inherited list has the meaning that its author gave it.
+  if (!gpus.source.empty()) return edits;
+  for (const NumberingSetting& setting : kNumberingSettings) {
+    if (setting.vendor == gpus.vendor && !matches_any(gpus.callers_settings, setting.name))
+      edits.push_back({std::string(setting.name), std::string(setting.value)});
   }
   return edits;
 }

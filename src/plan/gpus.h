@@ -1,4 +1,7 @@
 // Which GPUs a job may use on a host, how they are shared out, and how each vendor's runtime is told.
+//
+// On each host, usable_gpus() lists them, share_gpus() deals them to the ranks, and gpu_variables() gives one
+// rank's variables.
 #pragma once
 
 #include <string>
@@ -18,6 +21,7 @@ struct GpuList {
   GpuVendor vendor = GpuVendor::kNvidia;
   std::vector<Device> devices;
   std::string source;  // the variable that they were inherited from; empty if they were found
+  std::vector<std::string> callers_settings;  // the variables by which the caller has chosen their numbering
 };
 
 // Those of one vendor, within the device list that `environment` has, if it has one.
@@ -26,6 +30,9 @@ GpuList usable_gpus(const Hardware& hardware, const Environment& environment);
 // A device list that --env sets is one to share out, and must not reach every rank whole. This moves such
 // lists from the programs' variables into the binding request.
 Result<> take_device_lists(JobSpec& spec);
+
+// Whether --env or --unset names a device list, for any program.
+bool edits_device_list(const JobSpec& spec);
 
 // The devices of each rank. They point into `gpus`.
 Result<std::vector<std::vector<const GpuList::Device*>>> share_gpus(const BindingRequest& request,

@@ -33,6 +33,9 @@ void describe_job_as_slurm_step(Environment& environment, const JobSpec& spec, H
   if (environment.has("SLURM_NTASKS_PER_NODE")) set(std::to_string(here.size()), {"SLURM_NTASKS_PER_NODE"});
   // Programs look for rank 0 on the first of these, and each component's agents know only their own nodes.
   if (environment.has("SLURM_HET_SIZE")) set(spec.host_names, {"SLURM_JOB_NODELIST", "SLURM_NODELIST"});
+  // A rank that is started by ssh from salloc's shell must not pass for that shell, whose counts are the
+  // job's.
+  if (environment.get("SLURM_STEP_ID") == kSlurmInteractiveStep) environment.unset("SLURM_STEP_ID");
   environment.unset("SLURM_TASK_PID");  // the agent's, or the script's
 }
 

@@ -197,15 +197,15 @@ Result<ScriptEffects> Sandbox::run_on_node(const Rule& rule, const Environment& 
 }
 
 Result<ScriptEffects> Sandbox::run_at_submission(const Rule& rule, const Environment& environment,
-                                                 LuaTable options) {
-  return run_script(rule, environment, std::move(options));
+                                                 LuaTable options, LuaTable slurm_job) {
+  return run_script(rule, environment, std::move(options), std::move(slurm_job));
 }
 
 Result<ScriptEffects> Sandbox::run_script(const Rule& rule, const Environment& environment,
-                                          const LuaValue& options) {
+                                          const LuaValue& options, const LuaValue& slurm_job) {
   environment_ = &edited_.emplace(environment);
   effects_size_ = 0;
-  auto ran = lua_.run(kScriptDriver, "=script", {rule.script, "@" + rule.origin, options});
+  auto ran = lua_.run(kScriptDriver, "=script", {rule.script, "@" + rule.origin, options, slurm_job});
   edited_.reset();
   if (rejection_) {
     return fail(format("{} rejects the job: {}",

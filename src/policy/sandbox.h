@@ -27,13 +27,16 @@ class Sandbox {
 
   // These call the script's functions, if it has them. Errors name the script, and a rejection is one.
   Result<ScriptEffects> run_on_node(const Rule& rule, const Environment& environment);
-  // `options` are the values that the script can read.
-  Result<ScriptEffects> run_at_submission(const Rule& rule, const Environment& environment, LuaTable options);
+  // `options` are the values that the script can read. `slurm_job` is what slurm_job_submit is shown of the
+  // Slurm job that the launch runs in, if any: the tables `job` and `partitions`.
+  Result<ScriptEffects> run_at_submission(const Rule& rule, const Environment& environment, LuaTable options,
+                                          LuaTable slurm_job = {});
 
  private:
   void define_environment();
   void define_script_functions();
-  Result<ScriptEffects> run_script(const Rule& rule, const Environment& environment, const LuaValue& options);
+  Result<ScriptEffects> run_script(const Rule& rule, const Environment& environment, const LuaValue& options,
+                                   const LuaValue& slurm_job = {});
   Result<LuaValue> set_variable(const Lua::Arguments& arguments);
   Result<LuaValue> set_option(const Lua::Arguments& arguments);
   Result<> charge(size_t bytes);

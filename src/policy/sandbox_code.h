@@ -29,9 +29,9 @@ env = setmetatable({}, {
   __pairs = function() return next, all() end})
 )lua";
 
-// Its arguments are the script, its name, and at submission the options.
+// Its arguments are the script, its name, and at submission the options and the Slurm job.
 inline constexpr std::string_view kScriptDriver = R"lua(
-local code, name, known_options = ...
+local code, name, known_options, slurm_job = ...
 local script = setmetatable({}, {__index = _G})
 script._G = script
 
@@ -66,7 +66,9 @@ local function quiet() end
 local function tell(pattern, ...) told[#told + 1] = string.format(pattern, ...) end
 local slurm = setmetatable({
   SUCCESS = 0, ERROR = -1, FAILURE = -1, log_user = tell, user_msg = tell,
-  NO_VAL16 = 0xfffe, NO_VAL = 0xfffffffe, NO_VAL64 = 0xfffffffffffffffe, INFINITE = 0xffffffff,
+  NO_VAL8 = 0xfe, NO_VAL16 = 0xfffe, NO_VAL = 0xfffffffe, INFINITE = 0xffffffff, NICE_OFFSET = 0x80000000,
+  NO_VAL64 = 2.0 ^ 64, INFINITE64 = 2.0 ^ 64, MEM_PER_CPU = 2.0 ^ 63,  -- floats, as in Slurm
+  JOB_SHARED_NONE = 0, JOB_SHARED_OK = 1, JOB_SHARED_USER = 2, JOB_SHARED_MCS = 3,
   jobs = {}, reservations = {},
 }, {__index = function(_, key)
   if key:find("^log") then return quiet end
@@ -74,19 +76,37 @@ local slurm = setmetatable({
 end})
 script.slurm = slurm
 
-local function submit_as_slurm()
+-- The launch, or inside a Slurm job that job. A number that was not asked for has Slurm's value for that.
+local function describe_job()
   local timeout = script.options.timeout
   local job_desc = {
     environment = env, name = job.program:match("[^/]*$"), argc = #job.arguments, argv = job.arguments,
     user_id = job.uid, group_id = job.gid, user_name = job.user, work_dir = job.directory,
     partition = job.partition, account = job.account,
     num_tasks = job.size, min_cpus = job.size, min_nodes = job.nodes, max_nodes = job.nodes,
-    time_limit = timeout and math.ceil(timeout / 60) or slurm.NO_VAL, time_min = slurm.NO_VAL,
-    priority = slurm.NO_VAL, cpus_per_task = slurm.NO_VAL16, ntasks_per_node = slurm.NO_VAL16,
-    pn_min_cpus = slurm.NO_VAL16, shared = slurm.NO_VAL16, pn_min_memory = slurm.NO_VAL64}
-  local partitions = {}
-  if job.partition then partitions[job.partition] = {name = job.partition} end
-  local status = script.slurm_job_submit(job_desc, partitions, job.uid)
+    time_limit = timeout and math.ceil(timeout / 60) or slurm.NO_VAL, pn_min_memory = slurm.NO_VAL64,
+    begin_time = 0, bitflags = 0, immediate = 0, mail_type = 0}
+  for key in ("time_min priority nice max_cpus pn_min_tmp_disk het_job_offset"):gmatch("%S+") do
+    job_desc[key] = slurm.NO_VAL
+  end
+  for key in ([[cpus_per_task pn_min_cpus shared oversubscribe contiguous requeue reboot
+                ntasks_per_node ntasks_per_board ntasks_per_socket ntasks_per_core ntasks_per_tres ntasks_per_gpu
+                boards_per_node sockets_per_board sockets_per_node cores_per_socket threads_per_core]]):gmatch("%S+") do
+    job_desc[key] = slurm.NO_VAL16
+  end
+  for key, value in pairs(slurm_job.job or {}) do job_desc[key] = value end
+  return job_desc
+end
+
+local function describe_partitions()
+  local partitions = slurm_job.partitions or {}
+  if job.partition and not partitions[job.partition] then partitions[job.partition] = {name = job.partition} end
+  for _, partition in pairs(partitions) do partition.default_time = partition.default_time or slurm.NO_VAL end
+  return partitions
+end
+
+local function submit_as_slurm()
+  local status = script.slurm_job_submit(describe_job(), describe_partitions(), job.uid)
   if status ~= nil and status ~= slurm.SUCCESS then
     reject(#told > 0 and table.concat(told, "\n") or "slurm_job_submit returned " .. tostring(status))
   end

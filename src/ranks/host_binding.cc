@@ -5,6 +5,7 @@
 #include "os/hardware.h"
 #include "os/network.h"
 #include "plan/binding.h"
+#include "plan/slurm_gpus.h"
 
 namespace rankrun::ranks {
 namespace {
@@ -118,7 +119,42 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
     const std::vector<plan::RankResources> by_slot = std::exchange(resources_, {});
     for (const uint32_t slot : slots) resources_.push_back(by_slot[slot]);
   }
+  if (request.follows_slurm_gpus) {
+    RANKRUN_TRY(follow_slurm_gpus(host, granted));
+  }
   if (request.describe) findings = {findings.agreement, std::move(hardware), granted, resources_};
+  return {};
+}
+
+Result<> HostBinding::follow_slurm_gpus(const plan::HostFacts& host, const IdSet& granted) {
+  RANKRUN_ASSIGN(const auto rule, plan::task_gpu_rule(spec_->inherited.environment, host.name));
+  if (!rule) return {};
+  // In a pool or a spawn, a rank has the GPUs of its slot, so that jobs which run side by side get their own.
+  const auto& shares = spec_->shares.empty() ? spec_->spawn_shares : spec_->shares;
+  std::vector<uint32_t> slots = plan::slots_of_shares(shares, host.id);
+  const bool is_alone = slots.empty();
+  if (is_alone) slots = IdSet::between(0, resources_.size()).ids();
+  // Slurm binds no GPUs on a node that has one task, though its step may ask for only that task's.
+  if (is_alone && slots.size() == 1 && rule->kind != plan::TaskGpuRule::Kind::kPerTask) return {};
+
+  // The hardware only tells the vendor and what is near, so the rule holds without hwloc too.
+  const Hardware hardware = os::find_hardware({.with_gpus = true}).value_or(Hardware());
+  const Environment environment = plan::inherited_environment(*spec_, host);
+  gpus_ = plan::usable_gpus(hardware, environment);
+  if (gpus_.source.empty()) gpus_ = plan::usable_gpus({}, environment);
+  if (gpus_.devices.empty()) return {};
+
+  std::vector<IdSet> task_cpus(std::ranges::max(slots) + 1);
+  const bool goes_by_cpus = rule->kind == plan::TaskGpuRule::Kind::kClosest;
+  const std::vector<IdSet> cores = plan::units_within(hardware, plan::Level::kCore, granted);
+  for (size_t rank = 0; rank < slots.size(); ++rank) {
+    IdSet& cpus = task_cpus[slots[rank]];
+    if (is_alone || goes_by_cpus) cpus = resources_[rank].cpus;
+    // An unbound rank counts as sitting at the start of its equal share of the cores.
+    if (goes_by_cpus && cpus.empty() && !cores.empty()) cpus = cores[rank * cores.size() / slots.size()];
+  }
+  RANKRUN_ASSIGN(const auto names, plan::gpus_by_slot(*rule, gpus_, task_cpus, spec_->binding.may_share));
+  for (size_t rank = 0; rank < slots.size(); ++rank) resources_[rank].gpus = names[slots[rank]];
   return {};
 }
 
@@ -145,7 +181,7 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
   if (!request.mpiexec.gpus.empty()) {
     edits.push_back(
         {std::string(plan::device_list_name(gpus_.vendor)), join(resources_[place.local_rank].gpus, ",")});
-  } else if (request.gpus_per_rank > 0) {
+  } else if (!resources_[place.local_rank].gpus.empty()) {
     for (plan::VariableEdit& edit :
          plan::gpu_variables(gpus_, resources_[place.local_rank], request.gpu_peers))
       edits.push_back(std::move(edit));

@@ -28,6 +28,7 @@ class HostBinding {
 
  private:
   Result<> find_resources(const plan::HostFacts& host, plan::BindingFindings& findings);
+  Result<> follow_slurm_gpus(const plan::HostFacts& host, const IdSet& granted);
 
   const plan::JobSpec* spec_ = nullptr;
   std::string host_name_;

@@ -59,6 +59,8 @@ Result<Choice> Choice::make(LaunchContext context, const std::string& wanted,
   RANKRUN_TRY(choice.choose_starter(wanted, notes));
   if (choice.scheduler_ == nullptr) return choice;
   RANKRUN_ASSIGN(choice.allocation_, choice.scheduler_->read_allocation(choice.context_));
+  choice.context_.starts_through_scheduler = choice.starter_ == choice.scheduler_;
+  if (choice.scheduler_->consult != nullptr) choice.scheduler_->consult(choice.context_, choice.allocation_);
   const std::vector<plan::Host>& hosts = choice.allocation_.hosts;
   for (size_t i = 0; i < hosts.size(); ++i) choice.allocated_positions_[hosts[i].name] = i;
   return choice;

@@ -30,6 +30,8 @@ class Choice {
   // The listed hosts, or else the allocation's, or else this machine. It fails if a listed host is outside
   // the allocation.
   Result<plan::Inventory> inventory() const;
+  // What the user should be told about the allocation, even without -v.
+  const std::vector<std::string>& warnings() const { return allocation_.warnings; }
   // `earlier_command` is as in StartRequest.
   Result<Start> prepare_start(const std::vector<plan::Host>& hosts,
                               const std::vector<std::string>& earlier_command = {}) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "os/files.h"
+#include "starters/pbs_cpus.h"
 #include "starters/support.h"
 
 namespace rankrun::starters {
@@ -25,7 +26,7 @@ Result<Allocation> read_pbs(const LaunchContext& context) {
     return fail(format("PBS_NP is {}, but PBS_NODEFILE lists {}", in_quotes(*stated),
                        counted(allocation.rank_order.size(), "slot")));
   }
-  allocation.cpu_count_names = {"NCPUS", "PBS_NUM_PPN"};
+  if (is_torque(context)) allocation.cpu_count_names = {"PBS_NUM_PPN"};
   return allocation;
 }
 
@@ -96,6 +97,6 @@ Result<Start> prepare_pbs(const StartRequest& request) {
 
 }  // namespace
 
-const Starter kPbs{"pbs", 40, assess_pbs, read_pbs, prepare_pbs, pbs_node_variables};
+const Starter kPbs{"pbs", 40, assess_pbs, read_pbs, prepare_pbs, pbs_node_variables, false, consult_pbs};
 
 }  // namespace rankrun::starters

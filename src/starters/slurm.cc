@@ -1,10 +1,11 @@
 // Slurm: one step of srun starts an agent on every node, this one included, so that the step's accounting,
-// limits and prologs apply to all ranks alike.
+// limits and prologs apply to all ranks alike. slurm_allocation.h says which nodes the job has.
 #include <algorithm>
 #include <array>
 #include <set>
 
 #include "base/host_list.h"
+#include "starters/slurm_allocation.h"
 #include "starters/support.h"
 
 namespace rankrun::starters {
@@ -59,82 +60,14 @@ constexpr auto kSrunOptionVariables = std::to_array<std::string_view>({
     "SLURM_DEBUG",
     "SLURM_EXTERNAL_LAUNCHER",
     "SLURM_JOB_NAME",
+    "SLURM_SRUN_MULTI",
+    "SLURM_NSOCKETS_PER_NODE",
+    "SLURM_NCORES_PER_SOCKET",
 });
 
-// The variables of one part of a heterogeneous job, or of a whole plain one.
-class Component {
- public:
-  Component(const LaunchContext& context, std::string suffix)
-      : context_(context), suffix_(std::move(suffix)) {}
-
-  Result<std::vector<std::string>> nodes() const {
-    const std::string name =
-        named(has("SLURM_JOB_NODELIST") || !has("SLURM_NODELIST") ? "SLURM_JOB_NODELIST" : "SLURM_NODELIST");
-    const auto list = variable(context_, name);
-    if (!list)
-      return fail(format("{} is not set, so the job's nodes are unknown", name),
-                  "Outside a job, use --starter ssh or --starter local.");
-    auto names = expand_host_list(*list);
-    if (!names) return fail(located(name, names.error()));
-    if (names->empty()) return fail(name + " lists no node");
-    if (const auto checked = allocation_of_slots(*names); !checked)
-      return fail(located(name, checked.error()));
-    RANKRUN_ASSIGN(const auto stated, number("SLURM_JOB_NUM_NODES"));
-    if (stated && *stated != names->size() && !is_in_step())
-      return mismatch("SLURM_JOB_NUM_NODES", *stated, names->size());
-    return names;
-  }
-
-  Result<std::vector<uint32_t>> slots(size_t node_count) const {
-    // Inside a step, the task counts are the step's.
-    const bool by_tasks = has("SLURM_TASKS_PER_NODE") && !(is_in_step() && has("SLURM_JOB_CPUS_PER_NODE"));
-    const std::string_view source = by_tasks ? "SLURM_TASKS_PER_NODE" : "SLURM_JOB_CPUS_PER_NODE";
-    if (!has(source)) return std::vector<uint32_t>(node_count, 1);
-    auto counts = parse_repeated_counts(*variable(context_, named(source)));
-    if (!counts) return fail(located(named(source), counts.error()));
-    if (counts->size() != node_count) return mismatch(source, counts->size(), node_count);
-    RANKRUN_ASSIGN(const auto cpus_per_task, number("SLURM_CPUS_PER_TASK"));
-    for (uint32_t& count : *counts)
-      count = by_tasks ? count : std::max(count / cpus_per_task.value_or(1), 1U);
-    return counts;
-  }
-
-  std::map<std::string, uint32_t> cpu_counts(const std::vector<std::string>& names) const {
-    return slurm_cpu_counts(names, variable(context_, named("SLURM_JOB_CPUS_PER_NODE")).value_or(""));
-  }
-
-  Result<std::optional<uint32_t>> number(std::string_view name) const {
-    if (!has(name)) return std::nullopt;
-    return parse_slots(*variable(context_, named(name))).map_error([&](const Error& error) {
-      return located(named(name), error);
-    });
-  }
-
-  bool is_in_step() const { return variable(context_, "SLURM_STEP_NODELIST").has_value(); }
-
- private:
-  std::string named(std::string_view name) const { return std::string(name) + suffix_; }
-  bool has(std::string_view name) const { return variable(context_, named(name)).has_value(); }
-  tl::unexpected<Error> mismatch(std::string_view name, size_t stated, size_t listed) const {
-    return fail(format("{} describes {}, but {} lists {}", named(name), counted(stated, "node"),
-                       named("SLURM_JOB_NODELIST"), listed));
-  }
-
-  const LaunchContext& context_;
-  std::string suffix_;
-};
-
-Result<std::vector<Component>> components_of(const LaunchContext& context) {
-  constexpr uint32_t kMaxComponents = 128;  // Slurm's own limit
-  const Component whole(context, "");
-  RANKRUN_ASSIGN(const auto count, whole.number("SLURM_HET_SIZE"));
-  if (!count || !variable(context, "SLURM_JOB_NODELIST_HET_GROUP_0")) return std::vector{whole};
-  if (*count > kMaxComponents)
-    return fail(format("SLURM_HET_SIZE: a job has at most {} components", kMaxComponents));
-  std::vector<Component> components;
-  components.reserve(*count);
-  for (uint32_t i = 0; i < *count; ++i) components.emplace_back(context, format("_HET_GROUP_{}", i));
-  return components;
+// For a component of a heterogeneous job, srun also reads each with a suffix.
+bool is_srun_option_variable(std::string_view name) {
+  return matches_any(kSrunOptionVariables, name.substr(0, name.find("_HET_GROUP_")));
 }
 
 Fitness assess_slurm(const LaunchContext& context) {
@@ -143,35 +76,9 @@ Fitness assess_slurm(const LaunchContext& context) {
                                                                                         : "SLURM_JOB_ID"});
 }
 
-Result<Allocation> read_slurm(const LaunchContext& context) {
-  // SLURM_CPUS_ON_NODE may be a step's, or another node's, so it is the last resort.
-  Allocation allocation{.cpu_count_names = {"SLURM_CPUS_ON_NODE"}};
-  plan::HostTable table;
-  uint64_t total = 0;
-  RANKRUN_ASSIGN(const auto components, components_of(context));
-  for (const Component& component : components) {
-    RANKRUN_ASSIGN(const auto nodes, component.nodes());
-    RANKRUN_ASSIGN(const auto slots, component.slots(nodes.size()));
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      RANKRUN_TRY(table.add({.name = nodes[i], .slots = slots[i]}));
-      total += slots[i];
-    }
-    allocation.cpu_counts.merge(component.cpu_counts(nodes));
-  }
-  allocation.hosts = table.hosts();
-  if (components.size() == 1 && !components[0].is_in_step()) {
-    RANKRUN_ASSIGN(allocation.rank_count, components[0].number("SLURM_NTASKS"));
-    if (allocation.rank_count > total) {
-      return fail(format("SLURM_NTASKS is {}, but SLURM_TASKS_PER_NODE adds up to {}", *allocation.rank_count,
-                         total));
-    }
-  }
-  return allocation;
-}
-
 // The flags that let the step run beside others and see all that the job holds on each node.
-Result<std::vector<std::string>> sharing_flags(const LaunchContext& context, const std::string& srun) {
-  RANKRUN_ASSIGN(const std::string answer, output_of(context, {srun, "--version"}));
+Result<std::vector<std::string>> sharing_flags(const StartRequest& request, const std::string& srun) {
+  RANKRUN_ASSIGN(const std::string answer, output_of(request.context, {srun, "--version"}));
   const auto fields = words(answer);  // "slurm 22.05.8", "slurm-wlm 21.08.5"
   const auto parts = split(fields.size() > 1 ? fields[1] : "", '.');
   const auto year = parse_integer<int>(parts[0]);
@@ -179,7 +86,12 @@ Result<std::vector<std::string>> sharing_flags(const LaunchContext& context, con
   if (!year || !month)
     return fail(format("{} --version printed {}, which is not a version", srun, in_quotes(trim(answer))));
   const std::pair version(*year, *month);
-  if (version >= std::pair(23, 11)) return std::vector<std::string>{"--external-launcher"};
+  // Slurm ignores --no-kill for an external launcher's step, so one failed node would end the agents on all.
+  // A plain step is therefore better, provided that it gets all the job's GPUs.
+  const bool prefers_plain_step =
+      request.allocation.hosts.size() > 1 && request.allocation.has_resources_by_node;
+  if (version >= std::pair(23, 11) && !prefers_plain_step)
+    return std::vector<std::string>{"--external-launcher"};
   if (version >= std::pair(22, 5)) return std::vector<std::string>{"--overlap"};
   if (version >= std::pair(20, 11)) return std::vector<std::string>{"--overlap", "--mem=0"};
   return std::vector<std::string>{"--mem=0"};
@@ -195,15 +107,15 @@ std::string node_list(const std::vector<std::string>& nodes) {
 }
 
 // All but the words that name the nodes.
-Result<std::vector<std::string>> srun_command(const LaunchContext& context) {
-  RANKRUN_ASSIGN(const std::string srun, find_command(context, "srun"));
-  RANKRUN_ASSIGN(std::vector<std::string> command, sharing_flags(context, srun));
+Result<std::vector<std::string>> srun_command(const StartRequest& request) {
+  RANKRUN_ASSIGN(const std::string srun, find_command(request.context, "srun"));
+  RANKRUN_ASSIGN(std::vector<std::string> command, sharing_flags(request, srun));
   command.insert(command.begin(), srun);
-  // No kill on a bad exit: the agents end the job themselves, and clean up. Only when verbose does srun say
-  // which nodes it has started.
-  command.insert(command.end(),
-                 {"--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--export=ALL", "--input=all",
-                  "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", "--job-name=rankrun", "--verbose"});
+  // No kill on a bad exit or a failed node: the other agents decide whether the job ends, and clean up. Only
+  // when verbose does srun say which nodes it has started.
+  command.insert(command.end(), {"--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--export=ALL",
+                                 "--input=all", "--chdir=/", "--kill-on-bad-exit=0", "--no-kill", "--wait=0",
+                                 "--job-name=rankrun", "--verbose"});
   return command;
 }
 
@@ -213,6 +125,12 @@ plan::NodeVariables slurm_node_variables() {
   // Each component has an id of its own, and ranks agree on ports and file names by the job's.
   variables.withheld.insert(variables.withheld.end(), {"SLURM_JOB_ID", "SLURM_JOBID"});
   return variables;
+}
+
+// An external launcher's step has all the job's GPUs without asking, and before 22.05 steps cannot share
+// them.
+bool must_ask_for_gpus(const std::vector<std::string>& command) {
+  return std::ranges::count(command, "--overlap") > 0 && std::ranges::count(command, "--mem=0") == 0;
 }
 
 Result<Start> prepare_slurm(const StartRequest& request) {
@@ -227,19 +145,19 @@ Result<Start> prepare_slurm(const StartRequest& request) {
                  .advice = "The nodes need rankrun at the same path, and a TCP connection to this host.\n"
                            "A TaskProlog's time counts towards --start-timeout."},
       .environment = context.environment};
-  start.environment.unset_if([](std::string_view name) { return matches_any(kSrunOptionVariables, name); });
+  start.environment.unset_if(is_srun_option_variable);
   if (start.method.command.empty()) {
-    RANKRUN_ASSIGN(start.method.command, srun_command(context));
+    RANKRUN_ASSIGN(start.method.command, srun_command(request));
   }
 
-  RANKRUN_ASSIGN(const auto components, components_of(context));
+  RANKRUN_ASSIGN(const auto components, slurm_nodes_by_component(context));
+  const auto& gpu_options = request.allocation.gpu_options;
   std::set<std::string> unstarted;
   for (const plan::Host& host : request.hosts) unstarted.insert(host.name);
   // A step for each component, because a step that spans several gives its stdin to only one of them.
   for (size_t group = 0; group < components.size(); ++group) {
-    RANKRUN_ASSIGN(const auto listed, components[group].nodes());
     std::vector<std::string> nodes;
-    for (const std::string& node : listed) {
+    for (const std::string& node : components[group]) {
       if (!unstarted.contains(node)) continue;
       unstarted.erase(node);  // it may be listed again, here or in a later component
       nodes.push_back(node);
@@ -251,12 +169,16 @@ Result<Start> prepare_slurm(const StartRequest& request) {
     run = {format("--nodes={}", nodes.size()), format("--ntasks={}", nodes.size()),
            "--nodelist=" + node_list(nodes)};
     if (components.size() > 1) run.push_back(format("--het-group={}", group));
+    if (group < gpu_options.size() && must_ask_for_gpus(start.method.command))
+      run.insert(run.end(), gpu_options[group].begin(), gpu_options[group].end());
   }
   return start;
 }
 
 }  // namespace
 
-const Starter kSlurm{"slurm", 60, assess_slurm, read_slurm, prepare_slurm, slurm_node_variables, true};
+const Starter kSlurm{
+    "slurm", 60,           assess_slurm, read_slurm_allocation, prepare_slurm, slurm_node_variables,
+    true,    consult_slurm};
 
 }  // namespace rankrun::starters

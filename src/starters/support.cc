@@ -1,12 +1,10 @@
 #include "starters/support.h"
 
-#include <unistd.h>
-
 #include "base/shell_words.h"
 #include "os/files.h"
-#include "os/host.h"
 #include "os/network.h"
 #include "os/spawn.h"
+#include "starters/real_commands.h"
 
 namespace rankrun::starters {
 
@@ -71,22 +69,11 @@ std::map<std::string, uint32_t> slots_by_host(const Allocation& allocation) {
 
 Result<std::string> find_command(const LaunchContext& context, std::string_view name,
                                  const std::vector<std::optional<std::string>>& directories) {
-  std::vector<std::string> searched;
   for (const auto& directory : directories) {
-    if (directory) searched.push_back(*directory);
+    if (!directory) continue;
+    if (auto found = find_real_command(Environment({"PATH=" + *directory}), name)) return std::move(*found);
   }
-  const std::string path(context.environment.get("PATH").value_or("/usr/bin:/bin"));
-  for (const std::string_view directory : split(path, ':')) searched.emplace_back(directory);
-  const auto self = os::file_status("/proc/self/exe");
-  const auto installed = os::file_status(os::own_executable().value_or(""));
-  for (const std::string& directory : searched) {
-    std::string candidate =
-        os::resolve_path(os::resolve_path(os::current_directory().value_or("."), directory), name);
-    // rankrun itself may be on PATH under a scheduler's command's name.
-    if (os::access_error(candidate, X_OK) != 0) continue;
-    const auto found = os::file_status(candidate);
-    if (!os::is_same_file(found, self) && !os::is_same_file(found, installed)) return candidate;
-  }
+  if (auto found = find_real_command(context.environment, name)) return std::move(*found);
   return fail(format("the scheduler's command {} was not found in PATH", name),
               "Add its directory to PATH, or use --starter ssh.");
 }

@@ -26,7 +26,8 @@ Result<Allocation> read_slot_file(const LaunchContext& context, std::string_view
 Result<Allocation> allocation_of_slots(std::vector<std::string> slots);
 std::map<std::string, uint32_t> slots_by_host(const Allocation& allocation);
 
-// The absolute path of a scheduler's command: in one of `directories`, or else in PATH.
+// The absolute path of a scheduler's command: in one of `directories`, or else in PATH. It is never a
+// rankrun that stands there under that name.
 Result<std::string> find_command(const LaunchContext& context, std::string_view name,
                                  const std::vector<std::optional<std::string>>& directories = {});
 // What a short command prints. A failure has the command and its stderr.

@@ -34,6 +34,14 @@ def test_the_documented_script_starts_its_agents_through_the_scheduler(head, sch
     assert not tickets(head)
 
 
+def test_under_pbs_a_policy_learns_all_the_cpus_that_the_job_holds_on_a_host(head):
+    enter_job(head, "pbspro")
+    head.script('[[ $* == "-f $PBS_JOBID" ]] && echo "    exec_host = n1/0*8+n2/0*4+n3/0*4+n3/1*2"', "qstat")
+    head.write("cpus.toml", '[[rule]]\ncompute = { CPUS = "job.node_cpus" }\n')
+    result = head.run("PATH=$PWD:$PATH NCPUS=4 rankrun --policy cpus.toml printenv CPUS", host="n1")
+    assert result.lines == ["4", "6", "6", "8", "8"]
+
+
 @pytest.mark.parametrize("scheduler", SCHEDULERS)
 def test_agents_start_agents_from_a_path_that_a_shell_would_mangle(head, scheduler):
     job = enter_job(head, scheduler)

@@ -30,7 +30,7 @@ def test_a_caller_outside_the_nodes_fills_uneven_task_counts_in_one_step(site):
     result = site.run("salloc -Q -N3 -n5 rankrun -v ./app")
     assert result.lines == placed("n1", "n1", "n1", "n2", "n3")
     assert result.says("starter slurm (priority 60): chosen", "starter lsf (priority 50): passed over")
-    assert result.err.count("running /usr/bin/srun --overlap") == 1
+    assert result.err.count("running /usr/bin/srun") == 1
 
 
 def test_input_goes_to_rank_0_and_not_to_srun(site):
@@ -51,7 +51,7 @@ def test_the_scripts_variables_reach_the_ranks_under_export_none(site):
 def test_option_variables_do_not_distort_the_agents_step_and_still_reach_the_ranks(site):
     site.script(f'{WHERE} "$SLURM_LABELIO $SLURM_STDINMODE"')
     options = ("SLURM_LABELIO=1 SLURM_STDINMODE=none SLURM_NTASKS_PER_GPU=1 SRUN_CPUS_PER_TASK=99 "
-               "SLURM_DISTRIBUTION=arbitrary SLURM_HOSTFILE=/none SLURM_MPI_TYPE=nothing SLURM_EXACT=1 "
+               "SLURM_DISTRIBUTION=plane=2 SLURM_HOSTFILE=/none SLURM_MPI_TYPE=nothing SLURM_EXACT=1 "
                "SLURM_MEM_PER_NODE=9999999 SLURM_GRES=gpu:9 SLURM_HINT=nomultithread SLURM_EXPORT_ENV=NONE")
     result = site.run(f"salloc -Q -N2 env {options} rankrun ./app")
     assert result.lines == [f"{line} 1 none" for line in placed("n1", "n2")]

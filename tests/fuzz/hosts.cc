@@ -6,6 +6,9 @@
 #include "base/host_list.h"
 #include "base/text.h"
 #include "os/fd.h"
+#include "plan/slurm_gpus.h"
+#include "starters/pbs_cpus.h"
+#include "starters/slurm_record.h"
 #include "starters/starter.h"
 #include "target.h"
 
@@ -57,7 +60,7 @@ void fuzz_allocations(std::string_view input) {
   const std::string_view variables = take_part(input);
   const os::Fd file(memfd_create("hosts", MFD_CLOEXEC));
   require(file && os::write_all(file.get(), input) == 0, "a file can be made in memory");
-  starters::LaunchContext context{.host_name = "here"};
+  starters::LaunchContext context{.host_name = "here", .follows_job_distribution = true};
   for (const std::string_view line : split(variables, '\n')) {
     const std::string_view name = Environment::name_of(line);
     const std::string value(line.substr(std::min(name.size() + 1, line.size())));
@@ -68,6 +71,22 @@ void fuzz_allocations(std::string_view input) {
     if (!starter->assess(context).applies) continue;
     if (const auto allocation = starter->read_allocation(context)) check_hosts(allocation->hosts);
   }
+  if (const auto rule = plan::task_gpu_rule(context.environment, "a"); rule && *rule) {
+    const auto names = plan::gpus_by_slot(**rule, {.devices = {{"0"}, {"GPU-1"}}}, {{}, {}, {}}, true);
+    require(!names || !names->back().empty(), "every task gets a GPU");
+  }
+}
+
+// What scontrol and qstat print.
+void fuzz_scheduler_answers(std::string_view input) {
+  for (const starters::SlurmRecord& record : starters::parse_slurm_records(input)) {
+    for (const auto& [name, value] : record.fields) {
+      require(input.find(value) != std::string_view::npos, "a field is a part of the answer");
+      starters::parse_slurm_minutes(value);
+      starters::parse_slurm_megabytes(value);
+    }
+  }
+  starters::pbs_cpu_counts(input);
 }
 
 }  // namespace
@@ -87,11 +106,20 @@ std::vector<Target> host_targets() {
        {"SLURM_JOB_ID=1\nSLURM_JOB_NODELIST=n[1-3]\nSLURM_TASKS_PER_NODE=2(x2),1\nSLURM_NTASKS=5",
         ("SLURM_JOBID=1\nSLURM_HET_SIZE=1\nSLURM_JOB_NODELIST_HET_GROUP_0=a\n"
          "SLURM_JOB_CPUS_PER_NODE_HET_GROUP_0=4\nSLURM_CPUS_PER_TASK_HET_GROUP_0=2"),
+        "SLURM_JOB_ID=1\nSLURM_JOB_NODELIST=a,b\nSLURM_DISTRIBUTION=plane=2\nSLURM_GPU_BIND=mask_gpu:0x1*2,2",
+        "SLURM_JOB_ID=1\nSLURM_NODELIST=a,b\nSLURM_DISTRIBUTION=arbitrary\nSLURM_HOSTFILE\fb*2\na\n",
+        "SLURM_TRES_PER_TASK=cpu=2,gres/gpu:a100=1\nSLURM_TRES_BIND=gres/gpu:single:2",
         "LSB_JOBID=1\nLSB_MCPU_HOSTS=a 2 b 1\nLSB_AFFINITY_HOSTFILE\fa 0,1\na 2-3 0\nb\n",
         "LSB_JOBID=1\nLSB_DJOB_RANKFILE\nLSB_HOSTS=a b\nCSM_ALLOCATION_ID=1\fa\nb\n",
         "PBS_JOBID=1\nPBS_NODEFILE\nPBS_NP=3\fa\na\nb\n",
         "JOB_ID=1\nPE_HOSTFILE\nNSLOTS=3\fa 2 all.q@a UNDEFINED\nb 1\n"},
        "(x ) SLURM_STEP_NODELIST= SLURM_JOB_NUM_NODES= SLURM_NODELIST= LSB_DJOB_HOSTFILE LSB_HOSTS="},
+      {"scheduler-answers",
+       fuzz_scheduler_answers,
+       {"JobId=1 JobName=a b\n TimeLimit=1-02:03:00 MinMemoryNode=1.50G\n Nodes=a CPU_IDs=0 "
+        "GRES=gpu:2(IDX:0-1)\n",
+        "Job Id: 1\n    exec_host = a/0*8+b/0\n\t-3\n"},
+       "PartitionName= Comment= (null) gpu: + * /"},
   };
 }
 

@@ -65,7 +65,7 @@ TEST_F(Choosing, EachSchedulerSaysHowManyCpusTheJobHolds) {
             4U);
   EXPECT_EQ(cpus_on_last_host(job_), 5U);
   EXPECT_EQ(cpus_on_last_host({"LSB_JOBID=1", "LSB_MCPU_HOSTS=n1 2 n3 5 n3 1"}), 6U);
-  EXPECT_EQ(cpus_on_last_host({"PBS_JOBID=1", "PBS_NODEFILE=" + file("nodes", "n1\nn3\n")}), 7U);
+  EXPECT_EQ(cpus_on_last_host({"PBS_JOBID=1", "PBS_NODEFILE=" + file("nodes", "n1\nn3\n")}), 99U);
   EXPECT_EQ(cpus_on_last_host({"JOB_ID=1", "PE_HOSTFILE=" + file("pe", "n1 2 q@n1\nn3.x 3 q@n3\n")}), 3U);
   EXPECT_EQ(cpus_on_last_host({}), 99U);
 }
