@@ -26,6 +26,7 @@ rankrun_folder(ranks rankrun::job rankrun::pmi rankrun::pmix rankrun::policy)
 rankrun_folder(inspect rankrun::ranks)
 rankrun_folder(agent rankrun::links rankrun::inspect rankrun::views)
 rankrun_folder(frontend rankrun::agent rankrun::cli)
+rankrun_folder(step rankrun::frontend)
 rankrun_folder(pool rankrun::frontend)
 rankrun_folder(ctl rankrun::pool)
 
@@ -58,7 +59,7 @@ set_source_files_properties(wire/protocol_version.cc PROPERTIES SKIP_UNITY_BUILD
 target_link_options(rankrun_pmix INTERFACE LINKER:--export-dynamic-symbol=accept)
 
 add_executable(rankrun apps/rankrun.cc)
-target_link_libraries(rankrun PRIVATE rankrun::pool)
+target_link_libraries(rankrun PRIVATE rankrun::pool rankrun::step)
 add_executable(rankctl apps/rankctl.cc)
 target_link_libraries(rankctl PRIVATE rankrun::ctl)
 install(TARGETS rankrun rankctl)

@@ -106,8 +106,9 @@ void Agent::to_local_job(const wire::Envelope& envelope) {
     const auto report = [this, key = envelope.job](wire::Message message) {
       node_.receive(job::kLocalLink, {key, std::move(message)});
     };
-    jobs_[envelope.job] = std::make_unique<LocalJob>(loop_, signals_, pmix_servers_, prepare->spec, *host_,
-                                                     report, [this] { loop_.defer([this] { review(); }); });
+    jobs_[envelope.job] = std::make_unique<LocalJob>(
+        loop_, signals_, pmix_servers_, prepare->spec, *host_, report,
+        [this] { loop_.defer([this] { review(); }); }, prepare->spec->is_step() ? step_ : nullptr);
   }
   const auto job = jobs_.find(envelope.job);
   if (job == jobs_.end()) return;

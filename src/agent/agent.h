@@ -31,6 +31,8 @@ class Agent final : private job::Links {
   Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup, std::optional<plan::HostFacts> host,
         Parent parent);
 
+  // Before start(), in the agent of an srun step: these tasks are the ranks of the step's job.
+  void serve_step(ranks::StepTasks& tasks) { step_ = &tasks; }
   void start();
   void from_parent(wire::Envelope envelope);
   void heard_from_parent() { node_.heard_from(job::kParentLink); }
@@ -62,6 +64,7 @@ class Agent final : private job::Links {
   std::optional<plan::HostFacts> host_;
   Parent parent_;
   bool is_root_;
+  ranks::StepTasks* step_ = nullptr;
   job::TreeNode node_;
   std::list<links::ChildAgents> batches_;  // one for each time that agents were started
   pmix::Servers pmix_servers_;

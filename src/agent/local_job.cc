@@ -26,8 +26,9 @@ plan::HostFacts within_shares(plan::HostFacts host, const plan::JobSpec& spec) {
 }
 
 // The PMIx server follows the job's rules with agent scope, whether or not the agent does.
-pmix::ServerSettings pmix_settings(const wire::KeeperPrepared& prepared) {
-  pmix::ServerSettings settings{os::own_environment()};
+pmix::ServerSettings pmix_settings(const wire::KeeperPrepared& prepared, const ranks::StepTasks* step) {
+  pmix::ServerSettings settings{.environment = os::own_environment(),
+                                .open_port = step != nullptr ? step->pmix_port() : -1};
   for (const plan::Change& change : prepared.agent_changes)
     policy::apply_change(settings.environment, change);
   for (const plan::LimitChange& limit : prepared.agent_limits)
@@ -39,28 +40,46 @@ pmix::ServerSettings pmix_settings(const wire::KeeperPrepared& prepared) {
 
 LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_servers,
                    const Shared<plan::JobSpec>& spec, plan::HostFacts host, job::HostJob::Report report,
-                   os::Task on_ended)
+                   os::Task on_ended, ranks::StepTasks* step)
     : loop_(loop),
 
       pmix_servers_(pmix_servers),
       spec_(spec),
       host_(within_shares(std::move(host), *spec)),
       on_ended_(std::move(on_ended)),
+      step_(step),
       logic_(spec, host_.id, *this, std::move(report)),
-      inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_),
+      inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_, step),
       singleton_detector_(loop, *spec_, logic_),
       output_(loop, logic_),
       input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks),
              spec->layout.hosts_of(spec->streams.input_ranks).size() > 1),
       keeper_(loop, signals, *spec_, host_, *this),
-      files_(loop, {[this](const wire::KeeperOrder& order) { keeper_.order(order); },
+      files_(loop, {[this](const wire::KeeperOrder& order) { order_keeper(order); },
                     [this](const Error& warning) { logic_.warn(warning); }}),
       pmix_probe_(loop) {
   logic_.add_observer(inspector_);
-  logic_.add_observer(singleton_detector_);
+  if (step_ != nullptr) {
+    logic_.add_observer(*step_);
+  } else {  // in a step, a library may be wired up by Slurm itself
+    logic_.add_observer(singleton_detector_);
+  }
+}
+
+LocalJob::~LocalJob() {
+  if (step_ != nullptr) step_->detach();
+}
+
+void LocalJob::order_keeper(const wire::KeeperOrder& order) {
+  if (step_ != nullptr) {
+    step_->order(order);
+  } else {
+    keeper_.order(order);
+  }
 }
 
 void LocalJob::prepare() {
+  if (step_ != nullptr) return step_->prepare(*this);
   const auto forked = ranks::reserve_descriptors(*spec_, spec_->layout.ranks_on(host_.id)).and_then([this] {
     return keeper_.prepare();
   });
@@ -81,11 +100,11 @@ void LocalJob::start(const wire::Start& order) {
   const IdSet ranks = spec_->layout.ranks_on(host_.id);
   inspector_.begin();
   wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, pmix_servers_,
-                                             pmix_settings(prepared_), prepared_.rank_cpus);
+                                             pmix_settings(prepared_, step_), prepared_.rank_cpus);
   logic_.add_observer(session_detector_.emplace(loop_, ranks, wire_up_->pmi_server(), logic_));
   wire::StartRanks start{order.agreement};
   wire_up_->add_variables(start.wire_up_variables, ranks.first());
-  keeper_.order(start);
+  order_keeper(start);
   earlier_memory_kills_ = os::out_of_memory_kills();
   if (!host_.is_remote) return;
   control_port_ = inspect::ControlPort::open(loop_, spec_->id, [this](wire::Query query) {
@@ -94,10 +113,16 @@ void LocalJob::start(const wire::Start& order) {
   });
 }
 
-void LocalJob::signal(int number) { keeper_.order(wire::Signal{number}); }
+void LocalJob::signal(int number) { order_keeper(wire::Signal{number}); }
 
 // Not through the keeper, which may be busy starting ranks.
-void LocalJob::freeze(int pid) { kill(-pid, SIGSTOP); }
+void LocalJob::freeze(int pid) {
+  if (step_ != nullptr) {
+    step_->freeze(pid);
+  } else {
+    kill(-pid, SIGSTOP);
+  }
+}
 
 bool LocalJob::is_dying(int pid) {
   const auto process = os::process_status(pid);
@@ -106,7 +131,7 @@ bool LocalJob::is_dying(int pid) {
 
 void LocalJob::end(const wire::End& order) {
   killing_ |= order.kill;
-  keeper_.order(order);
+  order_keeper(order);
 }
 
 void LocalJob::wire_up(const job::WireUpMessage& message) {
@@ -122,15 +147,18 @@ void LocalJob::signal_chosen(const wire::Signal& signal) {
   const bool to_group = signal.number == SIGKILL || signal.number == SIGSTOP || signal.number == SIGCONT;
   for (const Rank rank : spec_->layout.ranks_on(host_.id).common(signal.ranks).ids()) {
     const wire::RankView view = logic_.view_of(rank);
-    if (view.pid != 0 && view.stage != wire::RankStage::kExited)
+    if (step_ != nullptr) {
+      step_->signal(rank, signal.number);
+    } else if (view.pid != 0 && view.stage != wire::RankStage::kExited) {
       kill(to_group ? -view.pid : view.pid, signal.number);
+    }
   }
 }
 
 void LocalJob::rank_started(Rank rank, int pid, ranks::Keeper::RankStreams streams) {
   logic_.started(rank, pid);
-
-  wire_up_->connect(rank, std::move(streams.pmi));
+  if (streams.pmi) wire_up_->connect(rank, std::move(streams.pmi));
+  if (step_ != nullptr) return;  // the streams are Slurm's
   output_.add(rank, wire::Stream::kOutput, std::move(streams.output));
   output_.add(rank, wire::Stream::kError, std::move(streams.errors));
   input_.connect(rank, std::move(streams.input));
@@ -155,7 +183,7 @@ std::string LocalJob::evidence_for(const wire::RankExited& exit) {
 // Where Open MPI shares the host's libpmix and that is missing, a rank fails before it can ask us for PMIx.
 bool LocalJob::may_lack_pmix(const wire::RankExited& exit) const {
   const bool has_failed = WIFEXITED(exit.wait_status) && WEXITSTATUS(exit.wait_status) != 0;
-  return has_failed && !logic_.has_joined() &&
+  return has_failed && step_ == nullptr && !logic_.has_joined() &&
          ranks::is_open_mpi(prepared_.mpi_libraries.at(spec_->program_of(exit.rank)));
 }
 
@@ -171,6 +199,7 @@ void LocalJob::report_exit(const wire::RankExited& exit) {
   const bool signaled = WIFSIGNALED(exit.wait_status);
   logic_.exited(exit.rank, {signaled, signaled ? WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status),
                             evidence_for(exit), exit.cpu_time, exit.peak_memory_kib});
+  if (step_ != nullptr) step_->exit_judged(exit.rank, logic_.is_ending());
 }
 
 void LocalJob::strays_linger(wire::Lingering strays) {

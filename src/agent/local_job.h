@@ -25,10 +25,12 @@ namespace rankrun::agent {
 
 class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
  public:
-  // `on_ended` is called when the job's last process here has gone.
+  // `on_ended` is called when the job's last process here has gone. `step` is null unless the ranks are the
+  // tasks of an srun step, which then take the keeper's place.
   LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_servers,
            const Shared<plan::JobSpec>& spec, plan::HostFacts host, job::HostJob::Report report,
-           os::Task on_ended);
+           os::Task on_ended, ranks::StepTasks* step);
+  ~LocalJob() override;
 
   job::HostJob& logic() { return logic_; }
 
@@ -60,6 +62,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void strays_linger(wire::Lingering strays) override;
   void keeper_finished(std::vector<wire::Casualty> casualties) override;
 
+  void order_keeper(const wire::KeeperOrder& order);
   bool may_lack_pmix(const wire::RankExited& exit) const;
   void report_exit(const wire::RankExited& exit);
   void report_end(std::vector<wire::Casualty> casualties);
@@ -71,6 +74,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   Shared<plan::JobSpec> spec_;
   plan::HostFacts host_;
   os::Task on_ended_;
+  ranks::StepTasks* step_;
   job::HostJob logic_;
   inspect::RankInspector inspector_;
   inspect::SingletonDetector singleton_detector_;

@@ -4,6 +4,7 @@
 
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
+#include "cli/srun_line.h"
 #include "frontend/launch.h"
 #include "frontend/own_tree.h"
 #include "frontend/planning_limit.h"
@@ -22,6 +23,8 @@
 #include "policy/undo_record.h"
 #include "pool/pool_client.h"
 #include "starters/ssh_proxy.h"
+#include "step/srun.h"
+#include "step/task.h"
 
 namespace rankrun {
 namespace {
@@ -79,7 +82,12 @@ Result<> launch(cli::Request& request, const Environment& caller, frontend::Plan
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {
   if (!arguments.empty() && arguments[0] == links::kAgentFlag)
     agent::run_remote_agent({arguments.begin() + 1, arguments.end()});
+  if (!arguments.empty() && arguments[0] == step::kTaskFlag)
+    step::run_task({arguments.begin() + 1, arguments.end()});
   Environment caller = os::own_environment();
+  if (const auto for_srun = cli::arguments_of_srun(invoked_as, arguments)) {
+    RANKRUN_TRY(step::become_srun(*for_srun, caller));
+  }
   policy::undo_recorded_changes(caller);
   frontend::PlanningLimit limit;
   const auto parse = [&](const cli::Request& defaults) {

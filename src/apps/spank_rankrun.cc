@@ -135,9 +135,11 @@ Result<> begin_step(spank_t spank, Step& step) {
   policy::undo_recorded_changes(environment);
   step.facts = step_facts(spank, step, environment);
 
-  // rankrun's agent knows the real job, and applies the rules to its ranks itself.
+  // rankrun, as an agent or before a task's program, knows the real job and applies the rules itself.
   const auto& arguments = step.facts.job.arguments;
-  const bool is_agent = arguments.size() >= 3 && arguments[1] == "--agent" && arguments[2] == "--name-from";
+  const bool is_agent =
+      arguments.size() >= 3 &&
+      (arguments[1] == "--srun-task" || (arguments[1] == "--agent" && arguments[2] == "--name-from"));
   step.applies_to_tasks = !is_agent;
   if (!step.applies_to_tasks) {
     for (plan::Rule& rule : step.rules) rule.rejection.reset();

@@ -1,4 +1,6 @@
-// srun, for a step inside an allocation.
+// srun's options as rankrun reads them where Slurm makes no step: under a pool, and with an option such as
+// --dry-run. Everywhere else Slurm's own srun reads them (step/srun.h).
+
 #include <algorithm>
 #include <array>
 
@@ -126,14 +128,16 @@ Result<> set_ranks_per_socket(Parsing& parsing, Text text) {
 Result<> set_exports(Parsing& parsing, Text text) {
   ProgramRequest& every = parsing.request.every_program;
   std::vector<Text> entries = split(text, ',');
-  const std::string first = lowercase(entries[0]);
-  if (first == "all" || first == "none" || first == "nil") entries.erase(entries.begin());
+  const bool has_all = std::ranges::any_of(entries, [](Text entry) { return lowercase(entry) == "all"; });
+  std::erase_if(entries, [](Text entry) {
+    return matches_any(std::to_array<Text>({"all", "none", "nil"}), lowercase(entry));
+  });
   parsing.has_exports = true;
   every.inherited.reset();
-  if (first != "all") every.inherited.emplace();
+  if (!has_all) every.inherited.emplace();
   for (const Text entry : entries) {
     // With ALL, a value that the caller has beats the one given here.
-    if (first == "all" && parsing.caller.has(Environment::name_of(entry))) continue;
+    if (has_all && parsing.caller.has(Environment::name_of(entry))) continue;
     RANKRUN_TRY(action::set_variable(every, parsing.caller, entry));
   }
   return {};
@@ -215,15 +219,16 @@ constexpr auto kOptions = std::to_array<Option>({
     {"-v --verbose", "", "say what rankrun does", action::be_verbose},
     {"-V --version", "", "print the version", action::print_version},
     {"-h --help --usage", "", "print this help", action::print_help},
-    {"--overlap --exact --whole -s --oversubscribe -Q --quiet -X --disable-status --use-min-nodes", "", "",
-     action::ignore},
+    {"--overlap --exact --exclusive --whole -s --oversubscribe -Q --quiet -X --disable-status "
+     "--use-min-nodes",
+     "", "", action::ignore},
     {"-J --job-name --mpi --mem --mem-per-cpu --mem-per-gpu --gres --gres-flags -G --gpus --gpus-per-node -p "
      "--partition "
      "-A "
      "--account -q --qos --reservation --comment --mail-type --mail-user --wckey -L --licenses --network "
      "--slurmd-debug --msg-timeout -T --threads --acctg-freq --profile --tmp --time-min",
      "VALUE", "", action::ignore},
-    {"--exclusive --pty --bcast --jobid --het-group -H --hold -d --dependency -b --begin -C --constraint -I "
+    {"--pty --bcast --jobid --het-group -H --hold -d --dependency -b --begin -C --constraint -I "
      "--immediate -k --no-kill --prolog --epilog --task-prolog --task-epilog --signal --propagate --cpu-freq "
      "--gpu-freq --ntasks-per-core --ntasks-per-gpu --cpus-per-gpu --gpus-per-socket --sockets-per-node "
      "--cores-per-socket -B --extra-node-info --container --x11 --uid --gid -M --clusters --test-only -Z "
@@ -315,10 +320,11 @@ Result<> finish_streams(Parsing& parsing, uint64_t rank_count) {
 
 Result<> finish(Parsing& parsing) {
   Request& request = parsing.request;
-  if (!parsing.caller.has("SLURM_JOB_ID") && !parsing.caller.has("SLURM_JOBID")) {
+  const auto is_set = [&](Text name) { return parsing.caller.has(name); };
+  if (std::ranges::none_of(std::to_array<Text>({"SLURM_JOB_ID", "SLURM_JOBID", "RANKRUN_POOL"}), is_set)) {
     return fail(
-        "this srun is rankrun, which only starts steps inside an allocation, and SLURM_JOB_ID is not set",
-        "Run it under salloc or sbatch, or call Slurm's own srun by its path.");
+        "with this option of rankrun's, srun works only inside an allocation, and SLURM_JOB_ID is not set",
+        "Run it under salloc or sbatch, or leave out rankrun's options.");
   }
   if (request.programs.size() > 1)
     return fail("a heterogeneous step (':') is not supported", "Use --multi-prog.");

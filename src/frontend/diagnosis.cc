@@ -93,6 +93,12 @@ void Diagnosis::survey(wire::Survey request, Done done) {
   OpenSurvey& open = surveys_[request_id];
   open.view = summary();
   open.view.unanswered = spec().layout.hosts();
+  if (spec().keeps_records) {
+    open.view.unanswered.remove(supervisor_.departed_hosts());
+    for (const auto& [rank, view] : final_ranks_) {
+      if (supervisor_.departed_hosts().contains(view.host)) open.view.ranks.push_back(view);
+    }
+  }
   open.done = std::move(done);
   open.deadline = std::make_unique<os::Timer>(loop_, [this, request_id] { close_survey(request_id); });
   if (supervisor_.is_over()) {  // the hosts have forgotten it

@@ -257,7 +257,7 @@ void Launch::finish_output() {
 void Launch::shut_down_tree() {
   if (request_.verbose) log("phases: " + views::phases_text(record()));
   log(format("the job has ended with status {}", logic_.status()));
-  tree_.shut_down();
+  tree_.shut_down(job::verdict_for(logic_.first_cause(), logic_.jobs().has_first_job_failed()));
 }
 
 void Launch::close_files() {

@@ -22,13 +22,6 @@
 namespace rankrun::frontend {
 namespace {
 
-plan::Inheritance inheritance_from(const Environment& caller) {
-  plan::Inheritance inherited{caller, os::own_umask(), {}, std::string(caller.get("USER").value_or(""))};
-  for (const os::LimitKind& kind : os::limit_kinds())
-    inherited.limits.push_back({kind.resource, os::initial_limit(kind.resource)});
-  return inherited;
-}
-
 // Even a program that is to inherit nothing must be found, and know its user and its scheduler's job.
 constexpr auto kAlwaysInherited =
     std::to_array<std::string_view>({"PATH", "HOME", "USER", "LOGNAME", "SHELL", "SLURM*"});
@@ -122,14 +115,8 @@ Result<> describe_input(const cli::InputChoice& input, const std::optional<plan:
 
 Result<plan::JobSpec> describe_job(const cli::Request& request, const Environment& caller,
                                    plan::Layout layout, const TreePlan& launch) {
-  const std::string random = to_hex(os::random_bytes(20));
-  plan::JobSpec spec{.id = random.substr(0, 8),
-                     .layout = std::move(layout),
-                     .inherited = inheritance_from(caller),
-                     .fabric_key = random.substr(8, 16) + "-" + random.substr(24),
-                     .grace = request.grace,
-                     .keep_going = request.keep_going,
-                     .keep_strays = request.keep_strays};
+  plan::JobSpec spec = new_job(request, caller);
+  spec.layout = std::move(layout);
   spec.host_names = launch.names.fold(spec.layout.hosts());
   const plan::Inventory& inventory = launch.hosts.inventory;
   spec.universe_size = std::max(spec.layout.size(), inventory.total_capacity());
@@ -140,7 +127,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
     spec.preset_keys.push_back({"PMI_mpi_memory_alloc_kinds", request.memory_kinds});
   spec.scheduler = inventory.scheduler;
   spec.node_variables = inventory.node_variables;
-  spec.policy = request.policy.input;
+
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
   spec.binding = describe_binding(request, launch, spec.layout);
@@ -192,6 +179,24 @@ Result<TreePlan> plan_tree(ResolvedHosts hosts, const IdSet& wanted, const plan:
 }
 
 }  // namespace
+
+plan::Inheritance inheritance_from(const Environment& caller) {
+  plan::Inheritance inherited{caller, os::own_umask(), {}, std::string(caller.get("USER").value_or(""))};
+  for (const os::LimitKind& kind : os::limit_kinds())
+    inherited.limits.push_back({kind.resource, os::initial_limit(kind.resource)});
+  return inherited;
+}
+
+plan::JobSpec new_job(const cli::Request& request, const Environment& caller) {
+  const std::string random = to_hex(os::random_bytes(20));
+  return {.id = random.substr(0, 8),
+          .inherited = inheritance_from(caller),
+          .policy = request.policy.input,
+          .fabric_key = random.substr(8, 16) + "-" + random.substr(24),
+          .grace = request.grace,
+          .keep_going = request.keep_going,
+          .keep_strays = request.keep_strays};
+}
 
 Result<AgentPlan> plan_agents(const ResolvedHosts& hosts, const IdSet& wanted,
                               const plan::TreeSettings& settings,

@@ -36,6 +36,11 @@ struct LaunchPlan : TreePlan {
   Shared<plan::JobSpec> spec;
 };
 
+// What this process would pass on to a plain command that had these variables.
+plan::Inheritance inheritance_from(const Environment& caller);
+// A job with a fresh id, and without its programs and hosts.
+plan::JobSpec new_job(const cli::Request& request, const Environment& caller);
+
 // `pool` is as for resolve_hosts(). `notes` gets what -v shows, even when the plan fails.
 Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
                                     const plan::Inventory* pool, std::vector<std::string>& notes);

@@ -34,7 +34,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
                      Placed done) override;
   void cancel(const job::Cause& cause) override;
   void send(wire::Envelope envelope) override;
-  void shut_down() override { send({wire::kTree, wire::Shutdown{}}); }
+  void shut_down(const wire::Verdict& verdict) override { send({wire::kTree, wire::Shutdown{verdict}}); }
 
  private:
   struct QueuedJob {

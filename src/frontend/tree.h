@@ -42,7 +42,7 @@ class Tree {
 
   // Never calls back before it returns.
   virtual void send(wire::Envelope envelope) = 0;
-  virtual void shut_down() = 0;
+  virtual void shut_down(const wire::Verdict& verdict) = 0;
 };
 
 // For an alias, the host that runs its ranks.

@@ -27,8 +27,9 @@ void measure(wire::RankView& view) {
 
 }  // namespace
 
-RankInspector::RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job)
-    : host_(host), job_(job), stacks_(loop), timer_(loop, [this] { step(); }) {
+RankInspector::RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job,
+                             ranks::StepTasks* tasks)
+    : host_(host), job_(job), stacks_(loop), tasks_(tasks), timer_(loop, [this] { step(); }) {
   for (const Rank rank : ranks.ids()) records_[rank];
 }
 
@@ -109,6 +110,12 @@ void RankInspector::take_next_stack(Work& work) {
     note(fail(view.pid == 0 ? "it has not started" : "it has exited"));
   } else if (os::now() - work.asked_at > *work.request.stack_time) {
     note(fail("the time for taking stacks ran out"));
+  } else if (tasks_ != nullptr) {
+    tasks_->take_stack(view.rank, [this, &view](wire::TaskStack stack) {
+      view.stack.assign(stack.frames.rbegin(), stack.frames.rend());
+      view.stack_problem = std::move(stack.problem);
+      timer_.start(Duration(0));
+    });
   } else {
     stacks_.take(view.pid, note);
   }

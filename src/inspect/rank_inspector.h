@@ -12,12 +12,14 @@
 #include "inspect/stack_taker.h"
 #include "job/host_job.h"
 #include "os/loop.h"
+#include "ranks/step_tasks.h"
 
 namespace rankrun::inspect {
 
 class RankInspector final : public job::RankObserver {
  public:
-  RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job);
+  // `tasks` is null unless the ranks are a step's tasks, which take their own stacks.
+  RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job, ranks::StepTasks* tasks);
 
   // Times count from here.
   void begin();
@@ -54,6 +56,7 @@ class RankInspector final : public job::RankObserver {
   std::map<Rank, Record> records_;
   std::deque<Work> work_;
   StackTaker stacks_;
+  ranks::StepTasks* tasks_;
   os::Timer timer_;
 };
 

@@ -19,6 +19,10 @@ bool ends_job(wire::Failure::Kind kind, bool keep_going) {
   return !keep_going || kind == kAborted || kind == kStranded || kind == kOwn;
 }
 
+bool may_be_harmless(wire::Failure::Kind kind, const plan::JobSpec& spec) {
+  return spec.is_step() && kind == wire::Failure::Kind::kUnfinalized;
+}
+
 int status_of_abort(int code) {
   constexpr int kLowByte = 0xff;
   return code != 0 && (code & kLowByte) == 0 ? kLowByte : code & kLowByte;
@@ -102,6 +106,21 @@ Cause explain_interruption(int signal_number) {
 
 bool is_failure_of_rank(const Cause& cause) {
   return cause.rank && cause.status != 0 && cause.kind != "error";
+}
+
+wire::Verdict verdict_for(const std::optional<Cause>& cause, bool arose_in_first_job) {
+  if (!cause) return {};
+  const bool is_abort = cause->kind == "abort";
+  const bool has_culprit =
+      arose_in_first_job && (is_abort || cause->kind == "exit" || cause->kind == "signal");
+  return {cause->status, is_abort, has_culprit ? cause->rank : std::nullopt};
+}
+
+std::optional<int> status_of_task(const wire::Verdict& verdict, Rank rank, bool was_ended) {
+  if (verdict.is_abort) return verdict.culprit.value_or(rank) == rank ? verdict.status : 0;
+  if (!verdict.culprit) return verdict.status;
+  // Those that rankrun has ended must not hide the culprit's status behind their signals.
+  return was_ended && rank != verdict.culprit ? std::optional(0) : std::nullopt;
 }
 
 Cause explain_timeout(Duration limit) {

@@ -16,6 +16,9 @@ struct Cause : Error {
 };
 
 bool ends_job(wire::Failure::Kind kind, bool keep_going);
+// Under Slurm's own wire-up, a program whose ranks all exit without finalizing ends well. So in a step that
+// fails the job only if other ranks outlast it.
+bool may_be_harmless(wire::Failure::Kind kind, const plan::JobSpec& spec);
 
 // The low byte, as for exit(), except that a failure never turns into success.
 int status_of_abort(int code);
@@ -27,5 +30,11 @@ Cause explain_interruption(int signal_number);
 Cause explain_timeout(Duration limit);
 
 bool is_failure_of_rank(const Cause& cause);
+
+// For a launch that has ended with this cause, if any.
+wire::Verdict verdict_for(const std::optional<Cause>& cause, bool arose_in_first_job);
+// What a task of a step exits with, once rankrun has ended that step. None: as its program did. srun gives
+// the highest of its tasks' statuses, and complains of each that is not 0.
+std::optional<int> status_of_task(const wire::Verdict& verdict, Rank rank, bool was_ended);
 
 }  // namespace rankrun::job

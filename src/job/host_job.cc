@@ -1,5 +1,7 @@
 #include "job/host_job.h"
 
+#include <csignal>
+
 #include "job/exit_rule.h"
 
 namespace rankrun::job {
@@ -106,21 +108,26 @@ void HostJob::note_the_dying() {
 
 void HostJob::report(wire::Message message) {
   has_called_out_ |= std::holds_alternative<plan::Call>(message);
+  is_terminated_ |= std::holds_alternative<wire::Terminated>(message);
   if (!released_) report_(std::move(message));
 }
 
 void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int code, std::string detail) {
   if (is_ending_ && !(rank && dying_.contains(*rank))) return;
   if (kind == FailureKind::kAborted) note_the_dying();  // they may yet turn out to have caused it
-  is_ending_ |= ends_job(kind, spec_->keep_going);
+  is_ending_ |= ends_job(kind, spec_->keep_going) && !may_be_harmless(kind, *spec_);
   const RankState state = rank ? states_.at(*rank) : RankState{};
   report(wire::Failure{kind, host_, rank, state.pid, code, std::move(detail),
                        state.stage == Stage::kJoined && !state.abort_message});
 }
 
-void HostJob::report_stranding(Rank waiter, const wire::GoneRank& gone) {
+void HostJob::report_stranding(Rank waiter, wire::GoneRank gone) {
   if (is_ending_) return;
   is_ending_ = true;
+  // A step's agents leave with their tasks, so nothing is amiss with that rank's host.
+  using enum wire::GoneRank::Before;
+  if (spec_->is_step() && gone.before == kUnknown)
+    gone.before = states_.at(waiter).passed_fence ? kBarrier : kInit;
   report(wire::Failure{.kind = FailureKind::kStranded,
                        .host = host_,
                        .rank = waiter,
@@ -210,9 +217,18 @@ void HostJob::exited(Rank rank, const RankExit& exit) {
   if (dying_.empty()) report(wire::DeathCheckDone{host_});
 }
 
+// In a step, Slurm decides what follows from a task's end, unless MPI ranks would wait for it for ever. They
+// will not if Slurm is ending them too.
+bool HostJob::is_left_to_slurm(const RankState& state, const RankExit& exit) const {
+  const bool has_crashed = exit.signaled && exit.code != SIGTERM;
+  return spec_->is_step() && (state.stage != Stage::kJoined || (is_terminated_ && !has_crashed));
+}
+
 void HostJob::report_exit(Rank rank, const RankExit& exit) {
   const RankState& state = states_.at(rank);
-  if (exit.signaled || exit.code != 0) {
+  if (is_left_to_slurm(state, exit)) {
+    // srun says what there is to say.
+  } else if (exit.signaled || exit.code != 0) {
     report_failure(exit.signaled ? FailureKind::kSignaled : FailureKind::kExited, rank, exit.code,
                    exit.evidence);
   } else if (state.stage == Stage::kJoined &&

@@ -86,6 +86,7 @@ class HostJob {
   void all_ended(wire::Ended ended = {});
 
   bool has_joined() const { return any_joined_; }
+  bool is_ending() const { return is_ending_; }
   wire::RankView view_of(Rank rank) const;
 
   bool wants_output() const { return released_ || allowance_.is_open(); }
@@ -131,9 +132,10 @@ class HostJob {
 
   void end(const wire::End& order);
   void note_the_dying();
+  bool is_left_to_slurm(const RankState& state, const RankExit& exit) const;
   void report_exit(Rank rank, const RankExit& exit);
   void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
-  void report_stranding(Rank waiter, const wire::GoneRank& gone);
+  void report_stranding(Rank waiter, wire::GoneRank gone);
   IdSet all_ranks() const { return IdSet::between(0, spec_->layout.size()); }
 
   Shared<plan::JobSpec> spec_;
@@ -151,6 +153,7 @@ class HostJob {
   IdSet dying_;                   // at the death check
   bool is_ending_ = false;        // the job is ending, so nothing that a rank does now is a cause
   bool is_told_to_end_ = false;
+  bool is_terminated_ = false;  // from outside
   bool ended_ = false;
   bool released_ = false;
 };

@@ -94,7 +94,7 @@ void JobGroup::on(Job& job, wire::LibraryMessage message, Instant /*now*/) {
 }
 
 void JobGroup::on(Job& job, wire::Joined joined, Instant /*now*/) {
-  job.has_joined = true;
+  job.supervisor.note_joined();
   front_end_.observe(job.supervisor.key(), joined);
 }
 
@@ -145,7 +145,7 @@ void JobGroup::follow_spawn(wire::JobKey key, Instant now) {
 
 // This holds under --keep-going too, since the parent would wait for ever.
 void JobGroup::fail_waiting_parent(const Job& child, const Spawn& spawn, Instant now) {
-  if (!spawn.expects_init || child.has_joined || child.supervisor.is_ending()) return;
+  if (!spawn.expects_init || child.supervisor.has_joined() || child.supervisor.is_ending()) return;
   const auto parent = jobs_.find(spawn.parent);
   if (parent == jobs_.end() || parent->second.supervisor.is_over()) return;
   const std::string text =

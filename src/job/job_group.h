@@ -45,6 +45,8 @@ class JobGroup {
   std::optional<Cause> first_cause() const;
 
   const Supervisor& first() const { return jobs_.at(kFirstJob).supervisor; }
+  // Whether first_cause() arose in that job, and not in a spawned one.
+  bool has_first_job_failed() const { return first_failed_ == &first(); }
   // A job whose failure would be the launch's. Null if all such are over.
   Supervisor* unfinished_job();
 
@@ -56,7 +58,6 @@ class JobGroup {
     Supervisor supervisor;
     CreditOwed owed;
     RepeatedMessages repeats;
-    bool has_joined = false;  // some rank has begun its init
   };
   // From the Call until the spawned job is over.
   struct Spawn {

@@ -11,6 +11,8 @@ constexpr Duration kTimeForDeathCheck = std::chrono::seconds(1);
 // The cause belongs after the ranks' last output, unless that would keep the user waiting for it.
 constexpr Duration kTimeToWithholdCause = std::chrono::seconds(1);
 constexpr size_t kMaxFailuresShown = 10;
+// The nodes of a step all leave like that, and a broadcast for each would be quadratic.
+constexpr Duration kTimeToGatherLostHosts{100};
 
 }  // namespace
 
@@ -125,6 +127,12 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
   }
   if (phase_ > Phase::kRunning) return;
   const Cause cause = explain_failure(failure, names_);
+  if (may_be_harmless(failure.kind, *spec_)) {
+    if (suspect_ || spec_->keep_going) return;
+    suspect_ = cause;
+    blame_suspect_at_ = now + grace_.usual();
+    return;
+  }
   // Libraries never abort with 0 over a lost connection.
   if (failure.kind == kAborted && failure.code != 0 && failure.had_peers && !cause_) {
     replace_cause(cause);
@@ -147,10 +155,10 @@ void Supervisor::on(const wire::HostLost& lost, Instant now) {
   IdSet gone = lost.behind;
   gone.add(lost.host);
   if (!gone.overlaps(undrained_)) {
-    const IdSet finished = gone.common(spec_->layout.hosts());
-    if (is_running() && !finished.empty()) send(wire::FinishedHostsLost{finished});
+    note_departure(gone, now);
     return;
   }
+  if (spec_->is_step() && !has_joined_) return leave_to_slurm(gone, now);
   set_suspended(false, now);
   lost_.add(gone.common(undrained_));
   alive_.remove(gone);
@@ -164,6 +172,20 @@ void Supervisor::on(const wire::HostLost& lost, Instant now) {
   } else {
     say(cause);
   }
+}
+
+void Supervisor::note_departure(const IdSet& hosts, Instant now) {
+  newly_departed_.add(hosts.common(spec_->layout.hosts()));
+  departed_.add(newly_departed_);
+  if (!tell_hosts_at_ && !newly_departed_.empty()) tell_hosts_at_ = now + kTimeToGatherLostHosts;
+}
+
+// Plain tasks do not need each other, and whether a step outlives a node is for Slurm's --no-kill to say.
+void Supervisor::leave_to_slurm(const IdSet& gone, Instant now) {
+  alive_.remove(gone);
+  undrained_.remove(gone);
+  note_departure(gone, now);
+  for (const HostId host : gone.common(checks_.awaited()).ids()) on(wire::Prepared{host}, now);
 }
 
 // Hosts that never heard of a rank's failure were out of reach before it, and ranks fail when they cannot
@@ -349,8 +371,9 @@ void Supervisor::review_notice(Instant now) {
 
 std::optional<Instant> Supervisor::deadline() const {
   if (is_over()) return std::nullopt;
-  const auto notices = earlier(notice_.deadline(), tell_cause_at_);
-  return is_suspended() ? notices : earlier(earlier(time_limit_, phase_ends_at_), notices);
+  const auto notices = earlier(earlier(notice_.deadline(), tell_cause_at_), tell_hosts_at_);
+  const auto limits = earlier(earlier(time_limit_, phase_ends_at_), blame_suspect_at_);
+  return is_suspended() ? notices : earlier(limits, notices);
 }
 
 void Supervisor::on_time_limit(Instant now) {
@@ -381,6 +404,15 @@ void Supervisor::on_time(Instant now) {
   if (has_passed(tell_cause_at_, now)) {
     tell_cause_at_.reset();
     if (const Error cause = verdict(); !cause.message.empty()) effects_.say_cause(about_job(cause));
+  }
+  if (has_passed(tell_hosts_at_, now)) {
+    tell_hosts_at_.reset();
+    if (is_running()) send(wire::FinishedHostsLost{newly_departed_});
+    newly_departed_ = {};
+  }
+  if (!is_suspended() && has_passed(blame_suspect_at_, now)) {
+    blame_suspect_at_.reset();
+    if (is_running()) end(*suspect_, false, now);
   }
   if (!is_suspended() && has_passed(time_limit_, now)) {
     on_time_limit(now);

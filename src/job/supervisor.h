@@ -61,6 +61,8 @@ class Supervisor {
   void placed(const Placement& placement, Instant now);
   void outputs_opened(const Result<>& opened, Instant now);
   void receive(const News& news, Instant now);
+  // Some rank has begun its init.
+  void note_joined() { has_joined_ = true; }
   void on_time(Instant now);
   std::optional<Instant> deadline() const;
 
@@ -87,6 +89,7 @@ class Supervisor {
 
   bool is_placed() const { return is_placed_; }
   bool has_started() const { return started_; }
+  bool has_joined() const { return has_joined_; }
   bool is_running() const { return phase_ == Phase::kRunning && !alive_.empty(); }
   bool is_suspended() const { return suspended_at_.has_value(); }
   bool has_processes() const { return started_ && !is_over() && !alive_.empty(); }
@@ -103,6 +106,8 @@ class Supervisor {
   Error verdict() const;
   const std::optional<Cause>& first_cause() const { return cause_; }
   const IdSet& lost_hosts() const { return lost_; }
+  // Those whose agents have gone after their ranks had.
+  const IdSet& departed_hosts() const { return departed_; }
 
  private:
   // A job goes through them in this order, and may skip any.
@@ -136,6 +141,8 @@ class Supervisor {
   void send(wire::Message message) { effects_.send({key_, std::move(message)}); }
   void say(const Error& note) { effects_.say(about_job(note)); }
   void replace_cause(const Cause& cause);
+  void note_departure(const IdSet& hosts, Instant now);
+  void leave_to_slurm(const IdSet& gone, Instant now);
   void set_suspended(bool suspended, Instant now);
   void on_time_limit(Instant now);
   void on_phase_overdue(Instant now);
@@ -165,6 +172,7 @@ class Supervisor {
   Phase phase_ = Phase::kPlacing;
   bool is_placed_ = false;
   bool started_ = false;
+  bool has_joined_ = false;
   bool is_ending_ = false;
   bool end_requested_ = false;
   bool spares_strays_ = true;  // as the hosts were last told
@@ -177,14 +185,19 @@ class Supervisor {
   IdSet unheard_;    // at the death check
   IdSet silent_;     // since the job began to end
   IdSet lost_;
+  IdSet departed_;
+  IdSet newly_departed_;  // of which the other hosts have yet to be told
 
   std::optional<Cause> cause_;
-  Error last_words_;    // about the cause, or about what ended a job that had kept going
-  IdSet failed_ranks_;  // under --keep-going
+  Error last_words_;              // about the cause, or about what ended a job that had kept going
+  IdSet failed_ranks_;            // under --keep-going
+  std::optional<Cause> suspect_;  // a failure that may_be_harmless()
 
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;
   std::optional<Instant> tell_cause_at_;
+  std::optional<Instant> tell_hosts_at_;  // of `newly_departed_`
+  std::optional<Instant> blame_suspect_at_;
   std::optional<Instant> suspended_at_;
   Instant terminated_at_{};
   Duration grace_given_{};

@@ -39,8 +39,8 @@ void TreeNode::receive(LinkId link, wire::Envelope envelope) {
 }
 
 void TreeNode::from_parent(wire::Envelope envelope) {
-  if (std::holds_alternative<wire::Shutdown>(envelope.message)) {
-    shut_down();
+  if (const auto* order = std::get_if<wire::Shutdown>(&envelope.message)) {
+    shut_down(*order);
     return;
   }
   if (const auto* prepare = std::get_if<wire::Prepare>(&envelope.message)) {
@@ -111,10 +111,10 @@ void TreeNode::child_gone(LinkId link, const std::string& reason) {
 
 void TreeNode::parent_gone() {
   for (const auto& [link, child] : std::exchange(children_, {})) links_.drop_child(link);
-  shut_down();
+  shut_down({});
 }
 
-void TreeNode::shut_down() {
+void TreeNode::shut_down(const wire::Shutdown& order) {
   shutting_down_ = true;
   if (place_.own_host) {
     for (const auto& [key, job] : jobs_) links_.send(kLocalLink, {key, wire::Release{}});
@@ -122,7 +122,7 @@ void TreeNode::shut_down() {
   jobs_.clear();
   for (const auto& [link, child] : children_) {
     if (child.linked) {
-      links_.send(link, {wire::kTree, wire::Shutdown{}});
+      links_.send(link, {wire::kTree, order});
     } else {
       links_.drop_child(link);
     }

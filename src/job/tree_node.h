@@ -69,7 +69,7 @@ class TreeNode {
   void start_child(const IdSet& hosts);
   void from_parent(wire::Envelope envelope);
   void from_child(LinkId link, wire::Envelope envelope);
-  void shut_down();
+  void shut_down(const wire::Shutdown& order);
 
   TreePlace place_;
   Links& links_;

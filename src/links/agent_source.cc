@@ -4,9 +4,32 @@
 #include "links/per_host_source.h"
 
 namespace rankrun::links {
+namespace {
+
+// For TreeSetup::take_link.
+class LinkedSource final : public AgentSource {
+ public:
+  LinkedSource(os::Loop& loop, os::Signals& signals, TreeSetup setup, Events events)
+      : AgentSource(loop, signals, std::move(setup), std::move(events)) {}
+
+  void request(const IdSet& hosts) override {
+    events_.arrived(hosts.first(), setup_.take_link(hosts.first()));
+  }
+  void forget(HostId /*host*/) override {}
+  void stop_receiving() override {}
+  CommandReport report_on(HostId /*host*/) override { return {}; }
+  Error explain_delay(HostId /*host*/) override { return {"its agent does not answer"}; }
+
+ private:
+  void on_dialled(HostId /*host*/, std::unique_ptr<Link> /*link*/) override {}  // it opens no port
+};
+
+}  // namespace
 
 std::unique_ptr<AgentSource> AgentSource::make(os::Loop& loop, os::Signals& signals, TreeSetup setup,
                                                Events events) {
+  if (setup.take_link)
+    return std::make_unique<LinkedSource>(loop, signals, std::move(setup), std::move(events));
   if (setup.settings.method.is_collective())
     return std::make_unique<CollectiveSource>(loop, signals, std::move(setup), std::move(events));
   return std::make_unique<PerHostSource>(loop, signals, std::move(setup), std::move(events));

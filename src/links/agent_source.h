@@ -31,6 +31,8 @@ struct TreeSetup {
   // These two may be empty.
   std::function<void(const std::string&)> log;  // for -v
   os::Task on_late_login;                       // a login that had to wait for its turn begins
+  // Set where the agents are there already, and no command is run: it gives up a host's link.
+  std::function<std::unique_ptr<Link>(HostId)> take_link;
 };
 
 class AgentSource {

@@ -106,6 +106,12 @@ int write_all(int fd, std::string_view bytes) {
 
 void set_nonblocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK); }
 
+void set_blocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK); }
+
+void replace_with_null(int fd) {
+  if (const auto nothing = open_file("/dev/null", O_RDWR)) dup2(nothing->get(), fd);
+}
+
 void enlarge_pipe(int fd, size_t size) {
   const int wanted = static_cast<int>(size);
   if (const int present = fcntl(fd, F_GETPIPE_SZ); present > 0 && present < wanted)

@@ -73,6 +73,9 @@ int write_all(int fd, std::string_view bytes);
 // Blocks without a time limit. A signal may end the wait early.
 void wait_until_ready(int fd, short poll_events);
 void set_nonblocking(int fd);
+void set_blocking(int fd);
+// Points a standard descriptor at /dev/null, and so lets go of what it was.
+void replace_with_null(int fd);
 // Lets a busy writer run longer between wake-ups. The kernel may refuse, which does no harm.
 void enlarge_pipe(int fd, size_t size);
 

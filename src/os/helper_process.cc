@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -10,6 +11,23 @@
 #include "os/processes.h"
 
 namespace rankrun::os {
+namespace {
+
+void detach(std::string_view name) {
+  block_all_signals();
+  setsid();
+  rename_process(name);
+  replace_with_null(STDIN_FILENO);
+  for (const int fd : inherited_descriptors()) close(fd);
+}
+
+}  // namespace
+
+void block_all_signals() {
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+}
 
 Result<HelperProcess> fork_helper(std::string_view name, const std::function<void(int socket)>& body) {
   RANKRUN_ASSIGN(auto ends, make_socket_pair(SOCK_SEQPACKET));
@@ -20,9 +38,7 @@ Result<HelperProcess> fork_helper(std::string_view name, const std::function<voi
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(0);
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, nullptr);
+  block_all_signals();
   rename_process(name);
   close_private_descriptors(ends.second.get());
   // If it gets stuck, whoever reads this program's output must not be kept waiting for its end.
@@ -34,5 +50,32 @@ Result<HelperProcess> fork_helper(std::string_view name, const std::function<voi
 }
 
 void outlive_parent() { prctl(PR_SET_PDEATHSIG, 0); }
+
+Result<> fork_companion(std::string_view name, int signal_number, const std::function<void()>& body) {
+  const pid_t parent = getpid();
+  const pid_t pid = fork();
+  if (pid < 0) return system_failure("start a process");
+  if (pid > 0) return {};
+  detach(name);
+  prctl(PR_SET_PDEATHSIG, signal_number);
+  if (getppid() == parent) body();
+  _exit(0);
+}
+
+Result<> fork_daemon(std::string_view name, const std::function<void()>& body) {
+  const pid_t middle = fork();
+  if (middle < 0) return system_failure("start a process");
+  if (middle > 0) {
+    int status = 0;
+    waitpid(middle, &status, 0);
+    return status == 0 ? Result<>() : system_failure("start a process", WEXITSTATUS(status));
+  }
+  const pid_t pid = fork();
+  if (pid != 0) _exit(pid < 0 ? errno : 0);
+  detach(name);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) replace_with_null(fd);
+  body();
+  _exit(0);
+}
 
 }  // namespace rankrun::os

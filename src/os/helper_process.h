@@ -21,4 +21,14 @@ struct HelperProcess {
 Result<HelperProcess> fork_helper(std::string_view name, const std::function<void(int socket)>& body);
 void outlive_parent();
 
+// These two fork a process that runs `body` in a session of its own, with every signal blocked, and without
+// this process's stdin or the descriptors that it has inherited.
+//
+// A companion keeps stdout and stderr, and is sent `signal_number` when this process ends.
+Result<> fork_companion(std::string_view name, int signal_number, const std::function<void()>& body);
+// A daemon keeps neither, and is no descendant of this process.
+Result<> fork_daemon(std::string_view name, const std::function<void()>& body);
+
+void block_all_signals();
+
 }  // namespace rankrun::os

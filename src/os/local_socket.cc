@@ -12,11 +12,11 @@ namespace rankrun::os {
 namespace {
 
 template <class Call>
-Result<Fd> socket_named(std::string_view name, Call call, std::string_view attempt) {
+Result<Fd> socket_named(std::string_view name, int type, Call call, std::string_view attempt) {
   sockaddr_un address{AF_UNIX};
   const size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
-  Fd made(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  Fd made(socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!made || call(made.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0)
     return system_failure(attempt);
   return made;
@@ -24,13 +24,15 @@ Result<Fd> socket_named(std::string_view name, Call call, std::string_view attem
 
 }  // namespace
 
-Result<Fd> listen_locally(std::string_view name) {
-  RANKRUN_ASSIGN(Fd listener, socket_named(name, bind, "name a local socket"));
+Result<Fd> listen_locally(std::string_view name, int type) {
+  RANKRUN_ASSIGN(Fd listener, socket_named(name, type, bind, "name a local socket"));
   if (listen(listener.get(), SOMAXCONN) != 0) return system_failure("listen on a local socket");
   return listener;
 }
 
-Result<Fd> connect_locally(std::string_view name) { return socket_named(name, connect, "connect"); }
+Result<Fd> connect_locally(std::string_view name, int type) {
+  return socket_named(name, type, connect, "connect");
+}
 
 std::optional<uid_t> peer_user(int socket) {
   ucred peer{};

@@ -2,6 +2,7 @@
 // so each side asks the kernel who the other is.
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <optional>
@@ -12,9 +13,9 @@
 
 namespace rankrun::os {
 
-// Both give sockets that do not block.
-Result<Fd> listen_locally(std::string_view name);
-Result<Fd> connect_locally(std::string_view name);
+// Both give sockets that do not block. `type` is SOCK_STREAM or SOCK_SEQPACKET.
+Result<Fd> listen_locally(std::string_view name, int type = SOCK_STREAM);
+Result<Fd> connect_locally(std::string_view name, int type = SOCK_STREAM);
 // The user of the process at the other end.
 std::optional<uid_t> peer_user(int socket);
 // The names that start with `prefix` and are being listened on.

@@ -1,6 +1,7 @@
 #include "os/processes.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -95,6 +96,14 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
     for (; next < found.size(); ++next) add_children(found[next]);
   }
   return found;
+}
+
+Reaped reap_any_child() {
+  const auto in_ms = [](timeval time) { return Duration(time.tv_sec * 1000 + time.tv_usec / 1000); };
+  int status = 0;
+  rusage usage{};
+  const pid_t pid = wait4(-1, &status, WNOHANG, &usage);
+  return {pid, status, static_cast<uint64_t>(usage.ru_maxrss), in_ms(usage.ru_utime) + in_ms(usage.ru_stime)};
 }
 
 bool reap_killed(pid_t pid) {

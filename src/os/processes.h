@@ -31,6 +31,15 @@ std::vector<pid_t> children_of(pid_t parent);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t ancestor);
 
+struct Reaped {
+  pid_t pid = 0;  // 0 if no child has ended, and -1 if there is none
+  int wait_status = 0;
+  uint64_t peak_memory_kib = 0;
+  Duration cpu_time{};
+};
+
+// Never blocks.
+Reaped reap_any_child();
 // Reaps a child that has been sent SIGKILL. After about a second it gives false, and leaves one that is stuck
 // in the kernel.
 bool reap_killed(pid_t pid);

@@ -15,6 +15,7 @@
 #include "os/host.h"
 #include "os/loop.h"
 #include "os/processes.h"
+#include "os/signals.h"
 
 namespace rankrun::os {
 namespace {
@@ -30,8 +31,10 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   std::to_chars(pid_digits.data(), pid_digits.data() + pid_digits.size(), getpid());
   if (!command.cpus.empty() && !bind_to_cpus(command.cpus)) return "bind it to its CPUs";
   if (command.memory && !set_memory_policy(*command.memory)) return "bind its memory";
-  const int grouped = command.own_session ? setsid() : setpgid(0, 0);
-  if (grouped < 0) return "make a process group";
+  if (!command.stays_in_group) {
+    const int grouped = command.own_session ? setsid() : setpgid(0, 0);
+    if (grouped < 0) return "make a process group";
+  }
   if (!command.outlives_us && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
     return "tie it to its parent";
   for (int fd = 0; fd < 3; ++fd) {
@@ -114,6 +117,13 @@ Result<pid_t> spawn(const Command& command) {
   waitpid(pid, nullptr, 0);
   if (const char* attempt = failure.attempt) return system_failure(attempt, failure.error);
   return fail(explain_exec_failure(command.path, failure.error));
+}
+
+Error become(const std::string& path, const std::vector<std::string>& arguments,
+             const Environment& environment) {
+  restore_ignored_signals();
+  execve(path.c_str(), null_terminated(arguments).data(), null_terminated(environment.entries()).data());
+  return explain_exec_failure(path, errno);
 }
 
 Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit) {

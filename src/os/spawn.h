@@ -33,9 +33,10 @@ struct Command {
   int extra_fd = -1;                     // stays open, under the same number
   std::optional<mode_t> umask;
   std::vector<LimitSetting> limits;
-  IdSet cpus;                // to be bound to; empty: ours
-  std::string pid_variable;  // if not empty, a variable that gets the child's own process id
-  bool own_session = false;  // even without one, it leads a process group
+  IdSet cpus;                   // to be bound to; empty: ours
+  std::string pid_variable;     // if not empty, a variable that gets the child's own process id
+  bool own_session = false;     // even without one, it leads a process group
+  bool stays_in_group = false;  // unless this is set
   bool outlives_us = false;
   bool blocks_signals = false;  // it starts with every signal blocked, in place of none
   std::optional<MemoryPolicy> memory;
@@ -48,6 +49,10 @@ struct Command {
 // The child starts with no signal blocked, and is killed if this thread ends, unless it `outlives_us`.
 // An error's status is 126 or 127 where the program is at fault.
 Result<pid_t> spawn(const Command& command);
+
+// Makes this process that program, with all else as it is. It returns only if that cannot be done.
+Error become(const std::string& path, const std::vector<std::string>& arguments,
+             const Environment& environment);
 
 // What a helper printed, and how it ended.
 struct Captured {

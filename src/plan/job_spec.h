@@ -111,6 +111,14 @@ struct GraceTime {
   void serialize(auto& archive) { archive(time, is_chosen); }
 };
 
+// Whether a job's ranks are the tasks of a step that Slurm's own srun has made, and so not started by
+// rankrun.
+enum class StepKind : uint8_t {
+  kNone,
+  kWiredUp,
+  kNotWiredUp,  // --mpi has asked for no wire-up, or for one that rankrun does not serve
+};
+
 struct JobSpec {
   std::string id;
   std::string parent_id;          // of the job that spawned it, if one did
@@ -139,6 +147,10 @@ struct JobSpec {
   bool keep_strays = false;
   bool keeps_records = false;  // hosts report each rank's times and memory at the end
   bool only_inspect = false;   // no rank will start: --explain, --dry-run
+  StepKind step = StepKind::kNone;
+
+  bool is_step() const { return step != StepKind::kNone; }
+  bool is_wired_up() const { return step != StepKind::kNotWiredUp; }
 
   // What PMI answers for MPI_UNIVERSE_SIZE.
   int64_t pmi_universe() const {
@@ -162,7 +174,7 @@ struct JobSpec {
     archive(id, parent_id, parent_rank, rank_offset, tells_host_name, programs, layout, host_names, inherited,
             starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
             fabric_key, universe_size, stated_universe, grace, keep_going, keep_strays, keeps_records,
-            only_inspect);
+            only_inspect, step);
   }
 };
 

@@ -144,8 +144,13 @@ uint32_t held_cpu_count(const JobSpec& spec, const HostFacts& host, const Enviro
   return static_cast<uint32_t>(host.cpus.size());
 }
 
+IdSet ranks_to_prepare(const JobSpec& spec, const HostFacts& host) {
+  return host.only_rank ? IdSet::of(*host.only_rank) : spec.layout.ranks_on(host.id);
+}
+
 bool is_oversubscribed(const JobSpec& spec, const HostFacts& host) {
-  return spec.layout.ranks_on(host.id).size() > host.cpus.size();
+  // A step's task sees only the CPUs that Slurm has bound it to.
+  return !spec.is_step() && spec.layout.ranks_on(host.id).size() > host.cpus.size();
 }
 
 Environment inherited_environment(const JobSpec& spec, const HostFacts& host, const StageObserver& observer) {
@@ -153,15 +158,19 @@ Environment inherited_environment(const JobSpec& spec, const HostFacts& host, co
   const auto done = [&](std::string_view stage) {
     if (observer) observer(stage, environment);
   };
-  if (host.is_remote) {
+  // A step's task has its variables from Slurm, on its own node.
+  if (host.is_remote && !spec.is_step()) {
     take_node_values(environment, spec, host);
     done("the scheduler on the node");
     take_host_values(environment, spec, host);
     done("the host's own session");
   }
-  environment.unset_if([](std::string_view name) { return matches_any(kOuterLauncherVariables, name); });
+  // Cray's MPICH is wired up by Slurm's own plugin, which writes PALS_APINFO.
+  const bool keeps_wire_up = spec.is_step() && (!spec.is_wired_up() || environment.has("PALS_APINFO"));
+  if (!keeps_wire_up)
+    environment.unset_if([](std::string_view name) { return matches_any(kOuterLauncherVariables, name); });
   done("built-in: left by an outer launcher");
-  if (spec.scheduler == "slurm") {
+  if (spec.scheduler == "slurm" && !spec.is_step()) {
     describe_job_as_slurm_step(environment, spec, host.id);
     done("built-in: the job as a Slurm step");
   }
@@ -206,16 +215,22 @@ void add_identity(Environment& environment, const JobSpec& spec, const RankPlace
     for (const std::string_view name : names) environment.set(name, std::to_string(value));
   };
   environment.set("RANKRUN_JOB", spec.id);
-  set(place.rank, {"RANKRUN_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"});
-  set(spec.layout.size(), {"RANKRUN_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "OMPI_WORLD_SIZE",
-                           "OMPI_MCA_num_procs", "OMPI_MCA_orte_ess_num_procs"});
-  set(place.local_rank, {"RANKRUN_LOCAL_RANK", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK",
-                         "OMPI_COMM_WORLD_NODE_RANK", "OMPI_MCA_orte_ess_node_rank"});
-  set(place.local_size,
-      {"RANKRUN_LOCAL_SIZE", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_WORLD_LOCAL_SIZE"});
+  set(place.rank, {"RANKRUN_RANK"});
+  set(spec.layout.size(), {"RANKRUN_SIZE"});
+  set(place.local_rank, {"RANKRUN_LOCAL_RANK"});
+  set(place.local_size, {"RANKRUN_LOCAL_SIZE"});
   set(place.node, {"RANKRUN_NODE"});
-  set(spec.layout.hosts().size(), {"RANKRUN_NODES", "OMPI_MCA_orte_num_nodes"});
-  set(spec.universe_size, {"OMPI_UNIVERSE_SIZE"});
+  set(spec.layout.hosts().size(), {"RANKRUN_NODES"});
+  if (!spec.is_wired_up()) return;
+  set(place.rank, {"PMI_RANK", "OMPI_COMM_WORLD_RANK"});
+  set(spec.layout.size(), {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "OMPI_WORLD_SIZE", "OMPI_MCA_num_procs",
+                           "OMPI_MCA_orte_ess_num_procs"});
+  set(place.local_rank, {"MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK",
+                         "OMPI_MCA_orte_ess_node_rank"});
+  set(place.local_size, {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_WORLD_LOCAL_SIZE"});
+  set(spec.layout.hosts().size(), {"OMPI_MCA_orte_num_nodes"});
+  // Open MPI's mpirun refuses to run where this is set, and a task of srun may well call it.
+  if (!spec.is_step()) set(spec.universe_size, {"OMPI_UNIVERSE_SIZE"});
   describe_programs_to_open_mpi(environment, spec, place.rank);
   if (spec.scheduler == "slurm") describe_rank_as_slurm_task(environment, place);
 }

@@ -20,6 +20,7 @@ struct HostFacts {
   std::vector<IdSet> slot_cpus;
   std::string system_name;                 // what the host calls itself
   std::optional<uint32_t> scheduled_cpus;  // how many the allocation gives the job here, if it says
+  std::optional<Rank> only_rank;           // in a step's task, which prepares for no rank but its own
 };
 
 struct RankPlace {
@@ -33,6 +34,8 @@ struct RankPlace {
 RankPlace place_of(Rank rank, const Layout& layout, HostId host, const IdSet& host_ranks);
 
 bool is_oversubscribed(const JobSpec& spec, const HostFacts& host);
+// Those of the host's ranks that this process is to prepare for.
+IdSet ranks_to_prepare(const JobSpec& spec, const HostFacts& host);
 // How many CPUs the job holds on the host, by the scheduler or else by the affinity mask. `inherited` is the
 // result of inherited_environment().
 uint32_t held_cpu_count(const JobSpec& spec, const HostFacts& host, const Environment& inherited);

@@ -22,6 +22,8 @@ namespace rankrun::pmix {
 struct ServerSettings {
   Environment environment;
   std::vector<plan::SoftLimit> limits;  // beyond the agent's; one above the hard limit is lowered to it
+  // If it is not -1: a socket that listens on the port which the job's ranks have been given already.
+  int open_port = -1;
 };
 
 class ServerProcess;

@@ -24,7 +24,7 @@ Service::Service(os::Loop& loop, Servers& servers, const plan::JobSpec& spec, co
       server_(servers.of_launch(plan::launch_of(spec.id))),
       flush_timer_(loop, [this] { stop_waiting(); }) {
   // Where loopback is down, as in some containers, programs that do not need PMIx still run.
-  auto socket = os::listen_on(*os::Endpoint::from_address("127.0.0.1"));
+  auto socket = settings_.open_port >= 0 ? os::duplicate(settings_.open_port) : open_port();
   if (!socket) return;
   port_number_ = os::Endpoint::local_end_of(socket->get())->port();
   port_.emplace(loop, std::move(*socket), [this] { admit(); });
@@ -34,12 +34,19 @@ Service::Service(os::Loop& loop, Servers& servers, const plan::JobSpec& spec, co
 Service::~Service() { server_->detach(spec_.id); }
 
 void Service::add_variables(Environment& environment, Rank rank) const {
-  const std::string uri = format("{}.{};tcp4://127.0.0.1:{}", kServerName, host_.id, port_number_);
+  add_client_variables(environment, spec_.id, host_, port_number_, rank);
+}
+
+Result<os::Fd> open_port() { return os::listen_on(*os::Endpoint::from_address("127.0.0.1")); }
+
+void add_client_variables(Environment& environment, const std::string& job_id, const plan::HostFacts& host,
+                          uint16_t port, Rank rank) {
+  const std::string uri = format("{}.{};tcp4://127.0.0.1:{}", kServerName, host.id, port);
   for (const char* version : {"41", "4", "3", "2", "21"})
     environment.set(format("PMIX_SERVER_URI{}", version), uri);
-  environment.set("PMIX_NAMESPACE", namespace_of(spec_.id));
+  environment.set("PMIX_NAMESPACE", namespace_of(job_id));
   environment.set("PMIX_RANK", std::to_string(rank));
-  environment.set("PMIX_HOSTNAME", host_.name);
+  environment.set("PMIX_HOSTNAME", host.name);
   environment.set("PMIX_GDS_MODULE", "hash");
   environment.set("PMIX_SECURITY_MODE", "native");
 }

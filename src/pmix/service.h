@@ -19,6 +19,11 @@
 
 namespace rankrun::pmix {
 
+// What a Service does for itself, for ranks that must start before it exists: see ServerSettings::open_port.
+Result<os::Fd> open_port();
+void add_client_variables(Environment& environment, const std::string& job_id, const plan::HostFacts& host,
+                          uint16_t port, Rank rank);
+
 class Service final : private ServerProcess::Job {
  public:
   class Listener {

@@ -92,6 +92,7 @@ void add_host_name(Rule& rule, const plan::JobSpec& spec, const plan::HostFacts&
 Rule library_rule(const plan::JobSpec& spec, const plan::HostFacts& host, const Environment& environment) {
   using enum Change::Kind;
   Rule rule{.layer = Layer::kBuiltIn};
+  if (!spec.is_wired_up()) return rule;
   add_settings(rule, kDefault, "MPIR_CVAR_PMI_VERSION=1", "MPICH 5 must be told which PMI to take");
   add_settings(rule, kDefault, "OMPI_MCA_schizo=ompi", "Open MPI 4 would make each rank a job of its own");
   add_settings(rule, kDefault,

@@ -86,7 +86,8 @@ class HostPolicy::Builder {
     Rank first = 0;
     std::optional<Facts> facts;
     for (const plan::Program& program : spec_.programs) {
-      const IdSet ranks = ranks_.common(IdSet::between(first, first + program.rank_count));
+      const IdSet ranks =
+          plan::ranks_to_prepare(spec_, host_).common(IdSet::between(first, first + program.rank_count));
       first += program.rank_count;
       if (ranks.empty()) continue;
       const bool is_first = !facts;

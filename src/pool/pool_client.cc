@@ -255,7 +255,7 @@ void PoolClient::cancel(const job::Cause& cause) {
 }
 
 // The pool takes the link's end for the end of its jobs.
-void PoolClient::shut_down() {
+void PoolClient::shut_down(const wire::Verdict& /*verdict*/) {
   link_.close();
   loop_.defer(events_.down);
 }

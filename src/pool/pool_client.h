@@ -39,7 +39,7 @@ class PoolClient final : public frontend::Tree {
                      Placed done) override;
   void cancel(const job::Cause& cause) override;
   void send(wire::Envelope envelope) override { link_.send(envelope); }
-  void shut_down() override;
+  void shut_down(const wire::Verdict& verdict) override;
 
  private:
   // What the first job will take.

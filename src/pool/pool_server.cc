@@ -207,7 +207,7 @@ class Pool {
   void shut_down() {
     if (is_shutting_down_) return;
     is_shutting_down_ = true;
-    tree_.shut_down();
+    tree_.shut_down({});
   }
 
   [[noreturn]] void exit() const {

@@ -117,7 +117,8 @@ Result<> check_hooks(const RankCommands& commands) {
 // Each round has the next program of every rank, or one of the node's.
 std::vector<std::vector<Hooks::Run>> Hooks::rounds(Moment moment) const {
   std::vector<std::vector<Run>> all;
-  if (!commands_.policy().has_hooks()) return all;
+  if (!commands_.policy().has_hooks() || scope_ == (is_for_node(moment) ? Scope::kRanks : Scope::kNode))
+    return all;
   for (const Rank rank : commands_.ranks().ids()) {
     size_t next = 0;
     for (const plan::Hook* hook : hooks_of(commands_, rank)) {

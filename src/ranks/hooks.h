@@ -25,7 +25,13 @@ class Hooks {
   // Sleeps until a child ends, or at most so long, and reaps nothing. Returns whether the job goes on.
   using Wait = std::function<bool(Duration)>;
 
-  Hooks(const RankCommands& commands, Wait wait) : commands_(commands), wait_(std::move(wait)) {}
+  // In a step, the agent runs the node's hooks and each task its own.
+  enum class Scope : uint8_t { kAll, kNode, kRanks };
+
+  // `node_exports` are from the node's prologs, where another process has run those.
+  Hooks(const RankCommands& commands, Wait wait, Scope scope = Scope::kAll,
+        std::vector<plan::Change> node_exports = {})
+      : commands_(commands), wait_(std::move(wait)), scope_(scope), node_exports_(std::move(node_exports)) {}
 
   // The node's, and then every rank's. They are cut short, without a failure, if the job is ended.
   std::optional<Failure> run_prologs();
@@ -47,6 +53,7 @@ class Hooks {
 
   const RankCommands& commands_;
   Wait wait_;
+  Scope scope_;
   std::vector<plan::Change> node_exports_;
   std::map<Rank, std::vector<plan::Change>> rank_exports_;
   std::map<Rank, std::string> printed_;

@@ -1,7 +1,6 @@
 #include "ranks/keeper_process.h"
 
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,17 +32,6 @@ constexpr Duration kSignOfLifeInterval{500};
 // After a signal that went to every process, orders for the same signal are its echoes for this long.
 constexpr Duration kEchoTime{500};
 constexpr Duration kForever{-1};
-
-std::vector<pid_t> mpi_processes() {
-  std::vector<pid_t> found = os::descendants_of(getpid());
-  std::erase_if(found, [](pid_t pid) { return !mapped_mpi_library(pid); });
-  return found;
-}
-
-Duration cpu_time_in(const rusage& usage) {
-  const auto in_ms = [](timeval time) { return Duration(time.tv_sec * 1000 + time.tv_usec / 1000); };
-  return in_ms(usage.ru_utime) + in_ms(usage.ru_stime);
-}
 
 // Takes one of the signals in `set`, if one is pending.
 bool take_pending(const sigset_t& set) {
@@ -188,15 +176,13 @@ class RunningKeeper {
   // Returns whether any child is left.
   bool reap() {
     while (true) {
-      int status = 0;
-      rusage usage{};
-      const pid_t pid = wait4(-1, &status, WNOHANG, &usage);
-      if (pid <= 0) return pid == 0;
-      const auto rank = processes_.ranks().extract(pid);
+      const os::Reaped child = os::reap_any_child();
+      if (child.pid <= 0) return child.pid == 0;
+      const auto rank = processes_.ranks().extract(child.pid);
       if (!rank) continue;
-      hooks_.note_exit(rank.mapped(), status);
-      tell(wire::RankExited{rank.mapped(), pid, status, static_cast<uint64_t>(usage.ru_maxrss),
-                            cpu_time_in(usage), starter_.take_input_used(rank.mapped())});
+      hooks_.note_exit(rank.mapped(), child.wait_status);
+      tell(wire::RankExited{rank.mapped(), child.pid, child.wait_status, child.peak_memory_kib,
+                            child.cpu_time, starter_.take_input_used(rank.mapped())});
     }
   }
 
@@ -231,7 +217,7 @@ class RunningKeeper {
     // Hooks abandons a prolog by itself, and the order may arrive after the epilogs of a failed job have
     // begun.
     if (in_hooks_) return;
-    directory_.segments().look_for(mpi_processes);
+    directory_.segments().look_for([] { return mpi_processes_below(getpid()); });
     if (order.kill) {
       processes_.kill(order.spares_strays);
     } else {
@@ -310,19 +296,6 @@ class RunningKeeper {
   bool in_hooks_ = false;  // prologs or epilogs are running, and no rank is
 };
 
-Result<RankCommands> prepare_commands(const plan::JobSpec& spec, const plan::HostFacts& host,
-                                      wire::KeeperPrepared& news) {
-  RANKRUN_ASSIGN(RankCommands commands, RankCommands::prepare(spec, host, news.prepared.findings));
-  RANKRUN_TRY(check_hooks(commands));
-  news.directory = JobDirectory::new_path_under(commands.temporary_root());
-  news.agent_changes = commands.policy().agent_effects().changes;
-  news.agent_limits = commands.policy().agent_effects().limits;
-  news.mpi_libraries = commands.mpi_libraries();
-  news.rank_cpus = commands.rank_cpus();
-  news.has_hooks = commands.policy().has_hooks();
-  return commands;
-}
-
 // Gives the orders up to StartRanks, which is the last. There are none if the agent goes first.
 std::vector<wire::KeeperOrder> wait_for_start(os::PacketChannel& channel, int socket) {
   std::vector<wire::KeeperOrder> orders;
@@ -337,6 +310,19 @@ std::vector<wire::KeeperOrder> wait_for_start(os::PacketChannel& channel, int so
 }
 
 }  // namespace
+
+Result<RankCommands> prepare_commands(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                      wire::KeeperPrepared& news) {
+  RANKRUN_ASSIGN(RankCommands commands, RankCommands::prepare(spec, host, news.prepared.findings));
+  RANKRUN_TRY(check_hooks(commands));
+  news.directory = JobDirectory::new_path_under(commands.temporary_root());
+  news.agent_changes = commands.policy().agent_effects().changes;
+  news.agent_limits = commands.policy().agent_effects().limits;
+  news.mpi_libraries = commands.mpi_libraries();
+  news.rank_cpus = commands.rank_cpus();
+  news.has_hooks = commands.policy().has_hooks();
+  return commands;
+}
 
 void run_keeper(const plan::JobSpec& spec, const plan::HostFacts& host, int socket) {
   // Away from the terminal and the launcher's process group: what is aimed at those must miss the job.

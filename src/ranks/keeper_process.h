@@ -10,9 +10,14 @@
 
 #include "plan/job_spec.h"
 #include "plan/rank_environment.h"
+#include "ranks/rank_commands.h"
 #include "wire/keeper_messages.h"
 
 namespace rankrun::ranks {
+
+// A keeper's first work, which the agent of a step does itself. It fills in `news`.
+Result<RankCommands> prepare_commands(const plan::JobSpec& spec, const plan::HostFacts& host,
+                                      wire::KeeperPrepared& news);
 
 // `socket` carries the messages of wire/keeper_messages.h.
 void run_keeper(const plan::JobSpec& spec, const plan::HostFacts& host, int socket);

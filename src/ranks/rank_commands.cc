@@ -123,14 +123,17 @@ Result<> RankCommands::apply_policy(wire::Findings& findings) {
 }
 
 Result<os::Command> RankCommands::find_command(Rank rank) const {
-  RANKRUN_ASSIGN(os::Command command,
-                 find_program(spec_->programs[spec_->program_of(rank)],
-                              policy_.environment_of(rank, binding_.variables(plan::place_of(
-                                                               rank, spec_->layout, host_->id, ranks_)))));
+  const plan::Program& program = spec_->programs[spec_->program_of(rank)];
+  Environment environment = policy_.environment_of(
+      rank, binding_.variables(plan::place_of(rank, spec_->layout, host_->id, host_ranks_)));
+  // The agent of a step needs commands only for hooks. Each task looks for its own program.
+  if (spec_->is_step() && !host_->only_rank) return os::Command{.environment = std::move(environment)};
+  RANKRUN_ASSIGN(os::Command command, find_program(program, std::move(environment)));
   // On the caller's own machine the loader's message is clear enough, and the check would double the
   // launch, as it would on one host of a pool. A prolog may yet say where the libraries are.
   const bool is_pooled = !spec_->shares.empty() && spec_->parent_id.empty();
-  if (((host_->is_remote && !is_pooled) || spec_->layout.hosts().size() > 1) && !policy_.has_hooks()) {
+  const bool is_far = (host_->is_remote && !is_pooled) || spec_->layout.hosts().size() > 1;
+  if (is_far && !spec_->is_step() && !policy_.has_hooks()) {
     RANKRUN_TRY(check_libraries(command));
   }
   command.umask = spec_->inherited.umask;
@@ -140,7 +143,7 @@ Result<os::Command> RankCommands::find_command(Rank rank) const {
 
 Result<os::Command> RankCommands::command_for(Rank rank, const std::vector<plan::Change>& exports) const {
   os::Command command = programs_.at(spec_->program_of(rank));
-  const plan::RankPlace place = plan::place_of(rank, spec_->layout, host_->id, ranks_);
+  const plan::RankPlace place = plan::place_of(rank, spec_->layout, host_->id, host_ranks_);
   command.environment = policy_.environment_of(rank, binding_.variables(place));
   for (const plan::Change& change : exports) policy::apply_change(command.environment, change);
   if (!exports.empty()) policy_.effects_of(rank).apply_locked(command.environment);

@@ -39,14 +39,18 @@ class RankCommands {
 
  private:
   RankCommands(const plan::JobSpec& spec, const plan::HostFacts& host)
-      : spec_(&spec), host_(&host), ranks_(spec.layout.ranks_on(host.id)) {}
+      : spec_(&spec),
+        host_(&host),
+        host_ranks_(spec.layout.ranks_on(host.id)),
+        ranks_(plan::ranks_to_prepare(spec, host)) {}
 
   Result<> apply_policy(wire::Findings& findings);
   Result<os::Command> find_command(Rank rank) const;
 
   const plan::JobSpec* spec_;
   const plan::HostFacts* host_;
-  IdSet ranks_;
+  IdSet host_ranks_;
+  IdSet ranks_;  // those of them that are prepared for
   HostBinding binding_;
   policy::HostPolicy policy_;
   std::map<uint32_t, os::Command> programs_;  // those that have ranks here

@@ -110,6 +110,12 @@ void bring_out_whole_lines(pid_t rank_pid) {
     os::make_line_buffered(pid, maps);
 }
 
+std::vector<pid_t> mpi_processes_below(pid_t ancestor) {
+  std::vector<pid_t> found = os::descendants_of(ancestor);
+  std::erase_if(found, [](pid_t pid) { return !mapped_mpi_library(pid); });
+  return found;
+}
+
 pid_t working_process(pid_t rank_pid) {
   std::vector<pid_t> family = os::descendants_of(rank_pid);
   if (family.empty()) return rank_pid;

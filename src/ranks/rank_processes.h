@@ -23,6 +23,8 @@ std::optional<std::string> linked_mpi_library(const plan::Program& program, cons
 // Among a rank's process and its descendants: the one with an MPI library, or else the first that is not a
 // shell or another wrapper.
 pid_t working_process(pid_t rank_pid);
+// Those of its descendants that have an MPI library.
+std::vector<pid_t> mpi_processes_below(pid_t ancestor);
 
 // Whether the command, or the script that it runs, names Python.
 bool runs_python(const plan::Program& program, const Environment& environment);

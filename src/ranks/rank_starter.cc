@@ -42,24 +42,28 @@ Result<os::Pipe> RankStarter::connect_input(Rank rank, os::Command& command) {
   return input;
 }
 
-Result<pid_t> RankStarter::start(Rank rank, const Environment& wire_up_variables, const HandOver& hand_over) {
-  RANKRUN_ASSIGN(os::Command command, commands_.command_for(rank, hooks_.exports(rank)));
+Result<PmiConnection> lead_to_wire_up(os::Command& command, Rank rank, const Environment& wire_up_variables) {
   for (const std::string& entry : wire_up_variables.entries()) {
     const std::string_view name = Environment::name_of(entry);
     command.environment.set(name, entry.substr(name.size() + 1));
   }
   command.environment.set("PMIX_RANK", std::to_string(rank));
 
-  RANKRUN_ASSIGN(auto pmi, os::make_socket_pair(SOCK_STREAM));
-  if (pmi.second.get() < kLowestPmiFd) {
-    RANKRUN_ASSIGN(pmi.second, os::duplicate(pmi.second.get(), kLowestPmiFd));
+  RANKRUN_ASSIGN(auto ends, os::make_socket_pair(SOCK_STREAM));
+  if (ends.second.get() < kLowestPmiFd) {
+    RANKRUN_ASSIGN(ends.second, os::duplicate(ends.second.get(), kLowestPmiFd));
   }
-  command.extra_fd = pmi.second.get();
+  command.extra_fd = ends.second.get();
   command.environment.set("PMI_FD", std::to_string(command.extra_fd));
+  return PmiConnection{std::move(ends.first), std::move(ends.second)};
+}
 
+Result<pid_t> RankStarter::start(Rank rank, const Environment& wire_up_variables, const HandOver& hand_over) {
+  RANKRUN_ASSIGN(os::Command command, commands_.command_for(rank, hooks_.exports(rank)));
+  RANKRUN_ASSIGN(const PmiConnection pmi, lead_to_wire_up(command, rank, wire_up_variables));
   RANKRUN_ASSIGN(const os::Pipe output,
                  make_output(streams_.output_terminal || commands_.needs_terminal(rank)));
-  std::vector<int> agent_ends{pmi.first.get(), output.read.get()};
+  std::vector<int> agent_ends{pmi.agent_end.get(), output.read.get()};
   command.standard[1] = command.standard[2] = output.write.get();
   os::Pipe errors;
   if (!streams_.merged) {

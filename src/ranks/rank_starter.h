@@ -10,6 +10,13 @@
 
 namespace rankrun::ranks {
 
+struct PmiConnection {
+  os::Fd agent_end, rank_end;
+};
+
+// Gives a rank's command its PMI socket and the variables that lead to its PMIx server.
+Result<PmiConnection> lead_to_wire_up(os::Command& command, Rank rank, const Environment& wire_up_variables);
+
 class RankStarter {
  public:
   // Called just before the rank starts, with the descriptors that wire::RankStarting carries.

@@ -194,7 +194,7 @@ void WireUp::find_topology() {
 }
 
 void WireUp::pmix_joined(Rank rank) {
-  if (const int pid = job_.view_of(rank).pid; pid != 0) bring_out_whole_lines(pid);
+  if (const int pid = job_.view_of(rank).pid; pid != 0 && !spec_.is_step()) bring_out_whole_lines(pid);
   job_.joined(rank, "PMIx");
 }
 

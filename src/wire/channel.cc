@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "base/text.h"
+
 namespace rankrun::wire {
 namespace {
 
@@ -98,6 +100,13 @@ void Channel::send(std::string_view frame) {
                                             as_bytes(std::to_address(frame.begin())), size, nullptr, 0,
                                             nullptr, nonce_of(frames_sent_).data(), sending_key_.data());
   ++frames_sent_;
+}
+
+std::string keyed_name(std::string_view key, std::string_view text) {
+  std::array<unsigned char, crypto_generichash_BYTES_MIN> hash{};
+  crypto_generichash(hash.data(), hash.size(), as_bytes(text.data()), text.size(), as_bytes(key.data()),
+                     key.size());
+  return to_hex(std::string(hash.begin(), hash.end()));
 }
 
 }  // namespace rankrun::wire

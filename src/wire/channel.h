@@ -64,4 +64,7 @@ class Channel {
   std::string outgoing_;
 };
 
+// Hex digits that follow from a key and a text, and that nobody without the key can foresee.
+std::string keyed_name(std::string_view key, std::string_view text);
+
 }  // namespace rankrun::wire

@@ -20,6 +20,7 @@
 #include "wire/diagnosis.h"
 #include "wire/ending.h"
 #include "wire/route.h"
+#include "wire/step.h"
 #include "wire/waits.h"
 
 namespace rankrun::wire {
@@ -102,7 +103,8 @@ struct Heartbeat {
 // Tells an agent that the tree is no longer needed. It passes that on to its children, and exits.
 struct Shutdown {
   static constexpr Route kRoute = Route::kTree;
-  void serialize(auto& /*archive*/) {}
+  Verdict verdict;
+  void serialize(auto& archive) { archive(verdict); }
 };
 
 // ---- A job's life ----
@@ -357,7 +359,8 @@ using Message =
                  DeathCheckDone, End, EndHeard, Lingering, Terminated, Suspension, Note, Ended, Drained,
                  Release, Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken, Survey,
                  Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer, plan::SlotClaim,
-                 ClaimAnswer, StarterOutput, LibraryMessage>;
+                 ClaimAnswer, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady, StepWaiting,
+                 StepLeaving>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.looking import RANKCTL
 from programs import BUILD, MPI_BUILDS, Unavailable
 
 COMPAT = BUILD / "libexec/rankrun/compat"
@@ -109,18 +110,18 @@ STEPS = [
 
 
 @pytest.mark.release_only
-def test_srun_in_an_allocation(shell, slurm):
+def test_srun_under_a_pool(shell, slurm):
     steps = "\n".join(f"srun {step} | sed 's/^/step {number}: /'" for number, step in enumerate(STEPS))
     shell.write("steps", f"set -eo pipefail\nexport B=2\n{steps}\ngrep '' out-*\nrm out-*\n")
     shell.run("salloc -N3 -n12 --ntasks-per-node=4 "
-              f"bash -ec 'bash steps >real; PATH={COMPAT}:$PATH bash steps >ours'")
+              f"bash -ec 'bash steps >real; PATH={COMPAT}:$PATH {RANKCTL} pool bash steps >ours'")
     real = sorted(shell.read("real").splitlines())
     assert len(real) > 2 * len(STEPS)
     assert sorted(shell.read("ours").splitlines()) == real
 
 
-def test_srun_outside_an_allocation_is_refused(local):
-    assert local.run(f"{COMPAT}/srun -n 1 true", 125).says("allocation")
+def test_a_dry_run_of_srun_needs_an_allocation(local):
+    assert local.run(f"{COMPAT}/srun --dry-run -n 1 true", 125).says("allocation")
 
 
 def test_an_unsupported_option_is_refused_by_name(local):

@@ -73,6 +73,8 @@ def prompt(request, user):
 
 
 def options_in_help(site, command):
+    if command.endswith("srun"):  # Without an option of rankrun's, the help would be Slurm's.
+        command += " --dry-run"
     lines = re.findall(r"^  (-[\w-]+)(?:, (-[\w-]+))?", site.run(f"{command} --help").out, re.MULTILINE)
     assert lines
     return {name for names in lines for name in names if name}

@@ -36,6 +36,7 @@ ELSEWHERE = {
     "tools/demo ": "test_getting_started.py::test_the_demo_runs_hello",
     "tools/demo\n": "test_getting_started.py::test_the_demo_runs_hello",
     "libexec/rankrun/compat": "test_manual.py::test_the_compat_folder_goes_on_the_path",
+    "with no --mpi": "test_srun_additions.py::test_the_documented_line_runs",
     "probe_version": "test_manual.py::test_the_probe_that_is_shown_can_be_read",
     "bound to CPUs": "test_manual.py::test_a_binding_is_reported_as_shown",
     "exited before init": "test_manual.py::test_a_rank_that_is_awaited_is_named_as_shown",

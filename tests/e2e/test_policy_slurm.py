@@ -7,6 +7,7 @@ import pytest
 
 from harness.manual import documented
 from harness.policy import EXAMPLES, PLUGIN, fake_node, site_policy, variables_of
+from harness.srun import with_our_srun
 
 # slurmstepd cannot load a plugin that was built with a sanitizer.
 pytestmark = [pytest.mark.release_only, pytest.mark.slurm]
@@ -70,3 +71,8 @@ def test_no_rule_is_applied_twice_and_only_roots_files_count(plugged):
     os.chown(plugged.directory / "site/policy.toml", 61001, -1)
     assert plugged.run("srun -n 1 ./app", status=125).says("policy.toml", "other than root")
     assert plugged.run("srun -n 1 true || sinfo -h -t drain,down -o %N").out.strip() == ""
+
+
+def test_rankruns_srun_applies_the_plugins_rules_once(plugged):
+    plugged.write("site/policy.toml", """[[rule]]\ncompute.TIMES = "(env.TIMES or '') .. 'x'" """)
+    assert with_our_srun(plugged).run("srun -N2 printenv TIMES").lines == ["x", "x"]

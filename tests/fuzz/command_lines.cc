@@ -2,6 +2,7 @@
 #include "cli/command_line.h"
 #include "cli/dialect.h"
 #include "cli/program_rules.h"
+#include "cli/srun_line.h"
 #include "plan/mpiexec_binding.h"
 #include "plan/output_pattern.h"
 #include "target.h"
@@ -64,6 +65,24 @@ void fuzz_command_line(std::string_view invoked_as, std::string_view input) {
   check_mpiexec_binding(*request);
 }
 
+// The parts are the words, and a --multi-prog file.
+void fuzz_srun_line(std::string_view input) {
+  const auto given = split(take_part(input), ' ');
+  const cli::SrunLine line =
+      cli::read_srun_line(std::vector<std::string>(given.begin(), given.end()), {},
+                          [](const std::string& option) { return option.size() % 2 == 0; });
+  if (line.use != cli::SrunLine::Use::kStep) return;
+  const std::string prefix = "a prefix";  // no word has a space
+  const auto call = cli::call_with_prefix(line, {prefix}, {}, [&](const std::string& /*path*/) {
+    return cli::with_prefix(input, {prefix}).transform([&](const std::string& /*text*/) { return prefix; });
+  });
+  if (!call) return;
+  const auto commands =
+      std::ranges::count_if(line.components, [](const auto& each) { return !each.command.empty(); });
+  require(commands > 0 && std::ranges::count(call->arguments, prefix) == commands,
+          "each command has the prefix");
+}
+
 std::string option_names(std::span<const cli::Option> options) {
   std::string names = ": -- = , ";
   for (const cli::Option& option : options) names.append(option.names) += ' ';
@@ -111,6 +130,11 @@ std::vector<Target> command_line_targets() {
         "-o %3t%j%x%N -D d -w n[1-2] -x n3 a\f\fSLURM_JOB_ID=7\nSLURM_NTASKS=3",
         "-m arbitrary -F f a\fn2\nn1 # c\nn2\n"},
        option_names(cli::kSrunDialect.options) + "map_cpu: cyclic NONE %t %% SLURM_NTASKS_PER_NODE="},
+      {"srun-step",
+       fuzz_srun_line,
+       {"-lN2 -n 5 --mpi=pmix --exclusive --ear on --timeout 5 a x : -n1 : -J b -- c",
+        "--multi-prog f x\f0,2 a %t \\\n b\n# c\n* d\n"},
+       option_names(cli::kSrunDialect.options)},
   };
 }
 

@@ -92,7 +92,7 @@ TEST(Mistakes, AreNamed) {
            {"mpirun --app f a", "cannot name one"},
            {"mpiexec -soft 1:4 a", "-soft is not supported"},
            {"mpiexec -outfile-pattern %t a", "'%t' is not supported"},
-           {"srun --exclusive a", "--exclusive is not supported"},
+           {"srun --pty a", "--pty is not supported"},
            {"srun -n1 a : -n1 b", "heterogeneous"},
            {"srun --ntask 1 a", "unknown option"},
            {"SLURM_CPUS_PER_TASK=x srun a", "SLURM_CPUS_PER_TASK needs"}}) {
@@ -170,6 +170,11 @@ TEST(Srun, LettersRunTogetherAndNamesAreCutShort) {
   EXPECT_EQ(described(request.programs), "11 in d a");
   EXPECT_EQ(std::tuple(request.label, request.keep_going, request.binding.cpus_per_rank),
             std::tuple("%_2r: ", false, 2U));
+}
+
+TEST(Srun, AllMayStandAnywhereAmongTheExports) {
+  EXPECT_FALSE(parsed("srun --export=A=1,ALL a").every_program.inherited);
+  EXPECT_TRUE(parsed("srun --export=A=1 a").every_program.inherited);
 }
 
 TEST(Srun, Times) {

@@ -30,6 +30,17 @@ TEST(ExitRule, AFailureNamesRankHostPidAndCause) {
   EXPECT_EQ(error.status, 139);
 }
 
+TEST(ExitRule, TasksThatRankrunEndsDoNotHideTheCauseFromSrun) {
+  const wire::Verdict aborted{.status = 7, .is_abort = true, .culprit = 1};
+  EXPECT_EQ(status_of_task(aborted, 1, true), 7);
+  EXPECT_EQ(status_of_task(aborted, 0, false), 0);
+  const wire::Verdict failed{.status = 3, .culprit = 1};
+  EXPECT_EQ(status_of_task(failed, 1, false), std::nullopt);
+  EXPECT_EQ(status_of_task(failed, 0, true), 0);
+  EXPECT_EQ(status_of_task(failed, 0, false), std::nullopt);
+  EXPECT_EQ(status_of_task({.status = kStatusTimeout}, 0, true), kStatusTimeout);
+}
+
 TEST(Credit, AClosedAllowanceIsAlwaysReopened) {
   Allowance allowance;
   CreditOwed owed;

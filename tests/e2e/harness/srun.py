@@ -1,0 +1,23 @@
+"""A shell in which `srun` is rankrun's, with Slurm's own further on the PATH."""
+
+from programs import BUILD
+
+from .site import Site
+
+COMPAT = BUILD / "libexec/rankrun/compat"
+REAL_SRUN = "/usr/bin/srun"
+
+
+def with_our_srun(site: Site) -> Site:
+    site.environment["PATH"] = f"{COMPAT}:{site.environment['PATH']}"
+    return site
+
+
+def under_both(site: Site, allocation: str, script: str) -> list[str]:
+    """Runs a script in a job, with Slurm's srun and then with ours. Gives the lines that both print."""
+    site.script(script, "steps")
+    site.script(f"PATH=${{PATH#{COMPAT}:}} ./steps >real </dev/null; ./steps >ours </dev/null; true", "both")
+    site.run(f"salloc -Q {allocation} ./both")
+    real = sorted(site.read("real").splitlines())
+    assert sorted(site.read("ours").splitlines()) == real
+    return real
