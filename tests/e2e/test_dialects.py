@@ -101,10 +101,10 @@ def test_only_the_listed_variables_are_passed_on(shell):
 
 
 STEPS = [
-    "./app", "-n 7 ./app", "-n4 -N2 ./app", "-n 5 -m cyclic ./app", "-n 7 -m plane=2 ./app",
+    "./app", "-n 7 ./app", "-n4 -N2 -w n2,n3 ./app", "-n 5 -m cyclic ./app", "-n 7 -m plane=2 ./app",
     "-ln11 ./app", "-n 1 -w n2 ./app", "-n 2 -N 2 -x n1 ./app", "-n 2 -N 1 -r 1 ./app",
     "-n 4 -m arbitrary -w ./order ./app", "-n 5 --multi-prog rules more",
-    "-n 2 --export=ALL,A=1,B=1 -D /usr $PWD/app", "-n 2 --export=A=1 ./app",
+    "-n 3 --export=ALL,A=1,B=1 -D /usr $PWD/app", "-n 3 --export=A=1 ./app",
     "-n 3 -o out-%x-%j-%N-%n-%2t ./app", "-n 3 cat < order",
 ]
 

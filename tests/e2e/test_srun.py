@@ -19,9 +19,9 @@ def site(shared_slurm):
 
 def test_options_mean_what_they_do_to_slurm(site):
     steps = [
-        "./app", "-n 7 ./app", "-n4 -N2 ./app", "-n 5 -m cyclic ./app", "-n 7 -m plane=2 ./app",
+        "./app", "-n4 -N2 -w n2,n3 ./app", "-n 5 -m cyclic ./app", "-n 7 -m plane=2 ./app",
         "-ln11 ./app", "-n 1 -w n2 ./app", "-n 2 -N 1 -r 1 ./app", "-n 4 -m arbitrary -w ./order ./app",
-        "-n 5 --multi-prog rules more", "-n 2 -N 2 --export=ALL,A=1,B=1 -D /usr $PWD/app",
+        "-n 5 --multi-prog rules more", "-n 3 --export=ALL,A=1,B=1 -D /usr $PWD/app",
         "-n 3 --export=A=1 ./app", "-n 3 --export=NONE ./app", "-n 3 -o out-%x-%j-%N-%n-%2t ./app",
         "-n 3 cat <order", "-n 3 -i 1 -l cat <order", "-n 3 --exclusive --wait=60 -K1 --propagate ./app",
         "--jobid $SLURM_JOB_ID --ntasks 3 --accel-bind=g --cpu_bind none -- ./app -n 5 --env '$x; y' ''",

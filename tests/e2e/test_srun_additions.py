@@ -191,3 +191,13 @@ def test_a_task_may_run_another_launcher(site, name):
     options = "--allow-run-as-root --oversubscribe" if name == "openmpi4" else "-launcher fork"
     result = site.run(f"srun -n1 {MPI_BUILDS[name].launcher} {options} -n 2 {probe(site, name)}")
     assert reports(result.out) == world(2, 2)
+
+
+@pytest.mark.slurm
+@pytest.mark.parametrize("default, name", [("pmix", "mpich5"), ("pmi2", "openmpi4")])
+def test_a_site_with_a_default_plugin_and_a_firewall(cluster, head, default, name):
+    cluster.start_slurm({"extra.conf": f"MpiDefault={default}\nSrunPortRange=60001-60020\n"})
+    site = with_our_srun(head)
+    cluster.filter_input("head", "tcp dport { 6817, 60001-60020 } accept", "reject")
+    assert reports(site.run(f"srun -N2 {probe(site, name)}").out) == world(1, 1)
+    site.run(f"srun -N2 {probe(site, name)} abort 1 7", 7)
