@@ -13,6 +13,7 @@
 #include "job/credit.h"
 #include "job/grace.h"
 #include "links/agent_command.h"
+#include "links/agent_listener.h"
 #include "links/carrier.h"
 #include "links/dialer.h"
 #include "os/files.h"
@@ -31,6 +32,9 @@ namespace {
 
 // Slurm sends a warning and stops the job two seconds later.
 constexpr Duration kTimeToBeStopped = std::chrono::seconds(5);
+
+// Longer than the parent goes on dialling.
+constexpr Duration kTimeToBeCalled = std::chrono::seconds(30);
 
 void check_for_cut(links::WelcomeTimeout& watch) {
   if (watch.is_cut_off()) give_up({"the agent has had no word from the host that started it"});
@@ -53,6 +57,12 @@ std::string read_input_line(bool comes_through_scheduler) {
     line.append(got.size, c);
   }
   return line;
+}
+
+// The parent writes nothing before the greeting, so input that can be read already is its end.
+bool lacks_input() {
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  return poll(&input, 1, 0) > 0;
 }
 
 Result<wire::Ticket> obtain_ticket(const std::vector<std::string>& arguments) {
@@ -99,7 +109,9 @@ class RemoteAgent {
                          check_for_cut(welcome_timeout_);
                          welcome_timer_.start(links::WelcomeTimeout::kInterval);
                        }),
-        suspension_timer_(loop, [this] { report_suspension(false); }) {
+        suspension_timer_(loop, [this] { report_suspension(false); }),
+        call_timer_(
+            loop, [] { give_up({"the agent has no stdin, and the host that started it has not called"}); }) {
     signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
   }
 
@@ -121,6 +133,22 @@ class RemoteAgent {
           std::make_unique<os::Watch>(loop_, std::move(input), [] { give_up({"the launch was given up"}); });
     }
     dial(ticket_.addresses);
+    return {};
+  }
+
+  // In place of connect(), where no ticket can arrive. The agent prints a key of its own on stdout.
+  Result<> await_call() {
+    constexpr size_t kMostAddresses = 16;  // so that the line fits in what the parent keeps
+    const auto on_call = [this](const std::string& name, std::unique_ptr<links::Link> link) {
+      ticket_.host = name;
+      introduce(std::move(link));
+    };
+    RANKRUN_ASSIGN(listener_, links::AgentListener::open(loop_, {}, ticket_.key, 1, on_call));
+    std::vector<std::string> addresses = listener_->addresses();
+    addresses.resize(std::min(addresses.size(), kMostAddresses));
+    os::write_all(STDOUT_FILENO, wire::ticket_line({ticket_.key, "", addresses}) + wire::greeting());
+
+    call_timer_.start(kTimeToBeCalled);
     return {};
   }
 
@@ -158,6 +186,8 @@ class RemoteAgent {
     parent_ = std::move(candidates_.at(chosen));
     for (auto& [address, link] : std::exchange(candidates_, {})) links::discard(loop_, std::move(link));
     loop_.dispose(std::move(dialer_));
+    loop_.dispose(std::move(listener_));
+    call_timer_.stop();
     starter_watch_.reset();
     welcome_timer_.stop();
     os::watch_peer_host(parent_->fd(), false);  // heartbeats take over
@@ -266,6 +296,8 @@ class RemoteAgent {
   links::WelcomeTimeout welcome_timeout_;
   os::Timer welcome_timer_;
   os::Timer suspension_timer_;
+  os::Timer call_timer_;
+  std::unique_ptr<links::AgentListener> listener_;
   std::unique_ptr<SignalSorter> sorter_;
   std::unique_ptr<os::Watch> starter_watch_;
   std::unique_ptr<links::Link> unproven_;
@@ -282,13 +314,17 @@ class RemoteAgent {
   bool suspended_ = false;
 };
 
-Result<> serve(const std::vector<std::string>& arguments) {
-  RANKRUN_ASSIGN(wire::Ticket ticket, obtain_ticket(arguments));
+Result<> serve(std::vector<std::string> arguments) {
+  const bool may_listen = arguments.size() == 1 && arguments[0] == links::kMayListenFlag;
+  if (may_listen) arguments.clear();
+  const bool listens = may_listen && lacks_input();
+  RANKRUN_ASSIGN(wire::Ticket ticket,
+                 listens ? wire::Ticket{os::random_bytes(wire::kKeySize)} : obtain_ticket(arguments));
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
   os::use_all_open_files();
   RemoteAgent agent(*loop, *signals, std::move(ticket));
-  RANKRUN_TRY(agent.connect(arguments.empty()));
+  RANKRUN_TRY(listens ? agent.await_call() : agent.connect(arguments.empty()));
   loop->run();
   return {};
 }

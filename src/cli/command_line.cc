@@ -4,6 +4,7 @@
 
 #include "base/shell_words.h"
 #include "base/version.h"
+#include "cli/actions.h"
 #include "cli/dialect_choice.h"
 #include "cli/job_files.h"
 #include "cli/option_reader.h"
@@ -49,12 +50,25 @@ Result<> read_programs(Parsing& parsing, const Dialect& dialect, std::span<const
   }
 }
 
+void drop_program_options(Parsing& parsing) {
+  const ProgramRequest dropped = std::exchange(parsing.program, {});
+  const std::string reason = format("beside {}, it counts only inside the file", parsing.program_file_option);
+  if (!dropped.hosts.empty()) action::warn(parsing, "the list of hosts", reason);
+  if (!dropped.directory.empty()) action::warn(parsing, "the directory", reason);
+  if (dropped.rank_count) action::warn(parsing, "the number of ranks", reason);
+  for (const plan::VariableEdit& edit : dropped.edits) {
+    if (parsing.caller.get(edit.name) != edit.value)
+      action::warn(parsing, format("the value for {}", edit.name), reason);
+  }
+}
+
 // Reads each line of an app file as a command line of its own. The options of the real one hold for them all.
 Result<> read_program_file(Parsing& parsing, const Dialect& dialect) {
   Request& request = parsing.request;
   if (!request.programs.empty())
     return fail(
         format("{} gives the programs, so the command line cannot name one", parsing.program_file_option));
+  if (parsing.program_file_stands_alone) drop_program_options(parsing);
   merge_program(request.every_program, parsing.program);
   request.hosts.insert(request.hosts.end(), parsing.program.hosts.begin(), parsing.program.hosts.end());
   const std::string path = std::exchange(parsing.program_file, {});
@@ -79,7 +93,7 @@ Result<> check_programs(const Parsing& parsing) {
   // Hosts that only the first program names are the whole job's.
   if (request.hosts.empty() && std::all_of(programs.begin() + 1, programs.end(), lacks_hosts))
     request.hosts = std::exchange(programs.front().hosts, {});
-  if (request.hosts.empty() && !std::ranges::all_of(programs, lacks_hosts) &&
+  if (!request.open_mpi && request.hosts.empty() && !std::ranges::all_of(programs, lacks_hosts) &&
       std::ranges::any_of(programs, lacks_hosts)) {
     return fail("only some of the programs name their hosts",
                 "Name hosts for each, or once for the whole job.");
@@ -189,6 +203,7 @@ std::string option_lines(std::span<const Option> options, size_t width) {
 
 std::string information_text(const Request& request) {
   if (request.action == Request::Action::kVersion) return version_text(request.installation.launcher);
+  if (!request.help_topic.empty()) return request.help_topic;
   return help_text(request.dialect.empty() ? kOwnDialect : *find_dialect(request.dialect));
 }
 

@@ -1,176 +1,108 @@
-// mpirun and oshrun of Open MPI 4 and 5.
+// mpirun and oshrun of Open MPI 4 and 5: every option of either. An option that stands for an MCA parameter
+// sets that (cli/open_mpi_parameters.h). Where the versions differ, the one that is installed decides.
 #include <algorithm>
 #include <array>
 
-#include "base/host_list.h"
 #include "base/shell_words.h"
 #include "cli/actions.h"
+#include "cli/dialect.h"
 #include "cli/job_files.h"
-#include "cli/option_reader.h"
+#include "cli/open_mpi_parameter_files.h"
+#include "cli/open_mpi_parameters.h"
+#include "cli/open_mpi_values.h"
 #include "cli/values.h"
-#include "plan/output_pattern.h"
 
 namespace rankrun::cli {
 namespace open_mpi {
 namespace {
 
 using Text = std::string_view;
-using plan::Level;
-using Kind = plan::Mapping::Kind;
 
-constexpr auto kLevels = std::to_array<NamedLevel>({{"none", Level::kNone},
-                                                    {"hwthread", Level::kThread},
-                                                    {"core", Level::kCore},
-                                                    {"l3cache", Level::kL3},
-                                                    {"numa", Level::kNuma},
-                                                    {"socket", Level::kSocket},
-                                                    {"package", Level::kSocket}});
-
-// The parts of "socket:PE=2,OVERSUBSCRIBE".
-std::vector<Text> directives_of(Text text) {
-  std::vector<Text> directives;
-  for (const Text part : split(text, ':')) {
-    for (const Text directive : split(part, ',')) directives.push_back(directive);
-  }
-  return directives;
+// The value of an option must not be empty, though that of a parameter may.
+Result<> set_as_parameter(Parsing& parsing, Text name, Text value) {
+  RANKRUN_TRY(text_value(trim(value)));
+  return settle_parameter(parsing, name, value);
 }
 
-Result<> use_hardware_threads(Parsing& parsing, Text /*value*/) {
-  parsing.request.slot_unit = Level::kThread;
-  return turn_on(parsing.request.binding.counts_threads);
+Result<> set_mapping_policy(Parsing& parsing, Text value) {
+  RANKRUN_TRY(text_value(trim(value)));
+  if (!value.starts_with(':')) override_default_mapping(parsing);
+  return map_by(parsing, trim(value));
 }
 
-Result<> use_rank_file(Parsing& parsing, Text path) { return as_option_error(read_rank_file(parsing, path)); }
-
-Result<> set_ranks_per(Parsing& parsing, Text count, Text unit) {
-  if (lowercase(unit) == "node") return action::set_ranks_per_host(parsing, count);
-  plan::BindingRequest& binding = parsing.request.binding;
-  RANKRUN_ASSIGN(binding.spread, level_value(unit, std::span(kLevels).subspan(1)));
-  RANKRUN_ASSIGN(binding.spread_run, count_value(count));
-  return turn_on(parsing.request.counts_ranks_per_unit);
+// For an option that version 5 turns into a --map-by.
+Result<> set_as_mapping_parameter(Parsing& parsing, Text name, Text value) {
+  if (rules_of(parsing).is_version_5) override_default_mapping(parsing);
+  return set_as_parameter(parsing, name, value);
 }
 
-Result<> apply_map_modifier(Parsing& parsing, Text modifier) {
-  const std::string name = lowercase(Environment::name_of(modifier));
-  const Text value = modifier.substr(std::min(name.size() + 1, modifier.size()));
-  if (name == "pe") return action::set_cpus_per_rank(parsing, value);
-  if (name == "file") return use_rank_file(parsing, value);
-  if (name == "oversubscribe") return action::oversubscribe(parsing, value);
-  if (name == "hwtcpus") return use_hardware_threads(parsing, value);
-  if (name == "nolocal") return action::leave_out_own_host(parsing, value);
-  if (name == "nooversubscribe" || name == "corecpus" || name == "inherit" || name == "noinherit") return {};
-  return unsupported(modifier);
+Result<> set_binding_policy(Parsing& parsing, Text value) {
+  return set_as_parameter(parsing, "bindto", value);
 }
 
-// "UNIT[:MODIFIER...]", or "ppr:COUNT:UNIT[:MODIFIER...]".
-Result<> map_by(Parsing& parsing, Text text) {
-  const std::vector<Text> directives = directives_of(text);
-  const std::string unit = lowercase(directives[0]);
-  size_t next = 1;
-  if (unit == "ppr") {
-    if (directives.size() < 3) return fail("needs ppr:COUNT:UNIT, not " + in_quotes(text));
-    RANKRUN_TRY(set_ranks_per(parsing, directives[1], directives[2]));
-    next = 3;
-  } else if (unit == "node" || unit == "slot") {
-    parsing.request.mapping.kind = unit == "node" ? Kind::kCyclic : Kind::kBlockThenEven;
-  } else if (const auto level = level_value(unit, kLevels)) {
-    parsing.request.binding.spread = *level;
-  } else if (!unit.empty() && unit != "rankfile") {
-    return unsupported(directives[0]);
-  }
-  for (; next < directives.size(); ++next) {
-    RANKRUN_TRY(apply_map_modifier(parsing, directives[next]));
+Result<> balance_load(Parsing& parsing, Text /*value*/) {
+  RANKRUN_TRY(set_mapping_policy(parsing, "node"));
+  return settle_parameter(parsing, "rankby", "slot");
+}
+
+// Version 5 takes several, with commas between them.
+Result<> add_program_host_file(Parsing& parsing, Text paths) {
+  for (const Text path : rules_of(parsing).is_version_5 ? split(paths, ',') : std::vector{paths}) {
+    RANKRUN_ASSIGN(std::string checked, text_value(path));
+    parsing.program.hosts.push_back({.text = std::move(checked), .is_file = true});
   }
   return {};
 }
 
-Result<> bind_to(Parsing& parsing, Text text) {
-  const std::vector<Text> directives = directives_of(text);
-  RANKRUN_ASSIGN(parsing.request.binding.level, level_value(directives[0], kLevels));
-  for (const Text modifier : std::span(directives).subspan(1)) {
-    const std::string name = lowercase(modifier);
-    if (name == "overload-allowed") {
-      parsing.request.binding.may_share = true;
-    } else if (name == "report") {
-      parsing.request.binding.report = true;
-    } else if (name != "if-supported" && name != "no-overload") {
-      return unsupported(modifier);
-    }
-  }
-  return {};
-}
+// ---- Variables ----
 
-// Ranks are numbered as they are mapped, which is what these two give for a mapping by slot or core.
-Result<> rank_by(Parsing& /*parsing*/, Text text) {
-  return lowercase(text) == "slot" || lowercase(text) == "core" ? Result<>() : unsupported(text);
+// In version 5, the first program's variables are the whole job's.
+ProgramRequest& owner_of_variables(Parsing& parsing) {
+  const bool is_shared = rules_of(parsing).is_version_5 && parsing.request.programs.empty();
+  return is_shared ? parsing.request.every_program : parsing.program;
 }
 
 Result<> export_variable(Parsing& parsing, Text text) {
   // The whole environment is passed on anyway.
   if (text.ends_with('*') && text.find('=') == Text::npos) return {};
-  return action::set_variable(parsing.program, parsing.caller, text);
+  return action::set_variable(owner_of_variables(parsing), parsing.caller, text);
 }
 
-// The parameters that speak to the launcher and not to the library.
-Result<> apply_launcher_parameter(Parsing& parsing, Text value) {
+Result<> unset_variables(Parsing& parsing, Text pattern) {
+  RANKRUN_TRY(variable_name_value(pattern));
+  for (const std::string& entry : parsing.caller.entries()) {
+    const Text name = Environment::name_of(entry);
+    if (matches(pattern, name))
+      owner_of_variables(parsing).edits.push_back({std::string(name), std::nullopt});
+  }
+  return {};
+}
+
+// The key is "NAME[c]", where c goes between the old value and the new.
+Result<> extend_variable(Parsing& parsing, Text value, bool at_front) {
   const Text key = parsing.key;
-  const bool is_on = value != "0" && lowercase(value) != "false";
-  if (key == "plm_rsh_agent" || key == "plm_ssh_agent" || key == "orte_rsh_agent")
-    return action::set_ssh(parsing, value.substr(0, value.find(':')));
-  if (key == "plm_rsh_args" || key == "plm_ssh_args") {
-    const std::vector<std::string>& ssh = parsing.request.ssh_command;
-    return action::set_ssh(parsing, format("{} {}", ssh.empty() ? "ssh" : command_text(ssh), value));
-  }
-  if (key == "rmaps_base_mapping_policy" || key == "rmaps_default_mapping_policy")
-    return map_by(parsing, value);
-  if (key == "hwloc_base_binding_policy" || key == "hwloc_default_binding_policy")
-    return bind_to(parsing, value);
-  if (key == "orte_default_hostfile") return action::add_host_file(parsing, value);
-  if (key == "rmaps_base_oversubscribe") parsing.request.oversubscribe = is_on;
-  if (key == "hwloc_base_report_bindings") parsing.request.binding.report = is_on;
-  if (key == "orte_abort_on_non_zero_status") parsing.request.keep_going = !is_on;
-  if (key != "mca_base_env_list") return {};
-  for (const Text entry : split(value, ';')) {
-    RANKRUN_TRY(action::set_variable(parsing.request.every_program, parsing.caller, entry));
-  }
+  const bool has_separator = key.size() > 3 && key.ends_with(']') && key[key.size() - 3] == '[';
+  RANKRUN_ASSIGN(std::string name, variable_name_value(has_separator ? key.substr(0, key.size() - 3) : key));
+  const Text old = parsing.caller.get(name).value_or("");
+  const Text separator = old.empty() ? "" : has_separator ? key.substr(key.size() - 2, 1) : ":";
+  std::string joined = format("{}{}{}", at_front ? value : old, separator, at_front ? old : value);
+  owner_of_variables(parsing).edits.push_back({std::move(name), std::move(joined)});
   return {};
 }
 
-Result<> set_parameter(Parsing& parsing, Text prefix, Text value) {
-  RANKRUN_TRY(variable_name_value(parsing.key));
-  parsing.request.every_program.edits.push_back({format("{}{}", prefix, parsing.key), std::string(value)});
-  return apply_launcher_parameter(parsing, value);
-}
-
-// Lines of -x and --mca options, or of "name = value".
-Result<> apply_tune_line(Parsing& parsing, Text line) {
-  if (const size_t equals = line.find('='); !line.starts_with('-') && equals != Text::npos) {
-    RANKRUN_TRY(parsing.request.size.add_text(line));
-    parsing.key = trim(line.substr(0, equals));
-    return set_parameter(parsing, "OMPI_MCA_", trim(line.substr(equals + 1)));
-  }
-  RANKRUN_ASSIGN(const auto options, split_command(line));
-  for (size_t next = 0; next < options.size();) {
-    if (options[next] != "-x" && options[next] != "-mca" && options[next] != "--mca")
-      return fail(format("{} is neither -x nor --mca", in_quotes(options[next])));
-    RANKRUN_TRY(read_option(parsing, kOpenMpiDialect, options, next));
-  }
+Result<> tell_library(Parsing& parsing, Text parameter, Text value) {
+  parsing.request.every_program.edits.push_back({format("OMPI_MCA_{}", parameter), std::string(value)});
   return {};
 }
 
-// The command line beats these files, and they hold for every program.
-Result<> tune(Parsing& parsing, Text paths) {
-  std::vector<plan::VariableEdit>& shared = parsing.request.every_program.edits;
-  const auto earlier_shared = std::exchange(shared, {});
-  auto earlier_own = std::exchange(parsing.program.edits, {});
-  for (const Text path : split(paths, ',')) {
-    RANKRUN_TRY(as_option_error(
-        for_each_line(parsing, path, [&](Text line) { return apply_tune_line(parsing, line); })));
-  }
-  shared.insert(shared.end(), parsing.program.edits.begin(), parsing.program.edits.end());
-  shared.insert(shared.end(), earlier_shared.begin(), earlier_shared.end());
-  parsing.program.edits = std::move(earlier_own);
-  return {};
+Result<> display_communication(Parsing& parsing, Text when) {
+  constexpr Text kName = "OMPI_MCA_ompi_display_comm";
+  const std::vector<plan::VariableEdit>& edits = parsing.request.every_program.edits;
+  const auto is_other = [&](const plan::VariableEdit& edit) {
+    return edit.name == kName && edit.value != when;
+  };
+  return tell_library(parsing, "ompi_display_comm",
+                      std::ranges::any_of(edits, is_other) ? "mpi_init,mpi_finalize" : when);
 }
 
 Result<> set_prefix(Parsing& parsing, Text prefix) {
@@ -181,171 +113,250 @@ Result<> set_prefix(Parsing& parsing, Text prefix) {
   return {};
 }
 
-Result<> write_to_files(Parsing& parsing, Text name, Text rest_of_pattern) {
-  RANKRUN_TRY(text_value(name));
-  parsing.request.output_pattern = parsing.request.error_pattern =
-      plan::literal_pattern(name).append(rest_of_pattern);
+// ---- Parameters ----
+
+Result<> set_launcher_parameter(Parsing& parsing, Text value) {
+  const Text name = parsing.key;
+  RANKRUN_TRY(variable_name_value(name));
+  const bool names_files =
+      matches_any(words("mca_base_*_file_prefix mca_base_param_files mca_param_files"), name);
+  Result<> applied = names_files ? read_named_files(parsing, value) : settle_parameter(parsing, name, value);
+  if (!applied) applied.error().message.insert(0, printable(name) + " ");
+  return applied;
+}
+
+// `program` gets the variable that the MPI library reads.
+Result<> set_parameter(Parsing& parsing, ProgramRequest& program, Text prefix, Text value) {
+  RANKRUN_TRY(set_launcher_parameter(parsing, value));
+  program.edits.push_back({format("{}{}", prefix, parsing.key), std::string(value)});
   return {};
 }
 
-Result<> set_output_directory(Parsing& parsing, Text text) {
-  const std::vector<Text> parts = split(text, ':');
-  const bool has_job = lowercase(text.substr(parts[0].size())).find("nojobid") == std::string::npos;
-  return write_to_files(parsing, parts[0], has_job ? "/1/rank.%r/%s" : "/rank.%r/%s");
-}
-
-Result<> apply_output_directive(Parsing& parsing, Text directive) {
+// After a colon it holds for that program alone.
+Result<> set_own_parameter(Parsing& parsing, Text value) {
   Request& request = parsing.request;
-  const std::string name = lowercase(Environment::name_of(directive));
-  const Text value = directive.substr(std::min(name.size() + 1, directive.size()));
-  if (name == "tag") return store(request.label, text_value("[1,%r]<%s>: "));
-  if (name == "timestamp") return turn_on(request.diagnosis.timestamp);
-  if (name == "merge" || name == "merge-stderr-to-stdout") return turn_on(request.errors_to_output);
-  if (name == "dir" || name == "directory") return write_to_files(parsing, value, "/%j/rank.%r/%s");
-  if (name == "nocopy" || name == "raw") return {};
-  if (name != "file" && name != "filename") return unsupported(directive);
-  RANKRUN_TRY(write_to_files(parsing, value, ".%j.%r."));
-  request.output_pattern += "out";
-  request.error_pattern += "err";
-  return {};
+  return set_parameter(parsing, request.programs.empty() ? request.every_program : parsing.program,
+                       "OMPI_MCA_", value);
 }
 
-Result<> set_output(Parsing& parsing, Text text) {
-  for (const Text directive : directives_of(text)) {
-    RANKRUN_TRY(apply_output_directive(parsing, directive));
-  }
-  return {};
-}
-
-Result<> display(Parsing& parsing, Text text) {
-  const std::string what = lowercase(text);
-  parsing.request.binding.report |= what.find("bind") != Text::npos || what.find("map") != Text::npos;
-  return {};
-}
+// ---- Others ----
 
 Result<> use_app_file(Parsing& parsing, Text path) {
   parsing.program_file_option = "--app";
+  parsing.program_file_stands_alone = !rules_of(parsing).is_version_5;
   return store(parsing.program_file, text_value(path));
+}
+
+// Version 4 merges only what it writes to files.
+Result<> merge_streams(Parsing& parsing, Text /*value*/) {
+  return turn_on(rules_of(parsing).is_version_5 ? parsing.request.errors_to_output
+                                                : parsing.open_mpi.merges_filed_output);
+}
+
+Result<> print_topic(Parsing& parsing, Text topic) {
+  if (topic == "parameters") parsing.request.help_topic = parameter_help();
+  return action::print_help(parsing, topic);
+}
+
+Result<> unless_off(Parsing& /*parsing*/, Text value) {
+  return switch_value(value) == false ? Result<>() : unsupported(value);
 }
 
 constexpr auto kOptions = std::to_array<Option>({
     {"-n -np -c", "N", "ranks (default: one per slot)", action::set_rank_count_or_default},
-    {"-N --npernode", "K", "ranks per host", action::set_ranks_per_host},
+    {"-N --npernode", "K", "ranks per host",
+     [](Parsing& p, Text v) { return set_as_mapping_parameter(p, "rmaps_base_n_pernode", v); }},
     {"--pernode", "", "one rank per host",
-     [](Parsing& p, Text) { return action::set_ranks_per_host(p, "1"); }},
+     [](Parsing& p, Text) { return set_as_mapping_parameter(p, "rmaps_base_n_pernode", "1"); }},
     {"--npersocket", "K", "ranks per socket",
-     [](Parsing& p, Text v) { return set_ranks_per(p, v, "socket"); }},
+     [](Parsing& p, Text v) { return set_as_mapping_parameter(p, "rmaps_base_n_persocket", v); }},
     {"-H --host", "LIST", "hosts, as in n1:2,n2", action::add_program_hosts},
-    {"--hostfile --machinefile --default-hostfile", "FILE", "hosts from a file", action::add_host_file},
+    {"--hostfile --machinefile", "FILE", "hosts from a file", add_program_host_file},
+    {"--default-hostfile", "FILE", "hosts for a job that names none",
+     [](Parsing& p, Text v) { return set_as_parameter(p, "orte_default_hostfile", v); }},
+    {"--max-vm-size", "N", "", [](Parsing& p, Text v) { return set_as_parameter(p, "orte_max_vm_size", v); }},
     {"--nolocal", "", "run no rank on this host", action::leave_out_own_host},
-    {"--oversubscribe", "", "allow more ranks than slots", action::oversubscribe},
-    {"--map-by", "UNIT[:PE=K]", "slot, node, core, numa, socket or ppr:K:UNIT", map_by},
-    {"--rank-by", "slot", "", rank_by},
-    {"--bynode", "", "", [](Parsing& p, Text) { return map_by(p, "node"); }},
-    {"--byslot", "", "", [](Parsing& p, Text) { return map_by(p, "slot"); }},
-    {"--bycore", "", "", [](Parsing& p, Text) { return map_by(p, "core"); }},
-    {"--bysocket", "", "", [](Parsing& p, Text) { return map_by(p, "socket"); }},
-    {"--rankfile -rf", "FILE", "a host and cores for each rank", use_rank_file},
-    {"--bind-to", "UNIT", "none, hwthread, core, l3cache, numa or socket", bind_to},
-    {"--bind-to-core", "", "", [](Parsing& p, Text) { return bind_to(p, "core"); }},
-    {"--bind-to-socket", "", "", [](Parsing& p, Text) { return bind_to(p, "socket"); }},
-    {"--cpus-per-proc --cpus-per-rank", "K", "cores for each rank", action::set_cpus_per_rank},
-    {"--use-hwthread-cpus", "", "count hardware threads as CPUs", use_hardware_threads},
-    {"--cpu-set --cpu-list", "LIST", "use only these cores",
-     [](Parsing& p, Text v) { return store(p.request.binding.only_cores, id_list_value(v)); }},
-    {"--report-bindings --display-map", "", "each rank says what it is bound to", action::report_bindings},
-    {"--display", "WHAT", "", display},
+    {"--oversubscribe", "", "allow more ranks than slots",
+     [](Parsing& p, Text) { return settle_parameter(p, "rmaps_base_oversubscribe", "1"); }},
+    {"--nooversubscribe", "", "refuse more ranks than slots",
+     [](Parsing& p, Text) { return map_by(p, ":nooversubscribe"); }},
+    {"--map-by --mapby", "UNIT[:PE=K]", "slot, node, seq, core, numa, socket or ppr:K:UNIT",
+     set_mapping_policy},
+    {"--rank-by --rankby", "UNIT", "slot, node, fill, span, core, numa or socket",
+     [](Parsing& p, Text v) { return set_as_parameter(p, "rankby", v); }},
+    {"--bynode", "", "", [](Parsing& p, Text) { return set_mapping_policy(p, "node"); }},
+    {"--byslot", "", "", [](Parsing& p, Text) { return set_mapping_policy(p, "slot"); }},
+    {"--bycore", "", "", [](Parsing& p, Text) { return set_mapping_policy(p, "core"); }},
+    {"--bysocket", "", "", [](Parsing& p, Text) { return set_mapping_policy(p, "socket"); }},
+    {"--loadbalance", "", "", balance_load},
+    {"--ppr", "K:UNIT", "", [](Parsing& p, Text v) { return set_mapping_policy(p, format("ppr:{}", v)); }},
+    {"--rankfile -rf", "FILE", "a host and cores for each rank",
+     [](Parsing& p, Text v) { return set_as_mapping_parameter(p, "orte_rankfile", v); }},
+    {"--bind-to --bindto", "UNIT", "none, hwthread, core, l3cache, numa or socket", set_binding_policy},
+    {"--bind-to-core", "", "", [](Parsing& p, Text) { return set_binding_policy(p, "core"); }},
+    {"--bind-to-socket", "", "", [](Parsing& p, Text) { return set_binding_policy(p, "socket"); }},
+    {"--bind-to-none", "", "", [](Parsing& p, Text) { return set_binding_policy(p, "none"); }},
+    {"--cpus-per-proc --cpus-per-rank", "K", "cores for each rank",
+     [](Parsing& p, Text v) { return set_as_parameter(p, "rmaps_base_cpus_per_proc", v); }},
+    {"--use-hwthread-cpus", "", "count hardware threads as CPUs",
+     [](Parsing& p, Text) { return settle_parameter(p, "hwloc_base_use_hwthreads_as_cpus", "1"); }},
+    {"--cpu-set --cpu-list --slot-list", "LIST", "use only these cores",
+     [](Parsing& p, Text v) { return set_as_mapping_parameter(p, "hwloc_base_cpu_list", v); }},
+    {"--report-bindings --display-map --display-devel-map --display-diffable-map", "",
+     "each rank says what it is bound to", action::report_bindings},
+    {"--display", "WHAT", "", set_display},
     {"--do-not-launch", "", "print the plan", [](Parsing& p, Text) { return turn_on(p.request.dry_run); }},
-    {"-x", "NAME[=VALUE]", "set a variable for this program", export_variable},
-    {"--mca --gmca --omca --gomca", "NAME VALUE", "set a parameter of Open MPI",
-     [](Parsing& p, Text v) { return set_parameter(p, "OMPI_MCA_", v); }},
+    {"-x --set-env", "NAME[=VALUE]", "set a variable", export_variable},
+    {"--unset-env", "NAME", "", unset_variables},
+    {"--prepend-env", "NAME VALUE", "", [](Parsing& p, Text v) { return extend_variable(p, v, true); }},
+    {"--append-env", "NAME VALUE", "", [](Parsing& p, Text v) { return extend_variable(p, v, false); }},
+    {"--mca --omca", "NAME VALUE", "set a parameter; see --help=parameters", set_own_parameter},
+    {"--gmca --gomca", "NAME VALUE", "",
+     [](Parsing& p, Text v) { return set_parameter(p, p.request.every_program, "OMPI_MCA_", v); }},
     {"--pmixmca --gpmixmca", "NAME VALUE", "",
-     [](Parsing& p, Text v) { return set_parameter(p, "PMIX_MCA_", v); }},
-    {"--prtemca", "NAME VALUE", "", apply_launcher_parameter},
-    {"--tune", "FILES", "-x and --mca options from files", tune},
+     [](Parsing& p, Text v) { return set_parameter(p, p.request.every_program, "PMIX_MCA_", v); }},
+    {"--prtemca", "NAME VALUE", "", set_launcher_parameter},
+    {"--tune -am --amca", "FILES", "parameters and -x options from files", read_named_files},
+    {"--initial-errhandler", "NAME", "",
+     [](Parsing& p, Text v) { return tell_library(p, "mpi_initial_errhandler", v); }},
+    {"--memory-alloc-kinds", "LIST", "",
+     [](Parsing& p, Text v) { return tell_library(p, "mpi_memory_alloc_kinds", v); }},
+    {"--stream-buffering", "MODE", "",
+     [](Parsing& p, Text v) { return tell_library(p, "ompi_stream_buffering", v); }},
+    {"--display-comm", "", "", [](Parsing& p, Text) { return display_communication(p, "mpi_init"); }},
+    {"--display-comm-finalize", "", "",
+     [](Parsing& p, Text) { return display_communication(p, "mpi_finalize"); }},
     {"--wdir --wd", "DIR", "directory to run in", action::set_directory},
     {"--path", "DIRS", "look for the program here first", action::extend_program_path},
     {"--prefix", "DIR", "put DIR/bin and DIR/lib on the search paths", set_prefix},
     {"--app", "FILE", "programs from a file, one a line", use_app_file},
     {"--tag-output", "", "start each line with [1,RANK]<stdout>:",
-     [](Parsing& p, Text) { return store(p.request.label, text_value("[1,%r]<%s>:")); }},
+     [](Parsing& p, Text) { return settle_parameter(p, "orte_tag_output", "1"); }},
     {"--timestamp-output", "", "start each line with the time",
-     [](Parsing& p, Text) { return apply_output_directive(p, "timestamp"); }},
-    {"--merge-stderr-to-stdout", "", "send stderr to stdout",
-     [](Parsing& p, Text) { return apply_output_directive(p, "merge"); }},
-    {"--output-filename", "DIR", "write DIR/1/rank.N/stdout and stderr", set_output_directory},
-    {"--output", "LIST", "tag, timestamp, merge, dir=DIR or file=NAME", set_output},
+     [](Parsing& p, Text) { return set_output(p, "timestamp"); }},
+    {"--merge-stderr-to-stdout", "", "send stderr to stdout; in version 4, only in files", merge_streams},
+    {"--output-filename", "NAME", "also write each rank's output to files", set_output_filename},
+    {"--output-directory", "DIR", "", [](Parsing& p, Text v) { return set_output(p, format("dir={}", v)); }},
+    {"--output", "LIST", "tag, rank, timestamp, merge, dir=DIR or file=NAME", set_output},
+    {"--stdin", "RANK|all|none", "",
+     [](Parsing& p, Text v) { return store(p.request.input, input_value(v)); }},
     {"--timeout", "SECONDS", "time limit", action::set_timeout},
+    {"--spawn-timeout", "SECONDS", "",
+     [](Parsing& p, Text v) { return set_as_parameter(p, "orte_startup_timeout", v); }},
     {"--enable-recovery --continuous", "", "let the others run on when a rank fails", action::keep_going},
+    {"--disable-recovery", "", "",
+     [](Parsing& p, Text) { return settle_parameter(p, "orte_abort_on_non_zero_status", "1"); }},
+    {"--runtime-options --rtos", "LIST", "", set_runtime_options},
+    {"--launch-agent", "COMMAND", "",
+     [](Parsing& p, Text v) { return set_as_parameter(p, "orte_launch_agent", v); }},
+    {"--forward-signals", "LIST", "",
+     [](Parsing& p, Text v) { return set_as_parameter(p, "ess_base_forward_signals", v); }},
+    {"--with-ft --max-restarts --gpu-support", "VALUE", "", unless_off},
+    {"--personality", "NAME", "", [](Parsing&, Text v) { return v == "ompi" ? Result<>() : unsupported(v); }},
     {"-v --verbose", "", "say what rankrun does", action::be_verbose},
     {"-V --version", "", "print the version", action::print_version},
-    {"-h --help", "[TOPIC]", "print this help", action::print_help},
-    {"--allow-run-as-root -q --quiet --nooversubscribe --noprefix --display-allocation --display-topo "
-     "--display-devel-map --display-devel-allocation -d --debug-devel --debug-daemons "
+    {"-h --help", "[TOPIC]", "print this help", print_topic},
+    // These concern Open MPI's own daemons, only add to what it prints, or do nothing there either.
+    {"--allow-run-as-root -q --quiet --noprefix --no-app-prefix --display-allocation --display-topo "
+     "--display-devel-allocation -d --debug-devel --debug-daemons --debug-daemons-file "
      "--leave-session-attached "
-     "--hetero-nodes --show-progress --report-state-on-timeout --get-stack-traces --novm --disable-recovery",
-     "", "", action::ignore},
-    {"--tmpdir --launch-agent --max-vm-size", "VALUE", "", action::ignore},
-    {"-s --preload-binary --preload-files --xml --xml-file --xterm --debug --debugger --tv -am --ompi-server "
-     "--report-uri --report-pid --report-events --hnp --dvm --max-restarts --set-cwd-to-session-dir "
-     "--index-argv-by-rank --runtime-options --with-ft --personality --stream-buffering --add-host "
-     "--add-hostfile --ppr --initial-errhandler --memory-alloc-kinds --soft --arch --file -p --parseable",
+     "--hetero-nodes --show-progress --report-state-on-timeout --get-stack-traces --novm --do-not-resolve "
+     "--use-regexp --fwd-mpirun-port --enable-instant-on-support --no-aggregate-help --output-proctable "
+     "--fwd-environment -p --parseable --parsable --soft",
+     "[VALUE]", "", action::ignore},
+    {"--tmpdir --cartofile -cf --pmix-prefix --arch --file", "VALUE", "", action::ignore},
+    {"-s --preload-binary --preload-files --xml --xml-file --xterm --debug --debugger --tv --ompi-server "
+     "--report-uri --report-pid --report-events --hnp --dvm --set-cwd-to-session-dir --index-argv-by-rank "
+     "--report-child-jobs-separately --add-host --add-hostfile --pset --app-pmix-prefix --stop-on-exec "
+     "--stop-in-init --stop-in-app --crdebug --sstore-load",
      "[VALUE]", "", action::refuse},
 });
 
 Result<> begin(Parsing& parsing) {
-  parsing.request.mapping.kind = Kind::kBlockThenEven;
-  parsing.request.slot_unit = Level::kCore;
-  constexpr Text kPrefix = "OMPI_MCA_";
-  for (const Text entry : parsing.caller.entries()) {
-    const Text name = Environment::name_of(entry);
-    if ((!name.starts_with(kPrefix) && !name.starts_with("PRTE_MCA_")) || name == entry) continue;
-    parsing.key = name.substr(kPrefix.size());
-    RANKRUN_TRY(action::apply_variable(parsing, name, apply_launcher_parameter));
-  }
+  Request& request = parsing.request;
+  request.open_mpi =
+      plan::open_mpi::Rules{.is_version_5 = request.installation.launcher == Launcher::kOpenMpi5};
+  // Files that a policy names are rankrun's own, and take the place of the terminal.
+  request.prints_filed_output = request.output_pattern.empty() && request.error_pattern.empty();
+  read_default_files(parsing);
+  read_parameter_variables(parsing);
+  if (parsing.caller.has("ORTE_HNP_DVM_URI"))
+    action::warn(parsing, "ORTE_HNP_DVM_URI", "rankrun starts agents of its own; rankctl pool shares them");
   return action::apply_variable(parsing, "MPIEXEC_TIMEOUT", action::set_timeout);
 }
 
-// Beside a host file, -H without counts chooses among that file's hosts.
-Result<> filter_host_file(Request& request) {
-  std::vector<HostSource>& named = request.programs.front().hosts;
-  if (request.hosts.empty() || request.programs.size() > 1 || named.empty()) return {};
-  if (std::ranges::any_of(named, [](const HostSource& list) { return list.text.find(':') != Text::npos; })) {
-    request.hosts.clear();
+Result<> use_map_file(Parsing& parsing) {
+  Request& request = parsing.request;
+  const OpenMpiSettings& settings = parsing.open_mpi;
+  if (rules_of(parsing).map.kind == plan::open_mpi::MapRule::Kind::kSequence) {
+    request.hosts = {{.text = settings.map_file, .is_file = true}};
+    for (ProgramRequest& program : request.programs) program.hosts.clear();
     return {};
   }
-  for (const HostSource& list : named) {
-    RANKRUN_ASSIGN(const auto names, expand_host_list(list.text));
-    request.mapping.required.insert(request.mapping.required.end(), names.begin(), names.end());
+  RANKRUN_TRY(read_rank_file(parsing, settings.map_file));
+  for (plan::CpuChoice& choice : request.binding.listed) {
+    for (plan::CorePick& pick : choice.picks) {
+      pick.counts_threads = request.binding.counts_threads;
+      if (settings.has_physical_cpus && pick.socket)
+        return fail("a rank file with physical CPUs cannot name sockets");
+      if (settings.has_physical_cpus) choice.cpus.add(pick.cores);
+    }
+    if (!choice.cpus.empty()) choice.picks.clear();
   }
-  named.clear();
-  request.mapping.only_required = true;
   return {};
 }
 
-Result<> finish(Parsing& parsing) {
+Result<> apply_settings(Parsing& parsing) {
   Request& request = parsing.request;
-  RANKRUN_TRY(filter_host_file(request));
-  if (!request.programs.front().hosts.empty())
-    request.slot_unit = Level::kNone;  // there, a mention is one slot
-  plan::BindingRequest& binding = request.binding;
-  const Level smallest = binding.counts_threads ? Level::kThread : Level::kCore;
-  // As in Open MPI, a binding that is only implied gives way to oversubscription.
-  if (!binding.level && binding.cpus_per_rank > 0) binding.level = smallest;
-  if (!binding.level && binding.spread != Level::kNone && !request.oversubscribe)
-    binding.level = binding.spread;
-  if (binding.spread == Level::kNone && binding.level > Level::kCore) binding.spread = *binding.level;
-  if (binding.spread == Level::kNone && binding.level == Level::kThread && !binding.counts_threads)
-    binding.spread = Level::kCore;
-  if (binding.spread <= Level::kCore && binding.cpus_per_rank > 1 && !request.counts_ranks_per_unit)
-    binding.spread = Level::kNone;
+  const OpenMpiSettings& settings = parsing.open_mpi;
+  ProgramRequest listed;
+  for (const Text entry : split(settings.variable_list, settings.variable_separator)) {
+    const size_t earlier = listed.edits.size();
+    const Result<> set = entry.empty() ? Result<>() : action::set_variable(listed, parsing.caller, entry);
+    if (!set) return fail("mca_base_env_list " + set.error().message);
+    RANKRUN_TRY(request.size.add_edits(std::span(listed.edits).subspan(earlier)));
+  }
+  std::vector<plan::VariableEdit>& shared = request.every_program.edits;
+  shared.insert(shared.begin() + static_cast<ptrdiff_t>(settings.edits_from_files), listed.edits.begin(),
+                listed.edits.end());
+
+  const auto ssh_arguments = split_command(settings.ssh_arguments);
+  if (!ssh_arguments) return fail(located("plm_rsh_args", ssh_arguments.error()));
+  if (request.ssh_command.empty() && !ssh_arguments->empty()) request.ssh_command = {"ssh"};
+  request.ssh_command.insert(request.ssh_command.end(), ssh_arguments->begin(), ssh_arguments->end());
+
+  const auto agent = split_command(settings.exec_agent);
+  if (!agent) return fail(located("the agent that runs each rank", agent.error()));
+  for (ProgramRequest& program : request.programs) {
+    RANKRUN_TRY(agent->empty() ? Result<>() : request.size.add_program(*agent));
+    program.arguments.insert(program.arguments.begin(), agent->begin(), agent->end());
+  }
+  return settings.map_file.empty() ? Result<>() : use_map_file(parsing);
+}
+
+Result<> finish(Parsing& parsing) {
+  using enum plan::open_mpi::MapRule::Kind;
+  read_override_file(parsing);
+  RANKRUN_TRY(apply_settings(parsing));
+  Request& request = parsing.request;
+  const plan::open_mpi::Rules& rules = rules_of(parsing);
+  if (rules.bind.to_cpu_list && rules.cpu_list.empty()) return fail("--bind-to cpu-list needs --cpu-list");
+  request.errors_to_output |= parsing.open_mpi.merges_filed_output && !request.output_pattern.empty();
+  // Pools and spawns go by these, and not by the rules.
+  if (rules.map.kind == kNode) request.mapping.kind = plan::Mapping::Kind::kCyclic;
+  if (rules.map.kind == kPerUnit && rules.map.level == plan::Level::kNone)
+    request.ranks_per_host = rules.map.count;
+  // It overrides a site's default, and CPUs that a scheduler gave each slot.
+  if (rules.bind.level == plan::Level::kNone) request.binding.level = plan::Level::kNone;
   return {};
 }
 
 }  // namespace
 }  // namespace open_mpi
 
-constexpr Dialect kOpenMpiDialect{"mpirun",           "mpirun oshrun openmpi", Syntax::kAnyDashes,
-                                  open_mpi::kOptions, open_mpi::begin,         open_mpi::finish};
+constexpr Dialect kOpenMpiDialect{
+    "mpirun",           "mpirun oshrun openmpi shmemrun mpirun.openmpi mpiexec.openmpi",
+    Syntax::kAnyDashes, open_mpi::kOptions,
+    open_mpi::begin,    open_mpi::finish};
 
 }  // namespace rankrun::cli

@@ -3,30 +3,12 @@
 #include <map>
 
 #include "cli/values.h"
+#include "plan/open_mpi_hosts.h"
 
 namespace rankrun::cli {
 namespace {
 
 constexpr std::string_view kRankLineForm = "Write: rank N=HOST slot=CORES, or slot=SOCKET:CORES.";
-
-// "1-2", "0:*", "0:0-1,3" or "0:1,1:0-2"; ';' also starts afresh.
-std::optional<plan::CpuChoice> parse_slot_list(std::string_view list) {
-  plan::CpuChoice choice;
-  for (const std::string_view group : split(list, ';')) {
-    std::optional<uint32_t> socket;
-    for (std::string_view item : split(group, ',')) {
-      if (const size_t colon = item.find(':'); colon != std::string_view::npos) {
-        socket = parse_integer<uint32_t>(item.substr(0, colon));
-        if (!socket) return std::nullopt;
-        item.remove_prefix(colon + 1);
-      }
-      const auto cores = item == "*" ? IdSet() : id_list_value(item);
-      if (!cores) return std::nullopt;
-      choice.picks.push_back({socket, *cores});
-    }
-  }
-  return choice;
-}
 
 struct RankLine {
   std::string host;
@@ -36,20 +18,21 @@ struct RankLine {
 Result<> add_rank_line(std::map<Rank, RankLine>& lines, std::string_view line) {
   std::string spaced;
   for (const char c : line.substr(0, line.find('#'))) spaced += c == '=' ? ' ' : c;
-  const auto fields = words(spaced);
+  const std::string lower = lowercase(spaced);
+  const auto fields = words(lower);
   const bool has_slots = fields.size() == 5 && (fields[3] == "slot" || fields[3] == "slots");
   const auto rank = has_slots && fields[0] == "rank" ? parse_integer<Rank>(fields[1]) : std::nullopt;
-  auto cpus = rank ? parse_slot_list(fields[4]) : std::nullopt;
+  auto cpus = rank ? plan::open_mpi::parse_slot_list(fields[4]) : std::nullopt;
   if (!cpus) return fail(format("{} cannot be read", in_quotes(line)), std::string(kRankLineForm));
   if (lines.contains(*rank)) return fail(format("rank {} is listed twice", *rank));
-  lines[*rank] = {std::string(fields[2]), std::move(*cpus)};
+  lines[*rank] = {std::string(words(spaced)[2]), std::move(*cpus)};
   return {};
 }
 
 }  // namespace
 
 Result<> for_each_line(const Parsing& parsing, std::string_view path,
-                       const std::function<Result<>(std::string_view line)>& use) {
+                       const std::function<Result<>(std::string_view line)>& use, EmptyFile empty) {
   if (!parsing.read_file) return fail(format("{} cannot be read by this command", in_quotes(path)));
   RANKRUN_ASSIGN(const std::string contents, parsing.read_file(std::string(path), kMaxJobFileSize));
   RANKRUN_TRY(parsing.request.size.add_text(contents));
@@ -74,7 +57,8 @@ Result<> for_each_line(const Parsing& parsing, std::string_view path,
       return fail(located(format("{}:{}", printable(path), i + 1), used.error()));
     joined.clear();
   }
-  if (is_empty) return fail(format("{}: the file lists nothing", printable(path)));
+  if (is_empty && empty == EmptyFile::kRefused)
+    return fail(format("{}: the file lists nothing", printable(path)));
   return {};
 }
 

@@ -35,7 +35,8 @@ const Option* find_option(const Dialect& dialect, std::string_view name) {
   const Option* exact = search_options(dialect, [&](std::string_view spelling, const Option&) {
     return any_dashes ? spelling.ends_with(bare) && without_dashes(spelling) == bare : spelling == wanted;
   });
-  if (exact != nullptr || dialect.syntax != Syntax::kGetopt || !name.starts_with("--")) return exact;
+  const bool takes_abbreviations = dialect.syntax == Syntax::kGetopt || dialect.syntax == Syntax::kAnyDashes;
+  if (exact != nullptr || !takes_abbreviations || !name.starts_with("--")) return exact;
   // getopt lets a long name be cut short, as long as it fits only one option.
   const Option* only = nullptr;
   size_t count = 0;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cli/mpiexec_settings.h"
+#include "cli/open_mpi_settings.h"
 #include "cli/request.h"
 
 namespace rankrun::cli {
@@ -28,11 +29,13 @@ struct Parsing {
   std::string_view key;                    // the first value of an option that takes two
   std::string_view command;                // the name that rankrun was called by
   std::span<const std::string> arguments;  // the whole command line
+  OpenMpiSettings open_mpi;
   MpiexecSettings mpiexec;
 
   // What the dialects can act on only when they have seen every option.
-  std::string program_file;              // a file that lists the programs, as --app's does
-  std::string_view program_file_option;  // the option that named it, for messages
+  std::string program_file;                // a file that lists the programs, as --app's does
+  std::string_view program_file_option;    // the option that named it, for messages
+  bool program_file_stands_alone = false;  // its programs get none of the command line's options
   bool is_in_program_file = false;
   bool skips_lines_without_program = false;  // of that file, since the dialect has read them
   bool lists_each_rank = false;              // each rank's host is given, as in a rank file

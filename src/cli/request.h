@@ -14,6 +14,7 @@
 #include "cli/policy_request.h"
 #include "plan/host_rounds.h"
 #include "plan/job_spec.h"
+#include "plan/open_mpi_rules.h"
 #include "plan/placement.h"
 #include "plan/tree_settings.h"
 
@@ -65,6 +66,7 @@ struct UniverseChoice {
 struct Request {
   enum class Action : uint8_t { kLaunch, kHelp, kVersion };
   Action action = Action::kLaunch;
+  std::string help_topic;  // printed in place of the usual help
 
   std::string dialect;                // empty: rankrun's own
   MpiInstallation installation;       // whose mpirun or mpiexec this stands in for
@@ -86,9 +88,8 @@ struct Request {
   std::optional<plan::RoundRules> rounds;  // mpiexec's, which make the turns of `mapping`
   UniverseChoice universe;
   plan::BindingRequest binding;
-  // Counted on the launch host: the slots of a host that is listed without any, and ranks for each unit.
-  plan::Level slot_unit = plan::Level::kNone;
-  bool counts_ranks_per_unit = false;  // binding.spread_run for each binding.spread
+  std::optional<plan::open_mpi::Rules> open_mpi;  // if set, these place the ranks, and not `mapping`
+  std::vector<HostSource> default_hosts;          // with those rules: for a job that has no others
   // Made to the caller's variables before the allocation is read from them.
   std::vector<plan::VariableEdit> allocation_edits;
 
@@ -99,6 +100,7 @@ struct Request {
   std::string label;  // a pattern for the start of each line
   bool errors_to_output = false;
   bool append_to_files = false;
+  bool prints_filed_output = false;  // what goes to files goes to stdout and stderr too
   bool line_buffered = false;
 
   // How the job ends.

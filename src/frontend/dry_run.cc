@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/shell_words.h"
+#include "plan/binding.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -89,6 +90,12 @@ Json json_of_program(const plan::Program& program) {
                       {"rank_count", program.rank_count}};
 }
 
+size_t count_units(const Hardware& hardware, plan::Level level) {
+  IdSet cpus;
+  for (const IdSet& core : hardware.cores) cpus.add(core);
+  return plan::units_within(hardware, level, cpus).size();
+}
+
 std::string plan_as_json(const LaunchPlan& launch, const FindingsByHost& findings) {
   const plan::JobSpec& spec = *launch.spec;
   Json::Array programs;
@@ -103,7 +110,10 @@ std::string plan_as_json(const LaunchPlan& launch, const FindingsByHost& finding
                                     {"ranks", Json::array_of(here)},
                                     {"cpus", Json::array_of(binding.granted.ids())},
                                     {"sockets", binding.hardware.sockets.size()},
-                                    {"cores", binding.hardware.cores.size()}});
+                                    {"numa_nodes", count_units(binding.hardware, plan::Level::kNuma)},
+                                    {"l3_caches", count_units(binding.hardware, plan::Level::kL3)},
+                                    {"cores", binding.hardware.cores.size()},
+                                    {"threads", count_units(binding.hardware, plan::Level::kThread)}});
     for (size_t local = 0; local < std::min(here.size(), binding.all_resources.size()); ++local) {
       const plan::RankResources& resources = binding.all_resources[local];
       ranks[here[local]] = Json::Object{{"rank", here[local]},

@@ -60,7 +60,7 @@ Result<std::vector<plan::Host>> hosts_of_turns(const std::vector<plan::HostTurn>
 
 Result<std::vector<plan::Host>> named_hosts(const cli::Request& request, const HostLists& lists) {
   if (!lists.of_programs.empty()) return hosts_of_programs(lists);
-  if (lists.of_job.hosts().empty()) return hosts_of_turns(request.mapping.turns);
+  if (lists.of_job.hosts().empty() && !request.open_mpi) return hosts_of_turns(request.mapping.turns);
   return lists.of_job.hosts();
 }
 

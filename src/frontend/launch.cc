@@ -145,17 +145,36 @@ void Launch::log(const std::string& text) {
 void Launch::place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) {
   Result<plan::JobSpec> spec = spawned_job(parent, call, key - job::kFirstJob);
   if (!spec) {
-    say(located("cannot spawn", spec.error()));
-    loop_.defer([this, key, cause = job::Cause{spec.error()}] { on_placed(key, tl::unexpected(cause)); });
+    refuse_spawn(key, spec.error());
+  } else if (!names_host_files(call.programs)) {
+    place_on_hosts(key, std::move(*spec), read_spawn_hosts(call.programs));
+  } else {
+    worker_.run([this, key, spec = std::move(*spec), programs = call.programs](FileProgress&) -> os::Task {
+      return [this, key, spec, hosts = read_spawn_hosts(programs)] { place_on_hosts(key, spec, hosts); };
+    });
+  }
+}
+
+void Launch::place_on_hosts(wire::JobKey key, plan::JobSpec spec, const Result<SpawnHosts>& hosts) {
+  // The launch may have been ended while a file was read.
+  if (end_cause_) {
+    on_placed(key, tl::unexpected(*end_cause_));
     return;
   }
-  spec->rank_offset = plan_.spec->layout.size() + spawned_ranks_;
-  for (const plan::Program& program : spec->programs) spawned_ranks_ += program.rank_count;
-  std::vector<std::string> hosts;
-  hosts.reserve(call.programs.size());
-  for (const plan::SpawnedProgram& program : call.programs) hosts.push_back(program.hosts);
-  tree_.place_spawned(key, std::move(*spec), hosts,
+  const Result<> added = hosts ? tree_.add_hosts(hosts->added) : fail(hosts.error());
+  if (!added) {
+    refuse_spawn(key, added.error());
+    return;
+  }
+  spec.rank_offset = plan_.spec->layout.size() + spawned_ranks_;
+  for (const plan::Program& program : spec.programs) spawned_ranks_ += program.rank_count;
+  tree_.place_spawned(key, std::move(spec), hosts->lists,
                       [this, key](const job::Placement& placement) { on_placed(key, placement); });
+}
+
+void Launch::refuse_spawn(wire::JobKey key, const Error& error) {
+  say(located("cannot spawn", error));
+  loop_.defer([this, key, cause = job::Cause{error}] { on_placed(key, tl::unexpected(cause)); });
 }
 
 void Launch::job_added(job::Supervisor& supervisor) {

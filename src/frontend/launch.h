@@ -12,6 +12,7 @@
 #include "frontend/diagnosis.h"
 #include "frontend/input_forwarder.h"
 #include "frontend/launch_plan.h"
+#include "frontend/spawn_hosts.h"
 #include "frontend/tree.h"
 #include "job/launch_logic.h"
 #include "os/signals.h"
@@ -41,7 +42,12 @@ class Launch final : private job::FrontEnd {
   void say_cause(const Error& cause) override { outputs_.say_cause(cause); }
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
   void place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) override;
-  void cancel_placing(const job::Cause& cause) override { tree_.cancel(cause); }
+  void place_on_hosts(wire::JobKey key, plan::JobSpec spec, const Result<SpawnHosts>& hosts);
+  void refuse_spawn(wire::JobKey key, const Error& error);
+  void cancel_placing(const job::Cause& cause) override {
+    end_cause_ = cause;
+    tree_.cancel(cause);
+  }
   void shut_down_tree() override;
   void job_added(job::Supervisor& supervisor) override;
   void job_removed(wire::JobKey key) override;
@@ -97,6 +103,7 @@ class Launch final : private job::FrontEnd {
   os::Timer pulse_;                            // see os::now()
   std::unique_ptr<ranks::DescriptorOffer> descriptors_;
   std::optional<Instant> timer_deadline_;
+  std::optional<job::Cause> end_cause_;  // once no further job may be placed
   bool is_advance_due_ = false;
   bool interrupted_at_terminal_ = false;
 };

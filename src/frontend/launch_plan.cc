@@ -7,6 +7,7 @@
 #include <array>
 
 #include "cli/program_rules.h"
+#include "frontend/open_mpi_placement.h"
 #include "frontend/outputs.h"
 #include "frontend/rank_placement.h"
 #include "os/files.h"
@@ -178,6 +179,20 @@ Result<TreePlan> plan_tree(ResolvedHosts hosts, const IdSet& wanted, const plan:
   return TreePlan{std::move(agents), std::move(hosts), std::move(names)};
 }
 
+std::string summary_of(const plan::JobSpec& spec) {
+  return format("job {}: {} on {}", spec.id, counted(spec.layout.size(), "rank"), spec.host_names);
+}
+
+Result<LaunchPlan> make_open_mpi_plan(cli::Request request, const Environment& caller,
+                                      const plan::Inventory* pool, std::vector<std::string>& notes) {
+  RANKRUN_ASSIGN(OpenMpiPlacement placed, place_as_open_mpi(request, caller, pool, notes));
+  request.binding = std::move(placed.binding);
+  RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(placed.hosts), placed.layout.hosts(), request.tree));
+  RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placed.layout), tree));
+  notes.push_back(summary_of(spec));
+  return LaunchPlan{std::move(tree), Shared(std::move(spec))};
+}
+
 }  // namespace
 
 plan::Inheritance inheritance_from(const Environment& caller) {
@@ -234,15 +249,15 @@ Result<TreePlan> make_tree_plan(const cli::Request& request, const Environment& 
 
 Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
                                     const plan::Inventory* pool, std::vector<std::string>& notes) {
+  if (request.open_mpi) return make_open_mpi_plan(request, caller, pool, notes);
   RANKRUN_ASSIGN(const HostLists lists, read_host_lists(request));
   RANKRUN_ASSIGN(ResolvedHosts hosts, resolve_hosts(request, caller, lists, pool, notes));
   RANKRUN_ASSIGN(PlacedRanks placed, place_ranks(request, lists, std::move(hosts.inventory)));
   hosts.inventory = std::move(placed.job.inventory);
   RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(hosts), placed.job.layout.hosts(), request.tree));
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placed.job.layout), tree));
-  spec.binding.assumed_units = placed.assumed_units;
   spec.stated_universe = placed.stated_universe;
-  notes.push_back(format("job {}: {} on {}", spec.id, counted(spec.layout.size(), "rank"), spec.host_names));
+  notes.push_back(summary_of(spec));
   return LaunchPlan{std::move(tree), Shared(std::move(spec))};
 }
 

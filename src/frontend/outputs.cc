@@ -145,7 +145,7 @@ Result<std::string> Outputs::expand(const std::string& pattern, views::Source so
   const auto& [first, job] = *std::prev(jobs_.upper_bound(source.rank));
   const HostId host = job.layout.host_of(source.rank - first);
   return plan::expand_pattern(pattern, {source.rank, job.layout.hosts().position(host), names_[host], job.id,
-                                        source.stream == wire::Stream::kError});
+                                        source.stream == wire::Stream::kError, job.layout.size()});
 }
 
 Outputs::Sink& Outputs::add_sink(Destination destination, bool is_terminal, BackgroundWriter& writer) {
@@ -243,6 +243,12 @@ std::set<FileId> Outputs::opened_files() const {
 void Outputs::add(wire::Output output) {
   const auto stream = static_cast<size_t>(output.stream);
   Sink* sink = by_rank_.at(stream).empty() ? standard_.at(stream) : by_rank_.at(stream).at(output.rank);
+  const bool is_filed = sink != standard_[0] && sink != standard_[1];
+  if (is_filed && request_.prints_filed_output) add_to(standard_.at(stream), output);
+  add_to(sink, std::move(output));
+}
+
+void Outputs::add_to(Sink* sink, wire::Output output) {
   if (sink == standard_[1] || sink == standard_[0]) {
     if (request_.diagnosis.only && !request_.diagnosis.only->contains(output.rank)) return;
     if (is_waiting_shown_ && is_on_terminal(STDERR_FILENO)) show_waiting("");

@@ -95,6 +95,7 @@ class Outputs {
   };
 
   Result<std::string> expand(const std::string& pattern, views::Source source) const;
+  void add_to(Sink* sink, wire::Output output);
   std::string time_prefix() const;
   Sink& add_sink(Destination destination, bool is_terminal, BackgroundWriter& writer);
   Result<JobFiles> number_ranks(const plan::JobSpec& spec);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "os/host.h"
+#include "starters/support.h"
 
 namespace rankrun::frontend {
 
@@ -206,6 +207,26 @@ Result<> OwnTree::leave_aliases(QueuedJob& job) {
 }
 
 // ---- The slots of spawns ----
+
+Result<> OwnTree::add_hosts(const std::vector<plan::Host>& hosts) {
+  std::vector<plan::Host> unknown = hosts;
+  std::erase_if(unknown, [&](const plan::Host& host) { return host_named(host.name, names_).has_value(); });
+  if (unknown.empty()) return {};
+  // A launch on this machine alone now needs ssh, and one in an allocation must keep to that.
+  RANKRUN_ASSIGN(starters::Choice starter, hosts_.starter->with_more_hosts(unknown, request_.starter));
+  RANKRUN_ASSIGN(const plan::Inventory larger, starter.inventory());
+  hosts_.starter = std::make_shared<const starters::Choice>(std::move(starter));
+  for (const plan::InventoryHost& host : larger.hosts) {
+    const auto is_wanted = [&](const plan::Host& each) {
+      return starters::is_same_host(each.name, host.name);
+    };
+    if (std::ranges::none_of(unknown, is_wanted) || host_named(host.name, names_)) continue;
+    hosts_.inventory.hosts.push_back(host);
+    names_.add(host.name);
+    if (book_) book_->add_host(host.capacity);
+  }
+  return {};
+}
 
 void OwnTree::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                             Placed done) {

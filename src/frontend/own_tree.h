@@ -29,6 +29,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   void start_all(Events events, std::function<void(std::optional<job::Cause>)> done);
 
   const job::HostNames& names() const override { return names_; }
+  Result<> add_hosts(const std::vector<plan::Host>& hosts) override;
   void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) override;
   void place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                      Placed done) override;

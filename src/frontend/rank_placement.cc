@@ -46,13 +46,6 @@ Result<std::optional<uint32_t>> total_ranks(const std::vector<cli::ProgramReques
   return total == 0 ? std::nullopt : std::optional<uint32_t>(total);
 }
 
-// Whether the slots of hosts that have no count make a difference.
-bool depends_on_default_slots(const plan::Inventory& inventory, const plan::RankRequest& ranks) {
-  if (!inventory.scheduler.empty() || ranks.per_host || !ranks.mapping.turns.empty()) return false;
-  if (ranks.total && inventory.hosts.size() <= 1) return false;
-  return !std::ranges::all_of(inventory.hosts, &plan::Host::slots_given);
-}
-
 }  // namespace
 
 Result<uint32_t> count_own_units(plan::Level level, bool only_usable) {
@@ -73,15 +66,6 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& li
   PlacedRanks placed;
   if (request.rounds) {
     RANKRUN_ASSIGN(placed.stated_universe, follow_rounds(request, lists, inventory, ranks));
-  }
-  if (request.counts_ranks_per_unit) {
-    RANKRUN_ASSIGN(placed.assumed_units, count_own_units(request.binding.spread, false));
-    ranks.per_host =
-        std::min<uint64_t>(uint64_t{placed.assumed_units} * request.binding.spread_run, plan::kMaxRanks);
-  }
-  if (request.slot_unit != plan::Level::kNone && depends_on_default_slots(inventory, ranks)) {
-    RANKRUN_ASSIGN(const uint32_t units, count_own_units(request.slot_unit, inventory.is_default));
-    ranks.default_slots = std::max(units / std::max(request.binding.cpus_per_rank, 1U), 1U);
   }
   const bool may_exceed_slots = request.oversubscribe || request.mapping.kind == plan::Mapping::Kind::kRounds;
   RANKRUN_ASSIGN(placed.job, plan::place_job(std::move(inventory), std::move(ranks), may_exceed_slots));

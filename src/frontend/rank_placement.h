@@ -10,7 +10,6 @@ namespace rankrun::frontend {
 
 struct PlacedRanks {
   plan::PlacedJob job;
-  uint32_t assumed_units = 0;              // see plan::BindingRequest
   std::optional<int32_t> stated_universe;  // see plan::JobSpec
 };
 

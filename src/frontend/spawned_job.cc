@@ -14,6 +14,13 @@ plan::BindingRequest binding_of_children(const plan::JobSpec& parent) {
   if (is_pooled || binding.listed_by_rank) binding.listed.clear();
   if (is_pooled) binding.only_cores = {};
   if (is_pooled) binding.mpiexec.listed.clear();
+  if (binding.open_mpi) {
+    // Children take the places that follow their parent's, however its ranks were numbered.
+    binding.open_mpi->order = plan::OpenMpiBinding::Order::kAsMapped;
+    binding.open_mpi->program_starts.clear();
+    binding.open_mpi->unbound_ranks = {};
+    if (is_pooled) binding.open_mpi.reset();
+  }
   return binding;
 }
 

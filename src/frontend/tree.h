@@ -32,6 +32,8 @@ class Tree {
 
   // Of every host that a job may get, by id.
   virtual const job::HostNames& names() const = 0;
+  // Makes further hosts known, for a spawn. By default none can be added, and a spawn that names one fails.
+  virtual Result<> add_hosts(const std::vector<plan::Host>& /*hosts*/) { return {}; }
   // Each gets agents and slots for a job, and gives its spec with the final layout.
   virtual void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) = 0;
   // `hosts` has a list, or nothing, for each program.

@@ -19,6 +19,9 @@ class HostNames {
   IdSet all() const { return IdSet::between(0, static_cast<HostId>(names_.size())); }
   const std::string& operator[](HostId host) const { return names_.at(host); }
 
+  // Its id is the former size().
+  void add(std::string name) { names_.push_back(std::move(name)); }
+
   // `alias` has turned out to be on the machine of `main`, which runs the ranks of both.
   void join(HostId alias, HostId main) { main_hosts_[alias] = main; }
   // By alias.

@@ -88,6 +88,11 @@ void SlotBook::give_back(const Shares& shares) {
   }
 }
 
+void SlotBook::add_host(uint32_t slots) {
+  slots_.push_back(slots);
+  free_.push_back(IdSet::between(0, slots));
+}
+
 void SlotBook::remove_host(HostId host) {
   slots_.at(host) = 0;
   free_[host] = {};

@@ -22,6 +22,7 @@ class SlotBook {
   void give_back(const Shares& shares);
   // With every slot free.
   bool could_fit(const plan::SlotClaim& claim) const { return SlotBook(slots_).take(claim).has_value(); }
+  void add_host(uint32_t slots);
   void remove_host(HostId host);
   // Gives the slots of `alias`, all free, to `main`.
   void join(HostId alias, HostId main);

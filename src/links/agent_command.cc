@@ -17,6 +17,8 @@ Result<std::vector<std::string>> agent_command(const plan::TreeSettings& setting
   } else if (method.streams == plan::StarterStreams::kNothing) {
     agent.insert(agent.end(), {std::string(kTicketFlag), target.name});
     agent.insert(agent.end(), ticket_files.begin(), ticket_files.end());
+  } else if (method.may_lack_input) {
+    agent.emplace_back(kMayListenFlag);
   }
 
   std::vector<std::string> command = method.command;

@@ -1,6 +1,7 @@
 // The command line that starts an agent. It never holds the key, or anything of the job.
 //
 //   rankrun --agent                        greets on stdout, then reads its ticket from stdin
+//   rankrun --agent --may-listen           the same; but with no stdin it prints a ticket, and awaits a call
 //   rankrun --agent --name-from VARIABLE   reads a shared ticket from stdin; the variable names its host
 //   rankrun --agent --ticket NAME FILE...  reads a shared ticket from the first file that is there
 #pragma once
@@ -15,6 +16,7 @@ namespace rankrun::links {
 inline constexpr std::string_view kAgentFlag = "--agent";
 inline constexpr std::string_view kNameFromFlag = "--name-from";
 inline constexpr std::string_view kTicketFlag = "--ticket";
+inline constexpr std::string_view kMayListenFlag = "--may-listen";
 
 // `ticket_files` are ignored by the starters that can carry input.
 Result<std::vector<std::string>> agent_command(const plan::TreeSettings& settings,

@@ -126,10 +126,41 @@ void PerHostSource::stop_receiving() {
 
 void PerHostSource::on_greeted(HostId host, Login& login) {
   if (!carries_streams()) return;
+  if (const auto offer = login.command->offered_ticket()) {
+    dial_agent(host, login, *offer);
+    return;
+  }
   login.command->write(wire::ticket_line({setup_.key, target(host).name, listener_addresses()}));
   if (setup_.settings.links_by_tcp()) return;
+  login.link = std::make_unique<Link>(loop_, login.command->take_socket(), os::Fd(), wire::Side::kParent,
+                                      setup_.key, until_hello(host));
+}
 
-  // forget() closes the link, so these two always find their login.
+// The agent's port takes a caller that says hello, and learns its own name from that.
+void PerHostSource::dial_agent(HostId host, Login& login, const wire::Ticket& offer) {
+  log(format("{} passes no stdin to {}; dialling {}", command_name(), target(host).name,
+             join(offer.addresses, ", ")));
+  const auto on_answer = [this, host, addresses = offer.addresses](Result<std::unique_ptr<Link>> link) {
+    const auto waiting = logins_.find(host);
+    if (waiting == logins_.end()) {
+      if (link) discard(loop_, std::move(*link));
+    } else if (link) {
+      std::unique_ptr<Link>& own = waiting->second.link;
+      own = std::move(*link);
+      own->redirect(until_hello(host));
+      own->send({wire::kTree, wire::Hello{target(host).name}});
+    } else {
+      events_.failed(host,
+                     {format("{} passes no stdin, and its agent cannot be reached at {}", command_name(),
+                             join(addresses, ", ")),
+                      "Let the command pass stdin, as 'kubectl exec -i' does, or allow TCP to that host."});
+    }
+  };
+  login.dialer = std::make_unique<Dialer>(loop_, offer.addresses, offer.key, on_answer);
+}
+
+// forget() closes the link, so these two always find their login.
+Link::Events PerHostSource::until_hello(HostId host) {
   const auto on_hello = [this, host](const wire::Envelope&) {
     Login& greeted = logins_.at(host);
     hand_over(host, greeted, std::move(greeted.link));
@@ -137,8 +168,7 @@ void PerHostSource::on_greeted(HostId host, Login& login) {
   const auto on_closed = [this, host](const std::string& reason) {
     on_link_ended(host, logins_.at(host), reason);
   };
-  login.link = std::make_unique<Link>(loop_, login.command->take_socket(), os::Fd(), wire::Side::kParent,
-                                      setup_.key, Link::Events{on_hello, on_closed});
+  return {on_hello, on_closed};
 }
 
 void PerHostSource::on_dialled(HostId host, std::unique_ptr<Link> link) {

@@ -2,8 +2,9 @@
 //
 // A login lasts from the start of the command until its agent says hello. At most kMaxLogins are under way,
 // and other hosts wait in a queue. Over ssh, the agent greets on stdout and is answered with its ticket; then
-// the same streams become the link, or the agent dials back. Other commands carry no streams, so their agents
-// read the ticket from a file, and dial back. A login that a busy sshd sheds is tried again.
+// the same streams become the link, or the agent dials back. An agent that finds it has no stdin, as under
+// kubectl exec, offers a port and a key instead, and is dialled. Other commands carry no streams, so their
+// agents read the ticket from a file, and dial back. A login that a busy sshd sheds is tried again.
 #pragma once
 
 #include <deque>
@@ -11,6 +12,7 @@
 
 #include "job/starter_talk.h"
 #include "links/agent_source.h"
+#include "links/dialer.h"
 
 namespace rankrun::links {
 
@@ -34,6 +36,7 @@ class PerHostSource final : public AgentSource {
     std::unique_ptr<StarterProcess> command;  // null in the queue, and between attempts
     std::unique_ptr<Link> link;               // over the command's streams, until the agent says hello
     std::optional<std::string> link_ended;    // why that closed before it did
+    std::unique_ptr<Dialer> dialer;           // to an agent that has no stdin
     std::unique_ptr<os::Timer> timer;         // for the next attempt, or for the command's last words
     job::BackOff back_off;
     std::optional<std::string> refusal;  // what ssh said when it was last turned away
@@ -56,6 +59,8 @@ class PerHostSource final : public AgentSource {
   Result<> write_ticket_files();
 
   void on_greeted(HostId host, Login& login);
+  void dial_agent(HostId host, Login& login, const wire::Ticket& offer);
+  Link::Events until_hello(HostId host);
   void on_dialled(HostId host, std::unique_ptr<Link> link) override;
   void hand_over(HostId host, Login& login, std::unique_ptr<Link> link);
   void on_link_ended(HostId host, Login& login, const std::string& reason);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "plan/mpiexec_binding.h"
+#include "plan/open_mpi_binding.h"
 
 namespace rankrun::plan {
 namespace {
@@ -55,8 +56,8 @@ Result<IdSet> cpus_of_pick(const CorePick& pick, const Hardware& hardware) {
     return fail(format("socket {} was asked for, and the host has {}", *pick.socket,
                        counted(hardware.sockets.size(), "socket")));
   }
-  const auto cores =
-      pick.socket ? units_within(hardware, Level::kCore, hardware.sockets[*pick.socket]) : hardware.cores;
+  const IdSet region = pick.socket ? hardware.sockets[*pick.socket] : union_of(hardware.cores);
+  const auto cores = units_within(hardware, pick.counts_threads ? Level::kThread : Level::kCore, region);
   if (pick.cores.empty()) return union_of(cores);
   if (pick.cores.ranges().back().end > cores.size()) {
     return fail(format("core {} was asked for, and the {} has {}", pick.cores.ranges().back().end - 1,
@@ -290,7 +291,9 @@ Result<std::vector<RankResources>> assign_resources(const BindingRequest& reques
     }
   }
   std::vector<IdSet> cpus(all_resources.size());
-  if (request.mpiexec.binds_cpus()) {
+  if (request.open_mpi) {
+    RANKRUN_ASSIGN(cpus, open_mpi::bind_ranks(request, hardware, usable, ranks));
+  } else if (request.mpiexec.binds_cpus()) {
     RANKRUN_ASSIGN(cpus, mpiexec_cpus(request.mpiexec, hardware, usable, ranks.size()));
   } else if (request.binds_cpus()) {
     RANKRUN_ASSIGN(cpus, CpuAssigner(request, hardware, usable, std::move(near)).assign(ranks));

@@ -22,9 +22,10 @@ inline constexpr auto kMemoryBindingNames =
 // Cores by their position in a socket, or in the host.
 struct CorePick {
   std::optional<uint32_t> socket;
-  IdSet cores;  // empty: all
+  IdSet cores;                  // empty: all
+  bool counts_threads = false;  // the positions are those of hardware threads
 
-  void serialize(auto& archive) { archive(socket, cores); }
+  void serialize(auto& archive) { archive(socket, cores, counts_threads); }
 };
 
 // CPUs that the user has named, in either way.
@@ -33,6 +34,32 @@ struct CpuChoice {
   std::vector<CorePick> picks;
 
   void serialize(auto& archive) { archive(cpus, picks); }
+};
+
+// Binding as Open MPI does it, with every default settled. See plan/open_mpi_binding.h.
+struct OpenMpiBinding {
+  // In which order a host's ranks take the places that were mapped.
+  enum class Order : uint8_t { kAsMapped, kUnitsInTurn, kUnitByUnit };
+  // What `cpu_list` is: the CPUs to choose from, every rank's CPUs, or a CPU for each rank of a host.
+  enum class ListUse : uint8_t { kLimit, kShared, kOneEach };
+
+  bool is_version_5 = false;
+  Level map_level = Level::kNone;  // kNone: the whole host
+  uint32_t per_unit = 0;           // 0: the units take turns
+  Order order = Order::kAsMapped;
+  Level order_level = Level::kNone;
+  Level level = Level::kCore;
+  bool is_required = false;  // otherwise ranks that do not fit on their host are left unbound
+  bool may_overload = false;
+  std::vector<uint32_t> cpu_list;
+  ListUse list_use = ListUse::kLimit;
+  std::vector<Rank> program_starts;  // the first rank of each program but the first
+  IdSet unbound_ranks;               // a host that has one of these binds none
+
+  void serialize(auto& archive) {
+    archive(is_version_5, map_level, per_unit, order, order_level, level, is_required, may_overload, cpu_list,
+            list_use, program_starts, unbound_ranks);
+  }
 };
 
 struct BindingRequest {
@@ -48,6 +75,7 @@ struct BindingRequest {
   std::vector<CpuChoice> listed;  // for each rank of a host, from the start again when it runs out
   bool listed_by_rank = false;    // for each rank of the job instead
   bool may_share = false;
+  std::optional<OpenMpiBinding> open_mpi;  // in place of `level` and `spread`
   MemoryBinding memory = MemoryBinding::kNone;
   MpiexecBinding mpiexec;         // if it binds CPUs, it does so in place of all the above
   bool needs_all_levels = false;  // see Level
@@ -65,7 +93,7 @@ struct BindingRequest {
 
   bool binds_cpus() const {
     return level.value_or(Level::kNone) != Level::kNone || !listed.empty() || !only_cores.empty() ||
-           (!level && gpus_per_rank > 0) || mpiexec.binds_cpus();
+           (!level && gpus_per_rank > 0) || open_mpi || mpiexec.binds_cpus();
   }
   bool gives_gpus() const { return gpus_per_rank > 0 || !mpiexec.gpus.empty(); }
   bool needs_hardware() const {
@@ -75,8 +103,8 @@ struct BindingRequest {
   void serialize(auto& archive) {
     archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
             only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers,
-            follows_slurm_gpus, device_lists, report, describe, torch_variables, master_address, mpiexec,
-            needs_all_levels, pals_depth);
+            follows_slurm_gpus, device_lists, report, describe, torch_variables, master_address, open_mpi,
+            mpiexec, needs_all_levels, pals_depth);
   }
 };
 

@@ -30,11 +30,15 @@ struct NamedValue {
 };
 
 struct SpawnedProgram {
-  Program program;    // its directory may be relative or empty
-  std::string hosts;  // a list; empty for any
-  std::string path;   // directories to search before PATH
+  Program program;        // its directory may be relative or empty
+  std::string hosts;      // a list; empty for any
+  std::string path;       // directories to search before PATH
+  std::string host_file;  // in place of `hosts`
+  // Hosts that join the launch, and are the program's unless it names others.
+  std::string added_hosts;
+  std::string added_host_file;
 
-  void serialize(auto& archive) { archive(program, hosts, path); }
+  void serialize(auto& archive) { archive(program, hosts, path, host_file, added_hosts, added_host_file); }
 };
 
 struct Call {

@@ -18,6 +18,7 @@ struct Mention {
   std::string_view pattern;
   std::string_view user;
   std::optional<uint32_t> slots;
+  uint16_t port = 0;
 };
 
 // A leading '-' is refused everywhere, so that ssh can never take a name for an option.
@@ -80,6 +81,10 @@ Result<> apply_setting(Mention& mention, std::string_view word) {
   if (name == "user" || name == "username") {
     mention.user = value;
     return {};
+  }
+  if (name == "port") {
+    mention.port = parse_integer<uint16_t>(value).value_or(0);
+    return mention.port != 0 ? Result<>() : fail(format("{} is not a port", in_quotes(word)));
   }
   if (name == "max_slots" || name == "max-slots")
     return mention.slots ? Result<>() : set_slots(mention, value);
@@ -149,6 +154,7 @@ Result<> HostTable::add(Host host) {
   if (!host.user.empty() && host.user != known.user) {
     return fail(format("{} is listed for two users, {} and {}", host.name, known.user, host.user));
   }
+  if (known.port == 0) known.port = host.port;
   known.slots += host.slots;
   known.slots_given = true;
   if (known.slots > kMaxRanks) return fail(format("{} has more than {} slots", host.name, kMaxRanks));
@@ -167,7 +173,7 @@ Result<> HostTable::add_list(std::string_view list) {
       if (name.find_first_not_of("0123456789") == std::string::npos)
         return fail(format("{} is a number, not a host", in_quotes(name)), std::string(kHostForms));
       RANKRUN_TRY(add({std::move(name), std::string(mention.user), mention.slots.value_or(1),
-                       mention.slots.has_value()}));
+                       mention.slots.has_value(), mention.port}));
     }
   }
   return {};

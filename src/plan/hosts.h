@@ -20,6 +20,7 @@ struct Host {
   std::string user;    // empty: as ssh decides
   uint32_t slots = 1;  // a mention without a count is one slot
   bool slots_given = false;
+  uint16_t port = 0;  // of its sshd; 0: as ssh decides
 
   bool operator==(const Host&) const = default;
 };

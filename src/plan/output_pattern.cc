@@ -18,6 +18,8 @@ Result<std::string> expand_pattern(std::string_view pattern, const PatternValues
     if (field == 'r' || field == 'n') {
       const std::string number = std::to_string(field == 'r' ? values.rank : values.node);
       expanded.append(*width - std::min(*width, number.size()), with_spaces ? ' ' : '0') += number;
+    } else if (field == 'R') {
+      expanded += format("{:0{}}", values.rank, std::to_string(values.rank_count).size());
     } else if (field == 'H') {
       expanded += values.host.substr(0, values.host.find('.'));
     } else if (field == 's') {

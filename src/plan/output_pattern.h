@@ -1,6 +1,6 @@
 // File names for --output and --error: %r rank, %h host, %n node number, %j job, %% a percent sign,
 // %H host without its domain, %s "stdout" or "stderr". A width pads a number with zeros, as in %3r, or with
-// spaces, as in %_3r. Labels are patterns too.
+// spaces, as in %_3r. %R is the rank, padded to the digits of the job's size. Labels are patterns too.
 #pragma once
 
 #include <string>
@@ -17,6 +17,7 @@ struct PatternValues {
   std::string_view host;
   std::string_view job;
   bool is_error_stream = false;
+  uint32_t rank_count = 0;
 };
 
 Result<std::string> expand_pattern(std::string_view pattern, const PatternValues& values);

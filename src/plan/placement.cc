@@ -68,10 +68,8 @@ Result<std::vector<Host>> chosen_hosts(const std::vector<Host>& hosts, const Ran
   for (const std::string& name : mapping.required) {
     RANKRUN_ASSIGN(const size_t position, finder.require(name));
     if (!others.contains(position)) return fail(format("{} is both asked for and left out", in_quotes(name)));
-    if (mapping.only_required && !chosen.contains(position)) kept.push_back(hosts[position]);
     chosen.add(position);
   }
-  if (mapping.only_required) return kept;
   if (mapping.is_host_count_exact && mapping.host_count > others.size()) {
     return fail(format("{} were asked for, and there {} {}", counted(*mapping.host_count, "host"),
                        others.size() == 1 ? "is" : "are", others.size()));
@@ -112,18 +110,13 @@ std::vector<HostTurn> turns_of_order(const std::vector<std::string>& order) {
   return turns;
 }
 
-Layout layout_in_blocks(const std::vector<Host>& hosts, uint64_t slots, uint64_t total, bool evenly) {
+Layout layout_in_blocks(const std::vector<Host>& hosts, uint64_t slots, uint64_t total) {
   Layout layout;
   uint64_t slots_so_far = 0;
   for (HostId id = 0; id < hosts.size(); ++id) {
     slots_so_far += hosts[id].slots;
-    uint64_t ranks_so_far = std::min(total, slots_so_far);
-    if (total > slots) {
-      const uint64_t extra = total - slots;
-      ranks_so_far = evenly ? slots_so_far + extra / hosts.size() * (id + 1) +
-                                  std::min<uint64_t>(extra % hosts.size(), id + 1)
-                            : (total * slots_so_far + slots - 1) / slots;
-    }
+    const uint64_t ranks_so_far =
+        total > slots ? (total * slots_so_far + slots - 1) / slots : std::min(total, slots_so_far);
     layout.append(id, ranks_so_far - layout.size());
   }
   return layout;
@@ -173,7 +166,7 @@ Layout layout_for(const Mapping& mapping, const std::vector<Host>& hosts, uint64
   using enum Mapping::Kind;
   if (mapping.kind == kRounds) return layout_in_rounds(hosts, total);
   if (mapping.kind == kCyclic) return layout_in_cycles(hosts, total, mapping.run);
-  if (mapping.kind != kEven) return layout_in_blocks(hosts, slots, total, mapping.kind == kBlockThenEven);
+  if (mapping.kind != kEven) return layout_in_blocks(hosts, slots, total);
   std::vector<uint32_t> counts;
   for (const IdSet& ranks : layout_in_cycles(hosts, total, 1).ranks_by_node()) counts.push_back(ranks.size());
   return Layout::from_counts(counts);
@@ -185,12 +178,7 @@ IdSet permitted_hosts(const std::vector<Host>& hosts, const RankRequest& request
   const Mapping& mapping = request.mapping;
   if (!chooses_hosts(mapping)) return IdSet::between(0, hosts.size());
   const HostFinder finder(hosts, request.own_name);
-  if (!mapping.only_required) return hosts_not_left_out(hosts.size(), mapping, finder);
-  IdSet required;
-  for (const std::string& name : mapping.required) {
-    if (const auto position = finder.find(name)) required.add(*position);
-  }
-  return required;
+  return hosts_not_left_out(hosts.size(), mapping, finder);
 }
 
 Result<Placement> place(std::vector<Host> hosts, const RankRequest& request) {
@@ -200,7 +188,6 @@ Result<Placement> place(std::vector<Host> hosts, const RankRequest& request) {
   }
   uint64_t slots = 0;
   for (Host& host : hosts) {
-    if (!host.slots_given) host.slots = request.default_slots.value_or(host.slots);
     host.slots = request.per_host.value_or(host.slots);
     slots += host.slots;
   }

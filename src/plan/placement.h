@@ -14,11 +14,10 @@ namespace rankrun::plan {
 // How ranks are dealt to hosts, and which hosts are taken.
 struct Mapping {
   enum class Kind : uint8_t {
-    kBlock,          // fills each host's slots; ranks beyond all slots are spread in proportion to them
-    kBlockThenEven,  // the same, but those are spread evenly
-    kCyclic,         // deals `run` at a time to each host that has slots left, and then to all
-    kEven,           // as many on each host as kCyclic, but consecutive ones
-    kRounds,         // goes through `turns`, or else the hosts' slots, again and again
+    kBlock,   // fills each host's slots; ranks beyond all slots are spread in proportion to them
+    kCyclic,  // deals `run` at a time to each host that has slots left, and then to all
+    kEven,    // as many on each host as kCyclic, but consecutive ones
+    kRounds,  // goes through `turns`, or else the hosts' slots, again and again
   };
   Kind kind = Kind::kBlock;
   uint32_t run = 1;
@@ -28,7 +27,6 @@ struct Mapping {
   uint32_t skipped = 0;
   std::vector<std::string> excluded;
   std::vector<std::string> required;
-  bool only_required = false;          // and in that order
   std::optional<uint32_t> host_count;  // the required ones, and then the first others
   bool is_host_count_exact = false;    // otherwise there may be fewer
 };
@@ -38,8 +36,7 @@ struct RankRequest {
   std::optional<uint32_t> per_host;  // --ppn
   std::vector<std::string> order;    // a host for each rank; used if it is long enough and slots are filled
   Mapping mapping;
-  std::optional<uint32_t> default_slots;  // for hosts that are listed without a count
-  std::string own_name;                   // what "localhost" and this host's addresses have become
+  std::string own_name;  // what "localhost" and this host's addresses have become
 };
 
 struct Placement {

@@ -44,6 +44,9 @@ Result<> add_program(plan::Call& spawn, const Request& request, const SpawnField
     if (info.name == "wdir") program.directory = info.value;
     if (info.name == "host" || info.name == "hosts") spawned.hosts = info.value;
     if (info.name == "path") spawned.path = info.value;
+    if (info.name == "hostfile") spawned.host_file = info.value;
+    if (info.name == "add-host") spawned.added_hosts = info.value;
+    if (info.name == "add-hostfile") spawned.added_host_file = info.value;
   }
   return {};
 }

@@ -124,6 +124,9 @@ plan::SpawnedProgram program_of(const pmix_app_t& app, Infos job_infos) {
   plan::SpawnedProgram spawned{
       {strings_of(app.argv), setting(PMIX_WDIR), {}, static_cast<uint32_t>(std::max(app.maxprocs, 0))},
       setting(PMIX_HOST)};
+  spawned.host_file = setting(PMIX_HOSTFILE);
+  spawned.added_hosts = setting(PMIX_ADD_HOST);
+  spawned.added_host_file = setting(PMIX_ADD_HOSTFILE);
   plan::Program& program = spawned.program;
   if (program.arguments.empty()) program.arguments.emplace_back();
   if (app.cmd != nullptr) program.arguments[0] = app.cmd;

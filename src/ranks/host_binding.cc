@@ -166,7 +166,7 @@ std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& pl
   if (request.torch_variables) add_torch_variables(edits, *spec_, place, agreement_.master_port);
   if (request.pals_depth > 0) add_pals_variables(edits, *spec_, place);
   // Intel MPI would otherwise pin each rank again, by a plan of its own.
-  if (request.binds_cpus() && !spec_->inherited.environment.has("I_MPI_PIN"))
+  if (request.binds_cpus() && !request.open_mpi && !spec_->inherited.environment.has("I_MPI_PIN"))
     edits.push_back({"I_MPI_PIN", "0"});
   if (request.binds_cpus()) {
     // With the first, MPICH shapes its shared-memory collectives by the topology. With the second, Open MPI 4

@@ -66,6 +66,17 @@ Result<Choice> Choice::make(LaunchContext context, const std::string& wanted,
   return choice;
 }
 
+Result<Choice> Choice::with_more_hosts(const std::vector<plan::Host>& hosts,
+                                       const std::string& wanted) const {
+  Choice larger = *this;
+  std::vector<plan::Host>& listed = larger.context_.listed;
+  listed.insert(listed.end(), hosts.begin(), hosts.end());
+  RANKRUN_TRY(unify_own_names(larger.context_));
+  std::vector<std::string> notes;
+  RANKRUN_TRY(scheduler_ == nullptr ? larger.choose_starter(wanted, notes) : Result<>());
+  return larger;
+}
+
 Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::string>& notes) {
   std::vector<Fitness> fitness;
   const Starter* best = &kLocal;

@@ -27,6 +27,9 @@ class Choice {
   static Result<Choice> make(LaunchContext context, const std::string& wanted,
                              std::vector<std::string>& notes);
 
+  // The choice for a launch that lists `hosts` too. The allocation is not read again.
+  Result<Choice> with_more_hosts(const std::vector<plan::Host>& hosts, const std::string& wanted) const;
+
   // The listed hosts, or else the allocation's, or else this machine. It fails if a listed host is outside
   // the allocation.
   Result<plan::Inventory> inventory() const;

@@ -64,4 +64,11 @@ Result<Ticket> parse_ticket(std::string_view line) {
       std::move(*key), std::string(fields[3] == "-" ? "" : fields[3]), {fields.begin() + 4, fields.end()}};
 }
 
+std::optional<Ticket> offered_ticket(std::string_view noise) {
+  const size_t mark = noise.rfind(kTicketMark);
+  if (mark == std::string_view::npos) return std::nullopt;
+  Result<Ticket> ticket = parse_ticket(noise.substr(mark));
+  return ticket ? std::optional(std::move(*ticket)) : std::nullopt;
+}
+
 }  // namespace rankrun::wire

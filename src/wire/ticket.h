@@ -3,6 +3,8 @@
 //
 //   agent to starter's stdout:   rankrun-agent VERSION
 //   parent to agent:             rankrun-ticket VERSION KEY HOST ADDRESS...
+//
+// An agent that has no stdin prints a ticket of its own before its greeting, and the parent dials it.
 #pragma once
 
 #include <optional>
@@ -45,5 +47,7 @@ struct Ticket {
 
 std::string ticket_line(const Ticket& ticket);
 Result<Ticket> parse_ticket(std::string_view line);
+// The ticket that ends what came before a greeting, if one does.
+std::optional<Ticket> offered_ticket(std::string_view noise);
 
 }  // namespace rankrun::wire

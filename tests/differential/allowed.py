@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from programs import CHECKOUT
 
+from . import open_mpi_allowed as open_mpi
 from .case import Case
 from .observation import Difference, Observation
 
@@ -59,6 +60,15 @@ ALLOWANCES = [
     Allowance("That of the first rank to fail", "status", _is_status_of_the_failed_rank),
     Allowance("with status 125", "status", _is_our_refusal),
     Allowance("passes on the whole environment", "$", _is_the_callers_value),
+    Allowance("Runs a line whose meaning is plain", "refusal", open_mpi.runs_a_plain_line),
+    Allowance("The slots that a spawn can use", "$OMPI_UNIVERSE_SIZE", open_mpi.counts_the_usable_slots),
+    Allowance("Each program's first rank", "$OMPI_FIRST_RANKS", open_mpi.tells_the_true_first_ranks),
+    Allowance("Ranks get its parameters as variables", "$OMPI_MCA_", open_mpi.passes_on_a_tuned_parameter),
+    Allowance("In the order of the ranks", "$OMPI_COMM_WORLD_", open_mpi.numbers_local_ranks_in_order),
+    Allowance("Every rank's list names them all", "gpus", open_mpi.names_all_the_jobs_gpus),
+    Allowance("The files are complete", "output", open_mpi.writes_whole_files),
+    Allowance("Keeps to the job's CPUs", "cpus", open_mpi.keeps_to_the_jobs_cpus),
+    Allowance("Keeps to the job's CPUs", "refusal", open_mpi.keeps_to_the_jobs_cpus),
 ]
 
 

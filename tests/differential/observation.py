@@ -21,6 +21,8 @@ OF_ONE_STEP = ("SLURM_STEP_ID", "SLURM_STEPID", "SLURM_TASK_PID", "SLURM_*_PORT"
                "PMI_FD", "PMI_JOBID", "_")
 
 RANK_LINE = re.compile(r"rank \d+ (prints|warns)")
+# In the names of Open MPI 5's output files. It differs from one launch to the next.
+JOB_NAME = re.compile(r"(?<=prterun-)[^/]*(?=@1)")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Observation:
 
     def ranks_lines(self) -> list[str]:
         """Each line that a rank printed, with its label and the place that it went to."""
-        return sorted(f"{place}: {line}" for place, text in self.output.items()
+        return sorted(f"{JOB_NAME.sub('JOB', place)}: {line}" for place, text in self.output.items()
                       for line in text.splitlines() if RANK_LINE.search(line))
 
     def complaint(self) -> str:

@@ -16,7 +16,8 @@ class _Line:
         kind = dice.weighted({"plain": 14, "colons": 3, "app file": 1, "rank file": 1})
         if kind == "rank file":
             return [*options, *self._rank_file(), *dice.program()]
-        options += [*self._mapping(), *self._binding()]
+        mapping = self._mapping()
+        options += [*mapping, *self._binding(is_mapped=bool(mapping))]
         if kind == "plain":
             options += [*self._count(), *self._directory()]
             dice.shuffle(options)
@@ -32,6 +33,7 @@ class _Line:
         option, prefix, folder = ("--mca", "OMPI", ".openmpi")
         if self._is_version_5:
             option, prefix, folder = ("--prtemca", "PRTE", ".prte")
+            value = value.replace("socket", "package")  # only its options know the old name
         return self._dice.one_of(Part(f"{option} {name} {value}"),
                                  Part(variables={f"{prefix}_MCA_{name}": value}),
                                  Part(files={f"home/{folder}/mca-params.conf": f"{name} = {value}\n"}))
@@ -87,14 +89,18 @@ class _Line:
         rankings = ["slot", "node", *(["fill", "span"] if self._is_version_5 else ["core", "socket"])]
         return parts + dice.maybe(0.1, f"--rank-by {dice.choice(rankings)}")
 
-    def _binding(self) -> list[Part]:
+    def _binding(self, is_mapped: bool) -> list[Part]:
         dice = self._dice
         level = dice.one_of("none", "none", "core", "core", "socket", "numa", "hwthread", "l3cache",
                             "core:overload-allowed")
         setting = self._setting("hwloc_base_binding_policy", "hwloc_default_binding_policy", level)
+        cpu_set = dice.maybe(0.04, "--cpu-set 0,1,2,3", "--cpu-set 2-3")
+        # In version 5 the set is a mapping of its own. Beside another, it is refused or lost.
+        if self._is_version_5 and is_mapped:
+            cpu_set = []
         return [*dice.maybe(0.5, *[f"--bind-to {level}"] * 4, setting),
                 *dice.maybe(0.08, "--use-hwthread-cpus"),
-                *dice.maybe(0.04, "--cpu-set 0,1,2,3", "--cpu-set 2-3"),
+                *cpu_set,
                 *dice.maybe(0.1, "--report-bindings", "--display-map")]
 
     def _variables(self) -> list[Part]:

@@ -49,7 +49,7 @@ def test_children_keep_off_the_launch_host_if_their_parent_must(shell, launch):
 @pytest.mark.parametrize("options, host", [
     ("-H n1:1 -n 1 ./spawn 1 hostname : -H n2:1,n3:1 -n 1 true", "n3"),
     ("--hostfile all -H n1:1 -n 1 ./spawn 1 hostname : -H n2:2 -n 1 true", "n2"),
-    ("--hostfile all -H n1:1 -n 1 ./spawn 1 hostname : -n 1 true", "n4"),
+    ("-H n1:1 -n 1 ./spawn 1 hostname : --hostfile all -n 1 true", "n4"),
     ("--hostfile all -H n3 -n 1 ./spawn 1 hostname", "n3"),
     ("--rankfile ranks -n 1 ./spawn 1 hostname", "n2")],
     ids=["own_lists", "unused_file", "used_file", "filtered_file", "rank_file"])

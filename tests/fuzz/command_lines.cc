@@ -4,6 +4,8 @@
 #include "cli/program_rules.h"
 #include "cli/srun_line.h"
 #include "plan/mpiexec_binding.h"
+#include "plan/open_mpi_binding.h"
+#include "plan/open_mpi_mapping.h"
 #include "plan/output_pattern.h"
 #include "target.h"
 
@@ -40,16 +42,53 @@ void check_mpiexec_binding(const cli::Request& request) {
   for (const IdSet& own : *cpus) require(own.common(granted) == own, "no rank leaves the job's CPUs");
 }
 
+// On hosts of two sockets with two cores each.
+void check_open_mpi_placement(const cli::Request& request) {
+  namespace open_mpi = plan::open_mpi;
+  open_mpi::HostList list;
+  for (const cli::HostSource& source : request.hosts) {
+    if (!source.is_file && !open_mpi::read_host_option(source.text, list)) return;
+  }
+  open_mpi::JobToMap job{*request.open_mpi,
+                         {},
+                         request.mapping.turns,
+                         request.ranks_per_host,
+                         request.binding.cpus_per_rank,
+                         request.binding.counts_threads,
+                         request.oversubscribe};
+  for (const cli::ProgramRequest& program : request.programs)
+    job.programs.push_back({program.rank_count, list.mentions.empty() ? nullptr : &list});
+  const auto units = [](HostId, plan::Level level) { return level <= plan::Level::kCore ? 4U : 2U; };
+  const auto mapped = open_mpi::map_job(job, {.hosts = {{{"n1"}}, {{"n2"}}}, .own = 1, .units = units});
+  if (!mapped) return;
+  uint32_t size = 0;
+  for (const plan::HostTurn& turn : mapped->turns) size += turn.ranks;
+  const auto asked = request.programs.size() == 1 ? request.programs[0].rank_count : std::nullopt;
+  require(size > 0 && size == asked.value_or(size), "the job has the ranks that were asked for");
+  if (!mapped->binding) return;
+
+  plan::BindingRequest binding = request.binding;
+  binding.open_mpi = mapped->binding;
+  const Hardware hardware{.cores = {IdSet::of(0), IdSet::of(1), IdSet::of(2), IdSet::of(3)},
+                          .sockets = {IdSet::between(0, 2), IdSet::between(2, 4)}};
+  const IdSet granted = IdSet::between(0, 3);
+  const auto bound = open_mpi::bind_ranks(binding, hardware, granted, IdSet::between(0, size));
+  if (!bound) return;
+  require(bound->size() == size, "each rank has an answer");
+  for (const IdSet& cpus : *bound) require(cpus.common(granted) == cpus, "no rank leaves the granted CPUs");
+}
+
 // The parts are the words, the contents of every file, and the caller's variables.
 void fuzz_command_line(std::string_view invoked_as, std::string_view input) {
   if (asks_for_many(input) || input.find('\0') != std::string_view::npos) return;
   const auto given = split(take_part(input), ' ');
   const std::string file(take_part(input));
   const auto variables = split(input, '\n');
-  const auto request =
-      cli::parse_command_line(invoked_as, std::vector<std::string>(given.begin(), given.end()),
-                              Environment(std::vector<std::string>(variables.begin(), variables.end())), {},
-                              [&](const std::string&, size_t) -> Result<std::string> { return file; });
+  const auto find = [](const std::string& path) { return path == "f" ? std::optional(path) : std::nullopt; };
+  const auto request = cli::parse_command_line(
+      invoked_as, std::vector<std::string>(given.begin(), given.end()),
+      Environment(std::vector<std::string>(variables.begin(), variables.end())), {},
+      [&](const std::string&, size_t) -> Result<std::string> { return file; }, {.real_path = find});
   if (!request) {
     require(!request.error().message.empty() && request.error().status == kStatusOwnFailure,
             "a refusal has a message and status 125");
@@ -62,6 +101,7 @@ void fuzz_command_line(std::string_view invoked_as, std::string_view input) {
   for (const std::string& pattern : {request->label, request->output_pattern, request->error_pattern})
     require(plan::expand_pattern(pattern, {}).has_value(), "a pattern that is accepted can be expanded");
   check_placement(*request);
+  if (request->open_mpi) check_open_mpi_placement(*request);
   check_mpiexec_binding(*request);
 }
 
@@ -107,6 +147,8 @@ std::vector<Target> command_line_targets() {
       {"mpirun",
        [](std::string_view input) { fuzz_command_line("mpirun", input); },
        {"-np 4 --map-by ppr:2:node:PE=2 --bind-to core:report -x A=b --mca btl self --output tag,dir=d a",
+        "-H n1:3,n2:* -np 5 --map-by socket:span --rank-by core:fill --cpu-set 0-2 a",
+        "--dialect=openmpi5 -H n2,+e --map-by package:pe=2:oversubscribe --bind-to hwthread a",
         "--app f\f-np 1 -H n1 a 'b c' # d\n-np 2 \\\n -H n2 e\n",
         "--rankfile f a\frank 0=n1 slot=1:0-2\nrank 1=+n1 slot=0,2;1:*\n",
         "--tune f --prefix /p a\f-x A --mca b c\nplm_rsh_args = "

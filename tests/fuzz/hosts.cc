@@ -6,6 +6,7 @@
 #include "base/host_list.h"
 #include "base/text.h"
 #include "os/fd.h"
+#include "plan/open_mpi_hosts.h"
 #include "plan/slurm_gpus.h"
 #include "starters/pbs_cpus.h"
 #include "starters/slurm_record.h"
@@ -51,6 +52,20 @@ void fuzz_host_files(std::string_view input) {
     require(rewritten.add_list(format("{}{} slots={}", user, host.name, host.slots)) &&
                 rewritten.hosts().back().name == host.name,
             "a host that is accepted can be listed by its name");
+  }
+}
+
+void fuzz_open_mpi_hosts(std::string_view input) {
+  if (asks_for_many(input)) return;
+  plan::open_mpi::HostList list;
+  if (!plan::open_mpi::read_host_option(take_part(input), list)) return;
+  if (!plan::open_mpi::read_host_file(input, "hosts", list)) return;
+  plan::HostTable table;
+  for (const plan::open_mpi::Mention& mention : list.mentions) {
+    require(mention.host.slots <= plan::kMaxRanks, "the slots are within the limit");
+    if (mention.is_relative()) continue;
+    const bool is_added = table.add({mention.host.name, mention.host.user}).has_value();
+    if (is_added) check_hosts({table.hosts().back()});
   }
 }
 
@@ -101,6 +116,11 @@ std::vector<Target> host_targets() {
        fuzz_host_files,
        {"n1:2\nme@n[2-4] slots=8 # fast\nn1\n", "[::1]:2,fe::1%eth0 user=me\r\nn5 : 3 max_slots = 4"},
        "slots= cpu= count= user= max-slots= @ :: [::1] % # [1-2] \xC2\xA0 \xEF\xBB\xBF"},
+      {"open-mpi-hosts",
+       fuzz_open_mpi_hosts,
+       {"n1:0,me@n[2-3]:*,+n1:2,+e:1\fn1 slots = 2 max_slots=4 // a\n^n2\nn3 0:1-2 port=22 user=me\r\nrank "
+        "0=n4 slot=1"},
+       "slots= cpu= count-max= username= port= +n +e ^ // :auto S1:C2 ; @ [1-2] \xC2\xA0"},
       {"allocations",
        fuzz_allocations,
        {"SLURM_JOB_ID=1\nSLURM_JOB_NODELIST=n[1-3]\nSLURM_TASKS_PER_NODE=2(x2),1\nSLURM_NTASKS=5",

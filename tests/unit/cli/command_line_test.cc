@@ -20,8 +20,9 @@ Result<Request> try_parsing(std::string_view line, const std::string& file = "")
   Environment caller({"SLURM_JOB_ID=42", "KNOWN=yes"});
   for (; arguments[0].find('=') != std::string::npos; arguments.erase(arguments.begin()))
     caller.set(Environment::name_of(arguments[0]), arguments[0].substr(arguments[0].find('=') + 1));
+  const auto find = [](const std::string& path) { return path == "f" ? std::optional(path) : std::nullopt; };
   return parse_command_line(arguments[0], {arguments.begin() + 1, arguments.end()}, caller, {},
-                            [&](const std::string&, size_t) { return file; });
+                            [&](const std::string&, size_t) { return file; }, {.real_path = find});
 }
 
 Request parsed(std::string_view line, const std::string& file = "") {
@@ -87,8 +88,7 @@ TEST(Mistakes, AreNamed) {
            {"mpirun --mca btl", "--mca needs a value"},
            {"mpirun --tag-ouput a", "Did you mean --tag-output?"},
            {"mpirun --preload-binary a", "--preload-binary is not supported"},
-           {"mpirun --map-by core:span a", "'span' is not supported"},
-           {"mpirun -n 1 a : -n 1 -H b b", "only some"},
+           {"mpirun --map-by dist:span a", "'dist' is not supported"},
            {"mpirun --app f a", "cannot name one"},
            {"mpiexec -soft 1:4 a", "-soft is not supported"},
            {"mpiexec -outfile-pattern %t a", "'%t' is not supported"},
@@ -109,26 +109,15 @@ TEST(Dialects, GiveOneLetterThreeMeanings) {
   EXPECT_TRUE(parsed("srun --dry-run a").dry_run);
 }
 
-TEST(OpenMpi, MappingAndBinding) {
-  EXPECT_EQ(parsed("mpirun -map-by ppr:3:node a").ranks_per_host, 3U);
-  EXPECT_FALSE(parsed("mpirun -n 2 a").binding.binds_cpus());
-  const Request request = parsed("mpirun --map-by ppr:2:package:PE=4,OVERSUBSCRIBE a");
-  EXPECT_TRUE(request.counts_ranks_per_unit && request.oversubscribe);
-  const plan::BindingRequest& binding = request.binding;
-  EXPECT_EQ(std::tuple(binding.level, binding.spread, binding.spread_run, binding.cpus_per_rank),
-            std::tuple(Level::kCore, Level::kSocket, 2U, 4U));
-  EXPECT_EQ(parsed("OMPI_MCA_hwloc_base_binding_policy=numa mpirun a").binding.level, Level::kNuma);
-}
-
 TEST(OpenMpi, Parameters) {
   EXPECT_EQ(
       described({parsed("mpirun --mca btl ^ib --pmixmca gds hash --tune f a", "-x A=1 --mca btl x\npml = ob1")
                      .every_program}),
-      "0 OMPI_MCA_btl=x OMPI_MCA_pml=ob1 A=1 OMPI_MCA_btl=^ib PMIX_MCA_gds=hash");
+      "0 A=1 OMPI_MCA_btl=x OMPI_MCA_pml=ob1 OMPI_MCA_btl=^ib PMIX_MCA_gds=hash");
   EXPECT_EQ(
       join(parsed("mpirun --mca plm_rsh_agent 'my ssh : rsh' -mca plm_rsh_args '-p 2' a").ssh_command, "|"),
       "my|ssh|-p|2");
-  EXPECT_EQ(parsed("mpirun --output tag,file=5% a").error_pattern, "5%%.%j.%r.err");
+  EXPECT_EQ(parsed("mpirun --output tag,file=5% a").error_pattern, "5%%.prterun-%j@1.%R.err");
 }
 
 TEST(JobFiles, AreReadAsPeopleSaveThem) {

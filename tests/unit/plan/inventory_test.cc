@@ -23,7 +23,6 @@ TEST(Inventory, TheJobsHostsComeFirstAndUnusedOnesStay) {
 TEST(Inventory, HostsThatAreRuledOutGo) {
   EXPECT_EQ(inventory_after({.excluded = {"localhost", "c"}}), "b d: 4");
   EXPECT_EQ(inventory_after({.skipped = 2}), "c d: 4");
-  EXPECT_EQ(inventory_after({.required = {"d", "b"}, .only_required = true}), "d b: 4");
 }
 
 }  // namespace

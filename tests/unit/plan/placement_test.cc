@@ -26,7 +26,6 @@ std::string placed(std::string_view list, const RankRequest& request) {
 TEST(Placement, EachMapping) {
   EXPECT_EQ(placed("a:2,b", {}), "aab");
   EXPECT_EQ(placed("a:2,b", {.total = 8}), "aaaaaabb");
-  EXPECT_EQ(placed("a:2,b", {.total = 8, .mapping = {Kind::kBlockThenEven}}), "aaaaabbb");
   EXPECT_EQ(placed("a:2,b", {.total = 7, .mapping = {Kind::kRounds}}), "aabaaba");
   EXPECT_EQ(placed("a,b", {.total = 5, .per_host = 2, .mapping = {Kind::kRounds}}), "aabba");
   EXPECT_EQ(placed("a:3,b,c:2", {.mapping = {Kind::kCyclic}}), "abcaca");
@@ -44,7 +43,6 @@ TEST(Placement, HostsCanBeChosen) {
   EXPECT_EQ(placed("a,b,c", {.mapping = {.required = {"c.example"}, .host_count = 2}}), "ac");
   EXPECT_EQ(placed("a,b,c", {.mapping = {.skipped = 1, .excluded = {"localhost"}}, .own_name = "c"}), "b");
   EXPECT_EQ(placed("a,b", {.mapping = {.turns = {{"+n1"}, {"a", 2}}}}), "baa");
-  EXPECT_EQ(placed("a,b:1", {.default_slots = 2}), "aab");
 }
 
 TEST(Placement, WhatCannotBeMetIsNamed) {
@@ -84,7 +82,7 @@ TEST(Placement, EveryRankHasAHostAndSlotsAreExceededOnlyWhenAllAreFull) {
     uint32_t slots = 0;
     for (Host& host : hosts) slots += host.slots = any_from(1, 4);
     const uint32_t total = any_from(1, 25);
-    for (const Kind kind : {Kind::kBlock, Kind::kBlockThenEven, Kind::kCyclic, Kind::kEven, Kind::kRounds}) {
+    for (const Kind kind : {Kind::kBlock, Kind::kCyclic, Kind::kEven, Kind::kRounds}) {
       const Placement placement = place(hosts, {.total = total, .mapping = {kind, any_from(1, 4)}}).value();
       const Layout& layout = placement.layout;
       RC_ASSERT(layout.size() == total);
