@@ -243,29 +243,35 @@ void drop_lost_nodes(const std::vector<SlurmRecord>& components, Allocation& all
 }
 
 // A step that names no GPUs inherits the job's request. With one task on each node, that gives it all the
-// job's GPUs only if they were asked for by node. It cannot name a count either, since nodes may differ. But
-// a count of 0 stops the inheritance, and a step that mentions GPUs in another way then gets all that there
-// are.
+// job's GPUs only if they were asked for by node, and --exclusive has added none. It cannot name a count
+// either, since nodes may differ. But before 23.11, a count of 0 stops the inheritance, and a step that
+// mentions GPUs in another way then gets all that there are.
 std::vector<std::string> options_for_all_gpus(const SlurmRecord& record) {
   const auto has_gpus = [](const SlurmRecord::NodeGroup& group) { return group.gpus > 0; };
   if (record.node_groups.empty() || !std::ranges::all_of(record.node_groups, has_gpus)) return {};
 
   std::string resources = "--gres=gpu:0";
+  uint32_t asked_gpus = 0;
   const std::string by_node = record.get("TresPerNode").value_or("");
   for (std::string_view item : split(by_node, ',')) {
     if (item.starts_with("gres:") || item.starts_with("gres/")) item.remove_prefix(sizeof("gres:") - 1);
-    if (item == "gpu" || item.starts_with("gpu:")) return {};
-    if (!item.empty()) resources += format(",{}", item);  // which the step would no longer inherit
+    if (item == "gpu" || item.starts_with("gpu:")) {
+      asked_gpus += parse_integer<uint16_t>(item.substr(item.rfind(':') + 1)).value_or(1);
+    } else if (!item.empty()) {
+      resources += format(",{}", item);  // which the step would no longer inherit
+    }
   }
+  const auto has_no_more = [&](const SlurmRecord::NodeGroup& group) { return group.gpus <= asked_gpus; };
+  if (std::ranges::all_of(record.node_groups, has_no_more)) return {};
   return {resources, "--cpus-per-gpu=1"};
 }
 
-bool asks_only_by_node(const SlurmRecord& record) {
+bool holds_only_what_it_asked_by_node(const SlurmRecord& record) {
   const auto names_resources = [&](const char* field) {
     return record.get(field).value_or("").find("gres") != std::string::npos;
   };
   return std::ranges::none_of(std::array{"TresPerJob", "TresPerSocket", "TresPerTask"}, names_resources) &&
-         !record.get("NtasksPerTRES");
+         !record.get("NtasksPerTRES") && options_for_all_gpus(record).empty();
 }
 
 }  // namespace
@@ -303,7 +309,7 @@ void consult_slurm(const LaunchContext& context, Allocation& allocation) {
   const auto components = ask_for_slurm_job(context);
   if (!components) return;
   drop_lost_nodes(*components, allocation);
-  allocation.has_resources_by_node = std::ranges::all_of(*components, asks_only_by_node);
+  allocation.has_resources_by_node = std::ranges::all_of(*components, holds_only_what_it_asked_by_node);
   for (const SlurmRecord& record : *components)
     allocation.gpu_options.push_back(options_for_all_gpus(record));
 }

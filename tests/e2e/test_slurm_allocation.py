@@ -67,6 +67,11 @@ def test_all_the_jobs_gpus_are_within_reach(site):
     assert job.lines_with("shared") == ["shared 0 n2 0", "shared 1 n2 0"]
 
 
+def test_an_exclusive_job_has_more_gpus_than_it_asked_for(site):
+    result = site.run("salloc -Q -N2 --ntasks-per-node=1 --gpus-per-node=2 --exclusive rankrun ./app")
+    assert result.lines == ["0 n1 0,1,2,3", "1 n2 0,1,2,3"]
+
+
 @pytest.mark.release_only
 @pytest.mark.parametrize("options", [
     "-n5 -c2 --mem-per-cpu=10", "-n4 -c2 --gres=gpu:2", "-n4 -c2 --gpus-per-task=1",

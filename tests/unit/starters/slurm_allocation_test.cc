@@ -98,6 +98,10 @@ TEST_F(SlurmJob, AnOldSlurmsStepsAskForAllTheGpus) {
   EXPECT_THAT(steps("23.02.7"), ElementsAre("--nodelist=n[1-3] --gres=gpu:0,nic:1 --cpus-per-gpu=1"));
   EXPECT_THAT(steps("23.11.0"), ElementsAre("--nodelist=n[1-3]"));
   controller_shows("TresPerNode=gres:gpu:1" + held);
+  EXPECT_THAT(steps("23.02.7"), ElementsAre("--nodelist=n[1-3] --gres=gpu:0 --cpus-per-gpu=1"));
+  controller_shows("TresPerNode=gres/gpu:1" + held);
+  EXPECT_THAT(steps("24.11.5"), ElementsAre("--nodelist=n[1-3]"));
+  controller_shows("TresPerNode=gres:gpu:a100:2,gres:gpu:v100" + held);
   EXPECT_THAT(steps("23.02.7"), ElementsAre("--nodelist=n[1-3]"));
 }
 
