@@ -76,8 +76,10 @@ def writes_whole_files(evidence: "Evidence") -> bool:
 def names_all_the_jobs_gpus(evidence: "Evidence") -> bool:
     """Slurm gives an exclusive job every GPU of its nodes. A rank without a list sees them all too."""
     job = evidence.case.allocation
-    return (_is_open_mpi(evidence) and job is not None and "--exclusive" in job.options
-            and _values(evidence.real, "CUDA_VISIBLE_DEVICES") <= {None, "0,1,2,3"}
+    if not _is_open_mpi(evidence) or job is None or "--exclusive" not in job.options:
+        return False
+    asked_for = ",".join(map(str, range(job.gpus_per_node))) or None
+    return (_values(evidence.real, "CUDA_VISIBLE_DEVICES") <= {None, asked_for, "0,1,2,3"}
             and _values(evidence.ours, "CUDA_VISIBLE_DEVICES") == {"0,1,2,3"})
 
 
