@@ -23,6 +23,16 @@ Result<> pass_variable(Parsing& parsing, ProgramRequest& program, Text value) {
   return {};
 }
 
+Result<> pass_variable_to_all(Parsing& parsing, Text value) {
+  parsing.mpiexec.shared_names.emplace_back(parsing.key);
+  return pass_variable(parsing, parsing.request.every_program, value);
+}
+
+Result<> deal_one_by_one(Parsing& parsing, Text /*value*/) {
+  parsing.mpiexec.is_round_robin = true;
+  return set_ranks_per_turn(parsing, "1");
+}
+
 Result<> set_label(Parsing& parsing, Text pattern) {
   parsing.mpiexec.short_label.clear();
   return store(parsing.request.label, translated_pattern(pattern));
@@ -50,6 +60,11 @@ Result<> ignore_for_pals(Parsing& parsing, Text /*value*/) {
   return {};
 }
 
+Result<> warn_of_shared_hosts(Parsing& parsing, Text value) {
+  action::warn(parsing, "--exclusive", "a launch uses its hosts whatever else runs there");
+  return ignore_for_pals(parsing, value);
+}
+
 Result<> turn_off(bool& flag) {
   flag = false;
   return {};
@@ -65,8 +80,7 @@ constexpr auto kOptions = std::to_array<Option>({
     // Ranks and hosts.
     {"-n -np", "N", "ranks (default: one per slot)", action::set_rank_count_or_default},
     {"-ppn -perhost -grr", "K", "ranks per host, in each round over the hosts", set_ranks_per_turn},
-    {"-rr", "", "one rank per host in each round",
-     [](Parsing& p, Text) { return set_ranks_per_turn(p, "1"); }},
+    {"-rr", "", "one rank per host in each round", deal_one_by_one},
     {"-hosts -hostlist -hosts-group -machines -machinelist", "LIST", "hosts, as in n1:2,n2", add_host_list},
     {"-host", "LIST", "hosts for this program", add_hosts_of_program},
     {"-f -hostfile", "FILE", "hosts from a file", add_host_file},
@@ -93,8 +107,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"-report-bindings -print-rank-map", "", "each rank says what it is bound to", action::report_bindings},
 
     // The ranks' environment.
-    {"-genv", "NAME VALUE", "set a variable for every program",
-     [](Parsing& p, Text v) { return pass_variable(p, p.request.every_program, v); }},
+    {"-genv", "NAME VALUE", "set a variable for every program", pass_variable_to_all},
     {"-env", "NAME VALUE", "set a variable for this program",
      [](Parsing& p, Text v) { return pass_variable(p, p.program, v); }},
     {"-genvlist", "NAMES", "pass on only these variables (-envlist: to this program)",
@@ -179,9 +192,11 @@ constexpr auto kOptions = std::to_array<Option>({
      "", "", ignore_for_pals},
     {"--pmi --rlimits --rlimit", "VALUE", "", ignore_for_pals},
 
+    {"--exclusive", "", "", warn_of_shared_hosts},
+
     // These would, and rankrun has no counterpart to them.
     {"-enable-x -pmi-port -hybrid-hosts -profile -gdb -idb -tv -aps -mps -trace-pt2pt -trace-collectives "
-     "--exclusive --single-node-vni",
+     "--single-node-vni",
      "", "", action::refuse},
     {"-soft -arch -file -initial-errhandler -nameserver -pmi_args -gdba -gtool -gtoolfile -use-app-topology "
      "--include-tasks --exclude-tasks --procinfo-file",
@@ -213,7 +228,8 @@ Result<> finish(Parsing& parsing) {
   settle_hosts(parsing);
   settle_start(parsing);
   settle_labels(parsing);
-  return settle_binding(parsing);
+  RANKRUN_TRY(settle_binding(parsing));
+  return settle_variables(parsing);
 }
 
 }  // namespace

@@ -44,7 +44,6 @@ struct Pinning {
   bool is_on = true;
   bool is_asked_for = false;  // otherwise it is only Intel's default
   plan::DomainBinding domains;
-  std::vector<IdSet> listed;  // in place of `domains`
 
   bool operator==(const Pinning&) const = default;
 };
@@ -57,7 +56,7 @@ class PinningReader {
   Pinning read() {
     if (is_off(value_of("I_MPI_PIN"))) return {.is_on = false, .is_asked_for = true};
     pinning_.is_asked_for = !value_of("I_MPI_PIN").empty();
-    pinning_.domains.size = count_value(value_of("SLURM_CPUS_PER_TASK")).value_or(0);
+    pinning_.domains.size = cpus_per_task();
     apply("I_MPI_PIN_UNIT", &PinningReader::set_cell);
     apply("I_MPI_PIN_CELL", &PinningReader::set_cell);
     apply("I_MPI_PIN_ORDER", &PinningReader::set_order);
@@ -78,6 +77,9 @@ class PinningReader {
     }
     return trim(parsing_.caller.get(name).value_or(""));
   }
+
+  // 0 if Slurm does not say.
+  uint32_t cpus_per_task() const { return count_value(value_of("SLURM_CPUS_PER_TASK")).value_or(0); }
 
   void apply(Text name, Result<> (PinningReader::*set)(Text)) {
     const Text value = value_of(name);
@@ -100,24 +102,28 @@ class PinningReader {
   Result<> set_domain(Text text) {
     static constexpr auto kLayouts = std::to_array<Text>({"compact", "platform", "scatter"});
     if (text.starts_with('[') && text.ends_with(']'))
-      return store(pinning_.listed, mask_list_value(text.substr(1, text.size() - 2)));
+      return store(pinning_.domains.listed, mask_list_value(text.substr(1, text.size() - 2)));
     plan::DomainBinding& domains = pinning_.domains;
     const std::string shape = lowercase(text.substr(0, text.find(':')));
     if (shape.size() < text.size()) {
       RANKRUN_ASSIGN(const size_t layout, choice_value(lowercase(text.substr(shape.size() + 1)), kLayouts));
       if (kLayouts[layout] == "scatter") domains.order = Order::kScatter;
+      if (kLayouts[layout] == "compact") domains.order = Order::kCompact;
     }
     if (parse_integer<uint32_t>(shape)) return store(domains.size, count_value(shape));
     domains.size = shape == "omp" ? count_value(value_of("OMP_NUM_THREADS")).value_or(0) : 0;
     return store(domains.level, level_value(shape, kShapes));
   }
 
-  // "0,4-7", "allcores" or "all:map=scatter". Each rank gets one CPU.
+  // "0,4-7", "allcores" or "all:map=scatter". Each rank gets one CPU, or as many as Slurm has for a task.
   Result<> set_processors(Text text) {
-    pinning_.listed.clear();
-    if (text.front() >= '0' && text.front() <= '9') return list_processors(text);
     plan::DomainBinding& domains = pinning_.domains;
-    domains = {.size = 1, .order = Order::kCompact, .cell = Level::kCore};
+    domains = {.size = 1, .order = Order::kCompact, .cell = Level::kCore, .is_all_cores = text == "allcores"};
+    if (text.front() >= '0' && text.front() <= '9') return list_processors(text);
+    if (cpus_per_task() > 1) {
+      domains = {.size = cpus_per_task(), .order = Order::kCompact};
+      return {};
+    }
     for (const Text part : split(text, ':')) {
       if (part.starts_with("map=")) {
         RANKRUN_TRY(set_order(part.substr(4)));
@@ -131,12 +137,17 @@ class PinningReader {
   }
 
   Result<> list_processors(Text text) {
+    std::vector<uint32_t> numbers;
     for (const Text entry : split(text, ',')) {
       RANKRUN_ASSIGN(const IdSet cpus, id_list_value(entry));
-      if (pinning_.listed.size() + cpus.size() > kMaxListedRanks)
+      if (numbers.size() + cpus.size() > kMaxListedRanks)
         return fail(format("names more than {} ranks", kMaxListedRanks));
-      for (const uint32_t cpu : cpus.ids()) pinning_.listed.push_back(IdSet::of(cpu));
+      for (const uint32_t cpu : cpus.ids()) numbers.push_back(cpu);
     }
+    const size_t width = std::max<size_t>(1, std::min<size_t>(cpus_per_task(), numbers.size()));
+    std::vector<IdSet>& listed = pinning_.domains.listed;
+    listed.resize(numbers.size() / width);
+    for (size_t i = 0; i < listed.size() * width; ++i) listed[i / width].add(numbers[i]);
     return {};
   }
 
@@ -178,8 +189,6 @@ Result<> settle_intel_pinning(Parsing& parsing) {
   if (has_other_wishes && !pinning.is_asked_for) return {};
   if (!pinning.is_on) {
     binding.level = Level::kNone;
-  } else if (!pinning.listed.empty()) {
-    binding.mpiexec.listed = pinning.listed;
   } else {
     binding.mpiexec.domains = pinning.domains;
     binding.needs_all_levels = pinning.domains.level > Level::kSocket;

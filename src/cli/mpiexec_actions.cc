@@ -47,13 +47,15 @@ bool follows_pbs_or_lsf(const Parsing& parsing) {
          (parsing.caller.has("PBS_ENVIRONMENT") || parsing.caller.has("LSB_JOBID"));
 }
 
-// Intel's launcher takes counts only from a machine file, where it takes nothing else.
+// Intel's launcher takes a machine file's counts, whatever -ppn says. It takes those of -f only under PBS or
+// LSF, or for several programs.
 void settle_intel_rounds(Parsing& parsing) {
   using enum plan::RoundRules::Repeats;
   Request& request = parsing.request;
   const MpiexecSettings& settings = parsing.mpiexec;
   plan::RoundRules& rules = *request.rounds;
-  rules.lone_host_unit = plan::Level::kCore;
+  const bool has_one_program = request.programs.size() == 1;
+  if (has_one_program) rules.lone_host_unit = plan::Level::kCore;
   const auto drop_ranks_per_host = [&](Text reason) {
     if (request.ranks_per_host || rules.unit != plan::Level::kNone)
       action::warn(parsing, "-ppn, -perhost or I_MPI_PERHOST", reason);
@@ -67,12 +69,13 @@ void settle_intel_rounds(Parsing& parsing) {
     return;
   }
   if (settings.host_form == HostForm::kMachineFile) {
+    if (settings.is_round_robin) return;
     drop_ranks_per_host("under Intel MPI, the counts of -machinefile hold. With -f they would not");
     return;
   }
   const bool is_file = settings.host_form == HostForm::kHostFile;
   rules.repeats = is_file ? kDropped : kOwnTurn;
-  const bool keeps_counts = is_file && follows_pbs_or_lsf(parsing);
+  const bool keeps_counts = is_file && (follows_pbs_or_lsf(parsing) || !has_one_program);
   if (!keeps_counts && rules.unit == plan::Level::kNone) rules.unit = plan::Level::kCore;
 }
 
@@ -292,6 +295,25 @@ Result<> set_umask(Parsing& parsing, Text value) {
   if (!parsing.request.programs.empty() && parsing.request.umask != mask)
     return unsupported("another value for each program");
   parsing.request.umask = mask;
+  return {};
+}
+
+// Under Intel's launcher, a program with -envlist or -envnone gets nothing from -genv but its thread count.
+Result<> settle_variables(Parsing& parsing) {
+  if (parsing.mpiexec.launcher != Launcher::kIntelMpi) return {};
+  JobSize size;
+  for (ProgramRequest& program : parsing.request.programs) {
+    const bool has_own_list = program.inherited && *program.inherited != std::vector<std::string>{"*"};
+    if (!has_own_list) continue;
+    std::vector<plan::VariableEdit> undoing;
+    for (const std::string& name : parsing.mpiexec.shared_names) {
+      if (name == "OMP_NUM_THREADS") continue;
+      const auto callers = matches_any(*program.inherited, name) ? parsing.caller.get(name) : std::nullopt;
+      undoing.push_back({name, std::optional<std::string>(callers)});
+    }
+    RANKRUN_TRY(size.add_edits(undoing));
+    program.edits.insert(program.edits.begin(), undoing.begin(), undoing.end());
+  }
   return {};
 }
 

@@ -41,6 +41,8 @@ Result<> extend_path_of_all(Parsing& parsing, std::string_view value);
 // Adds a library to LD_PRELOAD: the one that `variable` names, or else `library`.
 Result<> preload(Parsing& parsing, std::string_view library, std::string_view variable = {});
 Result<> set_umask(Parsing& parsing, std::string_view value);
+// Called after settle_binding(), which reads variables that this may withhold.
+Result<> settle_variables(Parsing& parsing);
 
 // Input, output and the end.
 // Turns one of Hydra's patterns into one of plan/output_pattern.h.

@@ -107,8 +107,10 @@ Result<> settle_hydra_binding(const MpiexecSettings& settings, plan::BindingRequ
   rule.groups = settings.bind_to->groups;
   rule.depth = settings.bind_to->depth;
   rule.listed = settings.bind_to->listed;
-  rule.list_repeats = false;
+  rule.is_hydras_list = true;
   if (!rule.groups) return {};
+  if (!settings.unreadable_map_by.empty())
+    return fail("-map-by needs a unit, as in socket or core:2, not " + in_quotes(settings.unreadable_map_by));
   plan::UnitGroup& bind = rule.groups->bind;
   if (is_cpu_level(bind.level)) {
     bind.count = std::max(bind.count, binding.cpus_per_rank);
@@ -169,9 +171,19 @@ Result<> bind_to(Parsing& parsing, Text value) {
   return {};
 }
 
+// The launchers read this only when they bind, so a value that is wrong need not stop the job.
 Result<> map_by(Parsing& parsing, Text value) {
-  parsing.mpiexec.map_by.reset();
-  return lowercase(value) == "none" ? Result<>() : store(parsing.mpiexec.map_by, unit_group_value(value));
+  MpiexecSettings& settings = parsing.mpiexec;
+  settings.map_by.reset();
+  settings.unreadable_map_by.clear();
+  if (lowercase(value) == "none") return {};
+  const Result<plan::UnitGroup> group = unit_group_value(value);
+  if (group) {
+    settings.map_by = *group;
+  } else {
+    settings.unreadable_map_by = value;
+  }
+  return {};
 }
 
 // Hydra reads no further than the colon, and uses the nodes near the rank's CPUs.
@@ -277,6 +289,8 @@ Result<> settle_binding(Parsing& parsing) {
   } else if (settings.launcher == Launcher::kIntelMpi) {
     RANKRUN_TRY(settle_intel_pinning(parsing));
   }
+  if (!settings.unreadable_map_by.empty())
+    action::warn(parsing, "-map-by " + settings.unreadable_map_by, "mpiexec reads it only to guide -bind-to");
   // With a level, even this one, neither the site's default nor nearness to a GPU binds a rank.
   if (settings.bind_to || settings.cpu_bind || (settings.divides_gpus && !binding.level))
     binding.level = Level::kNone;

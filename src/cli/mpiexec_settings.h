@@ -30,15 +30,18 @@ struct MpiexecSettings {
   std::optional<uint32_t> default_per_host;  // from variables
   plan::Level default_per_host_unit = plan::Level::kNone;
   std::string resource_manager;
+  bool is_round_robin = false;             // -rr
   bool keeps_schedulers_placement = true;  // I_MPI_JOB_RESPECT_PROCESS_PLACEMENT
 
-  std::string start_method;             // -launcher
-  bool has_schedulers_command = false;  // -launcher-exec names one
-  std::string short_label;              // what -l or --label stands for, unless the launcher is PALS
+  std::string start_method;               // -launcher
+  bool has_schedulers_command = false;    // -launcher-exec names one
+  std::string short_label;                // what -l or --label stands for, unless the launcher is PALS
+  std::vector<std::string> shared_names;  // of the variables that -genv sets
 
   std::optional<plan::Level> sites_level;       // binding.level before any option
   std::optional<plan::MpiexecBinding> bind_to;  // one that binds nothing stands for "none"
   std::optional<plan::UnitGroup> map_by;
+  std::string unreadable_map_by;
   plan::MemoryBinding memory = plan::MemoryBinding::kNone;
   bool divides_gpus = false;  // -gpus-per-proc
   std::optional<PalsCpuBind> cpu_bind;

@@ -23,9 +23,11 @@
 namespace rankrun::frontend {
 namespace {
 
-// Even a program that is to inherit nothing must be found, and know its user and its scheduler's job.
+// Even a program that is to inherit nothing must be found, and know its user, its scheduler's job and which
+// GPUs are its own.
 constexpr auto kAlwaysInherited =
-    std::to_array<std::string_view>({"PATH", "HOME", "USER", "LOGNAME", "SHELL", "SLURM*"});
+    std::to_array<std::string_view>({"PATH", "HOME", "USER", "LOGNAME", "SHELL", "SLURM*",
+                                     "*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"});
 
 Result<plan::Program> describe_program(const cli::ProgramRequest& own, const cli::ProgramRequest& shared,
                                        uint32_t rank_count, const Environment& caller) {

@@ -55,8 +55,9 @@ class DomainCutter {
   std::vector<IdSet> cut() const {
     using enum DomainBinding::Order;
     const size_t room = domain_count(usable_);
-    const bool is_full =
-        rank_count_ > room || (rank_count_ == room && has_fixed_size() && request_.order != kBunch);
+    const bool takes_one_unit_each =
+        rank_count_ == room || (!has_fixed_size() && rank_count_ == units(Level::kCore, usable_).size());
+    const bool is_full = rank_count_ > room || (takes_one_unit_each && request_.order != kBunch);
     const std::vector<IdSet> sockets = units(Level::kSocket, usable_);
     const bool spans_sockets = !has_fixed_size() && rank_count_ < sockets.size();
     if (request_.order == kCompact || is_full || spans_sockets)
@@ -136,20 +137,20 @@ class DomainCutter {
     return domains;
   }
 
-  // Into whole units of the widest level that has enough. Beyond that, the last cores are the first to be
-  // split.
+  // Into whole units of the widest level that has enough. Beyond that, cores are split: the last ones first,
+  // unless the ranks are to be kept apart.
   std::vector<IdSet> divided(const IdSet& region, size_t count, bool keeps_apart) const {
     for (const Level level : {Level::kSocket, Level::kNuma, Level::kL3, Level::kCore}) {
       const std::vector<IdSet> whole = units(level, region);
       if (count <= whole.size()) return joined_evenly(whole, count, keeps_apart);
     }
     const std::vector<IdSet> cores = units(Level::kCore, region);
-    const std::vector<IdSet> backwards(cores.rbegin(), cores.rend());
-    const std::vector<size_t> ranks = shares(backwards, count);
+    std::vector<size_t> ranks =
+        shares(keeps_apart ? cores : std::vector(cores.rbegin(), cores.rend()), count);
+    if (!keeps_apart) std::ranges::reverse(ranks);
     std::vector<IdSet> domains;
     for (size_t core = 0; core < cores.size(); ++core) {
-      for (IdSet& part :
-           joined_evenly(units(Level::kThread, cores[core]), ranks[cores.size() - 1 - core], false))
+      for (IdSet& part : joined_evenly(units(Level::kThread, cores[core]), ranks[core], false))
         domains.push_back(std::move(part));
     }
     return domains;
@@ -161,10 +162,37 @@ class DomainCutter {
   size_t rank_count_;
 };
 
+// The listed domains that the job has a part of, dealt to the ranks in turn. Empty if there is none.
+std::vector<IdSet> listed_domains(const std::vector<IdSet>& listed, const IdSet& granted, size_t rank_count) {
+  std::vector<IdSet> usable;
+  for (const IdSet& domain : listed) {
+    if (domain.overlaps(granted)) usable.push_back(domain.common(granted));
+  }
+  if (usable.empty()) return {};
+  std::vector<IdSet> dealt(rank_count);
+  for (size_t rank = 0; rank < rank_count; ++rank) dealt[rank] = usable[rank % usable.size()];
+  return dealt;
+}
+
+// What the request comes to on this host, for this many ranks.
+DomainBinding fitted(DomainBinding request, const Hardware& hardware, const IdSet& granted,
+                     size_t rank_count) {
+  // Intel's launcher balances the sockets only if the job has the whole host.
+  const auto is_granted = [&](const IdSet& core) { return core.common(granted) == core; };
+  if (!std::ranges::all_of(hardware.cores, is_granted)) request.order = DomainBinding::Order::kCompact;
+  if (!request.is_all_cores) return request;
+  if (rank_count <= units_within(hardware, Level::kSocket, granted).size()) request.level = Level::kSocket;
+  if (rank_count > units_within(hardware, Level::kCore, granted).size()) request.cell = Level::kThread;
+  return request;
+}
+
 }  // namespace
 
-Result<std::vector<IdSet>> cpus_by_domains(const DomainBinding& request, const Hardware& hardware,
+Result<std::vector<IdSet>> cpus_by_domains(const DomainBinding& asked, const Hardware& hardware,
                                            const IdSet& granted, size_t rank_count) {
+  std::vector<IdSet> listed = listed_domains(asked.listed, granted, rank_count);
+  if (!listed.empty()) return listed;
+  const DomainBinding request = fitted(asked, hardware, granted, rank_count);
   IdSet allowed = granted;
   allowed.remove(request.excluded);
   IdSet usable;

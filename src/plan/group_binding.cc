@@ -34,6 +34,18 @@ Result<std::vector<IdSet>> units_of_group(const UnitGroup& group, const Hardware
   return units;
 }
 
+// A group may be larger than the job's part of the host, and then has all of that.
+Result<> check_group_fits_host(const UnitGroup& group, const Hardware& hardware) {
+  IdSet all_cpus;
+  for (const IdSet& core : hardware.cores) all_cpus.add(core);
+  RANKRUN_ASSIGN(const auto units, units_of_group(group, hardware, all_cpus));
+  if (group.count <= units.size()) return {};
+  const std::string_view noun = group.device.empty() ? name_of(group.level) : "device";
+  return fail(format("ranks were to be dealt over groups of {}, and the host has {}",
+                     counted(group.count, noun), units.size()),
+              "Ask for fewer in -bind-to or -map-by.");
+}
+
 // The smallest unit of any level that holds all of `cpus`.
 IdSet enclosing_unit(const IdSet& cpus, const Hardware& hardware, const IdSet& granted) {
   IdSet smallest = granted;
@@ -84,13 +96,8 @@ Result<std::vector<IdSet>> cpus_by_groups(const GroupBinding& request, const Har
   RANKRUN_ASSIGN(const auto map_units, units_of_group(request.map, hardware, granted));
   const std::vector<IdSet> threads = units_within(hardware, Level::kThread, granted);
   if (threads.empty()) return std::vector<IdSet>(rank_count);
-  const size_t map_count = request.map.count;
-  if (map_count > map_units.size()) {
-    const std::string_view noun = request.map.device.empty() ? name_of(request.map.level) : "device";
-    return fail(format("ranks were to be dealt over groups of {}, and the job has {} there (CPUs {})",
-                       counted(map_count, noun), map_units.size(), granted.text()),
-                "Ask for fewer in -bind-to or -map-by.");
-  }
+  RANKRUN_TRY(check_group_fits_host(request.map, hardware));
+  const size_t map_count = std::min<size_t>(request.map.count, map_units.size());
   // Hydra takes every unit of a level to have the same number of CPUs.
   const size_t map_width = threads.size() / map_units.size() * map_count;
   const size_t bind_width = threads.size() / bind_units.size() * request.bind.count;

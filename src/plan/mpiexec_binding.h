@@ -17,7 +17,7 @@ Result<std::vector<IdSet>> mpiexec_cpus(const MpiexecBinding& request, const Har
 // The same for one rule each.
 Result<std::vector<IdSet>> cpus_by_groups(const GroupBinding& request, const Hardware& hardware,
                                           const IdSet& granted, size_t rank_count);
-Result<std::vector<IdSet>> cpus_by_domains(const DomainBinding& request, const Hardware& hardware,
+Result<std::vector<IdSet>> cpus_by_domains(const DomainBinding& asked, const Hardware& hardware,
                                            const IdSet& granted, size_t rank_count);
 
 }  // namespace rankrun::plan

@@ -45,17 +45,19 @@ struct DomainBinding {
   Order order = Order::kBunch;
   Level cell = Level::kThread;  // only the first CPU of each such unit is used
   IdSet excluded;
+  bool is_all_cores = false;  // "allcores", which widens or narrows its domains by the number of ranks
+  std::vector<IdSet> listed;  // in place of all the above, if the job has any of these CPUs
 
   bool operator==(const DomainBinding&) const = default;
-  void serialize(auto& archive) { archive(level, size, order, cell, excluded); }
+  void serialize(auto& archive) { archive(level, size, order, cell, excluded, is_all_cores, listed); }
 };
 
 struct MpiexecBinding {
   std::optional<GroupBinding> groups;
   std::optional<DomainBinding> domains;
-  uint32_t depth = 0;         // each rank takes the next so many CPUs, by the kernel's numbers
-  std::vector<IdSet> listed;  // the CPUs of each rank of a host
-  bool list_repeats = true;   // otherwise the ranks beyond the list are not bound
+  uint32_t depth = 0;           // each rank takes the next so many CPUs, by the kernel's numbers
+  std::vector<IdSet> listed;    // the CPUs of each rank of a host
+  bool is_hydras_list = false;  // ranks beyond it are not bound. PALS starts its list again
 
   // For each rank of a host, from the start again when they run out.
   std::vector<IdSet> memory_nodes;
@@ -64,7 +66,9 @@ struct MpiexecBinding {
   bool binds_cpus() const { return groups || domains || depth > 0 || !listed.empty(); }
   bool needs_devices() const { return groups && !groups->bind.device.empty(); }
 
-  void serialize(auto& archive) { archive(groups, domains, depth, listed, list_repeats, memory_nodes, gpus); }
+  void serialize(auto& archive) {
+    archive(groups, domains, depth, listed, is_hydras_list, memory_nodes, gpus);
+  }
 };
 
 }  // namespace rankrun::plan

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from programs import CHECKOUT
 
+from . import hydra_allowed as hydra
 from . import open_mpi_allowed as open_mpi
 from .case import Case
 from .observation import Difference, Observation
@@ -69,6 +70,15 @@ ALLOWANCES = [
     Allowance("The files are complete", "output", open_mpi.writes_whole_files),
     Allowance("Keeps to the job's CPUs", "cpus", open_mpi.keeps_to_the_jobs_cpus),
     Allowance("Keeps to the job's CPUs", "refusal", open_mpi.keeps_to_the_jobs_cpus),
+    Allowance("Is one host, with one series of local ranks", "", hydra.counts_a_repeated_host_once),
+    Allowance("Ranks follow the list", "hosts", hydra.keeps_to_the_list_under_slurm),
+    Allowance("Binds on every host", "cpus", hydra.binds_by_the_variable_everywhere),
+    Allowance("Withheld on every host", "$", hydra.withholds_variables_everywhere),
+    Allowance("Within the job's CPUs", "cpus", hydra.stays_on_the_jobs_cpus),
+    Allowance("In the list's order", "cpus", hydra.follows_the_processor_list),
+    Allowance("Holds for its own program", "directory", hydra.keeps_a_directory_to_its_program),
+    Allowance("Ranks are given all of the job's GPUs", "gpus", hydra.reaches_all_the_jobs_gpus),
+    Allowance("Runs on `n1`", "refusal", hydra.runs_on_a_lone_host_with_a_count),
 ]
 
 

@@ -28,13 +28,14 @@ def _mpich_placement(dice: Dice) -> list[Part]:
     return [*parts, *dice.maybe(0.35, f"-ppn {dice.randint(1, 3)}"), *dice.maybe(0.05, "-usize 17")]
 
 
-def _intel_placement(dice: Dice) -> list[Part]:
+def _intel_placement(dice: Dice, needs_ranks_per_host: bool) -> list[Part]:
     def setting(name: str, *values: str) -> list[Part]:
         value = dice.choice(values)
         return [Part(variables={name: value}), Part(f"-genv {name} {value}")]
 
     each = dice.randint(1, 3)
-    return [*dice.maybe(0.55, f"-ppn {each}", f"-ppn {each}", f"-perhost {each}", f"-grr {each}", "-rr",
+    return [*dice.maybe(1 if needs_ranks_per_host else 0.4, f"-ppn {each}", f"-ppn {each}",
+                        f"-perhost {each}", f"-grr {each}", "-rr",
                         Part(variables={"I_MPI_PERHOST": str(each)})),
             *dice.maybe(0.5, *setting("I_MPI_PIN", "0", "off", "1"),
                         *setting("I_MPI_PIN_DOMAIN", "omp", "omp:compact", "auto", "auto:compact"),
@@ -61,15 +62,30 @@ def _program(dice: Dice, most_ranks: int, is_alone: bool) -> list[Part]:
             *dice.program(*(dice.failure() if is_alone else []))]
 
 
-def draw_parts(dice: Dice, is_intel: bool, allocation: Allocation | None) -> list[Part]:
-    options = [*_hosts(dice, is_intel, allocation), *_shared_options(dice),
-               *(_intel_placement(dice) if is_intel else _mpich_placement(dice))]
-    dice.shuffle(options)
+def _programs(dice: Dice) -> list[Part]:
     kind = dice.weighted({"plain": 16, "colons": 3, "file": 1})
     if kind == "plain":
-        return [*options, *_program(dice, 8, is_alone=True)]
+        return _program(dice, 8, is_alone=True)
     if kind == "file":
         text = "# two programs\n-n 1 ./app one\n-n 2 -env A 2 ./app two 2\n"
-        return [*options, Part("-configfile programs", files={"programs": text}, is_essential=True)]
-    return [*options, *_program(dice, 3, is_alone=False), Part(":", is_essential=True),
+        return [Part("-configfile programs", files={"programs": text}, is_essential=True)]
+    return [*_program(dice, 3, is_alone=False), Part(":", is_essential=True),
             *_program(dice, 3, is_alone=False)]
+
+
+def _intel_counts_cores(hosts: list[Part], programs: list[Part], allocation: Allocation | None) -> bool:
+    """Whether the ranks per host would be the cores, which Intel counts on the real machine."""
+    is_one_program = not any(part.words == ":" or part.files for part in programs)
+    if not hosts:
+        return is_one_program and not allocation and not programs[0].words.startswith("-n")
+    option = hosts[0].words.partition(" ")[0]
+    return option == "-hosts" or (is_one_program and option != "-machinefile")
+
+
+def draw_parts(dice: Dice, is_intel: bool, allocation: Allocation | None) -> list[Part]:
+    hosts, programs = _hosts(dice, is_intel, allocation), _programs(dice)
+    placement = (_intel_placement(dice, _intel_counts_cores(hosts, programs, allocation)) if is_intel
+                 else _mpich_placement(dice))
+    options = [*hosts, *_shared_options(dice), *placement]
+    dice.shuffle(options)
+    return [*options, *programs]

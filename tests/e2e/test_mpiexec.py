@@ -92,3 +92,25 @@ def test_input_for_some_ranks_and_a_program_without_a_count(local):
     local.script('echo "$PMI_RANK $1 $(cat)"')
     result = local.run("echo in | rankrun --dialect mpich -hosts localhost:2 -s 0,2 -n 1 ./app a : ./app b")
     assert result.lines == ["0 a in", "1 b ", "2 b in"]
+
+
+def test_a_rank_that_inherits_nothing_keeps_to_the_jobs_gpus(local):
+    local.script('echo "$A/$CUDA_VISIBLE_DEVICES"')
+    assert local.run(f"A=1 CUDA_VISIBLE_DEVICES=2 {MPIEXEC} -genvnone ./app").lines == ["/2"]
+
+
+@pytest.mark.release_only
+def test_a_host_gets_a_rank_for_each_core_as_under_intel_mpi(head):
+    MPI_BUILDS["impi"].require()
+    head.load(MPI_BUILDS["impi"])
+    head.script(WHERE)
+    line = "-hosts n1:1,n2:3 -n 5 ./app"
+    real = head.run(f"{MPI_BUILDS['impi'].launcher} {line}")
+    assert head.run(f"rankrun --dialect intel {line}").lines == real.lines
+
+
+@pytest.mark.parametrize("launcher, listed", [("mpich", "0 1 2"), ("intel", "0  3")])
+def test_intels_envlist_leaves_out_what_genv_sets(local, launcher, listed):
+    local.script('echo "$PMI_RANK $A $B"')
+    line = "-genv A 1 -genv B 2 -n 1 -envlist B ./app : -n 1 ./app"
+    assert local.run(f"B=3 rankrun --dialect {launcher} {line}").lines == [listed, "1 1 2"]

@@ -126,6 +126,8 @@ TEST(Mpiexec, DealsRanksToHostsInRounds) {
            {"intel -genv I_MPI_PERHOST 3 -hosts a,b -n 4 x", "aaab"},
            {"intel -f repeats -ppn 2 x", "aabb"},
            {"intel -hosts a,a,b -ppn 1 x", "aab"},
+           {"intel -machinefile counts -rr -n 4 x", "abab"},
+           {"intel -f counts -n 3 x : -n 2 y", "aaaba"},
            {"intel -machinefile counts -ppn 2 -n 4 x", "aaab"},
            {"PBS_JOBID=1 PBS_ENVIRONMENT=x intel -ppn 2 -n 4 x", "aabb"},
            {"PBS_JOBID=1 PBS_ENVIRONMENT=x intel-mpirun -ppn 2 -n 4 x", "aaab"},
@@ -167,6 +169,8 @@ TEST(Mpiexec, HydrasBinding) {
   EXPECT_EQ(cpus_of_ranks("HYDRA_BINDING=core HYDRA_MAPPING=numa mpich -n 2 x"), "0,12 3,15");
   EXPECT_EQ(cpus_of_ranks("HYDRA_BINDING=core mpich -bind-to none -n 1 x"), "-");
   EXPECT_EQ(cpus_of_ranks("mpich -bind-to core -n 3 x", "4-5"), "4 5 4");
+  EXPECT_EQ(cpus_of_ranks("mpich -bind-to user:4,6 -n 2 x", "4-5"), "4 -");
+  EXPECT_EQ(cpus_of_ranks("mpich -bind-to core:4 -n 2 x", "4-5"), "4-5 4-5");
   EXPECT_THAT(cpus_of_ranks("mpich -bind-to socket:3 -n 1 x"), HasSubstr("groups of 3 sockets"));
   EXPECT_THAT(cpus_of_ranks("mpich -bind-to hfi -n 1 x"), HasSubstr("no such device"));
   EXPECT_THAT(cpus_of_ranks("mpich -bind-to user:30 -n 1 x"), HasSubstr("CPUs 30 were asked for"));
@@ -187,7 +191,10 @@ TEST(Mpiexec, IntelsPinning) {
            {"I_MPI_PIN_DOMAIN=core intel -n 4", "0,12 3,15 6,18 9,21"},
            {"I_MPI_PIN_DOMAIN=socket intel -n 3", "0-5,12-17 6-11,18-23 0-5,12-17"},
            {"I_MPI_PIN_DOMAIN=numa intel -n 2", "0-2,12-14 6-8,18-20"},
-           {"I_MPI_PIN_DOMAIN=omp:compact OMP_NUM_THREADS=4 intel -n 2", "0-1,12-13 6-7,18-19"},
+           {"I_MPI_PIN_DOMAIN=omp:compact OMP_NUM_THREADS=4 intel -n 2", "0-1,12-13 2-3,14-15"},
+           {"I_MPI_PIN_DOMAIN=omp:platform OMP_NUM_THREADS=4 intel -n 2", "0-1,12-13 6-7,18-19"},
+           {"I_MPI_PIN_ORDER=scatter intel -n 12",
+            "0,12 1,13 2,14 3,15 4,16 5,17 6,18 7,19 8,20 9,21 10,22 11,23"},
            {"I_MPI_PIN_DOMAIN=omp intel -env OMP_NUM_THREADS 1 -n 3", "0 12 6"},
            {"SLURM_CPUS_PER_TASK=2 intel -n 2", "0,12 6,18"},
            {"I_MPI_PIN_DOMAIN=[0x3,c] intel -n 3", "0-1 2-3 0-1"},
@@ -197,6 +204,9 @@ TEST(Mpiexec, IntelsPinning) {
            {"I_MPI_PIN_CELL=core intel -n 2", "0-5 6-11"},
            {"I_MPI_PIN_PROCESSOR_LIST=5,1-2 I_MPI_PIN_DOMAIN=core intel -n 4", "5 1 2 5"},
            {"I_MPI_PIN_PROCESSOR_LIST=allcores intel -n 3", "0 1 2"},
+           {"SLURM_CPUS_PER_TASK=2 I_MPI_PIN_PROCESSOR_LIST=allcores intel -n 2", "0,12 1,13"},
+           {"SLURM_CPUS_PER_TASK=2 I_MPI_PIN_PROCESSOR_LIST=0-5 intel -n 2", "0-1 2-3"},
+           {"I_MPI_PIN_PROCESSOR_LIST=allcores intel -n 2", "0-5 6-11"},
            {"I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0,12 I_MPI_PIN_DOMAIN=core intel -n 2", "1,13 6,18"},
            {"mpiexec -genv I_MPI_PIN_DOMAIN=2 -n 2", "0,12 6,18"},
            {"intel -binding 'domain=2;order=compact' -n 2", "0,12 1,13"},
@@ -206,6 +216,9 @@ TEST(Mpiexec, IntelsPinning) {
     EXPECT_EQ(cpus_of_ranks(line + " x"), expected) << line;
   // A job that holds most of its CPUs on one socket.
   EXPECT_EQ(cpus_of_ranks("intel -n 4 x", "3-6"), "3 4 5 6");
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_PROCESSOR_LIST=0,2 intel -n 2 x", "0-1"), "0 0");
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_PROCESSOR_LIST=0,2 intel -n 2 x", "4-7"), "4 5");
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=core intel -n 2 x", "0-10"), "0 1");
 }
 
 TEST(Mpiexec, PalsBinding) {
@@ -262,6 +275,9 @@ TEST(Mpiexec, WhatCannotBeObeyedIsNamed) {
            {"I_MPI_OFFLOAD_CELL_LIST=1 intel x", "I_MPI_OFFLOAD_CELL_LIST is ignored"},
            {"HYDRA_LAUNCHER=manual mpich x", "HYDRA_LAUNCHER is ignored"},
            {"PALS_SOFT=1:4 pals x", "PALS_SOFT is ignored"},
+           {"pals --exclusive x", "--exclusive is ignored"},
+           {"I_MPI_BIND_NUMA=0 intel x", "I_MPI_BIND_NUMA is ignored"},
+           {"intel -map-by ppr:2:node x", "-map-by ppr:2:node is ignored"},
            {"intel -machinefile counts -ppn 2 x", "the counts of -machinefile hold"},
        })
     EXPECT_THAT(mpiexec(line).warnings, Contains(HasSubstr(expected))) << line;
@@ -270,6 +286,7 @@ TEST(Mpiexec, WhatCannotBeObeyedIsNamed) {
   for (const auto& [line, expected] : Cases{
            {"mpich -nameserver h:1 x", "-nameserver is not supported"},
            {"mpich -bind-to core -map-by ib x", "the same kind of device"},
+           {"mpich -bind-to core -map-by ppr:2:node x", "-map-by needs a unit"},
            {"mpich -bind-to user:0x70000 x", "more than 65536 ranks"},
            {"pals -n 1 -d 2 x : -n 1 -d 4 y", "-d with 'another value for each program' is not supported"},
            {"intel -n 1 x : -n 1 -env I_MPI_PIN_DOMAIN 2 y", "different ways of pinning"},
