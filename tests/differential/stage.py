@@ -60,6 +60,8 @@ class Stage:
     def run(self, case: Case, under_rankrun: bool) -> Observation:
         self._enter_job(case.allocation)
         self._lay_out_files(case)
+        if case.launcher == "slurm":
+            self._restart_choice_of_nodes()
         given = set(self._work.rglob("*"))
 
         # As a module would, on every host.
@@ -128,6 +130,11 @@ class Stage:
                 self._cluster.reset()
                 self._prepare_logins()
                 return None
+
+    def _restart_choice_of_nodes(self) -> None:
+        """A newer Slurm begins a step after the last node of the one before, so one on all goes first."""
+        if self._job_variables["SLURM_JOB_NUM_NODES"] != "1" and self._cluster.slurm_version() > (22, 5):
+            self._execute("srun true", {**self._job_variables, **self._cluster.environment})
 
     def _without_compat(self, rank: Rank) -> Rank:
         if "PATH" not in rank.variables:

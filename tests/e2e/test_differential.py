@@ -1,5 +1,6 @@
 """A short run of the differential test (tests/differential), and proof that it can fail."""
 
+import itertools
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from programs import MPI_BUILDS
 pytestmark = pytest.mark.release_only
 
 SEED = 1
+CASES_PER_LAUNCHER = 6
 PLAIN_CASE = Case("mpich5", "mpiexec", (Part("-n 2"), Part("$PWD/app", is_essential=True)))
 
 
@@ -18,6 +20,17 @@ def test_a_seed_draws_the_same_again_and_a_full_run_has_every_launcher_in_a_job(
     cases = [draw(SEED, number) for number in range(2000)]
     assert {case.launcher for case in cases if case.allocation} == set(LAUNCHERS)
     assert draw(SEED, 7) == cases[7] != draw(SEED + 1, 7)
+
+
+@pytest.mark.parametrize("launcher", [
+    pytest.param(name, marks=[pytest.mark.slurm] if name == "slurm" else []) for name in LAUNCHERS
+])
+def test_the_first_cases_run_as_under_the_real_launcher(cluster, launcher):
+    numbers = (number for number in itertools.count() if draw(SEED, number).launcher == launcher)
+    with Stage(cluster) as stage:
+        for number in itertools.islice(numbers, CASES_PER_LAUNCHER):
+            case = draw(SEED, number)
+            assert try_case(stage, case).faults == [], f"tools/differential --only {number}\n{case}"
 
 
 @pytest.fixture
