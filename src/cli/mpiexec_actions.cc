@@ -49,7 +49,7 @@ bool follows_pbs_or_lsf(const Parsing& parsing) {
 
 // Intel's launcher takes a machine file's counts, whatever -ppn says. It takes those of -f only under PBS or
 // LSF, or for several programs.
-void settle_intel_rounds(Parsing& parsing) {
+void settle_intel_rounds(Parsing& parsing, bool option_names_hosts) {
   using enum plan::RoundRules::Repeats;
   Request& request = parsing.request;
   const MpiexecSettings& settings = parsing.mpiexec;
@@ -75,6 +75,7 @@ void settle_intel_rounds(Parsing& parsing) {
   }
   const bool is_file = settings.host_form == HostForm::kHostFile;
   rules.repeats = is_file ? kDropped : kOwnTurn;
+  if (is_file && !option_names_hosts && !has_one_program) rules.repeats = kAddUp;
   const bool keeps_counts = is_file && (follows_pbs_or_lsf(parsing) || !has_one_program);
   if (!keeps_counts && rules.unit == plan::Level::kNone) rules.unit = plan::Level::kCore;
 }
@@ -187,7 +188,7 @@ void settle_hosts(Parsing& parsing) {
   if (!request.ranks_per_host) request.ranks_per_host = settings.default_per_host;
   request.rounds->unit = settings.default_per_host_unit;
   if (settings.launcher == Launcher::kIntelMpi) {
-    settle_intel_rounds(parsing);
+    settle_intel_rounds(parsing, names_hosts);
     if (request.universe.kind == UniverseChoice::Kind::kListedSlots)
       request.universe.kind = UniverseChoice::Kind::kOneRound;
   }

@@ -128,6 +128,7 @@ TEST(Mpiexec, DealsRanksToHostsInRounds) {
            {"intel -hosts a,a,b -ppn 1 x", "aab"},
            {"intel -machinefile counts -rr -n 4 x", "abab"},
            {"intel -f counts -n 3 x : -n 2 y", "aaaba"},
+           {"I_MPI_HYDRA_HOST_FILE=repeats intel -n 1 x : -n 3 y", "aaab"},
            {"intel -machinefile counts -ppn 2 -n 4 x", "aaab"},
            {"PBS_JOBID=1 PBS_ENVIRONMENT=x intel -ppn 2 -n 4 x", "aabb"},
            {"PBS_JOBID=1 PBS_ENVIRONMENT=x intel-mpirun -ppn 2 -n 4 x", "aaab"},
