@@ -334,9 +334,22 @@ Result<> apply_settings(Parsing& parsing) {
   return settings.map_file.empty() ? Result<>() : use_map_file(parsing);
 }
 
+// Binding to hardware threads makes them CPUs and slots in version 4. Mapping to them makes them CPUs only.
+void settle_use_of_threads(Parsing& parsing) {
+  plan::open_mpi::Rules& rules = rules_of(parsing);
+  bool& counts_threads = parsing.request.binding.counts_threads;
+  counts_threads |= !rules.is_version_5 && rules.bind.level == plan::Level::kThread && rules.cpu_list.empty();
+  if (counts_threads || rules.map.kind != plan::open_mpi::MapRule::Kind::kUnit ||
+      rules.map.level != plan::Level::kThread)
+    return;
+  counts_threads = true;
+  rules.slot_level = rules.slot_level.value_or(plan::Level::kCore);
+}
+
 Result<> finish(Parsing& parsing) {
   using enum plan::open_mpi::MapRule::Kind;
   read_override_file(parsing);
+  settle_use_of_threads(parsing);
   RANKRUN_TRY(apply_settings(parsing));
   Request& request = parsing.request;
   const plan::open_mpi::Rules& rules = rules_of(parsing);

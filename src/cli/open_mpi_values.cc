@@ -112,7 +112,7 @@ Result<size_t> read_map_policy(MappingDraft& draft, const std::vector<Directive>
     map = {kSequence};
   } else if (const auto unit = unit_named(policy)) {
     map = {kUnit, *unit};
-    draft.counts_threads |= unit == Level::kThread;
+
   } else if (policy.is("pe-list")) {
     map = {kSlot};
     RANKRUN_TRY(read_cpu_list(draft.rules, policy.value));

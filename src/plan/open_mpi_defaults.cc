@@ -25,8 +25,8 @@ OpenMpiBinding::ListUse use_of_cpu_list(const JobToMap& job) {
   const Rules& rules = job.rules;
   if (rules.cpu_list.empty()) return kLimit;
   if (rules.is_cpu_list_ordered) return kOneEach;
-  const bool names_a_level = rules.bind.level.value_or(Level::kNone) != Level::kNone || job.cpus_per_rank > 0;
-  return rules.is_version_5 || rules.bind.to_cpu_list || !names_a_level ? kShared : kLimit;
+  // A list overrides --bind-to. Version 4 refuses it beside PE, which here chooses from it.
+  return rules.is_version_5 || job.cpus_per_rank <= 1 ? kShared : kLimit;
 }
 
 OpenMpiBinding::Order order_on_a_host(RankKind kind) {
@@ -73,7 +73,7 @@ std::optional<OpenMpiBinding> binding_of(const JobToMap& job, uint64_t rank_coun
   const Rules& rules = job.rules;
   const bool has_list = !rules.cpu_list.empty();
   const bool is_required = rules.bind.level || has_list || job.cpus_per_rank > (rules.is_version_5 ? 1U : 0U);
-  if (rules.bind.level == Level::kNone && !(has_list && rules.is_version_5)) return std::nullopt;
+  if (rules.bind.level == Level::kNone && !has_list) return std::nullopt;
   if (!is_required && (is_oversubscribed || (rules.is_version_5 && job.oversubscribes))) return std::nullopt;
 
   const MapRule map = mapping_of(job);

@@ -248,9 +248,15 @@ class Mapper {
                                  const Counts& free) {
     Counts limits = units_of(targets, map_.level, map_.count);
     const bool skips_full_hosts = sum_of(free) > 0 && !job_.oversubscribes;
+    Counts within_slots;
     for (size_t i = 0; i < targets.size(); ++i) {
       if (skips_full_hosts && free[i] == 0) limits[i] = 0;
+      within_slots.push_back(std::min(limits[i], free[i]));
     }
+    // Version 5 goes on to the next host when one has no slot left.
+    const bool keeps_to_slots = rules_.is_version_5 && skips_full_hosts && program.rank_count &&
+                                *program.rank_count <= sum_of(within_slots);
+    if (keeps_to_slots) limits = std::move(within_slots);
     const uint64_t total = program.rank_count.value_or(std::min(sum_of(limits), kNoLimit + 1));
     if (total > sum_of(limits)) {
       return fail(

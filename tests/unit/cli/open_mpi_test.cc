@@ -112,6 +112,8 @@ TEST(Mpirun, MapsRanksAndBinds) {
   EXPECT_EQ(layout_of("4 -H a:4 -np 2 --cpu-list 3,1 --bind-to cpulist:ordered"), "a/1 a/3");
   EXPECT_EQ(layout_of("5 -H a:4 -np 2 --map-by pe-list=3,1:ordered"), "a/3 a/1");
   EXPECT_EQ(layout_of("5 --hostfile f --map-by seq", "b\na\nb\n"), "b/0 a/0 b/1");
+  EXPECT_EQ(layout_of("4 -H a:4 -np 2 --cpu-set 1-2 --bind-to core"), "a/1-2 a/1-2");
+  EXPECT_EQ(layout_of("5 -H a:1,b:4 -np 2 --map-by ppr:1:package"), "a/0-1 b/0-1");
   EXPECT_EQ(layout_of("4 --hostfile f --map-by seq --bind-to none", "b\na\nb\n"), "b a b");
   EXPECT_THAT(layout_of("4 -H a:5 --bind-to core"), HasSubstr("cannot be bound"));
 }
@@ -196,6 +198,13 @@ TEST(Mpirun, Version4TakesAProgramsOptionsOnlyFromItsAppFile) {
   EXPECT_THAT(request.hosts, IsEmpty());
   EXPECT_THAT(request.warnings, ElementsAre(HasSubstr("hosts")));
   EXPECT_EQ(mpirun("5 -H n1 --app f", files).hosts.size(), 1U);
+}
+
+TEST(Mpirun, HardwareThreadsAreSlotsOnlyIfVersion4BindsToThem) {
+  EXPECT_EQ(mpirun("4 --map-by hwthread a").open_mpi->slot_level, plan::Level::kCore);
+  const Request bound = mpirun("4 --bind-to hwthread a");
+  EXPECT_TRUE(bound.binding.counts_threads && !bound.open_mpi->slot_level);
+  EXPECT_FALSE(mpirun("5 --bind-to hwthread a").binding.counts_threads);
 }
 
 TEST(Mpirun, Version4MergesOnlyFiles) {
