@@ -50,7 +50,7 @@ class ListedJob {
     // rankrun's own --map.
     if (request.mapping.kind == plan::Mapping::Kind::kCyclic)
       job_.rules.map.kind = plan::open_mpi::MapRule::Kind::kNode;
-    if (has_hosts_from_rank_file()) {
+    if (has_hosts_from_rank_file(request)) {
       HostList& list = lists_.emplace_back();
       for (const plan::HostTurn& turn : job_.rank_file)
         list.mentions.push_back({{.name = turn.name, .slots_given = true}});
@@ -109,11 +109,14 @@ class ListedJob {
   const HostList* default_list() const { return default_list_; }
 
  private:
-  // In version 4 a rank file that names its hosts takes the place of every list, with a slot for each line.
-  bool has_hosts_from_rank_file() const {
+  // A rank file that names its hosts serves as their list, with a slot for each line. In version 4 it takes
+  // the place of any other.
+  bool has_hosts_from_rank_file(const cli::Request& request) const {
     const auto is_relative = [](const plan::HostTurn& turn) { return turn.name.starts_with('+'); };
-    return !job_.rules.is_version_5 && !job_.rank_file.empty() &&
-           std::ranges::none_of(job_.rank_file, is_relative);
+    const auto has_list = [](const cli::ProgramRequest& program) { return !program.hosts.empty(); };
+    const bool is_any_listed = !request.hosts.empty() || std::ranges::any_of(request.programs, has_list);
+    if (job_.rules.is_version_5 && is_any_listed) return false;
+    return !job_.rank_file.empty() && std::ranges::none_of(job_.rank_file, is_relative);
   }
 
   // Null for no sources.

@@ -51,11 +51,8 @@ class Mapper {
     if (!mapped_.listed.empty() && mapped_.listed.size() != size_)
       return fail("only some lines of the file for --map-by seq give CPUs",
                   "Give them on every line, or on none.");
-    // Version 5 chooses its binding before it has counted the lines of a sequence.
-    const bool is_uncounted =
-        rules_.is_version_5 && map_.kind == MapRule::Kind::kSequence && !job_.programs.front().rank_count;
     if (job_.rank_file.empty() && mapped_.listed.empty())
-      mapped_.binding = binding_of(job_, is_uncounted ? 0 : size_, is_oversubscribed);
+      mapped_.binding = binding_of(job_, is_size_known_early() ? size_ : 0, is_oversubscribed);
     if (mapped_.binding) {
       mapped_.binding->program_starts = std::move(program_starts);
       if (!mapped_.binding->is_required) mapped_.binding->unbound_ranks = std::move(unbound_ranks_);
@@ -70,6 +67,14 @@ class Mapper {
   }
 
  private:
+  // Open MPI chooses its defaults before it maps, and takes a job that it has not counted yet for a small
+  // one.
+  bool is_size_known_early() const {
+    if (job_.programs.front().rank_count) return true;
+    if (rules_.is_version_5) return map_.kind != MapRule::Kind::kSequence;
+    return !machines_.are_allocated || map_.kind == MapRule::Kind::kPerUnit;
+  }
+
   // ---- Hosts and their slots ----
 
   Level cpu_level() const { return job_.counts_threads ? Level::kThread : Level::kCore; }
@@ -135,7 +140,8 @@ class Mapper {
     return targets;
   }
 
-  // Each -H adds its slots, and a file's count once however many programs use it.
+  // Each -H adds its slots in version 5, and replaces them in 4. A file's count once however many programs
+  // use it.
   Result<> count_slots() {
     for (HostId host = 0; machines_.are_allocated && host < states_.size(); ++host)
       states_[host].slots = machines_.hosts[host].slots;
@@ -163,9 +169,19 @@ class Mapper {
     if (machines_.are_allocated) return {};
     for (const Target& target : targets) {
       std::optional<uint64_t>& slots = states_[target.host].slots;
-      if (target.slots && !(slots && list.is_from_file)) slots = slots.value_or(0) + *target.slots;
+      if (!target.slots || (slots && list.is_from_file)) continue;
+      slots = *target.slots + (rules_.is_version_5 ? slots.value_or(0) : 0);
     }
     return {};
+  }
+
+  // In version 5 the order of -H holds for its own program, and for a later one only while the last host has
+  // room.
+  bool starts_afresh(const ProgramToMap& program) const {
+    const HostList* const list = job_.programs.front().list;
+    if (mapped_.turns.empty() || list == nullptr || program.list != list || list->is_from_file) return false;
+    const HostId last = ids_.at(mapped_.turns.back().name);
+    return states_[last].used >= slots_of(last);
   }
 
   Result<std::vector<Target>> targets_of(const ProgramToMap& program) const {
@@ -182,8 +198,8 @@ class Mapper {
     std::erase_if(targets, [&](const Target& target) {
       return positions[target.host] == SIZE_MAX || (machines_.leaves_out_own && target.host == machines_.own);
     });
-    // Version 4 ignores the order of a list.
-    if (!rules_.is_version_5)
+    // Version 4 always ignores the order of a list.
+    if (!rules_.is_version_5 || starts_afresh(program))
       std::ranges::sort(targets, {}, [&](const Target& target) { return positions[target.host]; });
     if (targets.empty()) return fail("there is no host to run on");
     return targets;

@@ -67,6 +67,8 @@ ALLOWANCES = [
     Allowance("Ranks get its parameters as variables", "$OMPI_MCA_", open_mpi.passes_on_a_tuned_parameter),
     Allowance("In the order of the ranks", "$OMPI_COMM_WORLD_", open_mpi.numbers_local_ranks_in_order),
     Allowance("Every rank's list names them all", "gpus", open_mpi.names_all_the_jobs_gpus),
+    Allowance("Fills every host's slots first", "hosts", open_mpi.spreads_before_it_oversubscribes),
+    Allowance("Every rank keeps to `--cpu-set`", "cpus", open_mpi.keeps_extra_ranks_to_the_set),
     Allowance("The files are complete", "output", open_mpi.writes_whole_files),
     Allowance("Keeps to the job's CPUs", "cpus", open_mpi.keeps_to_the_jobs_cpus),
     Allowance("Keeps to the job's CPUs", "refusal", open_mpi.keeps_to_the_jobs_cpus),

@@ -10,6 +10,8 @@ from .observation import Observation
 if TYPE_CHECKING:
     from .allowed import Evidence
 
+GPUS_OF_A_NODE = 4
+
 # What Open MPI says when it refuses a line whose meaning is plain.
 REFUSALS = (
     "not enough slots", "All nodes which are allocated for this job are already filled",
@@ -19,6 +21,8 @@ REFUSALS = (
     "invalid value was given for the number of processes per resource", "binding can only be done to th",
     "bind to resources already allocated", "would require binding proc", "found no available cpus",
     "is not supported in combination with the", "Your job failed to map", "Segmentation fault",
+    "more processes than the ppr for this topology can support", 'with both the "-x" method',
+    "The rankfile that was used claimed", "A daemon failed to report back",
 )
 
 
@@ -74,13 +78,31 @@ def writes_whole_files(evidence: "Evidence") -> bool:
 
 
 def names_all_the_jobs_gpus(evidence: "Evidence") -> bool:
-    """Slurm gives an exclusive job every GPU of its nodes. A rank without a list sees them all too."""
     job = evidence.case.allocation
-    if not _is_open_mpi(evidence) or job is None or "--exclusive" not in job.options:
+    if job is None or not _is_open_mpi(evidence):
         return False
+    # Slurm gives an exclusive job every GPU of its nodes.
+    count = GPUS_OF_A_NODE if "--exclusive" in job.options else job.gpus_per_node
+    listed = ",".join(map(str, range(count)))
     asked_for = ",".join(map(str, range(job.gpus_per_node))) or None
-    return (_values(evidence.real, "CUDA_VISIBLE_DEVICES") <= {None, asked_for, "0,1,2,3"}
-            and _values(evidence.ours, "CUDA_VISIBLE_DEVICES") == {"0,1,2,3"})
+    return (_values(evidence.real, "CUDA_VISIBLE_DEVICES") <= {asked_for, "0", listed}
+            and _values(evidence.ours, "CUDA_VISIBLE_DEVICES") == {listed})
+
+
+def _oversubscribes_in_version_5(evidence: "Evidence") -> bool:
+    said = evidence.case.line + "".join(evidence.case.files.values())
+    return evidence.case.launcher == "openmpi5" and "oversubscribe" in said
+
+
+def spreads_before_it_oversubscribes(evidence: "Evidence") -> bool:
+    real, ours = ([rank.host for rank in side.ranks] for side in (evidence.real, evidence.ours))
+    return (_oversubscribes_in_version_5(evidence) and len(real) == len(ours) and real[0] == ours[0]
+            and real.count(real[0]) > ours.count(real[0]) and set(real) <= set(ours))
+
+
+def keeps_extra_ranks_to_the_set(evidence: "Evidence") -> bool:
+    return (_oversubscribes_in_version_5(evidence) and "--cpu-set" in evidence.case.line
+            and {rank.cpus for rank in evidence.ours.ranks} == {evidence.real.ranks[0].cpus})
 
 
 def _leaves_the_jobs_cpus(observation: Observation) -> bool:

@@ -61,6 +61,11 @@ def test_a_mention_is_one_slot_in_a_slurm_job(shared_slurm):
     assert result.lines == ["0 n1", "1 n2"]
 
 
+def test_in_version_5_a_later_program_starts_at_the_launch_host(shell):
+    result = shell.run("rankrun --dialect=openmpi5 -H n2,n1,head -np 1 ./app : -np 1 ./app")
+    assert result.lines == ["0 n2", "1 head"]
+
+
 def test_output_goes_to_files_and_to_the_terminal(local):
     assert local.run(f"{MPIRUN} -n 10 --output-filename out echo hello").lines == ["hello"] * 10
     assert local.read("out/1/rank.07/stdout") == "hello\n"

@@ -100,6 +100,8 @@ TEST(Mpirun, BindsByDefaultAsItsVersionDoes) {
   EXPECT_EQ(layout_of("4 -H a:4 -np 3"), "a/0-1 a/2-3 a/0-1");
   EXPECT_EQ(layout_of("5 -H a:4 -np 3"), "a/0 a/1 a/2");
   EXPECT_EQ(layout_of("4 -H a:4 -np 2 --bind-to none"), "a a");
+  EXPECT_EQ(layout_of("4", "", 2), "a/0 a/1 b/0 b/1");
+  EXPECT_EQ(layout_of("4 -np 4", "", 2), "a/0-1 a/2-3 b/0-1 b/2-3");
   EXPECT_EQ(layout_of("4 -H a:1 -np 2 --oversubscribe"), "a a");
 }
 
