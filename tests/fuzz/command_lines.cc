@@ -1,4 +1,6 @@
 // A command line in any dialect, with the files that it names, as far as the placement of its ranks.
+#include <algorithm>
+
 #include "cli/command_line.h"
 #include "cli/dialect.h"
 #include "cli/program_rules.h"
