@@ -199,18 +199,29 @@ pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_
   return PMIX_SUCCESS;
 }
 
-// MPI adds its own two process sets, and the launcher defines no others.
-pmix_status_t on_query(pmix_proc_t*, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
-                       void* context) {
+// Leaves out each key that it does not know.
+InfoList answers_to(const std::vector<std::string>& keys) {
   InfoList infos;
-  for (const pmix_query_t& query : std::span(queries, count)) {
-    for (const std::string& key : strings_of(query.keys)) {
-      if (key == PMIX_QUERY_NUM_PSETS) infos.add(key, PMIX_SIZE).data.size = 0;
-      if (key == PMIX_QUERY_PSET_NAMES) infos.add_text(key, "");
-    }
+  for (const std::string& key : keys) {
+    // MPI adds its own two process sets, and the launcher defines no others.
+    if (key == PMIX_QUERY_NUM_PSETS) infos.add(key, PMIX_SIZE).data.size = 0;
+    if (key == PMIX_QUERY_PSET_NAMES) infos.add_text(key, "");
+    if (key == PMIX_QUERY_NAMESPACES) infos.add_text(key, join(calling_library->known_name_spaces(), ","));
   }
-  if (infos.size() == 0) return PMIX_ERR_NOT_SUPPORTED;
-  answer_with(std::move(infos), PMIX_SUCCESS, done, context);
+  return infos;
+}
+
+pmix_status_t on_query(pmix_proc_t* asker, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
+                       void* context) {
+  std::vector<std::string> keys;
+  for (const pmix_query_t& query : std::span(queries, count)) {
+    for (std::string& key : strings_of(query.keys)) keys.push_back(std::move(key));
+  }
+  calling_library->post(asker->nspace, [keys = std::move(keys), done, context](Requests*) {
+    InfoList infos = answers_to(keys);
+    const pmix_status_t status = infos.size() > 0 ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED;
+    answer_with(std::move(infos), status, done, context);
+  });
   return PMIX_SUCCESS;
 }
 

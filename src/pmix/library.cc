@@ -197,6 +197,14 @@ Version Library::version_numbers() const {
   return numbers;
 }
 
+std::vector<std::string> Library::known_name_spaces() const {
+  std::vector<std::string> names;
+  names.reserve(jobs_.size() + peers_.size());
+  for (const auto& [name_space, requests] : jobs_) names.push_back(name_space);
+  for (const auto& [name_space, holders] : peers_) names.push_back(name_space);
+  return names;
+}
+
 Result<> Library::add_peer(const std::string& name_space, JobInfo info) {
   peers_[name_space];
   return add_name_space(name_space, 0, std::move(info));

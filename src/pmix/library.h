@@ -63,10 +63,12 @@ class Library {
   Result<> add_job(const std::string& name_space, const IdSet& local_ranks, JobInfo info, Requests& requests);
   // The ranks of every job that has been added.
   std::vector<pmix_proc_t> local_procs() const;
-  // Makes known a job with no rank here, for as long as one that has connected to it lasts.
+  // A job is known if it has ranks here, or is a peer.
   bool knows(const std::string& name_space) const {
     return jobs_.contains(name_space) || peers_.contains(name_space);
   }
+  std::vector<std::string> known_name_spaces() const;
+  // Makes known a job with no rank here, for as long as one that has connected to it lasts.
   Result<> add_peer(const std::string& name_space, JobInfo info);
   void hold_peer(const std::string& name_space, Requests& holder);
   void remove_job(const std::string& name_space);

@@ -1,4 +1,5 @@
 // The functions that libpmix calls, on its own thread. Their arguments last only for the call.
+#include <algorithm>
 #include <cstdlib>
 
 #include "pmix/dynamic_upcalls.h"
@@ -92,10 +93,20 @@ pmix_status_t on_direct_modex(const pmix_proc_t* proc, const pmix_info_t* infos,
   return PMIX_SUCCESS;
 }
 
-// libpmix serves requests to remove files at exit by itself, but only if this function exists.
-pmix_status_t on_job_control(const pmix_proc_t*, const pmix_proc_t*, size_t, const pmix_info_t*, size_t,
-                             pmix_info_cbfunc_t, void*) {
-  return PMIX_ERR_NOT_SUPPORTED;
+// Such a directive tells what the program can bear or do, and asks for nothing.
+bool is_declaration(const pmix_info_t& directive) {
+  const std::string_view key = directive.key;
+  return key == PMIX_JOB_CTRL_PREEMPTIBLE || key == PMIX_JOB_CTRL_CHECKPOINT_METHOD;
+}
+
+// Declarations are acknowledged, and requests to act on a job are refused. libpmix serves those to remove
+// files at exit by itself, but only if this function exists.
+pmix_status_t on_job_control(const pmix_proc_t*, const pmix_proc_t*, size_t, const pmix_info_t* directives,
+                             size_t count, pmix_info_cbfunc_t done, void* context) {
+  if (count == 0 || !std::ranges::all_of(Infos(directives, count), is_declaration))
+    return PMIX_ERR_NOT_SUPPORTED;
+  done(PMIX_SUCCESS, nullptr, 0, context, nullptr, nullptr);
+  return PMIX_SUCCESS;
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ import pytest
 from programs import CHECKOUT, DEPS, MPI_BUILDS, RANKRUN, Unavailable, program
 
 slow = pytest.mark.release_only
+each_libpmix = pytest.mark.parametrize("library", ["", "openmpi5", "pmix"])
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 TWO_SOCKETS = {"HWLOC_XMLFILE": f"{CHECKOUT}/tests/topologies/two-cards.xml", "HWLOC_THISSYSTEM": "1"}
 
@@ -117,6 +118,15 @@ def launcher_of(site, name):
     return MPI_BUILDS[name].launcher
 
 
+def choose_libpmix(site, library):
+    if not library:
+        return
+    chosen = DEPS / library / "lib/libpmix.so.2"
+    if not chosen.exists():
+        raise Unavailable(f"there is no {chosen}; run tools/install-deps test")
+    site.environment["RANKRUN_PMIX_LIBRARY"] = str(chosen)
+
+
 def write_every_key(site):
     folder = subprocess.check_output(["pkg-config", "--variable=includedir", "pmix"], text=True).strip()
     headers = "".join(header.read_text() for header in Path(folder).glob("pmix_*.h"))
@@ -164,14 +174,10 @@ def test_ranks_get_every_pmix_key_that_open_mpis_launcher_gives(head, cluster, n
             if value != ours[entry] and entry[2] not in KEYS_WITH_OWN_VALUES} == {}
 
 
-@pytest.mark.parametrize("library", ["", "openmpi5", "pmix"])
+@each_libpmix
 def test_a_bound_rank_learns_its_place_and_its_nearest_card(local, library):
     pretend_two_sockets(local)
-    if library:
-        chosen = DEPS / library / "lib/libpmix.so.2"
-        if not chosen.exists():
-            raise Unavailable(f"there is no {chosen}; run tools/install-deps test")
-        local.environment["RANKRUN_PMIX_LIBRARY"] = str(chosen)
+    choose_libpmix(local, library)
     local.write("keys", "pmix.cpuset pmix.locstr pmix.dev.dist pmix.appnum pmix.lrank")
     local.run("rankrun -n 2 --bind core pmix_keys keys told")
     told = take_keys(local)
@@ -217,6 +223,15 @@ def test_a_fence_across_hosts_keeps_its_timeout_and_is_then_taken_back(head):
         exec pmix_client steps await=late fence get=0
     """)
     assert head.run("rankrun --hosts head,n1 ./app").lines == ["card of 0", "passed", "timed out"]
+
+
+@each_libpmix
+def test_a_query_names_the_job_and_job_control_takes_only_declarations(local, library):
+    choose_libpmix(local, library)
+    local.script('echo "$PMIX_NAMESPACE"; '
+                 "exec pmix_client steps namespaces control=pmix.jctrl.preempt control=pmix.jctrl.kill")
+    own, *answers = local.run("rankrun -n 1 ./app").out.splitlines()
+    assert answers == [own, "taken", "refused"]
 
 
 # --- PMI-2 ---------------------------------------------------------------------------------------

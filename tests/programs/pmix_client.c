@@ -18,6 +18,8 @@
 //       group=0,2          make a group of these ranks
 //       put                and commit
 //       get=RANK[,SECONDS] print what that rank has put, or the error
+//       namespaces         print those that the launcher knows
+//       control=KEY        print whether PMIx_Job_control takes this directive
 //       touch=FILE, await=FILE
 
 #include <pmix.h>
@@ -196,6 +198,22 @@ static void print_card(const char* argument) {
   say(status == PMIX_SUCCESS ? value->data.string : status == PMIX_ERR_TIMEOUT ? "timed out" : "not found");
 }
 
+static void print_namespaces(void) {
+  pmix_query_t query = {.keys = (char*[]){PMIX_QUERY_NAMESPACES, NULL}};
+  pmix_info_t* results = NULL;
+  size_t count = 0;
+  CHECK(PMIx_Query_info(&query, 1, &results, &count) == PMIX_SUCCESS && count == 1);
+  say(results[0].value.data.string);
+}
+
+static void control_job(const char* key) {
+  const bool yes = true;
+  pmix_info_t directive = {0}, *results = NULL;
+  size_t count = 0;
+  PMIx_Info_load(&directive, key, &yes, PMIX_BOOL);
+  say(PMIx_Job_control(&self, 1, &directive, 1, &results, &count) == PMIX_SUCCESS ? "taken" : "refused");
+}
+
 static void ignore_outcome(pmix_status_t status, void* context) {
   (void)status;
   (void)context;
@@ -226,6 +244,10 @@ static void take_step(char* step) {
     put_card();
   } else if (strcmp(name, "get") == 0) {
     print_card(argument);
+  } else if (strcmp(name, "namespaces") == 0) {
+    print_namespaces();
+  } else if (strcmp(name, "control") == 0) {
+    control_job(argument);
   } else if (strcmp(name, "touch") == 0) {
     CHECK(fclose(fopen(argument, "w")) == 0);
   } else {
