@@ -37,6 +37,7 @@ bool Exchange::receive(wire::JobKey key, const wire::Message& message) {
   if (call->kind == kUnpublish) unpublish(caller, *call);
   if (call->kind == kCollective) join_collective(caller, *call);
   if (call->kind == kFetch) fetch(caller, *call);
+  if (call->kind == kDescribe) describe(caller, *call);
   return true;
 }
 
@@ -171,13 +172,25 @@ void Exchange::join_collective(const Caller& caller, const plan::Call& call) {
   plan::Return result{.collective = ++last_number_};
   for (const auto& [each, data] : collective.callers) result.data += data;
   if (call.members.size() > 1) {
-    for (const plan::Member& member : call.members) {
-      plan::JobSpec& spec = result.jobs.emplace_back(*jobs_.at(member.job).spec);
-      spec.inherited = {};
-    }
+    for (const plan::Member& member : call.members) result.jobs.push_back(description_of(member.job));
   }
   for (const auto& [each, data] : collective.callers) answer(each, result);
   collectives_.erase(entry);
+}
+
+plan::JobSpec Exchange::description_of(const std::string& job) const {
+  plan::JobSpec spec = *jobs_.at(job).spec;
+  spec.inherited = {};
+  return spec;
+}
+
+void Exchange::describe(const Caller& caller, const plan::Call& call) {
+  const auto hosts = call.members.size() == 1 ? hosts_of(call.members[0]) : fail("no one job is named");
+  if (!hosts) {
+    refuse(caller, hosts.error().message);
+    return;
+  }
+  answer(caller, {.jobs = {description_of(call.members[0].job)}});
 }
 
 void Exchange::fetch(const Caller& caller, const plan::Call& call) {

@@ -1,5 +1,5 @@
 // Serves the calls that reach across jobs, except spawn: names, collectives, and fetches of another job's
-// data. There is one, at the root of the tree.
+// layout or data. There is one, at the root of the tree.
 //
 // TreeNode tells it of each job with add_job() and remove_job(), and offers it every message on its way up.
 // Each plan::Call is answered once, now or later, by a plan::Return through `send`.
@@ -73,6 +73,8 @@ class Exchange {
   Result<ServersByLaunch> servers_of(const std::vector<plan::Member>& members) const;
   std::string launch_of(wire::JobKey key) const;
   void join_collective(const Caller& caller, const plan::Call& call);
+  plan::JobSpec description_of(const std::string& job) const;
+  void describe(const Caller& caller, const plan::Call& call);
   void fetch(const Caller& caller, const plan::Call& call);
 
   SendDown send_;

@@ -51,6 +51,7 @@ struct Call {
     kFetch,       // what the one rank in `members` has committed to PMIx
     kSpawn,       // `programs`, with `values` in their key-value space
     kGiveUp,      // makes the call with the same `request_id` fail, if it is still waiting
+    kDescribe,    // returns the one job in `members`
   };
   Kind kind = Kind::kLookup;
   Rank rank = 0;
@@ -78,7 +79,7 @@ struct Return {
   std::string data;
   std::string job;             // that was spawned
   uint64_t collective = 0;     // a number that no other collective on the tree has
-  std::vector<JobSpec> jobs;   // that met, without their environments
+  std::vector<JobSpec> jobs;   // that met or are described, without their environments
   bool has_timed_out = false;  // the failure is that the call's patience ran out
 
   void serialize(auto& archive) {

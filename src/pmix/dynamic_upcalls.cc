@@ -13,12 +13,6 @@ using CallKind = plan::Call::Kind;
 
 Library* calling_library = nullptr;  // libpmix gives its callbacks no context
 
-std::vector<std::string> strings_of(char* const* list) {
-  std::vector<std::string> strings;
-  for (; list != nullptr && *list != nullptr; ++list) strings.emplace_back(*list);
-  return strings;
-}
-
 std::vector<plan::NamedValue> names_of(char* const* keys) {
   std::vector<plan::NamedValue> names;
   for (std::string& key : strings_of(keys)) names.push_back({std::move(key)});
@@ -65,13 +59,6 @@ plan::OnReturn with_status(pmix_op_cbfunc_t done, void* context, pmix_status_t o
   return [=](const plan::Return& result) {
     if (done != nullptr) done(status_of(result, on_failure), context);
   };
-}
-
-void answer_with(InfoList infos, pmix_status_t status, pmix_info_cbfunc_t done, void* context) {
-  auto* kept = new InfoList(std::move(infos));
-  done(
-      status, kept->data(), kept->size(), context, [](void* held) { delete static_cast<InfoList*>(held); },
-      kept);
 }
 
 pmix_status_t on_publish(const pmix_proc_t* proc, const pmix_info_t* infos, size_t count,
@@ -144,8 +131,14 @@ pmix_status_t on_spawn(const pmix_proc_t* proc, const pmix_info_t* infos, size_t
   for (const pmix_app_t& app : std::span(apps, app_count))
     call.programs.push_back(program_of(app, {infos, count}));
   calling_library->post_call(job_in(proc->nspace), std::move(call), [=](const plan::Return& result) {
-    done(result.failure ? PMIX_ERR_JOB_FAILED_TO_LAUNCH : PMIX_SUCCESS,
-         make_proc(namespace_of(result.job), 0).nspace, context);
+    const std::string children = namespace_of(result.job);
+    const auto answer = [=](pmix_status_t status) { done(status, make_proc(children, 0).nspace, context); };
+    if (result.failure) {
+      answer(PMIX_ERR_JOB_FAILED_TO_LAUNCH);
+    } else {
+      // With the answer, libpmix gives the parent whatever it then knows of the children.
+      calling_library->post_once_known(children, [answer] { answer(PMIX_SUCCESS); });
+    }
   });
   return PMIX_SUCCESS;
 }
@@ -199,32 +192,6 @@ pmix_status_t on_group(pmix_group_operation_t operation, char* name, const pmix_
   return PMIX_SUCCESS;
 }
 
-// Leaves out each key that it does not know.
-InfoList answers_to(const std::vector<std::string>& keys) {
-  InfoList infos;
-  for (const std::string& key : keys) {
-    // MPI adds its own two process sets, and the launcher defines no others.
-    if (key == PMIX_QUERY_NUM_PSETS) infos.add(key, PMIX_SIZE).data.size = 0;
-    if (key == PMIX_QUERY_PSET_NAMES) infos.add_text(key, "");
-    if (key == PMIX_QUERY_NAMESPACES) infos.add_text(key, join(calling_library->known_name_spaces(), ","));
-  }
-  return infos;
-}
-
-pmix_status_t on_query(pmix_proc_t* asker, pmix_query_t* queries, size_t count, pmix_info_cbfunc_t done,
-                       void* context) {
-  std::vector<std::string> keys;
-  for (const pmix_query_t& query : std::span(queries, count)) {
-    for (std::string& key : strings_of(query.keys)) keys.push_back(std::move(key));
-  }
-  calling_library->post(asker->nspace, [keys = std::move(keys), done, context](Requests*) {
-    InfoList infos = answers_to(keys);
-    const pmix_status_t status = infos.size() > 0 ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED;
-    answer_with(std::move(infos), status, done, context);
-  });
-  return PMIX_SUCCESS;
-}
-
 }  // namespace
 
 std::vector<plan::Member> members_of(std::span<const pmix_proc_t> procs) {
@@ -251,6 +218,19 @@ pmix_status_t status_of(const plan::Return& result, pmix_status_t on_failure) {
   return result.has_timed_out ? PMIX_ERR_TIMEOUT : on_failure;
 }
 
+std::vector<std::string> strings_of(char* const* list) {
+  std::vector<std::string> strings;
+  for (; list != nullptr && *list != nullptr; ++list) strings.emplace_back(*list);
+  return strings;
+}
+
+void answer_with(InfoList infos, pmix_status_t status, pmix_info_cbfunc_t done, void* context) {
+  auto* kept = new InfoList(std::move(infos));
+  done(
+      status, kept->data(), kept->size(), context, [](void* held) { delete static_cast<InfoList*>(held); },
+      kept);
+}
+
 void add_dynamic_upcalls(Library& library, pmix_server_module_t& table) {
   calling_library = &library;
   table.publish = on_publish;
@@ -260,7 +240,6 @@ void add_dynamic_upcalls(Library& library, pmix_server_module_t& table) {
   table.connect = on_connect;
   table.disconnect = on_disconnect;
   table.group = on_group;
-  table.query = on_query;
 }
 
 }  // namespace rankrun::pmix

@@ -128,7 +128,7 @@ Result<JobInfo> describe_job(const plan::JobSpec& spec, const LocalPart* local) 
   describe_layout(job, spec, names);
   describe_programs(job, spec);
   if (local != nullptr) describe_host(job, spec, *local, names);
-  return JobInfo{std::move(job), describe_ranks(spec, local)};
+  return JobInfo{std::move(job), describe_ranks(spec, local), join(names, ",")};
 }
 
 std::string rank_directory(const std::string& job_directory, Rank rank) {

@@ -19,6 +19,7 @@ namespace rankrun::pmix {
 struct JobInfo {
   InfoList job;
   InfoList ranks;
+  std::string hosts;  // their names, with commas between them
 };
 
 // The job's part on the host of this server.

@@ -141,6 +141,7 @@ Result<> Library::submit(const std::string& name_space, std::string_view attempt
 }
 
 Result<> Library::add_name_space(const std::string& name_space, size_t local_size, JobInfo info) {
+  hosts_[name_space] = std::move(info.hosts);
   const auto request = [&](InfoList& kept, pmix_op_cbfunc_t done, void* context) {
     return register_nspace_(make_proc(name_space, 0).nspace, static_cast<int>(local_size), kept.data(),
                             kept.size(), done, context);
@@ -199,9 +200,8 @@ Version Library::version_numbers() const {
 
 std::vector<std::string> Library::known_name_spaces() const {
   std::vector<std::string> names;
-  names.reserve(jobs_.size() + peers_.size());
-  for (const auto& [name_space, requests] : jobs_) names.push_back(name_space);
-  for (const auto& [name_space, holders] : peers_) names.push_back(name_space);
+  names.reserve(hosts_.size());
+  for (const auto& [name_space, hosts] : hosts_) names.push_back(name_space);
   return names;
 }
 
@@ -218,6 +218,7 @@ void Library::remove_job(const std::string& name_space) {
   const auto job = jobs_.extract(name_space);
   if (!job) return;
   local_ranks_.erase(name_space);
+  hosts_.erase(name_space);
   // Left to close them itself, libpmix 5.0 goes on watching a waiting rank's descriptor, and never hears the
   // next client that gets the same number.
   after_hang_ups(loop_, [this, name_space] { deregister(name_space); });
@@ -225,6 +226,7 @@ void Library::remove_job(const std::string& name_space) {
     peer->second.erase(job.mapped());
     if (peer->second.empty()) {
       deregister(peer->first);
+      hosts_.erase(peer->first);
       peer = peers_.erase(peer);
     } else {
       ++peer;
@@ -252,6 +254,19 @@ void Library::post_call(std::string job, plan::Call call, plan::OnReturn done) {
     } else {
       done({.failure = "the job is not known here"});
     }
+  });
+}
+
+void Library::post_once_known(std::string name_space, os::Task task) {
+  loop_.post([this, name_space = std::move(name_space), task = std::move(task)] {
+    if (knows(name_space) || !name_space.starts_with(kNamespacePrefix) || jobs_.empty()) {
+      task();
+      return;
+    }
+    // libpmix does not say who is asking. Any job here can call, and registers the one that is described.
+    Requests* caller = jobs_.begin()->second;
+    caller->call({.kind = plan::Call::Kind::kDescribe, .members = {{job_in(name_space)}}},
+                 [task](const plan::Return&) { task(); });
   });
 }
 

@@ -64,11 +64,12 @@ class Library {
   // The ranks of every job that has been added.
   std::vector<pmix_proc_t> local_procs() const;
   // A job is known if it has ranks here, or is a peer.
-  bool knows(const std::string& name_space) const {
-    return jobs_.contains(name_space) || peers_.contains(name_space);
-  }
+  bool knows(const std::string& name_space) const { return hosts_.contains(name_space); }
   std::vector<std::string> known_name_spaces() const;
-  // Makes known a job with no rank here, for as long as one that has connected to it lasts.
+  // Of a job that is known, with commas between them.
+  const std::string& hosts_of(const std::string& name_space) const { return hosts_.at(name_space); }
+  // Makes known a job with no rank here, for as long as one that has connected to it, or asked about it,
+  // lasts.
   Result<> add_peer(const std::string& name_space, JobInfo info);
   void hold_peer(const std::string& name_space, Requests& holder);
   void remove_job(const std::string& name_space);
@@ -80,6 +81,9 @@ class Library {
   // The same for a call, which `job` makes; if that is empty, any job here that is among its members or knows
   // them.
   void post_call(std::string job, plan::Call call, plan::OnReturn done);
+  // From either thread: runs `task` on the loop. If the job is not known, the root is first asked to
+  // describe it. It is still unknown to `task` if it has ended, or never existed.
+  void post_once_known(std::string name_space, os::Task task);
 
  private:
   using Registration = std::function<pmix_status_t(InfoList& info, pmix_op_cbfunc_t done, void* context)>;
@@ -102,6 +106,7 @@ class Library {
   std::map<std::string, Requests*> jobs_;
   std::map<std::string, IdSet> local_ranks_;  // of each of jobs_
   std::map<std::string, std::set<Requests*>> peers_;
+  std::map<std::string, std::string> hosts_;  // of each of jobs_ and peers_
   bool is_started_ = false;
   std::string topology_xml_;
 

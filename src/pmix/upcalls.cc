@@ -4,6 +4,7 @@
 
 #include "pmix/dynamic_upcalls.h"
 #include "pmix/log_upcall.h"
+#include "pmix/query_upcall.h"
 
 namespace rankrun::pmix {
 namespace {
@@ -126,6 +127,7 @@ pmix_server_module_t* upcalls_for(Library& library) {
   table.known.job_control = on_job_control;
   add_dynamic_upcalls(library, table.known);
   add_log_upcall(library, table.known);
+  add_query_upcall(library, table.known);
   return &table.known;
 }
 

@@ -234,6 +234,26 @@ def test_a_query_names_the_job_and_job_control_takes_only_declarations(local, li
     assert answers == [own, "taken", "refused"]
 
 
+@each_libpmix
+def test_a_parent_is_told_of_its_children_on_another_host(head, library):
+    choose_libpmix(head, library)
+    steps = "spawn=n1 children=size children=hosts touch=done"
+    result = head.run(f"rankrun --hosts head:1,n1:2 -n 1 pmix_client steps {steps}")
+    assert result.lines == ["hosts n1", "size 2"]
+
+
+@pytest.mark.parametrize("library", ["openmpi5", "pmix"])
+def test_any_rank_can_resolve_a_job_that_it_has_not_connected_to(head, library):
+    choose_libpmix(head, library)
+    # A client of libpmix 4.2 does not ask its server.
+    head.script(f"""
+        export LD_LIBRARY_PATH={DEPS}/openmpi5/lib
+        ((rank == 0)) && exec pmix_client steps spawn=n2 fence fence touch=done
+        exec pmix_client steps fence children=hosts children=n2 children=size fence
+    """)
+    assert head.run("rankrun --hosts head:1,n1:1,n2:2 -n 2 ./app").lines == ["2 on n2", "hosts n2", "size 2"]
+
+
 # --- PMI-2 ---------------------------------------------------------------------------------------
 
 

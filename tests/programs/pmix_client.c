@@ -19,8 +19,8 @@
 //       put                and commit
 //       get=RANK[,SECONDS] print what that rank has put, or the error
 //       namespaces         print those that the launcher knows
-//       control=KEY        print whether PMIx_Job_control takes this directive
-//       touch=FILE, await=FILE
+//       spawn=HOST         two ranks there, which await "done"; print their job's size, hosts and ranks on
+//       HOST control=KEY        print whether PMIx_Job_control takes this directive touch=FILE, await=FILE
 
 #include <pmix.h>
 
@@ -206,6 +206,35 @@ static void print_namespaces(void) {
   say(results[0].value.data.string);
 }
 
+static void spawn_on(const char* host) {
+  pmix_info_t place = {0};
+  PMIx_Info_load(&place, PMIX_HOST, host, PMIX_STRING);
+  pmix_app_t app = {
+      .cmd = "pmix_client", .argv = (char*[]){"pmix_client", "steps", "await=done", NULL}, .maxprocs = 2};
+  pmix_nspace_t name_space;
+  CHECK(PMIx_Spawn(&place, 1, &app, 1, name_space) == PMIX_SUCCESS);
+}
+
+// `aspect` is "size", "hosts", or a host whose ranks are counted.
+static void describe_children(const char* aspect) {
+  pmix_proc_t children = process(PMIX_RANK_WILDCARD);
+  strcat(children.nspace, "-1");
+  if (strcmp(aspect, "size") == 0) {
+    pmix_value_t* size = NULL;
+    CHECK(PMIx_Get(&children, PMIX_JOB_SIZE, NULL, 0, &size) == PMIX_SUCCESS);
+    printf("size %u\n", size->data.uint32);
+  } else if (strcmp(aspect, "hosts") == 0) {
+    char* hosts = NULL;
+    CHECK(PMIx_Resolve_nodes(children.nspace, &hosts) == PMIX_SUCCESS && hosts != NULL);
+    printf("hosts %s\n", hosts);
+  } else {
+    pmix_proc_t* peers = NULL;
+    size_t count = 0;
+    CHECK(PMIx_Resolve_peers(aspect, children.nspace, &peers, &count) == PMIX_SUCCESS);
+    printf("%zu on %s\n", count, aspect);
+  }
+}
+
 static void control_job(const char* key) {
   const bool yes = true;
   pmix_info_t directive = {0}, *results = NULL;
@@ -246,6 +275,10 @@ static void take_step(char* step) {
     print_card(argument);
   } else if (strcmp(name, "namespaces") == 0) {
     print_namespaces();
+  } else if (strcmp(name, "spawn") == 0) {
+    spawn_on(argument);
+  } else if (strcmp(name, "children") == 0) {
+    describe_children(argument);
   } else if (strcmp(name, "control") == 0) {
     control_job(argument);
   } else if (strcmp(name, "touch") == 0) {

@@ -134,6 +134,16 @@ TEST_F(ExchangeTest, AFetchGoesToTheRanksHostAndBack) {
   EXPECT_EQ(call(2, {.kind = kFetch, .members = {{"a"}}}), "2@0:no one rank is named;");
 }
 
+TEST_F(ExchangeTest, AJobIsDescribedUntilItEnds) {
+  const plan::Call describe{.kind = kDescribe, .members = {{"a"}}};
+  EXPECT_EQ(call(2, describe), "2@0:;");
+  ASSERT_EQ(last.jobs.size(), 1);
+  EXPECT_EQ(last.jobs[0].layout.size(), 2);
+  exchange.remove_job(1);
+  EXPECT_THAT(call(2, describe), testing::HasSubstr("job a has ended"));
+  EXPECT_EQ(call(2, {.kind = kDescribe}), "2@0:no one job is named;");
+}
+
 TEST_F(ExchangeTest, SpawnsAndAJobsOwnRepliesPassBy) {
   EXPECT_FALSE(exchange.receive(1, plan::Call{.kind = kSpawn}));
   EXPECT_FALSE(exchange.receive(1, wire::ModexReply{.to = 1}));
