@@ -73,7 +73,7 @@ Result<> launch(cli::Request& request, const Environment& caller, frontend::Plan
       os::write_all(STDERR_FILENO, render({warning}));
   }
   const Instant launched_at = limit.finish();
-  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
+  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop, request.more_signals));
   if (pool) frontend::Launch(*loop, *signals, request, std::move(*plan), *pool, launched_at).run();
   frontend::OwnTree tree(*loop, *signals, request, *plan);
   frontend::Launch(*loop, *signals, request, std::move(*plan), tree, launched_at).run();

@@ -225,6 +225,8 @@ Result<> finish(Parsing& parsing) {
   } else if (request.universe.kind == UniverseChoice::Kind::kCapacity) {
     request.universe.kind = UniverseChoice::Kind::kUnlimited;
   }
+  request.conventions.signals_process_groups = true;
+  request.conventions.forgives_plain_exits = settings.launcher != Launcher::kPals;
   settle_hosts(parsing);
   settle_start(parsing);
   settle_labels(parsing);

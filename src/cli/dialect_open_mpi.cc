@@ -2,6 +2,7 @@
 // sets that (cli/open_mpi_parameters.h). Where the versions differ, the one that is installed decides.
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "base/shell_words.h"
 #include "cli/actions.h"
@@ -278,6 +279,8 @@ Result<> begin(Parsing& parsing) {
       plan::open_mpi::Rules{.is_version_5 = request.installation.launcher == Launcher::kOpenMpi5};
   // Files that a policy names are rankrun's own, and take the place of the terminal.
   request.prints_filed_output = request.output_pattern.empty() && request.error_pattern.empty();
+  request.conventions.signals_process_groups = true;
+  request.more_signals = {SIGABRT, SIGALRM};
   read_default_files(parsing);
   read_parameter_variables(parsing);
   if (parsing.caller.has("ORTE_HNP_DVM_URI"))

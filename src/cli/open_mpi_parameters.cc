@@ -132,7 +132,8 @@ Result<> check_launch_agent(Parsing& /*parsing*/, Text command) {
 
 Result<> check_forwarded_signals(Parsing& /*parsing*/, Text list) {
   for (const Text name : split(list, ',')) {
-    if (!matches_any(words("*usr1 *usr2 *tstp *cont 10 12 18 20"), lowercase(name))) return unsupported(name);
+    if (!matches_any(words("*usr1 *usr2 *tstp *cont *abrt sigalrm alrm 6 10 12 14 18 20"), lowercase(name)))
+      return unsupported(name);
   }
   return {};
 }
@@ -238,6 +239,8 @@ constexpr auto kObeyed = std::to_array<ObeyedParameter>({
      [](Parsing& p, Text v) { return store(p.request.keep_going, switch_value(v).map(std::logical_not())); }},
     {"orte_enable_recovery state_base_recoverable state_base_continuous",
      [](Parsing& p, Text v) { return if_on(p, v, action::keep_going); }},
+    {"orte_allowed_exit_without_sync prte_allowed_exit_without_sync",
+     [](Parsing& p, Text v) { return store(p.request.conventions.allows_unfinalized, switch_value(v)); }},
     {"odls_base_sigkill_timeout", set_time_before_kill},
     {"ess_base_forward_signals ess_hnp_forward_signals", check_forwarded_signals},
     // Reaching hosts.
@@ -281,7 +284,7 @@ constexpr Text kIgnored =
     "ras_base_launch_orted_on_hn ras_gridengine_show_jobid ras_simulator_* ras_slurm_config_file "
     "ras_slurm_dyn_allocate_timeout rmaps_base_display_topo_with_map rmaps_*_inherit *rte_*tmpdir_base "
     "*rte_*session_dir* *rte_*debug* *rte_daemon_* *rte_display_* *rte_ess_* *rte_hostname_* "
-    "*rte_*_transports *rte_*progress* *rte_map_stddiag_* *rte_allowed_exit_without_sync "
+    "*rte_*_transports *rte_*progress* *rte_map_stddiag_* "
     "*rte_assume_same_shell *rte_base_help_aggregate *rte_do_not_resolve *rte_enable_instant_on_support "
     "*rte_execute_quiet *rte_fwd_* *rte_hetero_nodes *rte_*_uri *rte_if_* *rte_keep_fqdn_hostnames "
     "*rte_leave_session_attached *rte_net_private_ipv4 *rte_no_vm *rte_node_regex *rte_num_nodes "

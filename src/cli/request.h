@@ -106,6 +106,8 @@ struct Request {
   // How the job ends.
   std::optional<Duration> timeout;
   plan::GraceTime grace;
+  plan::Conventions conventions;
+  std::vector<int> more_signals;  // to pass on to the ranks, besides USR1 and USR2
   bool keep_going = false;
   bool keep_strays = false;
   bool tells_host_name = false;  // see plan::JobSpec

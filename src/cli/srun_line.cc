@@ -96,9 +96,10 @@ class Reader {
       read_component();
     }
     if (caller.has("SLURM_SRUN_MULTI")) line_.components.front().is_multi_prog = true;
-    // Slurm itself passes "none" on to a step's tasks, so in the variable that is no wish of the user's.
-    const Text inherited_mpi = caller.get("SLURM_MPI_TYPE").value_or("none");
-    if (!mpi_ && inherited_mpi != "none") mpi_ = inherited_mpi;
+    // Slurm itself passes "none" on to a step's tasks, so there it is no wish of the user's.
+    const std::optional<Text> inherited_mpi = caller.get("SLURM_MPI_TYPE");
+    const bool is_slurms_own = inherited_mpi == "none" && caller.has("SLURM_STEP_ID");
+    if (!mpi_ && inherited_mpi && !is_slurms_own) mpi_ = *inherited_mpi;
     line_.wants_wire_up = !mpi_ || is_served_by_rankrun(*mpi_);
     if (mpi_ && line_.wants_wire_up) line_.replaced_mpi = *mpi_;
     if (line_.use == Use::kStep && (needs_real_srun_ || can_add_nothing(caller))) line_.use = Use::kUnchanged;

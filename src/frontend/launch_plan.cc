@@ -211,6 +211,7 @@ plan::JobSpec new_job(const cli::Request& request, const Environment& caller) {
           .policy = request.policy.input,
           .fabric_key = random.substr(8, 16) + "-" + random.substr(24),
           .grace = request.grace,
+          .conventions = request.conventions,
           .keep_going = request.keep_going,
           .keep_strays = request.keep_strays};
 }

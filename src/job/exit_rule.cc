@@ -19,6 +19,11 @@ bool ends_job(wire::Failure::Kind kind, bool keep_going) {
   return !keep_going || kind == kAborted || kind == kStranded || kind == kOwn;
 }
 
+bool ends_job(const wire::Failure& failure, const plan::JobSpec& spec) {
+  const bool is_plain_exit = failure.kind == wire::Failure::Kind::kExited && !failure.had_peers;
+  return ends_job(failure.kind, spec.keep_going || (is_plain_exit && spec.conventions.forgives_plain_exits));
+}
+
 bool may_be_harmless(wire::Failure::Kind kind, const plan::JobSpec& spec) {
   return spec.is_step() && kind == wire::Failure::Kind::kUnfinalized;
 }

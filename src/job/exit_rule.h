@@ -16,6 +16,7 @@ struct Cause : Error {
 };
 
 bool ends_job(wire::Failure::Kind kind, bool keep_going);
+bool ends_job(const wire::Failure& failure, const plan::JobSpec& spec);
 // Under Slurm's own wire-up, a program whose ranks all exit without finalizing ends well. So in a step that
 // fails the job only if other ranks outlast it.
 bool may_be_harmless(wire::Failure::Kind kind, const plan::JobSpec& spec);

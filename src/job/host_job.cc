@@ -115,10 +115,16 @@ void HostJob::report(wire::Message message) {
 void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int code, std::string detail) {
   if (is_ending_ && !(rank && dying_.contains(*rank))) return;
   if (kind == FailureKind::kAborted) note_the_dying();  // they may yet turn out to have caused it
-  is_ending_ |= ends_job(kind, spec_->keep_going) && !may_be_harmless(kind, *spec_);
   const RankState state = rank ? states_.at(*rank) : RankState{};
-  report(wire::Failure{kind, host_, rank, state.pid, code, std::move(detail),
-                       state.stage == Stage::kJoined && !state.abort_message});
+  wire::Failure failure{kind,
+                        host_,
+                        rank,
+                        state.pid,
+                        code,
+                        std::move(detail),
+                        state.stage == Stage::kJoined && !state.abort_message};
+  is_ending_ |= ends_job(failure, *spec_) && !may_be_harmless(kind, *spec_);
+  report(std::move(failure));
 }
 
 void HostJob::report_stranding(Rank waiter, wire::GoneRank gone) {
@@ -231,7 +237,7 @@ void HostJob::report_exit(Rank rank, const RankExit& exit) {
   } else if (exit.signaled || exit.code != 0) {
     report_failure(exit.signaled ? FailureKind::kSignaled : FailureKind::kExited, rank, exit.code,
                    exit.evidence);
-  } else if (state.stage == Stage::kJoined &&
+  } else if (state.stage == Stage::kJoined && !spec_->conventions.allows_unfinalized &&
              (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_)) {
     report_failure(FailureKind::kUnfinalized, rank, 0, {});
   }

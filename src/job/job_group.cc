@@ -193,7 +193,9 @@ Error JobGroup::verdict() const {
   if (ended_all_ == nullptr || ended_all_ == first_failed_ || first.status == 0)
     return first_failed_->about_job(first);
   // Under --keep-going the first failure has been said, and the news is what ended the launch.
-  const bool tells_ending = ended_all_->spec().keep_going && ended_all_->verdict().status != 0;
+  const plan::JobSpec& spec = ended_all_->spec();
+  const bool tells_ending =
+      (spec.keep_going || spec.conventions.forgives_plain_exits) && ended_all_->verdict().status != 0;
   Error verdict =
       tells_ending ? ended_all_->about_job(ended_all_->verdict()) : first_failed_->about_job(*first_cause());
   verdict.status = first.status;

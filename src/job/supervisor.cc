@@ -142,7 +142,7 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     send(wire::DeathCheck{});
     return;
   }
-  if (ends_job(failure.kind, spec_->keep_going)) {
+  if (ends_job(failure, *spec_)) {
     end(cause, failure.kind == kAborted, now);
     return;
   }

@@ -54,12 +54,13 @@ void restore_ignored_signals() {
   }
 }
 
-Result<std::unique_ptr<Signals>> Signals::claim(Loop& loop) {
+Result<std::unique_ptr<Signals>> Signals::claim(Loop& loop, const std::vector<int>& more) {
   sigset_t caught;
   sigemptyset(&caught);
   for (const int number : {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGURG, SIGTSTP, SIGCONT, SIGCHLD}) {
     sigaddset(&caught, number);
   }
+  for (const int number : more) sigaddset(&caught, number);
   struct sigaction hangup{};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&caught, SIGHUP);  // nohup is honoured

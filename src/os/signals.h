@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "os/loop.h"
 
@@ -23,8 +24,8 @@ struct CaughtSignal {
 
 class Signals {
  public:
-  // Call it before any thread starts, so that all inherit the mask.
-  static Result<std::unique_ptr<Signals>> claim(Loop& loop);
+  // Call it before any thread starts, so that all inherit the mask. `more` are caught besides the usual ones.
+  static Result<std::unique_ptr<Signals>> claim(Loop& loop, const std::vector<int>& more = {});
   Signals(Loop& loop, Fd signal_fd);
 
   void on_signal(std::function<void(CaughtSignal)> handler) { handler_ = std::move(handler); }

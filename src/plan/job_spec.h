@@ -119,6 +119,15 @@ enum class StepKind : uint8_t {
   kNotWiredUp,  // --mpi has asked for no wire-up, or for one that rankrun does not serve
 };
 
+// Where another launcher treats running ranks differently from rankrun, and its scripts rely on that.
+struct Conventions {
+  bool signals_process_groups = false;  // a signal that is passed on reaches a wrapper's children too
+  bool forgives_plain_exits = false;    // a rank's failing status ends the job only between init and finalize
+  bool allows_unfinalized = false;      // a rank may exit 0 without finalizing
+
+  void serialize(auto& archive) { archive(signals_process_groups, forgives_plain_exits, allows_unfinalized); }
+};
+
 struct JobSpec {
   std::string id;
   std::string parent_id;          // of the job that spawned it, if one did
@@ -143,6 +152,7 @@ struct JobSpec {
   std::optional<int32_t> stated_universe;
   bool tells_host_name = false;  // to MPICH, which then listens at the address of the name that the user gave
   GraceTime grace;
+  Conventions conventions;
   bool keep_going = false;
   bool keep_strays = false;
   bool keeps_records = false;  // hosts report each rank's times and memory at the end
@@ -173,8 +183,8 @@ struct JobSpec {
   void serialize(auto& archive) {
     archive(id, parent_id, parent_rank, rank_offset, tells_host_name, programs, layout, host_names, inherited,
             starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
-            fabric_key, universe_size, stated_universe, grace, keep_going, keep_strays, keeps_records,
-            only_inspect, step);
+            fabric_key, universe_size, stated_universe, grace, conventions, keep_going, keep_strays,
+            keeps_records, only_inspect, step);
   }
 };
 

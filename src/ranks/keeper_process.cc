@@ -48,6 +48,7 @@ class RunningKeeper {
       : commands_(commands),
         channel_(channel),
         socket_(socket),
+        signals_groups_(spec.conventions.signals_process_groups),
         directory_(directory, spec.id),
         hooks_(commands, [this](Duration longest) { return wait_for_hooks(longest); }),
         processes_(spec.grace.time, spec.keep_strays,
@@ -206,7 +207,7 @@ class RunningKeeper {
       is_suspended_ = order.number == SIGSTOP;
       processes_.signal_all(order.number);
     } else if (!was_sent_to_everyone(order.number)) {
-      for (const auto& [pid, rank] : processes_.ranks()) kill(pid, order.number);
+      for (const auto& [pid, rank] : processes_.ranks()) kill(signals_groups_ ? -pid : pid, order.number);
     }
   }
 
@@ -280,6 +281,7 @@ class RunningKeeper {
   const RankCommands& commands_;
   os::PacketChannel& channel_;
   int socket_;
+  bool signals_groups_;
   JobDirectory directory_;
   Hooks hooks_;
   JobProcesses processes_;

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <array>
+
 #include "cli/command_line.h"
 #include "cli/job_files.h"
 #include "cli/srun_line.h"
@@ -54,9 +56,21 @@ Result<cli::Request> read_request(const cli::SrunLine& line, const Environment& 
   return frontend::request_with_policy(parse, caller);
 }
 
+// A step that a rank starts must not reach that rank's wire-up, or take itself for that rank.
+Environment without_wire_up(Environment environment) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_SERVER_*", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_HOSTNAME",
+       "PMIX_GDS_MODULE", "PMIX_SECURITY_MODE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_*",
+       "OMPI_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_MCA_num_procs", "OMPI_MCA_orte_ess_*",
+       "OMPI_MCA_orte_num_nodes"});
+  if (environment.has("RANKRUN_RANK"))
+    environment.unset_if([&](std::string_view name) { return matches_any(kNames, name); });
+  return environment;
+}
+
 Error become(const std::string& srun, std::vector<std::string> arguments, const Environment& environment) {
   arguments.insert(arguments.begin(), srun);
-  return os::become(srun, arguments, environment);
+  return os::become(srun, arguments, without_wire_up(environment));
 }
 
 }  // namespace

@@ -201,3 +201,9 @@ def test_a_site_with_a_default_plugin_and_a_firewall(cluster, head, default, nam
     cluster.filter_input("head", "tcp dport { 6817, 60001-60020 } accept", "reject")
     assert reports(site.run(f"srun -N2 {probe(site, name)}").out) == world(1, 1)
     site.run(f"srun -N2 {probe(site, name)} abort 1 7", 7)
+
+
+def test_a_step_that_a_task_starts_is_not_that_task(site):
+    site.script(f"echo ${{OMPI_COMM_WORLD_RANK-none}}; {probe(site, 'mpich5')}")
+    result = site.run("salloc -Q -n2 srun -n1 srun --overlap --mpi=none -n1 ./app")
+    assert result.lines == ["none", *world(1)]

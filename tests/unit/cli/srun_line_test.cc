@@ -44,7 +44,8 @@ TEST(SrunLine, TheStepIsNamedAfterTheProgramUnlessItHasAName) {
 TEST(SrunLine, RankrunTakesThePlaceOfSlurmsPmiPlugins) {
   EXPECT_EQ(call_of("--mpi=pmix_v4 a"), "--mpi=pmix_v4 --mpi=none RR a");
   EXPECT_EQ(line_of("a", Environment({"SLURM_MPI_TYPE=pmi2"})).replaced_mpi, "pmi2");
-  EXPECT_TRUE(line_of("a", Environment({"SLURM_MPI_TYPE=none"})).wants_wire_up);
+  EXPECT_FALSE(line_of("a", Environment({"SLURM_MPI_TYPE=none"})).wants_wire_up);
+  EXPECT_TRUE(line_of("a", Environment({"SLURM_MPI_TYPE=none", "SLURM_STEP_ID=0"})).wants_wire_up);
   for (const char* text : {"--mpi=none a", "--mpi cray_shasta a"}) {
     EXPECT_FALSE(line_of(text).wants_wire_up);
     EXPECT_EQ(line_of(text).replaced_mpi, "");
