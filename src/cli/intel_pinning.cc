@@ -71,9 +71,10 @@ class PinningReader {
  private:
   Text value_of(Text name) const {
     for (const ProgramRequest* program : {&program_, &std::as_const(parsing_.request.every_program)}) {
-      const auto edit = std::find_if(program->edits.rbegin(), program->edits.rend(),
-                                     [&](const plan::VariableEdit& each) { return each.name == name; });
-      if (edit != program->edits.rend()) return edit->value ? trim(*edit->value) : Text();
+      for (size_t index = program->edits.size(); index > 0; --index) {
+        const plan::VariableEdit& edit = program->edits[index - 1];
+        if (edit.name == name) return edit.value ? trim(*edit.value) : Text();
+      }
     }
     return trim(parsing_.caller.get(name).value_or(""));
   }
