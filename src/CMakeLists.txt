@@ -30,6 +30,11 @@ rankrun_folder(step rankrun::frontend)
 rankrun_folder(pool rankrun::frontend)
 rankrun_folder(ctl rankrun::pool)
 
+# These run once in a launch, or wait for system calls. Their size costs more, in memory and page faults.
+foreach(name cli policy starters pmix links ranks inspect agent frontend step pool ctl)
+  target_compile_options(rankrun_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()
+
 # Runs only during the build.
 rankrun_folder(manual rankrun::ctl)
 set_target_properties(rankrun_manual PROPERTIES EXCLUDE_FROM_ALL ON)

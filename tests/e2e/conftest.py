@@ -10,7 +10,7 @@
     grid_engine    `head`, with Grid Engine running on the cluster
     user1, user2   like `head`, but the shells of two ordinary users
 
-A test that takes `slurm` or `shared_slurm` gets the mark `slurm`, by which tools/test-new-slurm selects it.
+A test that takes `slurm` or `shared_slurm` gets the mark `slurm`, by which tools/test-slurm selects it.
 One that starts Slurm itself must be given that mark.
 
 A test that passes is then checked for having left nothing behind on any host.

@@ -14,7 +14,7 @@ def launcher(site, name, is_ours):
     build = MPI_BUILDS[name]
     site.load(build)
     site.environment |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    return COMPAT / ("mpirun" if name == "openmpi4" else "mpiexec") if is_ours else build.launcher
+    return COMPAT / ("mpirun" if name == "openmpi4" else "mpiexec.hydra") if is_ours else build.launcher
 
 
 @both

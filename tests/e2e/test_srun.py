@@ -8,6 +8,8 @@ from cluster import wait_until
 from harness.batch import SlurmJob
 from harness.srun import COMPAT, REAL_SRUN, under_both, with_our_srun
 
+pytestmark = pytest.mark.release_only  # test_srun_additions.py covers the same code under the sanitizers
+
 APP = 'echo "$SLURM_PROCID $SLURMD_NODENAME $PWD A=$A B=$B gpu=$CUDA_VISIBLE_DEVICES [$*]"'
 
 
