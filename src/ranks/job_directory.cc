@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 
 #include "base/text.h"
@@ -49,6 +50,19 @@ void remove_abandoned_directories(const std::string& parent) {
 
 std::string record_path(const std::string& directory) { return directory + "/segments"; }
 
+std::string name_during_removal(const std::string& directory) { return directory + "-ended"; }
+
+// The PMIx server may still be making the ranks' folders in it, which the new name stops.
+void remove_directory(const std::string& directory) {
+  const std::string renamed = name_during_removal(directory);
+  if (rename(directory.c_str(), renamed.c_str()) != 0) {
+    if (errno != ENOENT) os::remove_tree(directory);
+    return;
+  }
+  os::remove_tree(renamed);
+  os::remove_tree(renamed);  // for a call that was under way
+}
+
 }  // namespace
 
 std::string JobDirectory::new_path_under(const std::string& parent) {
@@ -58,7 +72,8 @@ std::string JobDirectory::new_path_under(const std::string& parent) {
 void JobDirectory::remove_abandoned(const std::string& path, std::string_view job_id) {
   constexpr size_t kLongestRecord = size_t{64} << 20;
   Segments::from_record(os::read_private_file(record_path(path), kLongestRecord).value_or("")).remove(job_id);
-  os::remove_tree(path);
+  os::remove_tree(name_during_removal(path));
+  remove_directory(path);
 }
 
 Result<> JobDirectory::make() {
@@ -88,7 +103,7 @@ void JobDirectory::record(const Segments& seen) {
 void JobDirectory::remove() {
   is_removed_ = true;
   lock_.close();  // NFS keeps an open file, and so its directory
-  os::remove_tree(path_);
+  remove_directory(path_);
 }
 
 }  // namespace rankrun::ranks

@@ -169,3 +169,21 @@ def test_one_jobs_end_does_not_touch_another_job(site):
     site.run("rankrun -n 2 pmix_client abort 0 7", 7)
     site.touch("go")
     assert other.finish().out.count("read 2") == 2
+
+
+def test_the_temporary_folder_goes_while_folders_are_still_being_made_in_it(local):
+    """The PMIx server does that if the job ends just as the server starts."""
+    local.write("maker.py", """
+        import contextlib, os, sys
+        with contextlib.suppress(FileNotFoundError):
+            for number in range(20000):
+                os.mkdir(f"{sys.argv[1]}/made-{number}")
+    """)
+    local.script("""
+        pmix_client
+        folder=$(echo "$TMPDIR"/rankrun-*)
+        python3 maker.py "$folder" &>/dev/null </dev/null &
+        await test -e "$folder/made-500"
+    """)
+    local.run("mkdir tmp; TMPDIR=$PWD/tmp rankrun -n 1 --keep-strays ./app")
+    assert list((local.directory / "tmp").iterdir()) == []
