@@ -104,8 +104,8 @@ void Channel::send(std::string_view frame) {
 
 std::string keyed_name(std::string_view key, std::string_view text) {
   std::array<unsigned char, crypto_generichash_BYTES_MIN> hash{};
-  crypto_generichash(hash.data(), hash.size(), as_bytes(text.data()), text.size(), as_bytes(key.data()),
-                     key.size());
+  crypto_generichash(hash.data(), hash.size(), as_bytes(std::to_address(text.begin())), text.size(),
+                     as_bytes(std::to_address(key.begin())), key.size());
   return to_hex(std::string(hash.begin(), hash.end()));
 }
 

@@ -116,7 +116,9 @@ void fuzz_srun_line(std::string_view input) {
   if (line.use != cli::SrunLine::Use::kStep) return;
   const std::string prefix = "a prefix";  // no word has a space
   const auto call = cli::call_with_prefix(line, {prefix}, {}, [&](const std::string& /*path*/) {
-    return cli::with_prefix(input, {prefix}).transform([&](const std::string& /*text*/) { return prefix; });
+    return cli::with_prefix(input, {prefix}).transform([&](const std::string& /*text*/) {
+      return std::string(prefix);
+    });
   });
   if (!call) return;
   const auto commands =
@@ -153,8 +155,8 @@ std::vector<Target> command_line_targets() {
         "--dialect=openmpi5 -H n2,+e --map-by package:pe=2:oversubscribe --bind-to hwthread a",
         "--app f\f-np 1 -H n1 a 'b c' # d\n-np 2 \\\n -H n2 e\n",
         "--rankfile f a\frank 0=n1 slot=1:0-2\nrank 1=+n1 slot=0,2;1:*\n",
-        "--tune f --prefix /p a\f-x A --mca b c\nplm_rsh_args = "
-        "-v\n\fOMPI_MCA_rmaps_base_mapping_policy=node"},
+        "--tune f --prefix /p a\f-x A --mca b c\nplm_rsh_args = -v\n",
+        "a\f\fOMPI_MCA_rmaps_base_mapping_policy=node"},
        option_names(cli::kOpenMpiDialect.options) + "ppr: :PE= :file= socket slot= rank mca_base_env_list"},
       {"mpiexec",
        [](std::string_view input) { fuzz_command_line("mpiexec", input); },

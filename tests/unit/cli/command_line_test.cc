@@ -204,7 +204,8 @@ TEST(Dialects, AnyWordsGiveARequestOrAMessage) {
 }
 
 TEST(OwnOptions, ArgumentsAfterTwoDashesArriveUnchanged) {
-  EXPECT_TRUE(rc::check([](std::vector<std::string> command) {
+  EXPECT_TRUE(rc::check([](const std::vector<std::string>& drawn) {
+    std::vector<std::string> command = drawn;
     command.insert(command.end(), {":", "--help"});
     std::vector<std::string> arguments{"--"};
     arguments.insert(arguments.end(), command.begin(), command.end());
