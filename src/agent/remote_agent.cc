@@ -53,16 +53,20 @@ std::string read_input_line(bool comes_through_scheduler) {
       continue;
     }
     const os::Transfer got = os::read_some(STDIN_FILENO, {&c, 1});
+    if (c == '\n' && line.empty() && !got.is_closed()) continue;  // see lacks_input()
     if (got.is_closed() || c == '\n') break;
     line.append(got.size, c);
   }
   return line;
 }
 
-// The parent writes nothing before the greeting, so input that can be read already is its end.
+// The parent sends a blank line ahead, so either that or the end of the input is on its way. If neither
+// comes, a login script has read the line, and so there is input.
 bool lacks_input() {
+  constexpr int kPatienceInMilliseconds = 2000;
   pollfd input{STDIN_FILENO, POLLIN, 0};
-  return poll(&input, 1, 0) > 0;
+  char blank = 0;
+  return poll(&input, 1, kPatienceInMilliseconds) > 0 && os::read_some(STDIN_FILENO, {&blank, 1}).is_closed();
 }
 
 Result<wire::Ticket> obtain_ticket(const std::vector<std::string>& arguments) {

@@ -1,5 +1,7 @@
 #include "links/per_host_source.h"
 
+#include <algorithm>
+
 #include "base/shell_words.h"
 #include "links/agent_command.h"
 #include "os/files.h"
@@ -102,6 +104,9 @@ Result<> PerHostSource::run_command(HostId host, Login& login) {
   RANKRUN_ASSIGN(login.command,
                  StarterProcess::start(loop_, signals_, setup_.settings.method.streams, command,
                                        setup_.starter_environment, std::move(events)));
+  // By this the agent learns whether the command passes stdin on.
+  const auto may_listen = [](const std::string& word) { return word.ends_with(kMayListenFlag); };
+  if (std::ranges::any_of(command, may_listen)) login.command->write("\n");
   return {};
 }
 

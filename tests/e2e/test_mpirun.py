@@ -71,8 +71,9 @@ def test_output_goes_to_files_and_to_the_terminal(local):
     assert local.read("out/1/rank.07/stdout") == "hello\n"
 
 
-def test_a_remote_shell_may_pass_no_stdin(shell):
-    shell.script('exec ssh -n "$@"', "exec")
+@pytest.mark.parametrize("command", ['exec ssh -n "$@"', 'sleep 0.5 </dev/null | ssh "$@"'])
+def test_a_remote_shell_may_pass_no_stdin(shell, command):
+    shell.script(command, "exec")
     line = f"echo deck | {MPIRUN} --mca plm_rsh_agent $PWD/exec -H n1,n2 sh -c 'hostname; cat'"
     assert shell.run(line).lines == ["deck", "n1", "n2"]
 
