@@ -1,5 +1,5 @@
 # The other launchers' names, as links to rankrun. They are relative, so an installed tree can be moved.
-set(compat_names mpirun oshrun mpiexec mpiexec.hydra srun)
+set(compat_names mpirun oshrun mpiexec mpiexec.hydra srun sbatch)
 
 # rankrun_compat_links(FOLDER TARGET): makes FOLDER, with a link of each name to TARGET.
 function(rankrun_compat_links folder target)

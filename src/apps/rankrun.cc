@@ -85,6 +85,7 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
   if (!arguments.empty() && arguments[0] == step::kTaskFlag)
     step::run_task({arguments.begin() + 1, arguments.end()});
   Environment caller = os::own_environment();
+  if (base_name(invoked_as) == "sbatch") return fail(step::become_sbatch(arguments, caller));
   if (const auto for_srun = cli::arguments_of_srun(invoked_as, arguments)) {
     RANKRUN_TRY(step::become_srun(*for_srun, caller));
   }

@@ -101,6 +101,7 @@ Result<> add_host_file(Parsing& parsing, Text value) {
 }
 
 Result<> add_machine_file(Parsing& parsing, Text value) {
+  parsing.mpiexec.is_round_robin = false;  // under Intel MPI, the later of the two options wins
   RANKRUN_TRY(add_host_file(parsing, value));
   parsing.mpiexec.host_form = HostForm::kMachineFile;
   return {};

@@ -102,25 +102,39 @@ Text take_verbose(Parsing& parsing, Text text) {
 
 bool is_cpu_level(Level level) { return level == Level::kCore || level == Level::kThread; }
 
-Result<> settle_hydra_binding(const MpiexecSettings& settings, plan::BindingRequest& binding) {
+// One that binds nothing stands for "none".
+Result<plan::MpiexecBinding> hydra_binding_value(Text value) {
+  plan::MpiexecBinding rule;
+  if (value == "rr") {
+    rule.depth = 1;
+  } else if (value.starts_with("user:")) {
+    RANKRUN_ASSIGN(rule.listed, user_list_value(after_colon(value)));
+  } else if (lowercase(value) != "none") {
+    RANKRUN_ASSIGN(rule.groups.emplace().bind, unit_group_value(value));
+  }
+  return rule;
+}
+
+Result<> settle_hydra_binding(const plan::MpiexecBinding& asked, const HydraBindingGuides& guides,
+                              plan::BindingRequest& binding) {
   plan::MpiexecBinding& rule = binding.mpiexec;
-  rule.groups = settings.bind_to->groups;
-  rule.depth = settings.bind_to->depth;
-  rule.listed = settings.bind_to->listed;
+  rule.groups = asked.groups;
+  rule.depth = asked.depth;
+  rule.listed = asked.listed;
   rule.is_hydras_list = true;
   if (!rule.groups) return {};
-  if (!settings.unreadable_map_by.empty())
-    return fail("-map-by needs a unit, as in socket or core:2, not " + in_quotes(settings.unreadable_map_by));
+  if (!guides.unreadable_map_by.empty())
+    return fail("-map-by needs a unit, as in socket or core:2, not " + in_quotes(guides.unreadable_map_by));
   plan::UnitGroup& bind = rule.groups->bind;
   if (is_cpu_level(bind.level)) {
     bind.count = std::max(bind.count, binding.cpus_per_rank);
     binding.cpus_per_rank = bind.count;  // by which a pool counts the rank's slots
   }
-  rule.groups->map = settings.map_by.value_or(bind);
+  rule.groups->map = guides.map_by.value_or(bind);
   if (rule.groups->map.device.substr(0, 2) != bind.device.substr(0, 2))
     return fail("-bind-to and -map-by must name the same kind of device, if either names one");
   binding.needs_all_levels = true;
-  if (settings.memory != plan::MemoryBinding::kNone) binding.memory = settings.memory;
+  if (guides.memory != plan::MemoryBinding::kNone) binding.memory = guides.memory;
   return {};
 }
 
@@ -159,29 +173,28 @@ Result<std::vector<IdSet>> mask_list_value(Text text) {
 
 Result<> bind_to(Parsing& parsing, Text value) {
   if (value.find('=') != Text::npos) return set_intel_binding(parsing, value);
-  plan::MpiexecBinding rule;
-  if (value == "rr") {
-    rule.depth = 1;
-  } else if (value.starts_with("user:")) {
-    RANKRUN_ASSIGN(rule.listed, user_list_value(after_colon(value)));
-  } else if (lowercase(value) != "none") {
-    RANKRUN_ASSIGN(rule.groups.emplace().bind, unit_group_value(value));
-  }
-  parsing.mpiexec.bind_to = std::move(rule);
+  RANKRUN_ASSIGN(parsing.mpiexec.bind_to, hydra_binding_value(value));
   return {};
+}
+
+Result<plan::BindingOfHosts> read_host_binding(const HydraBindingGuides& guides, Text value) {
+  RANKRUN_ASSIGN(const plan::MpiexecBinding asked, hydra_binding_value(value));
+  plan::BindingRequest binding;
+  RANKRUN_TRY(settle_hydra_binding(asked, guides, binding));
+  return plan::BindingOfHosts{.rule = std::move(binding.mpiexec), .memory = binding.memory};
 }
 
 // The launchers read this only when they bind, so a value that is wrong need not stop the job.
 Result<> map_by(Parsing& parsing, Text value) {
-  MpiexecSettings& settings = parsing.mpiexec;
-  settings.map_by.reset();
-  settings.unreadable_map_by.clear();
+  HydraBindingGuides& guides = parsing.mpiexec.guides;
+  guides.map_by.reset();
+  guides.unreadable_map_by.clear();
   if (lowercase(value) == "none") return {};
   const Result<plan::UnitGroup> group = unit_group_value(value);
   if (group) {
-    settings.map_by = *group;
+    guides.map_by = *group;
   } else {
-    settings.unreadable_map_by = value;
+    guides.unreadable_map_by = value;
   }
   return {};
 }
@@ -190,9 +203,9 @@ Result<> map_by(Parsing& parsing, Text value) {
 Result<> bind_memory_by_policy(Parsing& parsing, Text value) {
   using enum plan::MemoryBinding;
   if (value == "firsttouch" || value == "none") {
-    parsing.mpiexec.memory = kNone;  // first touch is what Linux does anyway
+    parsing.mpiexec.guides.memory = kNone;  // first touch is what Linux does anyway
   } else if (value.starts_with("bind:") || value.starts_with("interleave:")) {
-    parsing.mpiexec.memory = value.starts_with("bind:") ? kLocal : kInterleave;
+    parsing.mpiexec.guides.memory = value.starts_with("bind:") ? kLocal : kInterleave;
   } else {
     return unsupported(value);
   }
@@ -282,15 +295,17 @@ Result<> settle_binding(Parsing& parsing) {
   const MpiexecSettings& settings = parsing.mpiexec;
   plan::BindingRequest& binding = parsing.request.binding;
   if (binding.level != settings.sites_level) return {};  // rankrun's own --bind has the last word
+  parsing.request.hydra_guides = settings.guides;
   if (settings.bind_to) {
-    RANKRUN_TRY(settle_hydra_binding(settings, binding));
+    RANKRUN_TRY(settle_hydra_binding(*settings.bind_to, settings.guides, binding));
   } else if (settings.cpu_bind || settings.depth) {
     settle_pals_binding(settings, binding);
   } else if (settings.launcher == Launcher::kIntelMpi) {
     RANKRUN_TRY(settle_intel_pinning(parsing));
   }
-  if (!settings.unreadable_map_by.empty())
-    action::warn(parsing, "-map-by " + settings.unreadable_map_by, "mpiexec reads it only to guide -bind-to");
+  if (!settings.guides.unreadable_map_by.empty())
+    action::warn(parsing, "-map-by " + settings.guides.unreadable_map_by,
+                 "mpiexec reads it only to guide -bind-to");
   // With a level, even this one, neither the site's default nor nearness to a GPU binds a rank.
   if (settings.bind_to || settings.cpu_bind || (settings.divides_gpus && !binding.level))
     binding.level = Level::kNone;

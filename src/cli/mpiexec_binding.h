@@ -21,6 +21,9 @@ Result<> bind_gpus(Parsing& parsing, std::string_view value);
 
 Result<> settle_binding(Parsing& parsing);
 
+// What follows "binding=" in a host file, which is read after the command line. The result names no host yet.
+Result<plan::BindingOfHosts> read_host_binding(const HydraBindingGuides& guides, std::string_view value);
+
 // The most ranks that one list may name CPUs for.
 inline constexpr size_t kMaxListedRanks = 65536;
 

@@ -40,9 +40,7 @@ struct MpiexecSettings {
 
   std::optional<plan::Level> sites_level;       // binding.level before any option
   std::optional<plan::MpiexecBinding> bind_to;  // one that binds nothing stands for "none"
-  std::optional<plan::UnitGroup> map_by;
-  std::string unreadable_map_by;
-  plan::MemoryBinding memory = plan::MemoryBinding::kNone;
+  HydraBindingGuides guides;
   bool divides_gpus = false;  // -gpus-per-proc
   std::optional<PalsCpuBind> cpu_bind;
   std::optional<uint32_t> depth;

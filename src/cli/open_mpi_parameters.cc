@@ -110,9 +110,9 @@ Result<> choose_launch_component(Parsing& parsing, Text choice) {
 
 Result<> choose_allocation_component(Parsing& parsing, Text choice) {
   const Text scheduler = scheduler_component(parsing.caller);
-  const bool hides_allocation =
+  rules_of(parsing).ignores_allocation =
       !scheduler.empty() && !permits(choice, scheduler == "tm" ? "tm pbs" : scheduler);
-  return hides_allocation || choice == "simulator" ? unsupported(choice) : Result<>();
+  return choice == "simulator" ? unsupported(choice) : Result<>();
 }
 
 Result<> choose_mapping_component(Parsing& parsing, Text choice) {

@@ -63,6 +63,13 @@ struct UniverseChoice {
   uint32_t size = 0;
 };
 
+// What mpiexec's options add to a -bind-to, whether that is an option or a host's own "binding=".
+struct HydraBindingGuides {
+  std::optional<plan::UnitGroup> map_by;
+  std::string unreadable_map_by;
+  plan::MemoryBinding memory = plan::MemoryBinding::kNone;
+};
+
 struct Request {
   enum class Action : uint8_t { kLaunch, kHelp, kVersion };
   Action action = Action::kLaunch;
@@ -88,8 +95,9 @@ struct Request {
   std::optional<plan::RoundRules> rounds;  // mpiexec's, which make the turns of `mapping`
   UniverseChoice universe;
   plan::BindingRequest binding;
-  std::optional<plan::open_mpi::Rules> open_mpi;  // if set, these place the ranks, and not `mapping`
-  std::vector<HostSource> default_hosts;          // with those rules: for a job that has no others
+  std::optional<HydraBindingGuides> hydra_guides;  // none: rankrun's own --bind beats a host's binding
+  std::optional<plan::open_mpi::Rules> open_mpi;   // if set, these place the ranks, and not `mapping`
+  std::vector<HostSource> default_hosts;           // with those rules: for a job that has no others
   // Made to the caller's variables before the allocation is read from them.
   std::vector<plan::VariableEdit> allocation_edits;
 

@@ -170,16 +170,15 @@ class Reader {
   }
 
   bool can_add_nothing(const Environment& caller) const {
-    const auto has_command = [](const SrunLine::Component& each) { return !each.command.empty(); };
     const auto runs_daemon = [](const SrunLine::Component& each) {
       const bool is_own_agent = each.command.size() > 1 && each.command[1] == "--agent" &&
                                 base_name(each.command[0]).starts_with("rank");
-      return is_own_agent || (!each.command.empty() && matches_any(kDaemons, base_name(each.command[0])));
+      return is_own_agent || (each.has_command() && matches_any(kDaemons, base_name(each.command[0])));
     };
     const auto is_telling = [](const std::string& entry) {
       return matches_any(kVariablesForRealSrun, Environment::name_of(entry));
     };
-    return mpi_ == "list" || std::ranges::none_of(line_.components, has_command) ||
+    return mpi_ == "list" || std::ranges::none_of(line_.components, &SrunLine::Component::has_command) ||
            std::ranges::any_of(line_.components, runs_daemon) ||
            std::ranges::any_of(caller.entries(), is_telling);
   }
@@ -226,7 +225,6 @@ SrunLine read_srun_line(std::span<const std::string> arguments, const Environmen
 
 Result<SrunCall> call_with_prefix(const SrunLine& line, const std::vector<std::string>& prefix,
                                   const Environment& caller, const CopyConfiguration& copy) {
-  const auto has_command = [](const SrunLine::Component& each) { return !each.command.empty(); };
   const std::optional<std::string_view> job_name = caller.get("SLURM_JOB_NAME");
   // Outside a job, the name would be the new job's too.
   const bool may_name = !job_name || caller.has("SLURM_JOB_ID");
@@ -238,12 +236,13 @@ Result<SrunCall> call_with_prefix(const SrunLine& line, const std::vector<std::s
     const bool is_first = &component == &line.components.front();
     if (!is_first) words.emplace_back(":");
     const std::vector<std::string>& command =
-        has_command(component) ? component.command
-                               : std::ranges::find_if(line.components, has_command)->command;
+        component.has_command()
+            ? component.command
+            : std::ranges::find_if(line.components, &SrunLine::Component::has_command)->command;
     if (may_name && !component.has_job_name) words.push_back(format("--job-name={}", base_name(command[0])));
     words.insert(words.end(), component.options.begin(), component.options.end());
     if (is_first && !line.replaced_mpi.empty()) words.emplace_back("--mpi=none");  // the last one counts
-    if (!has_command(component)) continue;
+    if (!component.has_command()) continue;
     if (component.is_multi_prog) {
       RANKRUN_ASSIGN(words.emplace_back(), copy(command[0]));
     } else {

@@ -27,6 +27,8 @@ struct SrunLine {
     std::vector<std::string> command;  // empty where it shares another component's
     bool has_job_name = false;
     bool is_multi_prog = false;  // the command's first word is a file that lists the programs
+
+    bool has_command() const { return !command.empty(); }
   };
   struct OwnOption {
     std::string name;

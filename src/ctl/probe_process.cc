@@ -13,6 +13,7 @@
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
+#include "os/network.h"
 #include "pmix/info_list.h"
 #include "pmix/loading.h"
 
@@ -40,8 +41,20 @@ std::string pmi_exchange(int fd, std::string_view request) {
   return reply;
 }
 
+// Empty if no port is offered by its address, or it cannot be reached.
+os::Fd connect_to_pmi_port(const Environment& environment) {
+  const auto port = os::Endpoint::from_text(environment.get("PMI_PORT").value_or(""));
+  if (!port) return {};
+  Result<os::Fd> socket = os::start_connecting(*port);
+  if (!socket) return {};
+  os::set_blocking(socket->get());
+  return std::move(*socket);
+}
+
 void ask_pmi(const Environment& environment, Services& services) {
-  const auto fd = parse_integer<int>(environment.get("PMI_FD").value_or(""));
+  auto fd = parse_integer<int>(environment.get("PMI_FD").value_or(""));
+  const os::Fd connection = fd ? os::Fd() : connect_to_pmi_port(environment);
+  if (connection) fd = connection.get();
   if (!fd || pmi_exchange(*fd, "cmd=init pmi_version=1 pmi_subversion=1\n").find("rc=0") == std::string::npos)
     return;
   services.protocols.emplace_back("PMI");

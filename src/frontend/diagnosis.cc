@@ -20,7 +20,7 @@ constexpr Duration kTimeForOwnStacks = std::chrono::seconds(3);
 constexpr size_t kRowsShown = 8;
 
 job::Cause killed_by_rankctl() {
-  return {{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, "killed"};
+  return {{"the job was ended by rankctl kill", "", kStatusSignalBase + SIGTERM}, job::Cause::Kind::kKilled};
 }
 
 }  // namespace
@@ -182,7 +182,7 @@ void Diagnosis::check_silence() {
 
   const std::string text = format("no rank has written for {} (--silence-limit)", seconds_text(limit));
   if (!request_.diagnosis.silence_only_warns) {
-    supervisor_.end_after_inspection({{text, "", kStatusTimeout}, "silence"}, os::now());
+    supervisor_.end_after_inspection({{text, "", kStatusTimeout}, job::Cause::Kind::kSilence}, os::now());
     callbacks_.supervisor_changed();
   } else if (warned_of_silence_since_ != last_activity_) {
     warned_of_silence_since_ = last_activity_;

@@ -60,7 +60,14 @@ Result<OpenedFile> FileOpener::open_one(const std::string& path) {
   // O_NONBLOCK refuses a FIFO that nobody reads. It would also refuse a regular file that is only busy, as
   // when a file server has lent it to a client.
   const int waiting = old && S_ISREG(old->st_mode) ? 0 : O_NONBLOCK;
-  RANKRUN_ASSIGN(os::Fd fd, os::create_or_open(path, O_WRONLY | O_APPEND | waiting));
+  Result<os::Fd> opened = os::create_or_open(path, O_WRONLY | O_APPEND | waiting);
+  const bool is_fifo = old && S_ISFIFO(old->st_mode);
+  if (!opened && is_fifo && opened.error().message.ends_with(os::error_text(ENXIO))) {
+    return fail(
+        format("cannot open {}: it is a FIFO, and no process has it open for reading", in_quotes(path)),
+        "Start its reader first, or redirect with the shell's >, which waits for a reader.");
+  }
+  RANKRUN_ASSIGN(os::Fd fd, std::move(opened));
   RANKRUN_ASSIGN(OpenedFile file, describe_open_file(path, fd.get()));
   const bool is_regular = S_ISREG(file.destination.mode);
   if (may_keep_open_ > 0 || !is_regular) {

@@ -12,10 +12,9 @@
 namespace rankrun::frontend {
 namespace {
 
-Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources,
-                                   bool allows_no_slots = false) {
+Result<plan::HostTable> read_hosts(const std::vector<cli::HostSource>& sources, bool is_for_mpiexec = false) {
   plan::HostTable table;
-  if (allows_no_slots) table.allow_no_slots();
+  if (is_for_mpiexec) table.allow_hydras_forms();
   for (const cli::HostSource& source : sources) {
     if (source.is_file) {
       RANKRUN_ASSIGN(const std::string contents, read_user_file(source.text, plan::kMaxHostFileSize));
@@ -112,7 +111,10 @@ Result<ResolvedHosts> resolve_hosts(const cli::Request& request, const Environme
   context.follows_job_distribution =
       request.dialect.empty() && !request.is_mapping_given && !request.is_for_pool;
   context.wants_cpu_counts = request.is_for_pool || policy::needs_inquiry(request.policy.input.rules);
-  RANKRUN_ASSIGN(starters::Choice choice, starters::Choice::make(std::move(context), request.starter, notes));
+  context.keeps_ssh_to_allocation = !request.open_mpi || !request.open_mpi->ignores_allocation;
+  const bool is_confined_to_own_host = !context.keeps_ssh_to_allocation && context.listed.empty();
+  const std::string starter = is_confined_to_own_host ? "local" : request.starter;
+  RANKRUN_ASSIGN(starters::Choice choice, starters::Choice::make(std::move(context), starter, notes));
   RANKRUN_ASSIGN(resolved.inventory, choice.inventory());
   resolved.starter = std::make_shared<const starters::Choice>(std::move(choice));
   return resolved;

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "cli/mpiexec_binding.h"
 #include "cli/program_rules.h"
 #include "frontend/open_mpi_placement.h"
 #include "frontend/outputs.h"
@@ -90,6 +92,24 @@ plan::BindingRequest describe_binding(const cli::Request& request, const TreePla
   return binding;
 }
 
+// Hosts that have the same "binding=" share one entry.
+Result<std::vector<plan::BindingOfHosts>> bindings_of_hosts(const cli::Request& request,
+                                                            const plan::Inventory& inventory) {
+  std::vector<plan::BindingOfHosts> bindings;
+  if (!request.hydra_guides) return bindings;
+  std::map<std::string_view, IdSet> hosts_by_text;
+  for (HostId id = 0; id < inventory.hosts.size(); ++id) {
+    if (!inventory.hosts[id].binding.empty()) hosts_by_text[inventory.hosts[id].binding].add(id);
+  }
+  for (const auto& [text, hosts] : hosts_by_text) {
+    Result<plan::BindingOfHosts> binding = cli::mpiexec::read_host_binding(*request.hydra_guides, text);
+    if (!binding) return fail(located("binding= of " + inventory.hosts[hosts.first()].name, binding.error()));
+    binding->hosts = hosts;
+    bindings.push_back(std::move(*binding));
+  }
+  return bindings;
+}
+
 // As under xargs and in batch scripts.
 bool has_null_input() {
   const auto input = os::file_status(STDIN_FILENO);
@@ -134,6 +154,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
   spec.binding = describe_binding(request, launch, spec.layout);
+  RANKRUN_ASSIGN(spec.binding.of_hosts, bindings_of_hosts(request, inventory));
   RANKRUN_TRY(describe_programs(request, caller, spec));
   if (spec.binding.gpus_per_rank > 0) {
     RANKRUN_TRY(plan::take_device_lists(spec));
@@ -164,12 +185,7 @@ Result<> describe_start(const starters::Choice& starter, const std::vector<std::
   tree.key = os::random_bytes(wire::kKeySize);
   tree.settings.method = std::move(start.method);
   tree.starter_environment = std::move(start.environment);
-  if (tree.settings.agent_path.starts_with('-'))
-    return fail("--agent-path needs a path, not " + in_quotes(tree.settings.agent_path));
-  if (tree.settings.agent_path.empty()) {
-    RANKRUN_ASSIGN(tree.settings.agent_path, os::own_executable());
-  }
-  return {};
+  return settle_agent_path(tree.settings);
 }
 
 Result<TreePlan> plan_tree(ResolvedHosts hosts, const IdSet& wanted, const plan::TreeSettings& settings) {
@@ -196,6 +212,15 @@ Result<LaunchPlan> make_open_mpi_plan(cli::Request request, const Environment& c
 }
 
 }  // namespace
+
+Result<> settle_agent_path(plan::TreeSettings& settings) {
+  if (settings.agent_path.starts_with('-'))
+    return fail("--agent-path needs a path, not " + in_quotes(settings.agent_path));
+  if (settings.agent_path.empty()) {
+    RANKRUN_ASSIGN(settings.agent_path, os::own_executable());
+  }
+  return {};
+}
 
 plan::Inheritance inheritance_from(const Environment& caller) {
   plan::Inheritance inherited{caller, os::own_umask(), {}, std::string(caller.get("USER").value_or(""))};

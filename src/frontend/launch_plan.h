@@ -36,6 +36,9 @@ struct LaunchPlan : TreePlan {
   Shared<plan::JobSpec> spec;
 };
 
+// Checks --agent-path. Without one, the agents are this very program.
+Result<> settle_agent_path(plan::TreeSettings& settings);
+
 // What this process would pass on to a plain command that had these variables.
 plan::Inheritance inheritance_from(const Environment& caller);
 // A job with a fresh id, and without its programs and hosts.

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "os/network.h"
+#include "starters/address_book.h"
 #include "starters/support.h"
 
 namespace rankrun::frontend {
@@ -18,7 +19,10 @@ std::vector<plan::HostTurn> mentions_of_hosts(const HostLists& lists, const plan
     // The inventory knows this host by its name, however the list does.
     std::unordered_set<std::string_view> known;
     for (const plan::Host& host : inventory.hosts) known.insert(host.name);
+    starters::AddressBook book({inventory.hosts.begin(), inventory.hosts.end()});
     for (plan::HostTurn& mention : mentions) {
+      if (!known.contains(mention.name) && !inventory.scheduler.empty())
+        mention.name = book.name_for(mention.name);
       if (known.contains(mention.name)) continue;
       const bool is_own = mention.name == "localhost" || starters::is_same_host(mention.name, own_name) ||
                           os::Endpoint::from_address(mention.name);

@@ -10,6 +10,7 @@
 #include "os/host.h"
 #include "plan/open_mpi_defaults.h"
 #include "plan/open_mpi_mapping.h"
+#include "starters/address_book.h"
 #include "starters/support.h"
 
 namespace rankrun::frontend {
@@ -94,13 +95,14 @@ class ListedJob {
   // Spells every name as the inventory does.
   Result<> adopt_names(const plan::Inventory& inventory, const Environment& caller) {
     for (const plan::InventoryHost& host : inventory.hosts) spellings_[host.name] = host.name;
+    starters::AddressBook book({inventory.hosts.begin(), inventory.hosts.end()});
     for (HostList& list : lists_) {
       for (Mention& mention : list.mentions) {
-        RANKRUN_ASSIGN(mention.host.name, spelling_of(mention.host, inventory, caller));
+        RANKRUN_ASSIGN(mention.host.name, spelling_of(mention.host, inventory, caller, book));
       }
     }
     for (plan::HostTurn& turn : job_.rank_file) {
-      RANKRUN_ASSIGN(turn.name, spelling_of({turn.name}, inventory, caller));
+      RANKRUN_ASSIGN(turn.name, spelling_of({turn.name}, inventory, caller, book));
     }
     return {};
   }
@@ -128,14 +130,13 @@ class ListedJob {
   }
 
   Result<std::string> spelling_of(const plan::Host& host, const plan::Inventory& inventory,
-                                  const Environment& caller) {
+                                  const Environment& caller, starters::AddressBook& book) {
     if (host.name.starts_with('+')) return host.name;
     if (const auto known = spellings_.find(host.name); known != spellings_.end()) return known->second;
     starters::LaunchContext alone{caller, {host}, {}, os::host_name()};
     RANKRUN_TRY(starters::unify_own_names(alone));
-    const auto is_it = [&](const plan::Host& each) {
-      return starters::is_same_host(each.name, alone.listed[0].name);
-    };
+    const std::string name = book.name_for(alone.listed[0].name);
+    const auto is_it = [&](const plan::Host& each) { return starters::is_same_host(each.name, name); };
     const auto found = std::ranges::find_if(inventory.hosts, is_it);
     if (found == inventory.hosts.end()) {
       return fail(format("{} is not in this job's allocation", printable(host.name)),
@@ -233,11 +234,12 @@ Result<OpenMpiPlacement> place_as_open_mpi(const cli::Request& request, const En
 
   const std::string own_name = os::host_name();
   RANKRUN_ASSIGN(const plan::HostTable named, listed.named_hosts());
-  Machines machines{
-      .hosts = inventory.hosts,
-      .are_allocated = !inventory.scheduler.empty() || (pool != nullptr && named.hosts().empty()),
-      .default_list = listed.default_list(),
-      .leaves_out_own = !request.mapping.excluded.empty()};
+  const bool ignores_allocation = request.open_mpi->ignores_allocation;
+  Machines machines{.hosts = inventory.hosts,
+                    .are_allocated = (!inventory.scheduler.empty() && !ignores_allocation) ||
+                                     (pool != nullptr && named.hosts().empty()),
+                    .default_list = listed.default_list(),
+                    .leaves_out_own = !request.mapping.excluded.empty()};
   for (HostId host = 0; host < machines.hosts.size() && !machines.own; ++host) {
     if (starters::is_same_host(machines.hosts[host].name, own_name)) machines.own = host;
   }
@@ -259,8 +261,8 @@ Result<OpenMpiPlacement> place_as_open_mpi(const cli::Request& request, const En
   plan::RankRequest ranks{.total = total,
                           .mapping = {.turns = std::move(mapped.turns), .excluded = request.mapping.excluded},
                           .own_name = own_name};
-  RANKRUN_ASSIGN(plan::PlacedJob placed,
-                 plan::place_job(std::move(inventory), std::move(ranks), request.oversubscribe));
+  RANKRUN_ASSIGN(plan::PlacedJob placed, plan::place_job(std::move(inventory), std::move(ranks),
+                                                         request.oversubscribe || ignores_allocation));
   inventory = std::move(placed.inventory);
   return OpenMpiPlacement{std::move(hosts), std::move(placed.layout), std::move(binding)};
 }

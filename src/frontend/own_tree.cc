@@ -89,7 +89,7 @@ void OwnTree::await(const IdSet& hosts) {
 }
 
 void OwnTree::say(const Error& note) {
-  if (!start_cause_) start_cause_ = job::Cause{note, "start"};
+  if (!start_cause_) start_cause_ = job::Cause{note, job::Cause::Kind::kStart};
   events_.say(note);
 }
 

@@ -6,6 +6,7 @@
 #include "os/hardware.h"
 #include "os/host.h"
 #include "plan/binding.h"
+#include "starters/address_book.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -62,6 +63,10 @@ Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& li
       .per_host = request.ranks_per_host, .mapping = request.mapping, .own_name = os::host_name()};
   RANKRUN_ASSIGN(ranks.total, total_ranks(request.programs));
   RANKRUN_TRY(follow_order_of_lists(request, lists, ranks));
+  if (!inventory.scheduler.empty() && !ranks.mapping.turns.empty()) {
+    starters::AddressBook book({inventory.hosts.begin(), inventory.hosts.end()});
+    for (plan::HostTurn& turn : ranks.mapping.turns) turn.name = book.name_for(turn.name);
+  }
 
   PlacedRanks placed;
   if (request.rounds) {

@@ -14,6 +14,7 @@ plan::BindingRequest binding_of_children(const plan::JobSpec& parent) {
   if (is_pooled || binding.listed_by_rank) binding.listed.clear();
   if (is_pooled) binding.only_cores = {};
   if (is_pooled) binding.mpiexec.listed.clear();
+  if (is_pooled) binding.of_hosts.clear();
   if (binding.open_mpi) {
     // Children take the places that follow their parent's, however its ranks were numbered.
     binding.open_mpi->order = plan::OpenMpiBinding::Order::kAsMapped;

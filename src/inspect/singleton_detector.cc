@@ -13,10 +13,10 @@ constexpr std::string_view kNoKnownReason =
     "Either the library was built for another launcher, without PMI or PMIx, or a wrapper hid the PMI_* and "
     "PMIX_* variables from it.";
 
-std::string reason_in(const Environment& environment) {
+std::string reason_in(const Environment& environment, const plan::JobSpec& spec) {
   std::vector<std::string_view> missing;
-  for (const std::string_view name : {"PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_NAMESPACE", "PMIX_RANK",
-                                      "PMIX_SERVER_URI4", "OMPI_MCA_schizo"}) {
+  for (const std::string_view name : {spec.has_pmi_ports() ? "PMI_PORT" : "PMI_FD", "PMI_RANK", "PMI_SIZE",
+                                      "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_URI4", "OMPI_MCA_schizo"}) {
     if (!environment.has(name)) missing.push_back(name);
   }
   if (!missing.empty())
@@ -52,7 +52,7 @@ void SingletonDetector::look() {
     finding_ =
         format("It links {}. {}", *library,
                environment.entries().size() > 1 || os::access_error(format("/proc/{}/exe", pid), F_OK) == 0
-                   ? reason_in(environment)
+                   ? reason_in(environment, spec_)
                    : kNoKnownReason);
   } else if (pause_ < kLongestPause) {
     pause_ += pause_ / 2;

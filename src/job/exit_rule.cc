@@ -14,14 +14,20 @@ std::string rank_text(Rank rank, std::string_view host, int pid) {
 
 }  // namespace
 
-bool ends_job(wire::Failure::Kind kind, bool keep_going) {
-  using enum wire::Failure::Kind;
-  return !keep_going || kind == kAborted || kind == kStranded || kind == kOwn;
+std::string_view name_of(Cause::Kind kind) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"exit", "signal", "abort", "unfinalized", "left_early", "timeout", "silence", "interrupted", "killed",
+       "start", "lost_host", "broken_pipe", "error"});
+  static_assert(kNames.size() == static_cast<size_t>(Cause::Kind::kError) + 1);
+  return kNames.at(static_cast<size_t>(kind));
 }
 
 bool ends_job(const wire::Failure& failure, const plan::JobSpec& spec) {
-  const bool is_plain_exit = failure.kind == wire::Failure::Kind::kExited && !failure.had_peers;
-  return ends_job(failure.kind, spec.keep_going || (is_plain_exit && spec.conventions.forgives_plain_exits));
+  using enum wire::Failure::Kind;
+  if (failure.kind == kAborted || failure.kind == kStranded || failure.kind == kOwn) return true;
+  const bool is_plain_exit = failure.kind == kExited && !failure.had_peers;
+  const bool is_forgiven = spec.keep_going || (is_plain_exit && spec.conventions.forgives_plain_exits);
+  return !is_forgiven;
 }
 
 bool may_be_harmless(wire::Failure::Kind kind, const plan::JobSpec& spec) {
@@ -34,6 +40,25 @@ int status_of_abort(int code) {
 }
 
 namespace {
+
+Cause::Kind kind_of_cause(wire::Failure::Kind kind) {
+  using enum wire::Failure::Kind;
+  switch (kind) {
+    case kExited:
+      return Cause::Kind::kExit;
+    case kSignaled:
+      return Cause::Kind::kSignal;
+    case kAborted:
+      return Cause::Kind::kAbort;
+    case kUnfinalized:
+      return Cause::Kind::kUnfinalized;
+    case kStranded:
+      return Cause::Kind::kLeftEarly;
+    case kOwn:
+      break;
+  }
+  return Cause::Kind::kError;
+}
 
 Error text_of(const wire::Failure& failure, const HostNames& names) {
   using enum wire::Failure::Kind;
@@ -68,7 +93,7 @@ Cause explain_stranding(const wire::Failure& waiter, const HostNames& names) {
   if (gone.before == kUnknown) {
     return {{format("lost host {} after its rank {} had exited, and {} is waiting for that rank",
                     names[gone.host], gone.rank, waiting)},
-            "lost_host",
+            Cause::Kind::kLostHost,
             std::nullopt,
             gone.host};
   }
@@ -83,16 +108,14 @@ Cause explain_stranding(const wire::Failure& waiter, const HostNames& names) {
   }
   const std::string message = format("{} exited {}, and {} is waiting for it",
                                      rank_text(gone.rank, names[gone.host], gone.pid), when, waiting);
-  return {{message, advice, kStatusLeftEarly}, "left_early", gone.rank, gone.host};
+  return {{message, advice, kStatusLeftEarly}, Cause::Kind::kLeftEarly, gone.rank, gone.host};
 }
 
 }  // namespace
 
 Cause explain_failure(const wire::Failure& failure, const HostNames& names) {
   if (failure.awaited) return explain_stranding(failure, names);
-  constexpr auto kKinds =
-      std::to_array<std::string_view>({"exit", "signal", "abort", "unfinalized", "left_early", "error"});
-  return {text_of(failure, names), kKinds.at(static_cast<size_t>(failure.kind)), failure.rank, failure.host};
+  return {text_of(failure, names), kind_of_cause(failure.kind), failure.rank, failure.host};
 }
 
 Cause explain_loss(const wire::HostLost& lost, const HostNames& names) {
@@ -100,24 +123,24 @@ Cause explain_loss(const wire::HostLost& lost, const HostNames& names) {
   if (!lost.behind.empty()) {
     error.advice = format("The ranks on {} were reached through it, and end too.", names.fold(lost.behind));
   }
-  return {error, "lost_host", std::nullopt, lost.host};
+  return {error, Cause::Kind::kLostHost, std::nullopt, lost.host};
 }
 
 Cause explain_interruption(int signal_number) {
   return {
       {format("the job was ended by {}", signal_text(signal_number)), "", kStatusSignalBase + signal_number},
-      "interrupted"};
+      Cause::Kind::kInterrupted};
 }
 
 bool is_failure_of_rank(const Cause& cause) {
-  return cause.rank && cause.status != 0 && cause.kind != "error";
+  return cause.rank && cause.status != 0 && cause.kind != Cause::Kind::kError;
 }
 
 wire::Verdict verdict_for(const std::optional<Cause>& cause, bool arose_in_first_job) {
   if (!cause) return {};
-  const bool is_abort = cause->kind == "abort";
-  const bool has_culprit =
-      arose_in_first_job && (is_abort || cause->kind == "exit" || cause->kind == "signal");
+  const bool is_abort = cause->kind == Cause::Kind::kAbort;
+  const bool has_culprit = arose_in_first_job && (is_abort || cause->kind == Cause::Kind::kExit ||
+                                                  cause->kind == Cause::Kind::kSignal);
   return {cause->status, is_abort, has_culprit ? cause->rank : std::nullopt};
 }
 
@@ -131,7 +154,7 @@ std::optional<int> status_of_task(const wire::Verdict& verdict, Rank rank, bool 
 Cause explain_timeout(Duration limit) {
   return {
       {format("the job ran past its time limit of {} (--timeout)", seconds_text(limit)), "", kStatusTimeout},
-      "timeout"};
+      Cause::Kind::kTimeout};
 }
 
 }  // namespace rankrun::job

@@ -10,12 +10,33 @@ namespace rankrun::job {
 
 // Why a job ended: the text and status, and the same for programs to read.
 struct Cause : Error {
-  std::string_view kind = "error";
+  enum class Kind : uint8_t {
+    kExit,
+    kSignal,
+    kAbort,
+    kUnfinalized,
+    kLeftEarly,
+    kTimeout,
+    kSilence,
+    kInterrupted,
+    kKilled,
+    kStart,
+    kLostHost,
+    kBrokenPipe,
+    kError
+  };
+  Kind kind = Kind::kError;
   std::optional<Rank> rank;
   std::optional<HostId> host;
 };
 
-bool ends_job(wire::Failure::Kind kind, bool keep_going);
+// For a step of plain srun, whose tasks rankrun joins where Slurm's own srun would not.
+inline constexpr std::string_view kAdviceForSeparateTasks =
+    "If each task's programs are to run by themselves, with one rank, give srun --mpi=none.";
+
+// As --report names it.
+std::string_view name_of(Cause::Kind kind);
+
 bool ends_job(const wire::Failure& failure, const plan::JobSpec& spec);
 // Under Slurm's own wire-up, a program whose ranks all exit without finalizing ends well. So in a step that
 // fails the job only if other ranks outlast it.

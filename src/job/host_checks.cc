@@ -21,7 +21,7 @@ std::optional<Cause> HostChecks::first_problem() const {
   if (problems_.empty()) return std::nullopt;
   const auto first_host = [](const auto& entry) { return entry.second.first(); };
   const auto& [problem, hosts] = *std::ranges::min_element(problems_, {}, first_host);
-  return Cause{problem, "error", std::nullopt, hosts.first()};
+  return Cause{problem, Cause::Kind::kError, std::nullopt, hosts.first()};
 }
 
 std::vector<Error> HostChecks::lines_of(const HostsByFinding& findings, std::string_view lead) const {

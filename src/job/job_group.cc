@@ -165,7 +165,7 @@ void JobGroup::end_all_with(const Supervisor& origin, Instant now) {
   const Cause cause = *origin.first_cause();
   front_end_.cancel_placing(cause);
   for (auto& [key, job] : jobs_) {
-    if (key != origin.key()) job.supervisor.join_ending(cause, cause.kind == "abort", now);
+    if (key != origin.key()) job.supervisor.join_ending(cause, cause.kind == Cause::Kind::kAbort, now);
   }
 }
 

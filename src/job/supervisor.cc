@@ -126,7 +126,9 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     end(*cause_, true, now);
   }
   if (phase_ > Phase::kRunning) return;
-  const Cause cause = explain_failure(failure, names_);
+  Cause cause = explain_failure(failure, names_);
+  if (spec_->has_pmi_ports() && (failure.awaited || failure.kind == kUnfinalized))
+    cause.advice += format("\n{}", kAdviceForSeparateTasks);
   if (may_be_harmless(failure.kind, *spec_)) {
     if (suspect_ || spec_->keep_going) return;
     suspect_ = cause;
@@ -230,7 +232,7 @@ void Supervisor::begin_ending(Phase phase, Instant now) {
   if (phase_ <= Phase::kInspecting) {
     silent_ = alive_;
     // Whoever sent a signal knows the cause, and the ranks may well be writing their checkpoints.
-    if (tells_cause_ && !alive_.empty() && cause_->kind != "interrupted")
+    if (tells_cause_ && !alive_.empty() && cause_->kind != Cause::Kind::kInterrupted)
       tell_cause_at_ = now + kTimeToWithholdCause;
   }
   phase_ = phase;
@@ -302,7 +304,7 @@ void Supervisor::cancel(const Cause& cause, Instant now) {
 void Supervisor::join_ending(const Cause& cause, bool kill, Instant now) {
   if (is_over() || phase_ == Phase::kInspecting) return;
   tells_cause_ = false;
-  end_requested_ |= cause.kind == "killed" || cause.kind == "silence";
+  end_requested_ |= cause.kind == Cause::Kind::kKilled || cause.kind == Cause::Kind::kSilence;
   end(cause, kill, now);
 }
 
@@ -333,7 +335,8 @@ void Supervisor::fail(const Error& error, Instant now) {
   } else if (cause_ && phase_ > Phase::kRunning && !error.message.empty()) {
     say(error);
   }
-  end({error, error.status == kStatusBrokenPipe ? "broken_pipe" : "error"}, false, now);
+  end({error, error.status == kStatusBrokenPipe ? Cause::Kind::kBrokenPipe : Cause::Kind::kError}, false,
+      now);
 }
 
 // ---- Time ----

@@ -62,6 +62,15 @@ struct OpenMpiBinding {
   }
 };
 
+// Hydra's "binding=" in a host file.
+struct BindingOfHosts {
+  IdSet hosts;
+  MpiexecBinding rule;
+  MemoryBinding memory = MemoryBinding::kNone;
+
+  void serialize(auto& archive) { archive(hosts, rule, memory); }
+};
+
 struct BindingRequest {
   std::optional<Level> level;   // none given: unbound, but for GPUs and the scheduler's own word
   uint32_t cpus_per_rank = 0;   // 0: not given
@@ -77,8 +86,9 @@ struct BindingRequest {
   bool may_share = false;
   std::optional<OpenMpiBinding> open_mpi;  // in place of `level` and `spread`
   MemoryBinding memory = MemoryBinding::kNone;
-  MpiexecBinding mpiexec;         // if it binds CPUs, it does so in place of all the above
-  bool needs_all_levels = false;  // see Level
+  MpiexecBinding mpiexec;                // if it binds CPUs, it does so in place of all the above
+  bool needs_all_levels = false;         // see Level
+  std::vector<BindingOfHosts> of_hosts;  // see on_host()
 
   uint32_t gpus_per_rank = 0;
   bool gpu_peers = false;
@@ -91,6 +101,8 @@ struct BindingRequest {
   uint32_t pals_depth = 0;  // if not 0, ranks get the variables that PALS sets
   std::string master_address;
 
+  // This request, with the host's own binding if it has one.
+  BindingRequest on_host(HostId host) const;
   bool binds_cpus() const {
     return level.value_or(Level::kNone) != Level::kNone || !listed.empty() || !only_cores.empty() ||
            (!level && gpus_per_rank > 0) || open_mpi || mpiexec.binds_cpus();
@@ -104,7 +116,7 @@ struct BindingRequest {
     archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
             only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers,
             follows_slurm_gpus, device_lists, report, describe, torch_variables, master_address, open_mpi,
-            mpiexec, needs_all_levels, pals_depth);
+            mpiexec, needs_all_levels, pals_depth, of_hosts);
   }
 };
 

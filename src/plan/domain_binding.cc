@@ -1,6 +1,8 @@
 // Intel MPI's I_MPI_PIN_*, as version 2021.17 was seen to act. The host is cut into regions, which are its
 // sockets or its NUMA nodes. Each region gets a share of the ranks, and cuts its CPUs into their domains.
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "base/text.h"
 #include "plan/binding.h"
@@ -47,19 +49,37 @@ std::vector<IdSet> interleaved(const std::vector<std::vector<IdSet>>& lists) {
   return all;
 }
 
+// Appends the CPUs of `region` to `order`. At each of `levels`, units come in the order of their lowest CPUs
+// in the region, which is not hwloc's order if the job has only a core's second thread.
+void list_by_lowest_cpu(const Hardware& hardware, std::span<const Level> levels, const IdSet& region,
+                        std::vector<uint32_t>& order) {
+  if (levels.empty()) {
+    std::ranges::copy(region.ids(), std::back_inserter(order));
+    return;
+  }
+  std::vector<IdSet> units = units_within(hardware, levels.front(), region);
+  std::ranges::stable_sort(units, {}, &IdSet::first);
+  for (const IdSet& unit : units) list_by_lowest_cpu(hardware, levels.subspan(1), unit, order);
+}
+
 class DomainCutter {
  public:
   DomainCutter(const DomainBinding& request, const Hardware& hardware, IdSet usable, size_t rank_count)
-      : request_(request), hardware_(hardware), usable_(std::move(usable)), rank_count_(rank_count) {}
+      : request_(request), hardware_(hardware), usable_(std::move(usable)), rank_count_(rank_count) {
+    constexpr std::array kLevels{Level::kSocket, Level::kNuma, Level::kL3, Level::kCore};
+    list_by_lowest_cpu(hardware_, kLevels, usable_, cpu_order_);
+  }
 
   std::vector<IdSet> cut() const {
     using enum DomainBinding::Order;
     const size_t room = domain_count(usable_);
     const bool takes_one_unit_each =
-        rank_count_ == room || (!has_fixed_size() && rank_count_ == units(Level::kCore, usable_).size());
+        (rank_count_ == room && request_.size <= 1) ||
+        (!has_fixed_size() && rank_count_ == units(Level::kCore, usable_).size());
     const bool is_full = rank_count_ > room || (takes_one_unit_each && request_.order != kBunch);
     const std::vector<IdSet> sockets = units(Level::kSocket, usable_);
-    const bool spans_sockets = !has_fixed_size() && rank_count_ < sockets.size();
+    const bool spans_sockets =
+        request_.level == Level::kMachine || (!has_fixed_size() && rank_count_ < sockets.size());
     if (request_.order == kCompact || is_full || spans_sockets)
       return domains_in(usable_, rank_count_, false);
 
@@ -88,7 +108,10 @@ class DomainCutter {
  private:
   bool has_fixed_size() const { return request_.level != Level::kNone || request_.size > 0; }
   std::vector<IdSet> units(Level level, const IdSet& region) const {
-    return units_within(hardware_, level, region);
+    std::vector<IdSet> found = units_within(hardware_, level, region);
+    std::ranges::stable_sort(found, {},
+                             [&](const IdSet& unit) { return std::ranges::find(cpu_order_, unit.first()); });
+    return found;
   }
 
   // How many ranks fit without sharing.
@@ -160,6 +183,7 @@ class DomainCutter {
   const Hardware& hardware_;
   IdSet usable_;
   size_t rank_count_;
+  std::vector<uint32_t> cpu_order_;
 };
 
 // The listed domains that the job has a part of, dealt to the ranks in turn. Empty if there is none.
@@ -177,6 +201,10 @@ std::vector<IdSet> listed_domains(const std::vector<IdSet>& listed, const IdSet&
 // What the request comes to on this host, for this many ranks.
 DomainBinding fitted(DomainBinding request, const Hardware& hardware, const IdSet& granted,
                      size_t rank_count) {
+  // Under these two orders, Intel's launcher takes "numa" for "core".
+  const bool keeps_apart =
+      request.order == DomainBinding::Order::kSpread || request.order == DomainBinding::Order::kScatter;
+  if (keeps_apart && request.level == Level::kNuma) request.level = Level::kCore;
   // Intel's launcher balances the sockets only if the job has the whole host.
   const auto is_granted = [&](const IdSet& core) { return core.common(granted) == core; };
   if (!std::ranges::all_of(hardware.cores, is_granted)) request.order = DomainBinding::Order::kCompact;

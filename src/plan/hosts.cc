@@ -19,6 +19,7 @@ struct Mention {
   std::string_view user;
   std::optional<uint32_t> slots;
   uint16_t port = 0;
+  std::string_view binding;
 };
 
 // A leading '-' is refused everywhere, so that ssh can never take a name for an option.
@@ -88,8 +89,10 @@ Result<> apply_setting(Mention& mention, std::string_view word) {
   }
   if (name == "max_slots" || name == "max-slots")
     return mention.slots ? Result<>() : set_slots(mention, value);
-  if (name == "binding")
-    return fail("a host's own binding= is not supported", "Give -bind-to for all hosts.");
+  if (name == "binding" && !value.empty()) {
+    mention.binding = value;
+    return {};
+  }
   return fail(format("{} is not a known setting of a host", in_quotes(word)), std::string(kHostForms));
 }
 
@@ -112,9 +115,22 @@ std::string tidied(std::string_view list) {
   return tidy;
 }
 
+// A comma ends a word, except in "binding=user:0,1". `list` is tidy.
+std::vector<std::string_view> words_of_list(std::string_view list) {
+  std::vector<std::string_view> all;
+  const std::string lowered = lowercase(list);
+  for (size_t start = 0; start < list.size();) {
+    const size_t binding = std::min(lowered.find(" binding=", start), list.size());
+    std::ranges::copy(split_host_list(list.substr(start, binding - start)), std::back_inserter(all));
+    start = std::min(list.find(' ', binding + 1), list.size());
+    if (binding < list.size()) all.push_back(list.substr(binding + 1, start - binding - 1));
+  }
+  return all;
+}
+
 Result<std::vector<Mention>> parse_mentions(std::string_view list) {
   std::vector<Mention> mentions;
-  for (const std::string_view word : split_host_list(list)) {
+  for (const std::string_view word : words_of_list(list)) {
     if (word.find('=') == std::string_view::npos || word.starts_with('-')) {
       RANKRUN_ASSIGN(mentions.emplace_back(), parse_mention(word));
     } else if (mentions.empty()) {
@@ -155,6 +171,11 @@ Result<> HostTable::add(Host host) {
     return fail(format("{} is listed for two users, {} and {}", host.name, known.user, host.user));
   }
   if (known.port == 0) known.port = host.port;
+  if (known.binding.empty()) known.binding = host.binding;
+  if (!host.binding.empty() && host.binding != known.binding) {
+    return fail(format("{} is listed with two bindings, {} and {}", host.name, in_quotes(known.binding),
+                       in_quotes(host.binding)));
+  }
   known.slots += host.slots;
   known.slots_given = true;
   if (known.slots > kMaxRanks) return fail(format("{} has more than {} slots", host.name, kMaxRanks));
@@ -165,7 +186,9 @@ Result<> HostTable::add_list(std::string_view list) {
   const std::string tidy = tidied(list);
   RANKRUN_ASSIGN(const auto mentions, parse_mentions(tidy));
   for (const Mention& mention : mentions) {
-    if (mention.slots == 0U && !allows_no_slots_) return wrong_slots(mention, "0");
+    if (mention.slots == 0U && !allows_hydras_forms_) return wrong_slots(mention, "0");
+    if (!mention.binding.empty() && !allows_hydras_forms_)
+      return fail("a host's own binding= is read only by mpiexec", "Give one binding for all hosts.");
     RANKRUN_ASSIGN(auto names, expand_host_list(mention.pattern));
     if (names.empty()) return fail("a host's name is missing", std::string(kHostForms));
     for (std::string& name : names) {
@@ -173,7 +196,7 @@ Result<> HostTable::add_list(std::string_view list) {
       if (name.find_first_not_of("0123456789") == std::string::npos)
         return fail(format("{} is a number, not a host", in_quotes(name)), std::string(kHostForms));
       RANKRUN_TRY(add({std::move(name), std::string(mention.user), mention.slots.value_or(1),
-                       mention.slots.has_value(), mention.port}));
+                       mention.slots.has_value(), mention.port, std::string(mention.binding)}));
     }
   }
   return {};

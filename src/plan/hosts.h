@@ -20,7 +20,8 @@ struct Host {
   std::string user;    // empty: as ssh decides
   uint32_t slots = 1;  // a mention without a count is one slot
   bool slots_given = false;
-  uint16_t port = 0;  // of its sshd; 0: as ssh decides
+  uint16_t port = 0;    // of its sshd; 0: as ssh decides
+  std::string binding;  // Hydra's -bind-to for this host alone
 
   bool operator==(const Host&) const = default;
 };
@@ -39,8 +40,8 @@ std::string fold_names(const std::vector<Host>& hosts);
 // Hosts in the order of their first mention. Repeats add up.
 class HostTable {
  public:
-  // From now on a list may say "n1:0", as mpiexec's can.
-  void allow_no_slots() { allows_no_slots_ = true; }
+  // From now on a list may say "n1:0" and "binding=core", as mpiexec's can.
+  void allow_hydras_forms() { allows_hydras_forms_ = true; }
   Result<> add(Host host);
   // "n1:2,user@n[2-4] slots=8".
   Result<> add_list(std::string_view list);
@@ -56,7 +57,7 @@ class HostTable {
   std::vector<Host> hosts_;
   std::unordered_map<std::string, size_t> positions_;
   std::vector<std::pair<size_t, uint32_t>> mentions_;  // a host's position, and the slots given there
-  bool allows_no_slots_ = false;
+  bool allows_hydras_forms_ = false;
 };
 
 }  // namespace rankrun::plan

@@ -115,8 +115,9 @@ struct GraceTime {
 // rankrun.
 enum class StepKind : uint8_t {
   kNone,
-  kWiredUp,
-  kNotWiredUp,  // --mpi has asked for no wire-up, or for one that rankrun does not serve
+  kWiredUp,        // as --mpi has asked, so PMI is on a descriptor that the task inherits
+  kWiredUpByPort,  // with no --mpi a task may run many MPI programs, and each connects to a port for PMI
+  kNotWiredUp,     // --mpi has asked for no wire-up, or for one that rankrun does not serve
 };
 
 // Where another launcher treats running ranks differently from rankrun, and its scripts rely on that.
@@ -161,6 +162,7 @@ struct JobSpec {
 
   bool is_step() const { return step != StepKind::kNone; }
   bool is_wired_up() const { return step != StepKind::kNotWiredUp; }
+  bool has_pmi_ports() const { return step == StepKind::kWiredUpByPort; }
 
   // What PMI answers for MPI_UNIVERSE_SIZE.
   int64_t pmi_universe() const {

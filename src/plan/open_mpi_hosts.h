@@ -16,7 +16,7 @@ struct Mention {
   // Its name may be relative: "+n2" for the third host, "+e" for those without ranks, "+e:2" for two of them.
   // Without `slots_given`, it has the slots of its allocation, or else one for each core.
   Host host;
-  uint32_t max_slots = 0;         // even --oversubscribe keeps to it; 0: none
+  uint32_t max_slots = 0;         // the most ranks, even beyond its slots; 0: none
   std::optional<CpuChoice> cpus;  // that follow the name in a file for --map-by seq
 
   bool is_relative() const { return host.name.starts_with('+'); }

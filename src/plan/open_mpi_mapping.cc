@@ -1,6 +1,7 @@
 #include "plan/open_mpi_mapping.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -128,6 +129,17 @@ class Mapper {
                        printable(fold_names({machines_.hosts.begin(), machines_.hosts.end()}))));
   }
 
+  // Outside an allocation, any -H alone decides which hosts the job has, and their slots. A host file then
+  // only chooses among those. So it does in version 5 when the launch host is the whole allocation.
+  void reduce_to_a_choice(std::vector<Target>& targets_of_file) const {
+    const auto is_named = [&](const Target& target) { return named_by_options_.contains(target.host); };
+    const bool chooses_among_named = std::ranges::any_of(targets_of_file, is_named);
+    const bool is_lone_allocated_host = machines_.are_allocated && states_.size() == 1 && machines_.own;
+    if (chooses_among_named) std::erase_if(targets_of_file, std::not_fn(is_named));
+    if (!chooses_among_named && !(rules_.is_version_5 && is_lone_allocated_host)) return;
+    for (Target& target : targets_of_file) target.slots.reset();
+  }
+
   Result<std::vector<Target>> targets_of_list(const HostList& list, bool with_relative) const {
     std::vector<Target> targets;
     std::map<HostId, size_t> positions;
@@ -137,7 +149,17 @@ class Mapper {
       RANKRUN_ASSIGN(const std::vector<HostId> hosts, hosts_called(mention.host.name, all));
       for (const HostId host : hosts) add_up(targets, positions, host, mention.host);
     }
+    if (list.is_from_file) reduce_to_a_choice(targets);
     return targets;
+  }
+
+  void note_hosts_named_by_options() {
+    for (const ProgramToMap& program : job_.programs) {
+      if (program.list == nullptr || program.list->is_from_file) continue;
+      for (const Mention& mention : program.list->mentions) {
+        if (!mention.is_relative()) named_by_options_.add(ids_.at(mention.host.name));
+      }
+    }
   }
 
   // Each -H adds its slots in version 5, and replaces them in 4. A file's count once however many programs
@@ -145,6 +167,7 @@ class Mapper {
   Result<> count_slots() {
     for (HostId host = 0; machines_.are_allocated && host < states_.size(); ++host)
       states_[host].slots = machines_.hosts[host].slots;
+    if (!machines_.are_allocated) note_hosts_named_by_options();
     std::set<const HostList*> lists;
     for (const ProgramToMap& program : job_.programs) {
       if (program.list == nullptr || lists.contains(program.list)) continue;
@@ -162,11 +185,16 @@ class Mapper {
 
   Result<> count_slots_of(const HostList& list) {
     RANKRUN_ASSIGN(const std::vector<Target> targets, targets_of_list(list, false));
-    for (const Mention& mention : list.mentions) {
-      if (mention.max_slots > 0 && !mention.is_relative())
-        states_[ids_.at(mention.host.name)].max_slots = mention.max_slots;
-    }
     if (machines_.are_allocated) return {};
+    IdSet counted_hosts;
+    for (const Target& target : targets) counted_hosts.add(target.host);
+    for (const Mention& mention : list.mentions) {
+      if (mention.is_relative()) continue;
+      const HostId host = ids_.at(mention.host.name);
+      HostState& state = states_[host];
+      if (!counted_hosts.contains(host)) state.slots = state.slots.value_or(0);
+      if (mention.max_slots > 0 && !named_by_options_.contains(host)) state.max_slots = mention.max_slots;
+    }
     for (const Target& target : targets) {
       std::optional<uint64_t>& slots = states_[target.host].slots;
       if (!target.slots || (slots && list.is_from_file)) continue;
@@ -205,6 +233,15 @@ class Mapper {
     return targets;
   }
 
+  // Under --oversubscribe, version 4 looks at max_slots only between programs, to drop a host that is past
+  // it.
+  bool may_pass_max_slots() const { return job_.oversubscribes && !rules_.is_version_5; }
+
+  uint64_t room_below_max_slots(const HostState& state) const {
+    if (may_pass_max_slots() && state.used <= state.max_slots) return kNoLimit;
+    return state.max_slots - std::min(state.max_slots, state.used);
+  }
+
   // What programs that share a list have left of it.
   uint64_t free_slots(const ProgramToMap& program, const Target& target) const {
     const uint64_t slots = slots_of(target.host);
@@ -220,7 +257,7 @@ class Mapper {
     bool is_oversubscribed = false;
     for (const HostId host : mapped_.used_hosts.ids()) {
       const HostState& state = states_[host];
-      if (state.used > state.max_slots) {
+      if (state.used > state.max_slots && !may_pass_max_slots()) {
         return fail(format("{} would run on {}, whose max_slots is {}", counted(state.used, "rank"),
                            name_of(host), state.max_slots));
       }
@@ -287,7 +324,12 @@ class Mapper {
 
   uint64_t default_rank_count(const std::vector<Target>& targets, const Counts& free) {
     if (rules_.is_version_5 && !rules_.cpu_list.empty()) return rules_.cpu_list_items;
-    const uint64_t total = job_.cpus_per_rank > 1 ? sum_of(within_cpus(targets, free)) : sum_of(free);
+    Counts ranks = job_.cpus_per_rank > 1 ? within_cpus(targets, free) : free;
+    // In version 4 each slot that a list gives is a rank, however many CPUs that takes.
+    for (size_t i = 0; i < targets.size(); ++i) {
+      if (!rules_.is_version_5 && targets[i].slots) ranks[i] = free[i];
+    }
+    const uint64_t total = sum_of(ranks);
     return std::clamp<uint64_t>(total, 1, kNoLimit + 1);
   }
 
@@ -313,7 +355,7 @@ class Mapper {
       const HostState& state = states_[target.host];
       // Only --oversubscribe puts ranks on a host that is listed with no slots.
       const bool is_closed = (target.slots == 0 || state.slots == 0) && !job_.oversubscribes;
-      ceilings.push_back(is_closed ? 0 : state.max_slots - std::min(state.max_slots, state.used));
+      ceilings.push_back(is_closed ? 0 : room_below_max_slots(state));
     }
     Counts shares(targets.size());
     if (job_.per_host || rules_.per_socket > 0) {
@@ -453,6 +495,7 @@ class Mapper {
   RankRule rank_;
   std::vector<HostState> states_;
   std::unordered_map<std::string_view, HostId> ids_;
+  IdSet named_by_options_;  // by any -H; empty in an allocation
   std::map<std::pair<const HostList*, HostId>, uint64_t> taken_of_list_;
   std::map<const HostList*, size_t> sequence_positions_;
   size_t arrivals_ = 0;

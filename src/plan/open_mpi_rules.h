@@ -63,6 +63,7 @@ struct Rules {
   bool forbids_oversubscription = false;
   uint32_t most_hosts = 0;  // 0: all
   bool needs_allocation = false;
+  bool ignores_allocation = false;  // hosts and slots are as outside a scheduler's job
 };
 
 }  // namespace rankrun::plan::open_mpi

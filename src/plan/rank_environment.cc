@@ -58,6 +58,13 @@ constexpr auto kOuterLauncherVariables = std::to_array<std::string_view>({
     "OMPI_MCA_orte_precondition_transports",
 });
 
+// What add_identity() and a rank's wire-up set, as far as it would mislead another launcher or its ranks.
+constexpr auto kWireUpVariables = std::to_array<std::string_view>(
+    {"PMI_FD", "PMI_PORT", "PMI_ID", "PMI_RANK", "PMI_SIZE", "PMIX_SERVER_*", "PMIX_NAMESPACE", "PMIX_RANK",
+     "PMIX_HOSTNAME", "PMIX_GDS_MODULE", "PMIX_SECURITY_MODE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS",
+     "OMPI_COMM_WORLD_*", "OMPI_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_MCA_num_procs", "OMPI_MCA_orte_ess_*",
+     "OMPI_MCA_orte_num_nodes"});
+
 // Any shell on the way to the agent changes these.
 constexpr auto kShellVariables = std::to_array<std::string_view>({"PWD", "OLDPWD", "SHLVL", "_"});
 
@@ -233,6 +240,11 @@ void add_identity(Environment& environment, const JobSpec& spec, const RankPlace
   if (!spec.is_step()) set(spec.universe_size, {"OMPI_UNIVERSE_SIZE"});
   describe_programs_to_open_mpi(environment, spec, place.rank);
   if (spec.scheduler == "slurm") describe_rank_as_slurm_task(environment, place);
+}
+
+void remove_wire_up_of_rank(Environment& environment) {
+  if (!environment.has("RANKRUN_RANK")) return;
+  environment.unset_if([](std::string_view name) { return matches_any(kWireUpVariables, name); });
 }
 
 }  // namespace rankrun::plan

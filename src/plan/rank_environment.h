@@ -57,5 +57,8 @@ std::string program_first_ranks(const JobSpec& spec);
 
 // Who the rank is. These always win, since a wrong one breaks the job.
 void add_identity(Environment& environment, const JobSpec& spec, const RankPlace& place);
+// If these are the variables of one of rankrun's ranks, removes those by which an MPI library would join its
+// job.
+void remove_wire_up_of_rank(Environment& environment);
 
 }  // namespace rankrun::plan

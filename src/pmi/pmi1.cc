@@ -51,6 +51,9 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
     return serve_barrier(client, request);
   } else if (command == "init") {
     return serve_pmi1_init(client, request);
+  } else if (command == "initack") {  // from a client of PMI_PORT, which does not read PMI_RANK and PMI_SIZE
+    reply = format("cmd=initack\ncmd=set size={}\ncmd=set rank={}\ncmd=set debug=0\n", spec_.layout.size(),
+                   client.rank);
   } else if (command == "abort") {
     return abort(client, request);
   } else if (command == "get_maxes") {

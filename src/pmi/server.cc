@@ -56,6 +56,12 @@ Result<> Server::receive(Rank rank, std::string_view bytes) {
   return {};
 }
 
+void Server::restart(Rank rank) {
+  Client& client = clients_.at(rank);
+  client.speaks_pmi2 = false;
+  client.unparsed.clear();
+}
+
 size_t Server::cost_of(std::string_view key, std::string_view value) {
   constexpr size_t kEntryOverhead = 64;
   return key.size() + value.size() + kEntryOverhead;

@@ -66,6 +66,8 @@ class Server {
   std::string_view protocol_of(Rank rank) const { return clients_.at(rank).speaks_pmi2 ? "PMI-2" : "PMI-1"; }
   // An error is fatal to the job.
   Result<> receive(Rank rank, std::string_view bytes);
+  // The rank's next bytes come from another program, which begins with its own init.
+  void restart(Rank rank);
   // `data` is what every host gave to fence_filled, in any order.
   void complete_fence(std::string_view data);
   void complete_group_barrier(const GroupBarrier& barrier, std::string_view data);

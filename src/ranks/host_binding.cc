@@ -74,6 +74,7 @@ Result<HostBinding> HostBinding::prepare(const plan::JobSpec& spec, const plan::
                                          plan::BindingFindings& findings) {
   HostBinding binding;
   binding.spec_ = &spec;
+  binding.request_ = spec.binding.on_host(host.id);
   binding.host_name_ = host.name;
   RANKRUN_TRY(binding.find_resources(host, findings));
   if (spec.binding.torch_variables && host.id == spec.layout.host_of(0)) {
@@ -84,7 +85,7 @@ Result<HostBinding> HostBinding::prepare(const plan::JobSpec& spec, const plan::
 }
 
 Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingFindings& findings) {
-  const plan::BindingRequest& request = spec_->binding;
+  const plan::BindingRequest& request = request_;
   const IdSet ranks = spec_->layout.ranks_on(host.id);
   Hardware hardware;
   if (request.needs_hardware()) {
@@ -159,7 +160,7 @@ Result<> HostBinding::follow_slurm_gpus(const plan::HostFacts& host, const IdSet
 }
 
 std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& place) const {
-  const plan::BindingRequest& request = spec_->binding;
+  const plan::BindingRequest& request = request_;
   std::vector<plan::VariableEdit> edits;
   if (request.sets_thread_count && !spec_->inherited.environment.has("OMP_NUM_THREADS"))
     edits.push_back({"OMP_NUM_THREADS", std::to_string(request.cpus_per_rank)});
@@ -197,7 +198,7 @@ std::vector<IdSet> HostBinding::cpus() const {
 }
 
 void HostBinding::bind(os::Command& command, const plan::RankPlace& place) const {
-  const plan::BindingRequest& request = spec_->binding;
+  const plan::BindingRequest& request = request_;
   const plan::RankResources& resources = resources_[place.local_rank];
   command.cpus = resources.cpus;
   if (!resources.memory_nodes.empty())

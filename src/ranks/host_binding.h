@@ -31,6 +31,7 @@ class HostBinding {
   Result<> follow_slurm_gpus(const plan::HostFacts& host, const IdSet& granted);
 
   const plan::JobSpec* spec_ = nullptr;
+  plan::BindingRequest request_;  // the job's, as it holds on this host
   std::string host_name_;
   std::vector<plan::RankResources> resources_;  // by local rank
   plan::GpuList gpus_;

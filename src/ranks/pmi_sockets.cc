@@ -44,11 +44,20 @@ void PmiSockets::pace(Socket& socket) {
   socket.stream.want_read(!socket.stream.has_unsent() && !socket.is_muted);
 }
 
-void PmiSockets::finish(Rank rank) {
+void PmiSockets::read_what_waits(Rank rank) {
   const auto socket = sockets_.find(rank);
   if (socket == sockets_.end()) return;
   for (size_t reads = 0; reads < kMaxReadsAfterExit && read(socket->second);) ++reads;
-  sockets_.erase(socket);
+}
+
+bool PmiSockets::is_connected(Rank rank) const {
+  const auto socket = sockets_.find(rank);
+  return socket != sockets_.end() && socket->second.stream.is_open();
+}
+
+void PmiSockets::finish(Rank rank) {
+  read_what_waits(rank);
+  sockets_.erase(rank);
 }
 
 }  // namespace rankrun::ranks

@@ -24,6 +24,11 @@ class PmiSockets {
   void send(Rank rank, std::string_view bytes);
   // The rank has exited. What it sent last, such as an abort, is read first.
   void finish(Rank rank);
+  // Without waiting for the loop. It also finds out if the other end has closed.
+  void read_what_waits(Rank rank);
+  bool is_connected(Rank rank) const;
+  // Safe inside `Receive`.
+  void hang_up(Rank rank) { sockets_.at(rank).stream.close(); }
 
  private:
   struct Socket {

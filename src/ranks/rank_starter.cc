@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "os/network.h"
 #include "os/terminal.h"
 #include "ranks/input_file.h"
 
@@ -42,13 +43,24 @@ Result<os::Pipe> RankStarter::connect_input(Rank rank, os::Command& command) {
   return input;
 }
 
-Result<PmiConnection> lead_to_wire_up(os::Command& command, Rank rank, const Environment& wire_up_variables) {
+void lead_to_pmix(os::Command& command, Rank rank, const Environment& wire_up_variables) {
   for (const std::string& entry : wire_up_variables.entries()) {
     const std::string_view name = Environment::name_of(entry);
     command.environment.set(name, entry.substr(name.size() + 1));
   }
   command.environment.set("PMIX_RANK", std::to_string(rank));
+}
 
+Result<PmiConnection> lead_to_pmi_port(os::Command& command, Rank rank) {
+  RANKRUN_ASSIGN(os::Fd listener, os::listen_on(*os::Endpoint::from_address("127.0.0.1")));
+  const auto address = os::Endpoint::local_end_of(listener.get());
+  if (!address) return os::system_failure("find the port for PMI");
+  command.environment.set("PMI_PORT", address->text());
+  command.environment.set("PMI_ID", std::to_string(rank));
+  return PmiConnection{std::move(listener)};
+}
+
+Result<PmiConnection> lead_to_pmi_socket(os::Command& command) {
   RANKRUN_ASSIGN(auto ends, os::make_socket_pair(SOCK_STREAM));
   if (ends.second.get() < kLowestPmiFd) {
     RANKRUN_ASSIGN(ends.second, os::duplicate(ends.second.get(), kLowestPmiFd));
@@ -60,7 +72,8 @@ Result<PmiConnection> lead_to_wire_up(os::Command& command, Rank rank, const Env
 
 Result<pid_t> RankStarter::start(Rank rank, const Environment& wire_up_variables, const HandOver& hand_over) {
   RANKRUN_ASSIGN(os::Command command, commands_.command_for(rank, hooks_.exports(rank)));
-  RANKRUN_ASSIGN(const PmiConnection pmi, lead_to_wire_up(command, rank, wire_up_variables));
+  lead_to_pmix(command, rank, wire_up_variables);
+  RANKRUN_ASSIGN(const PmiConnection pmi, lead_to_pmi_socket(command));
   RANKRUN_ASSIGN(const os::Pipe output,
                  make_output(streams_.output_terminal || commands_.needs_terminal(rank)));
   std::vector<int> agent_ends{pmi.agent_end.get(), output.read.get()};

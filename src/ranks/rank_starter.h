@@ -14,8 +14,11 @@ struct PmiConnection {
   os::Fd agent_end, rank_end;
 };
 
-// Gives a rank's command its PMI socket and the variables that lead to its PMIx server.
-Result<PmiConnection> lead_to_wire_up(os::Command& command, Rank rank, const Environment& wire_up_variables);
+// Each adds to a rank's command what leads it to a server.
+void lead_to_pmix(os::Command& command, Rank rank, const Environment& wire_up_variables);
+Result<PmiConnection> lead_to_pmi_socket(os::Command& command);
+// The agent's end is a listening socket, and the rank has none. See ranks/pmi_ports.h.
+Result<PmiConnection> lead_to_pmi_port(os::Command& command, Rank rank);
 
 class RankStarter {
  public:

@@ -110,7 +110,7 @@ void StepTasks::on(Task& task, const wire::RankStarted& started, os::Packet& pac
   if (!packet.fds.empty()) {
     task.pmi = std::make_unique<os::Watch>(loop_, std::move(packet.fds.front()), [this, &task] {
       char first = 0;
-      const bool has_asked = recv(task.pmi->fd(), &first, 1, MSG_PEEK) > 0;
+      const bool has_asked = setup_->has_pmi_ports || recv(task.pmi->fd(), &first, 1, MSG_PEEK) > 0;
       task.pmi->want_read(false);
       if (has_asked) events_.wants_wire_up();
     });

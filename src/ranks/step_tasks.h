@@ -31,7 +31,8 @@ class StepTasks final : public job::RankObserver {
   struct Setup {
     std::function<wire::TaskSetup(Rank)> for_task;
     wire::KeeperPrepared prepared;
-    os::Fd pmix_port;  // may be empty
+    os::Fd pmix_port;            // may be empty
+    bool has_pmi_ports = false;  // the PMI sockets that tasks hand over are listening ones
   };
 
   // `candidates` are the processes that Slurm has started here, of which each may turn out to be a task.

@@ -31,11 +31,21 @@ WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts&
                  if (!served) job_.failed(rank, served.error());
                  return served.has_value();
                }),
+      ports_(loop, spec, job, pmi_, sockets_),
       pmix_(loop, pmix_servers, spec, host, std::move(pmix_settings), std::move(rank_cpus), *this),
       abort_timer_(loop, [this] { job_.abort_overdue(); }),
       review_timer_(loop, [this] { review_waits(); }) {}
 
+void WireUp::connect(Rank rank, os::Fd socket) {
+  if (spec_.has_pmi_ports()) {
+    ports_.add(rank, std::move(socket));
+  } else {
+    sockets_.add(rank, std::move(socket));
+  }
+}
+
 void WireUp::disconnect(Rank rank) {
+  ports_.close(rank);
   pmix_.before_exit(rank);
   sockets_.finish(rank);
 }
@@ -89,6 +99,11 @@ void WireUp::finish_call(const plan::Return& result) {
 }
 
 void WireUp::joined(Rank rank) { job_.joined(rank, pmi_.protocol_of(rank)); }
+
+void WireUp::finalized(Rank rank) {
+  ports_.note_finalized(rank);
+  job_.finalized(rank);
+}
 
 void WireUp::review_waits_soon() {
   if (!review_timer_.is_running()) review_timer_.start(job::kWaitReviewInterval);

@@ -8,6 +8,7 @@
 #include "pmi/server.h"
 #include "pmix/service.h"
 #include "ranks/job_files.h"
+#include "ranks/pmi_ports.h"
 #include "ranks/pmi_sockets.h"
 
 namespace rankrun::ranks {
@@ -19,7 +20,8 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
          std::vector<IdSet> rank_cpus);
 
   void add_variables(Environment& environment, Rank rank) const { pmix_.add_variables(environment, rank); }
-  void connect(Rank rank, os::Fd socket) { sockets_.add(rank, std::move(socket)); }
+  // `socket` is the rank's PMI connection, or its port if the job has_pmi_ports().
+  void connect(Rank rank, os::Fd socket);
   // Delivers all that the rank said before it exited.
   void disconnect(Rank rank);
   void after_last_messages(os::Task task) { pmix_.after_last_messages(std::move(task)); }
@@ -45,7 +47,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void left_group_barrier(Rank rank, uint64_t number) override;
   void awaits_attribute(Rank rank, bool is_waiting) override;
   void call(plan::Call call, plan::OnReturn done) override;
-  void finalized(Rank rank) override { job_.finalized(rank); }
+  void finalized(Rank rank) override;
   void aborted(Rank rank, std::optional<int> code, std::string_view message) override;
   void fence_filled(std::string data) override;
   void group_barrier_filled(const pmi::GroupBarrier& barrier, std::string data) override;
@@ -76,6 +78,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   pmi::Server pmi_;
 
   PmiSockets sockets_;
+  PmiPorts ports_;
   pmix::Service pmix_;
   os::Timer abort_timer_;
   os::Timer review_timer_;

@@ -5,6 +5,7 @@
 
 #include "os/host.h"
 #include "os/network.h"
+#include "starters/address_book.h"
 #include "starters/support.h"
 
 namespace rankrun::starters {
@@ -98,8 +99,7 @@ Result<> Choice::choose_starter(const std::string& wanted, std::vector<std::stri
       return fail(format("--starter {} works only inside such a job, and {}", wanted, fitness[i].reason));
     }
   }
-  // ssh inside an allocation still keeps to the allocation.
-  const Starter* owner = starter_ == &kSsh ? best : starter_;
+  const Starter* owner = starter_ == &kSsh && context_.keeps_ssh_to_allocation ? best : starter_;
   if (owner->read_allocation != nullptr) scheduler_ = owner;
   return {};
 }
@@ -136,13 +136,14 @@ Result<std::vector<plan::Host>> Choice::chosen_hosts() const {
   if (context_.listed.empty()) return allocation_.hosts;
   plan::HostTable chosen;
   std::vector<plan::Host> outside;
+  AddressBook book(allocation_.hosts);
   for (const plan::Host& host : context_.listed) {
-    const plan::Host* granted = allocated(host.name);
+    const plan::Host* granted = allocated(book.name_for(host.name));
     if (granted == nullptr) {
       outside.push_back(host);
     } else {
       RANKRUN_TRY(chosen.add({granted->name, starter_ == &kSsh ? host.user : "",
-                              host.slots_given ? host.slots : granted->slots}));
+                              host.slots_given ? host.slots : granted->slots, false, 0, host.binding}));
     }
   }
   if (!outside.empty()) {

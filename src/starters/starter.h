@@ -28,6 +28,7 @@ struct LaunchContext {
   bool follows_job_distribution = false;       // ranks lie as Slurm's --distribution says, and not in blocks
   bool wants_cpu_counts = false;               // even if they cost a question to the scheduler's server
   bool starts_through_scheduler = false;       // and not by ssh; Choice sets it
+  bool keeps_ssh_to_allocation = true;
 };
 
 // Whether a starter can be used here, and why or why not.

@@ -2,16 +2,17 @@
 
 #include <sys/mman.h>
 
-#include <array>
-
 #include "cli/command_line.h"
 #include "cli/job_files.h"
 #include "cli/srun_line.h"
+#include "frontend/launch_plan.h"
 #include "frontend/submission.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/spawn.h"
+#include "plan/rank_environment.h"
 #include "policy/undo_record.h"
+#include "starters/real_commands.h"
 #include "starters/support.h"
 #include "step/slurm_ports.h"
 #include "step/step_front_end.h"
@@ -45,7 +46,7 @@ Result<cli::Request> read_request(const cli::SrunLine& line, const Environment& 
   const auto parse = [&](cli::Request request) -> Result<cli::Request> {
     std::vector<std::string>& command = request.programs.emplace_back().arguments;
     for (const cli::SrunLine::Component& component : line.components) {
-      if (!command.empty() && !component.command.empty()) command.emplace_back(":");
+      if (!command.empty() && component.has_command()) command.emplace_back(":");
       command.insert(command.end(), component.command.begin(), component.command.end());
     }
     for (const cli::SrunLine::OwnOption& option : line.own_options) {
@@ -56,24 +57,26 @@ Result<cli::Request> read_request(const cli::SrunLine& line, const Environment& 
   return frontend::request_with_policy(parse, caller);
 }
 
-// A step that a rank starts must not reach that rank's wire-up, or take itself for that rank.
-Environment without_wire_up(Environment environment) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"PMI_FD", "PMI_RANK", "PMI_SIZE", "PMIX_SERVER_*", "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_HOSTNAME",
-       "PMIX_GDS_MODULE", "PMIX_SECURITY_MODE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "OMPI_COMM_WORLD_*",
-       "OMPI_WORLD_*", "OMPI_UNIVERSE_SIZE", "OMPI_MCA_num_procs", "OMPI_MCA_orte_ess_*",
-       "OMPI_MCA_orte_num_nodes"});
-  if (environment.has("RANKRUN_RANK"))
-    environment.unset_if([&](std::string_view name) { return matches_any(kNames, name); });
-  return environment;
+plan::StepKind kind_of_step(const cli::SrunLine& line) {
+  if (!line.wants_wire_up) return plan::StepKind::kNotWiredUp;
+  return line.replaced_mpi.empty() ? plan::StepKind::kWiredUpByPort : plan::StepKind::kWiredUp;
 }
 
-Error become(const std::string& srun, std::vector<std::string> arguments, const Environment& environment) {
-  arguments.insert(arguments.begin(), srun);
-  return os::become(srun, arguments, without_wire_up(environment));
+// A step or a job that a rank starts must not reach that rank's wire-up, or take itself for that rank.
+Error become(const std::string& command, std::vector<std::string> arguments, Environment environment) {
+  arguments.insert(arguments.begin(), command);
+  plan::remove_wire_up_of_rank(environment);
+  return os::become(command, arguments, environment);
 }
 
 }  // namespace
+
+Error become_sbatch(std::vector<std::string> arguments, const Environment& caller) {
+  const std::optional<std::string> sbatch = starters::find_real_command(caller, "sbatch");
+  if (sbatch) return become(*sbatch, std::move(arguments), caller);
+  return {"this sbatch is rankrun, and Slurm's own sbatch was not found in PATH",
+          "Keep it on PATH, after rankrun's folder.", kStatusNotFound};
+}
 
 Result<> become_srun(std::span<const std::string> arguments, const Environment& caller) {
   if (!caller.get(frontend::kPoolVariable).value_or("").empty()) return {};
@@ -92,11 +95,7 @@ Result<> become_srun(std::span<const std::string> arguments, const Environment& 
   Environment before_policy = caller;
   policy::undo_recorded_changes(before_policy);
   RANKRUN_ASSIGN(cli::Request request, read_request(line, before_policy));
-  if (request.tree.agent_path.empty()) {
-    RANKRUN_ASSIGN(request.tree.agent_path, os::own_executable());
-  }
-  if (request.tree.agent_path.starts_with('-'))
-    return fail("--agent-path needs a path, not " + in_quotes(request.tree.agent_path));
+  RANKRUN_TRY(frontend::settle_agent_path(request.tree));
   if (request.tree.ports.low == 0) request.tree.ports = ports_of_srun(caller);
 
   const std::vector<std::string> prefix{request.tree.agent_path, std::string(kTaskFlag)};
@@ -109,11 +108,10 @@ Result<> become_srun(std::span<const std::string> arguments, const Environment& 
   if (call.job_name) edits.insert(edits.begin(), {"SLURM_JOB_NAME", call.job_name});
   if (!line.replaced_mpi.empty()) edits.insert(edits.begin(), {"SLURM_MPI_TYPE", line.replaced_mpi});
 
-  const plan::StepKind kind = line.wants_wire_up ? plan::StepKind::kWiredUp : plan::StepKind::kNotWiredUp;
-  RANKRUN_ASSIGN(const std::string ticket, start_front_end(request, before_policy, kind));
+  RANKRUN_ASSIGN(const std::string ticket, start_front_end(request, before_policy, kind_of_step(line)));
   Environment environment = caller;
   environment.set(kTicketVariable, ticket);
-  return fail(become(*srun, std::move(call.arguments), environment));
+  return fail(become(*srun, std::move(call.arguments), std::move(environment)));
 }
 
 }  // namespace rankrun::step

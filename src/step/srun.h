@@ -5,6 +5,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -13,5 +14,8 @@ namespace rankrun::step {
 
 // It returns without an error only if there is no step to make, and rankrun is to read the options itself.
 Result<> become_srun(std::span<const std::string> arguments, const Environment& caller);
+
+// rankrun under the name sbatch. It becomes Slurm's own, and only keeps a rank's wire-up out of the new job.
+Error become_sbatch(std::vector<std::string> arguments, const Environment& caller);
 
 }  // namespace rankrun::step

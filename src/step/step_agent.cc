@@ -68,7 +68,7 @@ class StepAgent {
   Result<> set_up(plan::JobSpec of_step) {
     of_step.layout = plan::provisional_layout(start_.node);
     spec_ = start_.job(of_step);
-    ranks::StepTasks::Setup setup;
+    ranks::StepTasks::Setup setup{.has_pmi_ports = spec_.has_pmi_ports()};
     wire::KeeperPrepared& news = setup.prepared;
     RANKRUN_ASSIGN(commands_, ranks::prepare_commands(spec_, host_, news));
     const auto wait = [](Duration longest) {

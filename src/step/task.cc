@@ -130,7 +130,9 @@ class Task {
     command.stays_in_group = true;  // some sites' Slurm knows a step's processes by that
     ranks::PmiConnection pmi;
     if (spec_.is_wired_up()) {
-      RANKRUN_ASSIGN(pmi, ranks::lead_to_wire_up(command, start_.rank, setup_->wire_up_variables));
+      ranks::lead_to_pmix(command, start_.rank, setup_->wire_up_variables);
+      RANKRUN_ASSIGN(pmi, spec_.has_pmi_ports() ? ranks::lead_to_pmi_port(command, start_.rank)
+                                                : ranks::lead_to_pmi_socket(command));
     }
     take_over_signals();
     os::adopt_orphans();

@@ -65,7 +65,7 @@ Json rank_record_json(const JobRecord& record, const wire::RankView& rank, const
 }
 
 Json cause_json(const job::Cause& cause, const job::HostNames& names) {
-  return Json::Object{{"kind", cause.kind},
+  return Json::Object{{"kind", job::name_of(cause.kind)},
                       {"rank", cause.rank ? Json(*cause.rank) : Json()},
                       {"host", cause.host ? Json(names[*cause.host]) : Json()},
                       {"message", cause.message},

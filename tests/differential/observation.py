@@ -59,7 +59,9 @@ class Observation:
 
     @property
     def was_refused(self) -> bool:
-        return not self.ranks and self.status not in (0, None)
+        # Open MPI 4 binds on each host. A daemon that cannot do so quits, after others have started ranks.
+        lost_a_daemon = "ORTE has lost communication with a remote daemon" in self.output.get("stderr", "")
+        return (not self.ranks or lost_a_daemon) and self.status not in (0, None)
 
     def ranks_lines(self) -> list[str]:
         """Each line that a rank printed, with its label and the place that it went to."""

@@ -137,7 +137,8 @@ def test_the_installed_folder_works_after_it_is_moved(local):
     (BUILD / "install_manifest_Unspecified.txt").unlink(missing_ok=True)
     folder = local.directory / "second/libexec/rankrun/compat"
     assert {link.name: link.resolve() for link in folder.iterdir()} == dict.fromkeys(
-        ["mpirun", "oshrun", "mpiexec", "mpiexec.hydra", "srun"], local.directory / "second/bin/rankrun")
+        ["mpirun", "oshrun", "mpiexec", "mpiexec.hydra", "srun", "sbatch"],
+        local.directory / "second/bin/rankrun")
     assert local.run(f"PATH={folder}:$PATH; oshrun -c 2 echo hello").lines == ["hello"] * 2
 
 

@@ -111,3 +111,7 @@ def test_another_programs_file_in_shared_memory_is_left_alone(head, name):
     job.send(signal.SIGINT)
     job.finish(130)
     assert head.run(f"cat /dev/shm/{name} && rm /dev/shm/{name}").out == "kept\n"
+
+
+def test_output_to_a_fifo_that_nobody_reads(local):
+    assert local.run("mkfifo pipe; rankrun --output pipe true", 125).says("'pipe'", "FIFO", "reader first")

@@ -33,7 +33,8 @@ void FakeOwnTree::follow_start() {
   if (!unplaced_ || !start_.result()) return;
   job::Placement placement = *unplaced_;
   unplaced_.reset();
-  if (start_.result() != 0) placement = tl::unexpected(job::Cause{{"", "", *start_.result()}, "start"});
+  if (start_.result() != 0)
+    placement = tl::unexpected(job::Cause{{"", "", *start_.result()}, job::Cause::Kind::kStart});
   // At once: a loss that arrives in the same instant must find the job placed.
   events_.placed(job::kFirstJob, placement);
 }

@@ -127,6 +127,7 @@ TEST(Mpiexec, DealsRanksToHostsInRounds) {
            {"intel -f repeats -ppn 2 x", "aabb"},
            {"intel -hosts a,a,b -ppn 1 x", "aab"},
            {"intel -machinefile counts -rr -n 4 x", "abab"},
+           {"intel -rr -machinefile counts -n 4 x", "aaab"},
            {"intel -f counts -n 3 x : -n 2 y", "aaaba"},
            {"I_MPI_HYDRA_HOST_FILE=repeats intel -n 1 x : -n 3 y", "aaab"},
            {"intel -machinefile counts -ppn 2 -n 4 x", "aaab"},
@@ -220,6 +221,18 @@ TEST(Mpiexec, IntelsPinning) {
   EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_PROCESSOR_LIST=0,2 intel -n 2 x", "0-1"), "0 0");
   EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_PROCESSOR_LIST=0,2 intel -n 2 x", "4-7"), "4 5");
   EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=core intel -n 2 x", "0-10"), "0 1");
+}
+
+TEST(Mpiexec, IntelsDomainsThatSpanOrFillTheHost) {
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=node intel -n 1 x"), "0-23");
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=6 I_MPI_PIN_ORDER=scatter intel -n 4 x"),
+            "0-2,12-14 6-8,18-20 3-5,15-17 9-11,21-23");
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=numa I_MPI_PIN_ORDER=spread intel -n 2 x"), "0,12 6,18");
+}
+
+TEST(Mpiexec, IntelOrdersPartsOfCoresByTheirLowestCpus) {
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=core intel -n 3 x", "1,6,12-13"), "1,13 12 6");
+  EXPECT_EQ(cpus_of_ranks("I_MPI_PIN_DOMAIN=2 intel -n 2 x", "1,6,12-13"), "1,13 6,12");
 }
 
 TEST(Mpiexec, PalsBinding) {

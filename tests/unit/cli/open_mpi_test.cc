@@ -142,9 +142,57 @@ TEST(Mpirun, ReadsEveryFormOfHost) {
   EXPECT_EQ(from_file("a\nb count=1\n^a\n"), "b");
   EXPECT_EQ(from_file("\xEF\xBB\xBF# c\r\n\r\n a\tSLOTS = 1 \r\nb\xC2\xA0slots=2"), "a b b");
   EXPECT_THAT(from_file("a\nb sockets=2\n"), HasSubstr("f:2: 'sockets=2' is not a known setting"));
-  EXPECT_THAT(layout_of("4 --hostfile f -np 3 --oversubscribe", "a slots=1 max_slots=2\n"),
+  EXPECT_THAT(layout_of("5 --hostfile f -np 3 --oversubscribe", "a slots=1 max_slots=2\n"),
               HasSubstr("the hosts take 2"));
   EXPECT_THAT(layout_of("4 -H a -np 2 --nooversubscribe"), HasSubstr("which has 1 slot"));
+}
+
+TEST(Mpirun, Version4OversubscribesPastMaxSlots) {
+  const std::string hosts = "a slots=1 max_slots=1\nb slots=1\n";
+  EXPECT_EQ(layout_of("4 --hostfile f -np 4 --bynode --oversubscribe", hosts), "a b a b");
+  EXPECT_EQ(layout_of("4 --hostfile f -np 4 --bynode", hosts), "a b b b");
+}
+
+TEST(Mpirun, Version4TakesEachListedSlotForARankHoweverWide) {
+  EXPECT_THAT(layout_of("4 -H a:1,b:3 --map-by socket:PE=2"), HasSubstr("3 ranks with 2 cores each cannot"));
+  EXPECT_EQ(layout_of("4 --hostfile f --map-by socket:PE=2", "a\n"), "a/0-1 a/2-3");
+}
+
+// The host of each rank, for programs of which the first has a host file, and the second perhaps a -H.
+std::string hosts_beside_a_file(bool is_version_5, const plan::open_mpi::Machines& machines,
+                                std::string_view file, std::optional<uint32_t> count,
+                                std::string_view option = "") {
+  namespace open_mpi = plan::open_mpi;
+  open_mpi::HostList of_file;
+  open_mpi::HostList of_option;
+  EXPECT_TRUE(open_mpi::read_host_file(file, "f", of_file));
+  EXPECT_TRUE(open_mpi::read_host_option(option, of_option));
+  open_mpi::JobToMap job{{.is_version_5 = is_version_5, .bind = {plan::Level::kNone}}, {{count, &of_file}}};
+  if (!option.empty()) job.programs.push_back({1, &of_option});
+  const open_mpi::MappedJob mapped = open_mpi::map_job(job, machines).value();
+  std::string names;
+  for (const plan::HostTurn& turn : mapped.turns) names.append(turn.ranks, turn.name[0]);
+  return names;
+}
+
+TEST(Mpirun, BesideAnotherProgramsListAFileOnlyChoosesAmongItsHosts) {
+  const plan::open_mpi::Machines machines{.hosts = {{{"a"}}, {{"b"}}},
+                                          .units = [](HostId, plan::Level) { return 4U; }};
+  for (const bool is_version_5 : {false, true}) {
+    EXPECT_EQ(hosts_beside_a_file(is_version_5, machines, "a slots=1\nb slots=1\n", 2, "b:4"), "bbb");
+    EXPECT_EQ(hosts_beside_a_file(is_version_5, machines, "a slots=2\n", 2, "b:4"), "aab");
+  }
+}
+
+TEST(Mpirun, InVersion5AFileDoesNotLowerTheSlotsOfALoneLaunchHost) {
+  plan::open_mpi::Machines machines{
+      .hosts = {{{"a", "", 4}}}, .are_allocated = true, .own = 0, .units = [](HostId, plan::Level) {
+        return 4U;
+      }};
+  EXPECT_EQ(hosts_beside_a_file(true, machines, "a slots=2 max_slots=3", std::nullopt), "aaaa");
+  EXPECT_EQ(hosts_beside_a_file(false, machines, "a slots=2", std::nullopt), "aa");
+  machines.own.reset();
+  EXPECT_EQ(hosts_beside_a_file(true, machines, "a slots=2", std::nullopt), "aa");
 }
 
 TEST(Mpirun, AnOptionReplacesTheWholeMappingOfAParameter) {

@@ -18,9 +18,12 @@ TEST(ExitRule, AnAbortNeverTurnsIntoSuccess) {
 }
 
 TEST(ExitRule, KeepGoingForgivesOnlyARanksOwnEnd) {
+  const plan::JobSpec plain;
+  const plan::JobSpec keeps_going{.keep_going = true};
   for (const Kind kind : {Kind::kExited, Kind::kSignaled, Kind::kUnfinalized})
-    EXPECT_TRUE(ends_job(kind, false) && !ends_job(kind, true));
-  for (const Kind kind : {Kind::kAborted, Kind::kStranded, Kind::kOwn}) EXPECT_TRUE(ends_job(kind, true));
+    EXPECT_TRUE(ends_job({kind}, plain) && !ends_job({kind}, keeps_going));
+  for (const Kind kind : {Kind::kAborted, Kind::kStranded, Kind::kOwn})
+    EXPECT_TRUE(ends_job({kind}, keeps_going));
 }
 
 TEST(ExitRule, AFailureNamesRankHostPidAndCause) {

@@ -29,6 +29,17 @@ TEST(Hosts, AFileReadsTheSameHoweverItWasSaved) {
     EXPECT_EQ(read_host_file(file), "a*2 b*4") << file;
 }
 
+TEST(Hosts, OnlyHydrasListsGiveAHostItsOwnBinding) {
+  HostTable table;
+  table.allow_hydras_forms();
+  ASSERT_TRUE(table.add_file("a:2\tBINDING = user:3,1 user=me\r\nb,c binding=core:2 # d\r\n", "hosts"));
+  std::vector<std::string> bindings;
+  for (const Host& host : table.hosts()) bindings.push_back(host.name + "=" + host.binding);
+  EXPECT_THAT(bindings, testing::ElementsAre("a=user:3,1", "b=", "c=core:2"));
+  EXPECT_FALSE(table.add_list("c binding=socket"));
+  EXPECT_THAT(read_host_file("a binding=core"), testing::HasSubstr("read only by mpiexec"));
+}
+
 TEST(Hosts, ANumberIsNotAHostHoweverItIsWritten) {
   for (const char* line : {"4", "[2-4] slots=8", "me@1[0-1]", "99999999999999999999999"})
     EXPECT_THAT(read_host_file(line), testing::HasSubstr("is a number, not a host")) << line;

@@ -17,7 +17,7 @@ JobRecord sample_record() {
                    1'700'000'000'500,
                    {1ms, 301ms, 303ms, 2400ms},
                    139,
-                   job::Cause{{"rank 0 on n1 died of SIGSEGV", "", 139}, "signal", 0, 1}};
+                   job::Cause{{"rank 0 on n1 died of SIGSEGV", "", 139}, job::Cause::Kind::kSignal, 0, 1}};
   wire::RankView& rank = record.job.ranks[0];
   rank.protocol = "PMIx";
   rank.started_at = 4ms;

@@ -1,0 +1,15 @@
+// Asks the system's resolver about a host's name. The call can block, so it is for planning a launch, and
+// never for the event loop.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "os/network.h"
+
+namespace rankrun::os {
+
+// Empty if the name is unknown.
+std::vector<Endpoint> addresses_of_host(const std::string& name);
+
+}  // namespace rankrun::os
