@@ -38,6 +38,7 @@ Result<> set_as_mapping_parameter(Parsing& parsing, Text name, Text value) {
 }
 
 Result<> set_binding_policy(Parsing& parsing, Text value) {
+  parsing.open_mpi.has_binding_option = true;
   return set_as_parameter(parsing, "bindto", value);
 }
 
@@ -144,6 +145,7 @@ Result<> set_own_parameter(Parsing& parsing, Text value) {
 
 Result<> use_app_file(Parsing& parsing, Text path) {
   parsing.program_file_option = "--app";
+  rules_of(parsing).has_app_file = true;
   parsing.program_file_stands_alone = !rules_of(parsing).is_version_5;
   return store(parsing.program_file, text_value(path));
 }
@@ -355,7 +357,11 @@ Result<> finish(Parsing& parsing) {
   settle_use_of_threads(parsing);
   RANKRUN_TRY(apply_settings(parsing));
   Request& request = parsing.request;
-  const plan::open_mpi::Rules& rules = rules_of(parsing);
+  plan::open_mpi::Rules& rules = rules_of(parsing);
+  // In version 5 a parameter gives only the default binding, and --oversubscribe drops that.
+  const bool drops_default =
+      rules.is_version_5 && request.oversubscribe && !parsing.open_mpi.has_binding_option;
+  if (drops_default && rules.bind.level != plan::Level::kNone) rules.bind = {};
   if (rules.bind.to_cpu_list && rules.cpu_list.empty()) return fail("--bind-to cpu-list needs --cpu-list");
   request.errors_to_output |= parsing.open_mpi.merges_filed_output && !request.output_pattern.empty();
   // Pools and spawns go by these, and not by the rules.

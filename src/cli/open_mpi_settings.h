@@ -12,10 +12,11 @@ struct OpenMpiSettings {
   std::string exec_agent;  // a command that runs each rank
   std::string variable_list;
   char variable_separator = ';';
-  std::string map_file;                  // a rank file, or the hosts of --map-by seq
-  bool has_physical_cpus = false;        // in the rank file
-  bool merges_filed_output = false;      // version 4's --merge-stderr-to-stdout
-  bool has_mapping_option = false;       // which replaces the mapping that a parameter gives
+  std::string map_file;              // a rank file, or the hosts of --map-by seq
+  bool has_physical_cpus = false;    // in the rank file
+  bool merges_filed_output = false;  // version 4's --merge-stderr-to-stdout
+  bool has_mapping_option = false;   // which replaces the mapping that a parameter gives
+  bool has_binding_option = false;
   bool is_width_from_parameter = false;  // that mapping has set the CPUs of each rank
   // Parameters that a --tune file does not override, each by the names of its row.
   std::set<std::string_view> settled_parameters;

@@ -50,6 +50,9 @@ class PlaceMaker {
 
  private:
   static Level cpu_level(const BindingRequest& request) {
+    // In version 5, PE counts what --bind-to names.
+    const OpenMpiBinding& rule = *request.open_mpi;
+    if (rule.is_version_5 && rule.level == Level::kCore && request.cpus_per_rank > 1) return Level::kCore;
     const bool by_thread =
         request.counts_threads || (request.open_mpi->level == Level::kThread && request.cpus_per_rank > 1);
     return by_thread ? Level::kThread : Level::kCore;

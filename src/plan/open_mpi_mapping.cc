@@ -130,13 +130,13 @@ class Mapper {
   }
 
   // Outside an allocation, any -H alone decides which hosts the job has, and their slots. A host file then
-  // only chooses among those. So it does in version 5 when the launch host is the whole allocation.
+  // only chooses among those. So it does when the launch host is the whole allocation.
   void reduce_to_a_choice(std::vector<Target>& targets_of_file) const {
     const auto is_named = [&](const Target& target) { return named_by_options_.contains(target.host); };
     const bool chooses_among_named = std::ranges::any_of(targets_of_file, is_named);
     const bool is_lone_allocated_host = machines_.are_allocated && states_.size() == 1 && machines_.own;
     if (chooses_among_named) std::erase_if(targets_of_file, std::not_fn(is_named));
-    if (!chooses_among_named && !(rules_.is_version_5 && is_lone_allocated_host)) return;
+    if (!chooses_among_named && !is_lone_allocated_host) return;
     for (Target& target : targets_of_file) target.slots.reset();
   }
 
@@ -203,8 +203,15 @@ class Mapper {
     return {};
   }
 
-  // In version 5 the order of -H holds for its own program, and for a later one only while the last host has
-  // room.
+  // A list before the first program is that program's own. Later ones that have none go over the hosts on
+  // which Open MPI has daemons, in its own order.
+  bool has_only_an_earlier_list(const ProgramToMap& program) const {
+    const ProgramToMap& first = job_.programs.front();
+    return !rules_.has_app_file && &program != &first && program.list != nullptr &&
+           program.list == first.list;
+  }
+
+  // Among the programs of an app file, version 5 keeps the order of -H only while the last host has room.
   bool starts_afresh(const ProgramToMap& program) const {
     const HostList* const list = job_.programs.front().list;
     if (mapped_.turns.empty() || list == nullptr || program.list != list || list->is_from_file) return false;
@@ -220,6 +227,10 @@ class Mapper {
     } else {
       RANKRUN_ASSIGN(targets, targets_of_list(*program.list, true));
     }
+    const bool uses_daemons = has_only_an_earlier_list(program);
+    if (uses_daemons && machines_.are_allocated && machines_.own &&
+        std::ranges::find(targets, *machines_.own, &Target::host) == targets.end())
+      targets.push_back({*machines_.own});
 
     std::vector<size_t> positions(states_.size(), SIZE_MAX);
     for (size_t i = 0; i < all.size(); ++i) positions[all[i]] = i;
@@ -227,8 +238,14 @@ class Mapper {
       return positions[target.host] == SIZE_MAX || (machines_.leaves_out_own && target.host == machines_.own);
     });
     // Version 4 always ignores the order of a list.
-    if (!rules_.is_version_5 || starts_afresh(program))
+    if (!rules_.is_version_5 || uses_daemons || starts_afresh(program))
       std::ranges::sort(targets, {}, [&](const Target& target) { return positions[target.host]; });
+    // It begins where the last program began, if that host has room left.
+    const auto has_to_lead = [&](const Target& target) {
+      return target.host == last_start_ && free_slots(program, target) > 0;
+    };
+    if (uses_daemons && !rules_.is_version_5)
+      std::ranges::rotate(targets, std::ranges::find_if(targets, has_to_lead));
     if (targets.empty()) return fail("there is no host to run on");
     return targets;
   }
@@ -484,6 +501,8 @@ class Mapper {
       exceeds_a_list_ |= targets[i].slots && shares[i] > free[i];
       taken_of_list_[{program.list, targets[i].host}] += shares[i];
     }
+    last_start_ =
+        targets[std::ranges::find_if(shares, [](uint64_t share) { return share > 0; }) - shares.begin()].host;
     number_ranks(targets, shares, free);
     return {};
   }
@@ -499,6 +518,7 @@ class Mapper {
   std::map<std::pair<const HostList*, HostId>, uint64_t> taken_of_list_;
   std::map<const HostList*, size_t> sequence_positions_;
   size_t arrivals_ = 0;
+  std::optional<HostId> last_start_;  // the first host of the program that was mapped last
   bool exceeds_a_list_ = false;
   IdSet unbound_ranks_;
   Rank size_ = 0;

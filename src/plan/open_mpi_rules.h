@@ -64,6 +64,7 @@ struct Rules {
   uint32_t most_hosts = 0;  // 0: all
   bool needs_allocation = false;
   bool ignores_allocation = false;  // hosts and slots are as outside a scheduler's job
+  bool has_app_file = false;
 };
 
 }  // namespace rankrun::plan::open_mpi

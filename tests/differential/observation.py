@@ -127,11 +127,13 @@ def differences(case: Case, real: Observation, ours: Observation) -> Iterator[Di
         yield Difference("refusal", real_end, our_end)
         return
     real_hosts, our_hosts = ([rank.host for rank in side.ranks] for side in (real, ours))
-    if real_hosts != our_hosts:
+    if real_hosts != our_hosts and not real.was_refused:
         yield Difference("hosts", " ".join(real_hosts), " ".join(our_hosts))
         return
     if real.status != ours.status:
         yield Difference("status", real.status, ours.status)
+    if real.was_refused:
+        return
     names = _compared_variables(case, real, ours)
     our_views = _views(ours, names)
     for aspect, real_view in _views(real, names).items():

@@ -65,13 +65,13 @@ class Stage:
         given = set(self._work.rglob("*"))
 
         # As a module would, on every host.
-        of_login = {**_machine_variables(case.topology), "PATH": self._path_to(case.launcher)}
+        of_login = {**_machine_variables(case.topology), "PATH": self._path_to(case.launcher),
+                    "HOME": str(self._work / "home")}
         if case.launcher in MPI_BUILDS:
             of_login |= MPI_BUILDS[case.launcher].environment
         (self._folder / "login").write_text(_as_script(of_login))
         variables = {**self._job_variables, **self._cluster.environment, **of_login, "B": "caller",
-                     "HOME": str(self._work / "home"), "OMPI_ALLOW_RUN_AS_ROOT": "1",
-                     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+                     "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
         if under_rankrun:
             variables["PATH"] = f"{self._compat}:{variables['PATH']}"
 

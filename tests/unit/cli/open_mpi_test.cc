@@ -184,15 +184,52 @@ TEST(Mpirun, BesideAnotherProgramsListAFileOnlyChoosesAmongItsHosts) {
   }
 }
 
-TEST(Mpirun, InVersion5AFileDoesNotLowerTheSlotsOfALoneLaunchHost) {
+TEST(Mpirun, AFileDoesNotLowerTheSlotsOfALoneLaunchHost) {
   plan::open_mpi::Machines machines{
       .hosts = {{{"a", "", 4}}}, .are_allocated = true, .own = 0, .units = [](HostId, plan::Level) {
         return 4U;
       }};
   EXPECT_EQ(hosts_beside_a_file(true, machines, "a slots=2 max_slots=3", std::nullopt), "aaaa");
-  EXPECT_EQ(hosts_beside_a_file(false, machines, "a slots=2", std::nullopt), "aa");
+  EXPECT_EQ(hosts_beside_a_file(false, machines, "a slots=2", std::nullopt), "aaaa");
   machines.own.reset();
   EXPECT_EQ(hosts_beside_a_file(true, machines, "a slots=2", std::nullopt), "aa");
+}
+
+TEST(Mpirun, ALaterProgramWithoutAListMayUseTheLaunchHostOfAnAllocation) {
+  namespace open_mpi = plan::open_mpi;
+  const auto hosts_of = [](bool is_version_5, uint32_t first_count) {
+    open_mpi::HostList list;
+    EXPECT_TRUE(open_mpi::read_host_option("c:2,b:2", list));
+    const open_mpi::MappedJob mapped =
+        open_mpi::map_job({{.is_version_5 = is_version_5, .bind = {plan::Level::kNone}},
+                           {{first_count, &list}, {2, &list}}},
+                          {.hosts = {{{"a", "", 2}}, {{"b", "", 2}}, {{"c", "", 2}}},
+                           .are_allocated = true,
+                           .own = 0,
+                           .units = [](HostId, plan::Level) { return 4U; }})
+            .value();
+    std::string names;
+    for (const plan::HostTurn& turn : mapped.turns) names.append(turn.ranks, turn.name[0]);
+    return names;
+  };
+  EXPECT_EQ(hosts_of(false, 1), "bbc");
+  EXPECT_EQ(hosts_of(false, 2), "bbaa");
+  EXPECT_EQ(hosts_of(true, 1), "caa");
+}
+
+TEST(Mpirun, Version5DropsAParametersBindingUnderOversubscribe) {
+  EXPECT_EQ(layout_of("PRTE_MCA_hwloc_default_binding_policy=core 5 -H a:2 --oversubscribe"), "a a");
+  EXPECT_EQ(layout_of("5 -H a:2 --oversubscribe --bind-to core"), "a/0 a/1");
+}
+
+TEST(Mpirun, InVersion5WideRanksThatAreBoundToCoresCountCores) {
+  const Hardware two_threads{.cores = {IdSet::between(0, 2), IdSet::between(2, 4)},
+                             .sockets = {IdSet::between(0, 4)}};
+  const plan::BindingRequest binding{
+      .cpus_per_rank = 2, .counts_threads = true, .open_mpi = plan::OpenMpiBinding{.is_version_5 = true}};
+  EXPECT_EQ(
+      plan::assign_resources(binding, two_threads, IdSet::between(0, 4), {}, IdSet::of(0))->at(0).cpus.text(),
+      "0-3");
 }
 
 TEST(Mpirun, AnOptionReplacesTheWholeMappingOfAParameter) {
