@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdio>
@@ -212,6 +214,13 @@ bool is_writable_directory(const std::string& path) {
   return !path.empty() && access_error(path + "/.", W_OK | X_OK) == 0;
 }
 
+bool may_copy_on_write(const std::string& path) {
+  constexpr std::array<uint32_t, 3> kKinds{0x794c7630, 0x61756673, 0x65735546};  // overlayfs, aufs, FUSE
+  struct statfs system{};
+  return statfs(path.c_str(), &system) != 0 ||
+         std::ranges::count(kKinds, static_cast<uint32_t>(system.f_type)) > 0;
+}
+
 bool has_room(const std::string& path, uint64_t bytes) {
   constexpr fsfilcnt_t kFewFiles = 16;
   struct statvfs disk{};
@@ -239,15 +248,19 @@ void make_parent_directories(const std::string& path) {
   }
 }
 
-void remove_tree(const std::string& path) {
+void remove_tree(const std::string& path, const std::function<void()>& on_progress) {
   constexpr int kOpenDirectories = 16;
   struct stat status{};
   if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) return;
+  static thread_local const std::function<void()>* report = nullptr;  // nftw passes on no context
+  report = &on_progress;
   const auto remove_entry = [](const char* entry, const struct stat*, int, FTW*) {
     std::remove(entry);
+    if (*report) (*report)();
     return 0;
   };
   nftw(path.c_str(), remove_entry, kOpenDirectories, FTW_DEPTH | FTW_PHYS);
+  report = nullptr;
 }
 
 std::string resolve_path(std::string_view directory, std::string_view path) {

@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -55,6 +56,9 @@ int access_error(const std::string& path, int mode);
 bool is_writable_directory(const std::string& path);
 // Whether the disk that holds `path` has that many bytes free, and can take a few more files.
 bool has_room(const std::string& path, uint64_t bytes);
+// Whether writing to `path` might go to a private copy of it: it is on an overlay, as in a container, or on
+// FUSE, which may be one. Also if that cannot be told.
+bool may_copy_on_write(const std::string& path);
 // Absolute, with every link followed. None if it does not exist.
 std::optional<std::string> real_path(const std::string& path);
 
@@ -62,8 +66,8 @@ std::optional<std::string> real_path(const std::string& path);
 Result<> make_private_directory(const std::string& path);
 // Reports nothing: a failure shows when `path` itself is opened.
 void make_parent_directories(const std::string& path);
-// Follows no link, and leaves alone a tree that another user owns.
-void remove_tree(const std::string& path);
+// Follows no link, and leaves alone a tree that another user owns. `on_progress` is called after each entry.
+void remove_tree(const std::string& path, const std::function<void()>& on_progress = {});
 
 // `path` as seen from `directory`. It only joins the texts.
 std::string resolve_path(std::string_view directory, std::string_view path);

@@ -53,14 +53,14 @@ std::string record_path(const std::string& directory) { return directory + "/seg
 std::string name_during_removal(const std::string& directory) { return directory + "-ended"; }
 
 // The PMIx server may still be making the ranks' folders in it, which the new name stops.
-void remove_directory(const std::string& directory) {
+void remove_directory(const std::string& directory, const JobDirectory::Progress& on_progress) {
   const std::string renamed = name_during_removal(directory);
   if (rename(directory.c_str(), renamed.c_str()) != 0) {
-    if (errno != ENOENT) os::remove_tree(directory);
+    if (errno != ENOENT) os::remove_tree(directory, on_progress);
     return;
   }
-  os::remove_tree(renamed);
-  os::remove_tree(renamed);  // for a call that was under way
+  os::remove_tree(renamed, on_progress);
+  os::remove_tree(renamed, on_progress);  // for a call that was under way
 }
 
 }  // namespace
@@ -69,11 +69,12 @@ std::string JobDirectory::new_path_under(const std::string& parent) {
   return os::resolve_path(parent, format("{}{}", kDirectoryPrefix, to_hex(os::random_bytes(8))));
 }
 
-void JobDirectory::remove_abandoned(const std::string& path, std::string_view job_id) {
+void JobDirectory::remove_abandoned(const std::string& path, std::string_view job_id,
+                                    const Progress& on_progress) {
   constexpr size_t kLongestRecord = size_t{64} << 20;
   Segments::from_record(os::read_private_file(record_path(path), kLongestRecord).value_or("")).remove(job_id);
-  os::remove_tree(name_during_removal(path));
-  remove_directory(path);
+  os::remove_tree(name_during_removal(path), on_progress);
+  remove_directory(path, on_progress);
 }
 
 Result<> JobDirectory::make() {
@@ -100,10 +101,10 @@ void JobDirectory::record(const Segments& seen) {
     rename(draft.c_str(), record_path(path_).c_str());
 }
 
-void JobDirectory::remove() {
+void JobDirectory::remove(const Progress& on_progress) {
   is_removed_ = true;
   lock_.close();  // NFS keeps an open file, and so its directory
-  remove_directory(path_);
+  remove_directory(path_, on_progress);
 }
 
 }  // namespace rankrun::ranks

@@ -5,6 +5,7 @@
 // those beside it that are not.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "os/fd.h"
@@ -15,10 +16,15 @@ namespace rankrun::ranks {
 
 class JobDirectory {
  public:
+  // Called as each entry is removed. A large folder on a slow disk takes longer than the agent would wait in
+  // silence.
+  using Progress = std::function<void()>;
+
   // The name cannot be guessed, so no other user can take it first.
   static std::string new_path_under(const std::string& parent);
   // Removes the directory of a keeper that was killed, with its job's segments.
-  static void remove_abandoned(const std::string& path, std::string_view job_id);
+  static void remove_abandoned(const std::string& path, std::string_view job_id,
+                               const Progress& on_progress = {});
 
   // Makes nothing yet.
   JobDirectory(std::string path, std::string job_id) : path_(std::move(path)), job_id_(std::move(job_id)) {}
@@ -31,7 +37,7 @@ class JobDirectory {
   void record(const Segments& seen);
 
   // It is not made again afterwards.
-  void remove();
+  void remove(const Progress& on_progress = {});
   // Only once the job's processes have gone.
   void remove_segments() const { segments_.remove(job_id_); }
 

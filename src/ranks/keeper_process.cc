@@ -73,7 +73,7 @@ class RunningKeeper {
     wait_for_strays();
     if (rescue_.is_active()) hand_over_rescued_pipes();
     if (commands_.policy().has_hooks()) run_epilogs();
-    directory_.remove();
+    directory_.remove([this] { tell_waiting({}); });
     directory_.remove_segments();
     tell(wire::KeeperFinished{});
   }
@@ -366,7 +366,12 @@ void run_second_keeper(const plan::JobSpec& spec, const plan::HostFacts& host,
       Hooks(*commands, wait).run_epilogs();
     }
   }
-  JobDirectory::remove_abandoned(prepared.directory, spec.id);
+  Instant told_at = os::now();
+  JobDirectory::remove_abandoned(prepared.directory, spec.id, [&] {
+    if (os::now() - told_at < kSignOfLifeInterval) return;
+    told_at = os::now();
+    channel.send(wire::encode_event(wire::Lingering{}));
+  });
   channel.send(wire::encode_event(wire::KeeperFinished{}));
 }
 

@@ -174,16 +174,26 @@ def test_one_jobs_end_does_not_touch_another_job(site):
 def test_the_temporary_folder_goes_while_folders_are_still_being_made_in_it(local):
     """The PMIx server does that if the job ends just as the server starts."""
     local.write("maker.py", """
-        import contextlib, os, sys
+        import contextlib, itertools, os, sys
         with contextlib.suppress(FileNotFoundError):
-            for number in range(20000):
-                os.mkdir(f"{sys.argv[1]}/made-{number}")
+            for number in itertools.cycle(range(50)):
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(f"{sys.argv[1]}/made-{number}")
     """)
     local.script("""
         pmix_client
         folder=$(echo "$TMPDIR"/rankrun-*)
         python3 maker.py "$folder" &>/dev/null </dev/null &
-        await test -e "$folder/made-500"
+        await test -e "$folder/made-49"
     """)
     local.run("mkdir tmp; TMPDIR=$PWD/tmp rankrun -n 1 --keep-strays ./app")
     assert list((local.directory / "tmp").iterdir()) == []
+
+
+@pytest.mark.release_only
+def test_it_is_waited_for_however_slowly_the_disk_removes_it(local):
+    """strace slows each removal, so that all take longer than a keeper may be silent."""
+    local.script('pmix_client; cd "$TMPDIR"/rankrun-*; mkdir $(seq 40)')
+    result = local.run("mkdir tmp; TMPDIR=$PWD/tmp strace -f -o /dev/null -e inject=rmdir:delay_enter=280ms "
+                       "rankrun -n 1 ./app")
+    assert result.err == "" and list((local.directory / "tmp").iterdir()) == []
