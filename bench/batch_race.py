@@ -11,7 +11,7 @@ from typing import IO
 from cluster import Cluster, wait_until
 
 from . import stopwatch
-from .launchers import MPIRUN_4, MPIRUN_5, SRUN, Launcher
+from .launchers import MPIRUN_4, MPIRUN_5, Launcher
 from .race import Race, Stopwatch
 from .stopwatch import Request, Timing
 
@@ -54,9 +54,8 @@ class BatchRace(Race):
         wait_until(lambda: not cluster.run(cluster.launch_host, "squeue -h"), "the batch job to end")
 
     def command(self, launcher: Launcher, job: list[str]) -> list[str]:
+        if launcher is self.floor:
+            return super().command(launcher, job)
         # The nodes claim more CPUs than exist, so mpirun cannot bind.
         options = ["--bind-to", "none"] if launcher in (MPIRUN_4, MPIRUN_5) else []
         return [launcher.path(), *options, *job]
-
-    def is_rival(self, launcher: Launcher) -> bool:
-        return launcher is not SRUN

@@ -1,7 +1,7 @@
 """How each launcher is told to start the same job."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from programs import MPI_BUILDS, RANKRUN, program
@@ -37,6 +37,9 @@ class Launcher:
     def command(self, shape: Shape, job: list[str]) -> list[str]:
         return [self.path(), *self.options(shape), *job]
 
+    def with_options(self, *words: str) -> "Launcher":
+        return replace(self, options=lambda shape: [*self.options(shape), *words])
+
 
 def _hydra(name: str, build: str) -> Launcher:
     def options(shape: Shape) -> list[str]:
@@ -53,9 +56,19 @@ def _mpirun(name: str, build: str) -> Launcher:
                     {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"})
 
 
+def bare(*options: str, environment: Mapping[str, str] | None = None) -> Launcher:
+    """A floor. bare_spawn.c has the options. ssh passes on no variables, so `env` sets them."""
+    def words(shape: Shape) -> list[str]:
+        hosts = ["-h", str(shape.remote_hosts)] if shape.remote_hosts else []
+        settings = [f"{name}={value}" for name, value in (environment or {}).items()]
+        env = ["/usr/bin/env", *settings] if settings else []
+        return [*hosts, *options, str(shape.ranks_per_host), *env]
+
+    return Launcher("no launcher", lambda: program("bare_spawn"), words)
+
+
 OURS = Launcher("rankrun", lambda: str(RANKRUN),
                 lambda shape: [*shape.host_options("--hosts"), "-n", str(shape.ranks)])
-BARE = Launcher("no launcher", lambda: program("bare_spawn"), lambda shape: [str(shape.ranks)])
 
 HYDRA_4 = _hydra("Hydra 4", "mpich4")
 HYDRA_5 = _hydra("Hydra 5", "mpich5")

@@ -2,6 +2,24 @@
 
 from dataclasses import dataclass
 
+from .ratio import Ratio
+
+
+@dataclass(frozen=True)
+class Standing:
+    """rankrun beside the fastest other launcher, and beside the floor: the same work with no launcher."""
+
+    seconds: float
+    cpu_seconds: float
+    rival: str
+    rival_seconds: float
+    rival_cpu_seconds: float
+    of_rival: Ratio
+    goal: float | None
+    floor_seconds: float
+    of_floor: Ratio | None
+    floor_goal: float | None
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -10,6 +28,7 @@ class Outcome:
     goal: str = ""
     passed: bool = True
     details: tuple[str, ...] = ()
+    standing: Standing | None = None
 
     @property
     def verdict(self) -> str:

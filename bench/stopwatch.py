@@ -29,6 +29,14 @@ class Timing:
     """None if the limit passed."""
     out: str
     err: str
+    cpu_seconds: float
+    """Of the whole machine, and so of every host. It comes in ticks, so only a mean is exact."""
+
+
+def machine_cpu_seconds() -> float:
+    with open("/proc/stat") as statistics:
+        user, nice, system, _idle, _waiting, *interrupts = map(int, statistics.readline().split()[1:8])
+    return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
 
 
 def spawn(command: list[str], environment: dict[str, str], streams: list[int]) -> int:
@@ -66,6 +74,7 @@ def measure(request: Request, null: int) -> Timing:
     else:
         sink = os.dup(out if request.reader is None else null)
 
+    cpu_before = machine_cpu_seconds()
     start = time.perf_counter()
     launcher = spawn(request.command, request.environment, [null, sink, err])
     os.close(sink)
@@ -73,7 +82,8 @@ def measure(request: Request, null: int) -> Timing:
     if reader is not None and wait(reader, start + request.limit_seconds) is None:
         status = None
     seconds = time.perf_counter() - start
-    return Timing(seconds, status, take_text(out), take_text(err))
+    cpu_seconds = machine_cpu_seconds() - cpu_before
+    return Timing(seconds, status, take_text(out), take_text(err), cpu_seconds)
 
 
 def main() -> None:

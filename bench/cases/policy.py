@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cluster import Cluster
-from programs import MPI_BUILDS
 
-from ..launchers import BASE_ENVIRONMENT, MPIRUN_4, MPIRUN_5, OURS, Launcher, Shape
+from ..launchers import BASE_ENVIRONMENT, MPIRUN_4, MPIRUN_5, OURS, Launcher, Shape, bare
 from ..outcome import Outcome
 from ..race import HostStopwatch, Output
 from ..stopwatch import Request
-from .launch import one_world
+from .launch import ON_ITS_OWN, hello_race
 
 FOUR_RANKS = Shape(4)
 
@@ -73,29 +72,19 @@ def rank_variables(*options: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class FastStart:
-    """Judged against mpirun on its defaults, and shown beside mpirun with the same settings."""
+    """Against mpirun on its defaults. The floor gets the settings that --fast-start makes."""
 
     title: str
     build: str
     mpirun: Launcher
-    goal: float = 0.35
     hosts: int = 0
 
     def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
-        job = [MPI_BUILDS[self.build].mpi_probe()]
         plain = rank_variables()
         added = {name: value for name, value in rank_variables("--fast-start").items() if name not in plain}
-        tuned = replace(self.mpirun, name="same settings", environment={**self.mpirun.environment, **added})
-        entrants = [(OURS, ["--fast-start", *job]), (self.mpirun, job), (tuned, job)]
-        requests = [Request(launcher.command(FOUR_RANKS, words), {**BASE_ENVIRONMENT, **launcher.environment},
-                            20, None) for launcher, words in entrants]
-        times = median_times(cluster, requests, rounds or 11, one_world(4))
-        if isinstance(times, Outcome):
-            return times
-        ratio = times[0] / times[1]
-        return Outcome(f"{times[0] * 1e3:.1f} ms, {ratio:.2f} of {self.mpirun.name}", f"{self.goal:g}",
-                       ratio <= self.goal, tuple(f"{launcher.name:14}{time * 1e3:9.2f} ms"
-                                                 for (launcher, _), time in zip(entrants, times)))
+        race = replace(hello_race(self.title, FOUR_RANKS, self.build, self.mpirun, 0.35),
+                       ours=OURS.with_options("--fast-start"), floor=bare(environment=ON_ITS_OWN | added))
+        return race.run(cluster, rounds)
 
 
 CASES = {

@@ -12,7 +12,7 @@ from programs import MPI_BUILDS, RANKRUN, program
 
 from ..batch_race import BatchRace
 from ..gauges import JobFailed
-from ..launchers import BASE_ENVIRONMENT, MPIRUN_5, OURS, SRUN, Launcher, Shape
+from ..launchers import BASE_ENVIRONMENT, MPIRUN_5, OURS, SRUN, Shape, bare
 from ..outcome import Outcome
 from ..race import HostStopwatch, Stopwatch
 from ..stopwatch import Request, Timing
@@ -23,6 +23,8 @@ SCRIPT_HOST = "n1"
 """Where Slurm runs a batch script, and so where the servers that its commands use must be."""
 AT_ONCE = 4
 LIMIT_SECONDS = 300
+ALL_HERE = replace(bare(), options=lambda shape: [str(shape.ranks)])
+"""The floor of a job whose hosts need no login."""
 
 
 @contextlib.contextmanager
@@ -77,9 +79,6 @@ class PoolRace(BatchRace):
         with super().stopwatch(cluster) as watch, _pool(cluster, SCRIPT_HOST, self.shape) as variables:
             yield _UnderPool(watch, variables)
 
-    def is_rival(self, launcher: Launcher) -> bool:
-        return True
-
 
 class Throughput(PoolRace):
     """One-rank jobs a second. Each launcher runs enough of them for about a second."""
@@ -99,7 +98,7 @@ class Throughput(PoolRace):
         rates: dict[str, list[float]] = {name: [] for name in entrants}
         try:
             with self.stopwatch(cluster) as watch, _server(cluster, SCRIPT_HOST, daemons, as_root):
-                for _ in range(rounds or self.rounds):
+                for _ in range(rounds or self.fewest_rounds):
                     for name, (count, launcher) in entrants.items():
                         rates[name].append(_run_many(watch, count, launcher + self.job(), as_root))
         except JobFailed as error:
@@ -160,8 +159,8 @@ class Endurance:
 
 CASES = {
     "pool-16x4": PoolRace("/bin/true in a pool, 16 hosts x 4, against an srun step", Shape(4, 16), true,
-                          [SRUN], goal=0.25, rounds=15, limit_seconds=8),
+                          [SRUN], goal=0.1, floor=ALL_HERE, limit_seconds=8),
     "pool-rate": Throughput(f"One-rank jobs, {AT_ONCE} at once on 2 hosts x 4", Shape(4, 2), true, [],
-                            goal=None, rounds=3),
+                            goal=None, fewest_rounds=3),
     "pool-flat": Endurance("Growth over 10,000 jobs, 500 of them PMIx", Shape(2, 2)),
 }

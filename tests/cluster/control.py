@@ -144,6 +144,13 @@ class Cluster:
     def heal(self, host: str) -> None:
         self._script("heal", host)
 
+    def delay(self, milliseconds: float) -> None:
+        """Makes every packet between two hosts take that long."""
+        switch = self._changes.enter_context(subprocess.Popen(
+            [SCRIPT, "delay", str(milliseconds)], env=os.environ | self.environment, stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE))
+        assert switch.stdout and switch.stdout.readline() == b"ready\n"
+
     def change(self, host: str, script: str, undo: str) -> None:
         self.run(host, script)
         self._changes.callback(self.run, host, undo)

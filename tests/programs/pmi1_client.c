@@ -3,6 +3,8 @@
 //   wireup [ROUNDS]   put 200 bytes, pass a barrier, read and check every rank's (the default)
 //   get KEY           print a key that the launcher provides, or "absent"
 //   abort-on-input    rank 0 prints "ready" once all ranks run, and aborts with 7 when it gets input
+//   fences ROUNDS BYTES   each round puts about BYTES and passes a barrier; before and after them all, rank 0
+//                     prints "mark" and waits for input
 
 #include <stdarg.h>
 
@@ -70,7 +72,32 @@ static void wire_up(int rank, int size, int round) {
   }
 }
 
+static void mark(int rank) {
+  barrier();
+  if (rank == 0) {
+    say("mark");
+    getchar();
+  }
+  barrier();
+}
+
+static void pass_fences(int rank, int rounds, int bytes) {
+  enum { kBytesOfKey = 1000 };
+  mark(rank);
+  for (int round = 0; round < rounds; round++) {
+    for (int key = 0; key < bytes / kBytesOfKey; key++)
+      request("cmd=put kvsname=%s key=%d-%d value=%0*d\n", store, rank, key, kBytesOfKey, round);
+    barrier();
+  }
+  mark(rank);
+}
+
 static void run_own_mode(int argc, char** argv, int rank, int size) {
+  if (mode_is(argv, "fences")) {
+    CHECK(argc == 4);
+    pass_fences(rank, atoi(argv[2]), atoi(argv[3]));
+    return;
+  }
   if (mode_is(argv, "get")) {
     CHECK(argc == 3);
     request("cmd=get kvsname=%s key=%s\n", store, argv[2]);
