@@ -40,6 +40,7 @@ if(NOT RANKRUN_HWLOC_LIBDIR IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
   target_link_options(dep::hwloc INTERFACE LINKER:-rpath,${RANKRUN_HWLOC_LIBDIR})
 endif()
 rankrun_runtime_library(pmix pmix>=4)
+rankrun_runtime_library(gcrypt libgcrypt>=1.8)
 pkg_search_module(lua_module REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
 rankrun_runtime_library(lua ${lua_module_MODULE_NAME})
 

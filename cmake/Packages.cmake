@@ -39,7 +39,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps cannot see the libraries that are loaded on first use.
 set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_NAME rankrun)
 set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_DEPENDS libhwloc15)
-set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_RECOMMENDS "libpmix2 (>= 4), liblua5.4-0, libdw1, openssh-client")
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_RECOMMENDS "libpmix2 (>= 4), liblua5.4-0, libdw1, libgcrypt20, openssh-client")
 set(CPACK_DEBIAN_UNSPECIFIED_DESCRIPTION
   "rankrun starts MPI, OpenSHMEM and plain programs on one machine, over ssh, or
 inside a scheduler's allocation. rankctl looks at running jobs.

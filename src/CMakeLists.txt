@@ -21,7 +21,7 @@ rankrun_folder(os rankrun::base dep::uv dep::hwloc dep::dw)
 rankrun_folder(policy rankrun::plan rankrun::os dep::lua dep::toml)
 rankrun_folder(starters rankrun::plan rankrun::os)
 rankrun_folder(pmix rankrun::job rankrun::os dep::pmix)
-rankrun_folder(links rankrun::job rankrun::starters)
+rankrun_folder(links rankrun::job rankrun::starters dep::gcrypt)
 rankrun_folder(ranks rankrun::job rankrun::pmi rankrun::pmix rankrun::policy)
 rankrun_folder(inspect rankrun::ranks)
 rankrun_folder(agent rankrun::links rankrun::inspect rankrun::views)
@@ -31,8 +31,13 @@ rankrun_folder(pool rankrun::frontend)
 rankrun_folder(ctl rankrun::pool)
 
 # These run once in a launch, or wait for system calls. Their size costs more, in memory and page faults.
+# On x86, GCC would then copy memory with "rep movsb", which is several times slower than memcpy. Output would pass
+# through that code, since the linker keeps one copy of std::string's.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)
+set(small_code -Os $<$<BOOL:${HAS_STRINGOP_STRATEGY}>:-mstringop-strategy=libcall>)
 foreach(name cli policy starters pmix links ranks inspect agent frontend step pool ctl)
-  target_compile_options(rankrun_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+  target_compile_options(rankrun_${name} PRIVATE "$<$<CONFIG:Release>:${small_code}>")
 endforeach()
 
 # Runs only during the build.
@@ -80,6 +85,9 @@ if(TARGET dep::spank)
   install(TARGETS spank_rankrun LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/rankrun COMPONENT spank)
 endif()
 
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  include(../cmake/FunctionOrder.cmake)
+endif()
 include(../cmake/Dialects.cmake)
 if(RANKRUN_MANUAL)
   include(../cmake/Manual.cmake)

@@ -34,6 +34,7 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
       node_(tree_place(setup, host_), *this),
       pmix_servers_(loop, signals, setup.settings.lost_timeout, [this] { review(); }),
       ticker_(loop, [this] { tick(); }),
+      report_timer_(loop, [this] { node_.send_held_reports(); }),
       shutdown_timer_(loop, [this] {
         for (links::ChildAgents& batch : batches_) batch.kill_processes();
         parent_gone();

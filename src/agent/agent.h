@@ -52,6 +52,7 @@ class Agent final : private job::Links {
   void send(job::LinkId link, wire::Envelope envelope) override;
   void start_child(const IdSet& hosts) override { batch_of(hosts.first()).start(hosts); }
   void drop_child(job::LinkId link) override { batch_of(link).drop(link); }
+  void start_report_timer() override { report_timer_.start(job::kTimeToMergeReports); }
 
   links::ChildAgents& batch_of(HostId host);
 
@@ -70,6 +71,7 @@ class Agent final : private job::Links {
   pmix::Servers pmix_servers_;
   std::map<wire::JobKey, std::unique_ptr<LocalJob>> jobs_;
   os::Timer ticker_;
+  os::Timer report_timer_;
   os::Timer shutdown_timer_;
   bool finished_ = false;
 };

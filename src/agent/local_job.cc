@@ -51,7 +51,7 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_ser
       logic_(spec, host_.id, *this, std::move(report)),
       inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_, step),
       singleton_detector_(loop, *spec_, logic_),
-      output_(loop, logic_),
+      output_(loop, spec_->streams, logic_),
       input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks),
              spec->layout.hosts_of(spec->streams.input_ranks).size() > 1),
       keeper_(loop, signals, *spec_, host_, *this),
@@ -99,7 +99,7 @@ void LocalJob::keeper_prepared(const wire::KeeperPrepared& news) {
 void LocalJob::start(const wire::Start& order) {
   const IdSet ranks = spec_->layout.ranks_on(host_.id);
   inspector_.begin();
-  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, pmix_servers_,
+  wire_up_ = std::make_unique<ranks::WireUp>(loop_, *spec_, host_, logic_, files_, output_, pmix_servers_,
                                              pmix_settings(prepared_, step_), prepared_.rank_cpus);
   logic_.add_observer(session_detector_.emplace(loop_, ranks, wire_up_->pmi_server(), logic_));
   wire::StartRanks start{order.agreement};
@@ -131,6 +131,7 @@ bool LocalJob::is_dying(int pid) {
 
 void LocalJob::end(const wire::End& order) {
   killing_ |= order.kill;
+  output_.note_ending();
   order_keeper(order);
 }
 

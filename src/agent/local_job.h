@@ -48,6 +48,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void signal_chosen(const wire::Signal& signal) override;
   void survey(const wire::Survey& request) override { inspector_.survey(request); }
   void answer_query(const wire::Answer& answer) override;
+  void take_file(const wire::FileGrant& grant) override { output_.take_file(grant); }
 
   // From the keeper.
   void keeper_prepared(const wire::KeeperPrepared& news) override;

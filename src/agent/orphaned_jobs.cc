@@ -25,7 +25,8 @@ void OrphanedJobs::note(const wire::Envelope& envelope) {
   if (job == jobs_.end()) return;
   if (std::holds_alternative<wire::Start>(message))
     job->second.undrained = hosts_.common(job->second.spec->layout.hosts());
-  if (const auto* drained = std::get_if<wire::Drained>(&message)) job->second.undrained.remove(drained->host);
+  if (const auto* drained = std::get_if<wire::Drained>(&message))
+    job->second.undrained.remove(drained->hosts);
   if (std::holds_alternative<wire::Release>(message)) jobs_.erase(job);
 }
 

@@ -16,6 +16,7 @@
 #include "links/agent_listener.h"
 #include "links/carrier.h"
 #include "links/dialer.h"
+#include "links/direct_link.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
@@ -203,9 +204,15 @@ class RemoteAgent {
         SignalSorter::Events{[this](int number) { agent_->signal_jobs(number); },
                              [this](int number) { end_by_signal(number); },
                              [this](wire::Envelope envelope) { from_parent(std::move(envelope)); }});
-    parent_->redirect({[this](wire::Envelope envelope) { sorter_->from_parent(std::move(envelope)); },
+    const bool is_on_ssh = !os::Endpoint::local_end_of(parent_->fd());
+    if (is_on_ssh && welcome.settings.allows_direct_links)
+      direct_dialer_.emplace(loop_, *parent_, environment_);
+    parent_->redirect({[this](wire::Envelope envelope) { on_parent_message(std::move(envelope)); },
                        [this](const std::string&) { on_parent_closed(); },
-                       [this] { agent_->heard_from_parent(); }});
+                       [this] {
+                         agent_->heard_from_parent();
+                         if (direct_dialer_) direct_dialer_->review();
+                       }});
 
     plan::HostFacts host{welcome.self.id,        welcome.self.name, true,
                          environment_,           welcome.self.user, os::usable_cpus(),
@@ -218,6 +225,15 @@ class RemoteAgent {
                                 Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
                                               [this] { on_silence(); }, [] { os::exit_now(0); }});
     agent_->start();
+  }
+
+  void on_parent_message(wire::Envelope envelope) {
+    const auto* offer = std::get_if<wire::DirectOffer>(&envelope.message);
+    if (offer != nullptr && direct_dialer_) {
+      direct_dialer_->accept(*offer);
+    } else {
+      sorter_->from_parent(std::move(envelope));
+    }
   }
 
   void from_parent(wire::Envelope envelope) {
@@ -308,6 +324,7 @@ class RemoteAgent {
   std::unique_ptr<links::Dialer> dialer_;
   std::map<links::Link*, std::unique_ptr<links::Link>> candidates_;
   std::unique_ptr<links::Link> parent_;
+  std::optional<links::DirectDialer> direct_dialer_;
   std::unique_ptr<Agent> agent_;
   std::optional<OrphanedJobs> orphans_;
   std::optional<wire::Terminated> termination_;

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   rankrun::starters::act_as_shell_if_asked(argc, argv);
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::os::keep_freed_buffers();
   rankrun::os::limit_thread_stacks();
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::keep_child_statuses();

@@ -118,6 +118,7 @@ int main(int argc, char** argv) {
   rankrun::os::uptime();  // starts the clock of --report
   rankrun::os::note_own_arguments(argc, argv);
   rankrun::os::exit_when_out_of_memory();
+  rankrun::os::keep_freed_buffers();
   rankrun::os::limit_thread_stacks();
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::fill_standard_descriptors();

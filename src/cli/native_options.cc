@@ -65,6 +65,11 @@ constexpr auto kAgentOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return store(p.request.tree.interface, text_value(v)); }},
     {"--port-range", "LOW-HIGH", "link agents by TCP on these ports",
      [](Parsing& p, Text v) { return store(p.request.tree.ports, port_range_value(v)); }},
+    {"--no-direct-links", "", "keep busy links on ssh, and so open no port",
+     [](Parsing& p, Text) -> Result<> {
+       p.request.tree.allows_direct_links = false;
+       return {};
+     }},
     {"--start-timeout", "SECONDS", "wait this long for hosts to start (default 60)",
      [](Parsing& p, Text v) { return store(p.request.tree.start_timeout, positive_seconds_value(v)); }},
     {"--lost-timeout", "SECONDS", "a host this long silent is lost (default 120)",

@@ -39,6 +39,12 @@ int write_parts(int fd, std::span<iovec> parts) {
   return 0;
 }
 
+// NFS does that at the close of any descriptor of the file. Unlike fsync, it waits for no local disk.
+int send_to_server(int fd) {
+  const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+  return copy < 0 || close(copy) == 0 ? 0 : errno;
+}
+
 }  // namespace
 
 // Returns how much was written. Waking the thread for every piece took a fifth of a loud job's time.
@@ -64,13 +70,21 @@ size_t BackgroundWriter::write_at_once(const Destination& destination, std::stri
 void BackgroundWriter::write(const Destination& destination, std::string bytes) {
   bytes.erase(0, write_at_once(destination, bytes));
   if (bytes.empty()) return;
+  enqueue({&destination, std::move(bytes)});
+}
+
+void BackgroundWriter::flush(const Destination& destination, std::function<void(bool)> then) {
+  enqueue({&destination, {}, std::move(then)});
+}
+
+void BackgroundWriter::enqueue(Piece piece) {
   has_thread_ = has_thread_ || os::start_thread([this] { run(); }) == 0;
   // With no process to spare, waiting for the reader is better than losing the message that says so.
-  if (!has_thread_) return write_and_report({{&destination, std::move(bytes)}});
+  if (!has_thread_) return write_and_report({std::move(piece)});
   {
     const std::lock_guard lock(mutex_);
-    backlog_ += weight_of(bytes);
-    queue_.push_back({&destination, std::move(bytes)});
+    backlog_ += weight_of(piece.bytes);
+    queue_.push_back(std::move(piece));
   }
   has_work_.notify_one();
 }
@@ -93,7 +107,7 @@ std::vector<BackgroundWriter::Piece> BackgroundWriter::take_batch() {
     size += queue_.front().bytes.size();
     batch.push_back(std::move(queue_.front()));
     queue_.pop_front();
-    if (batch.size() >= kMaxPiecesAtOnce || size >= kMaxBytesAtOnce) break;
+    if (batch.size() >= kMaxPiecesAtOnce || size >= kMaxBytesAtOnce || batch.back().after_flush) break;
   }
   return batch;
 }
@@ -104,7 +118,10 @@ int BackgroundWriter::write_batch(const std::vector<Piece>& batch) {
   for (const Piece& piece : batch)
     parts.push_back({const_cast<char*>(piece.bytes.data()), piece.bytes.size()});
   const Destination& destination = *batch.front().destination;
-  if (destination.fd >= 0) return write_parts(destination.fd, parts);
+  if (destination.fd >= 0) {
+    const int error = write_parts(destination.fd, parts);
+    return error == 0 && batch.back().after_flush ? send_to_server(destination.fd) : error;
+  }
 
   constexpr int kFlags = O_WRONLY | O_APPEND | O_CLOEXEC;
   int fd = open(destination.name.c_str(), kFlags);
@@ -122,6 +139,7 @@ void BackgroundWriter::write_and_report(const std::vector<Piece>& batch) {
   const Destination* destination = batch.front().destination;
   current_destination_ = destination;
   const int error = failed_.contains(destination) ? 0 : write_batch(batch);
+  if (batch.back().after_flush) batch.back().after_flush(error == 0 && !failed_.contains(destination));
   current_destination_ = nullptr;
   if (error != 0) {
     failed_.insert(destination);

@@ -38,6 +38,9 @@ class BackgroundWriter {
       : loop_(loop), on_progress_(std::move(on_progress)), on_failure_(std::move(on_failure)) {}
 
   void write(const Destination& destination, std::string bytes);
+  // Once all that was given for the file so far has been written, sends it on to the file's server, where
+  // other hosts can see it. `then` is called on the writing thread, and may block.
+  void flush(const Destination& destination, std::function<void(bool is_written)> then);
   // The memory that is waiting to be written.
   size_t backlog() const { return backlog_; }
   // Asks for on_progress once the backlog is at most `level`. Returns true, and asks nothing, if it is
@@ -52,6 +55,7 @@ class BackgroundWriter {
   struct Piece {
     const Destination* destination;
     std::string bytes;
+    std::function<void(bool)> after_flush;  // if it is set, the piece has no bytes and ends its batch
   };
 
   struct DestinationState {
@@ -60,6 +64,7 @@ class BackgroundWriter {
   };
 
   size_t write_at_once(const Destination& destination, std::string_view bytes);
+  void enqueue(Piece piece);
   void run();
   void write_and_report(const std::vector<Piece>& batch);
   std::vector<Piece> take_batch();

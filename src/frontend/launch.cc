@@ -226,11 +226,19 @@ void Launch::on_outputs_opened(wire::JobKey key, const Result<Rank>& first_numbe
 
 void Launch::observe(wire::JobKey key, job::Observation observation) {
   Diagnosis& diagnosis = *jobs_.at(key).diagnosis;
-  std::visit([this, &diagnosis](auto& body) { this->on(diagnosis, std::move(body)); }, observation);
+  const auto take = [this, key, &diagnosis]<class T>(T& body) {
+    if constexpr (std::is_same_v<T, wire::FileWish>) {
+      this->hand_over_file(key, body);
+    } else {
+      this->on(diagnosis, std::move(body));
+    }
+  };
+  std::visit(take, observation);
 }
 
-void Launch::on(Diagnosis& /*diagnosis*/, wire::Prepared prepared) {
-  if (plan_.spec->only_inspect) findings_[prepared.host] = std::move(prepared.findings);
+void Launch::on(Diagnosis& /*diagnosis*/, const wire::Prepared& prepared) {
+  if (!plan_.spec->only_inspect) return;
+  for (const HostId host : prepared.hosts.ids()) findings_[host] = prepared.findings;
 }
 
 void Launch::on(Diagnosis& diagnosis, wire::Ended ended) {
@@ -247,16 +255,44 @@ void Launch::write(wire::JobKey key, wire::Output output) {
   outputs_.add(std::move(output));
 }
 
+void Launch::hand_over_file(wire::JobKey key, const wire::FileWish& wish) {
+  const auto answer = [this, key, wish](std::optional<wire::SharedFile> file) {
+    if (file) log(format("offering {} to {}, to write it itself", file->path, tree_.names()[wish.host]));
+    if (jobs_.contains(key)) send({key, wire::FileGrant{wish.host, wish.rank, wish.stream, std::move(file)}});
+  };
+  outputs_.hand_over({wish.rank + jobs_.at(key).first_number, wish.stream}, answer);
+}
+
+// The logic must know of it before the host's Drained, which may be the next message.
+void Launch::on(Diagnosis& /*diagnosis*/, const wire::FileFailure& failure) {
+  on_failure({format("cannot write to {} on {}: {}", printable(failure.path), tree_.names()[failure.host],
+                     failure.reason),
+              "Output has been lost."});
+}
+
+void Launch::on(Diagnosis& /*diagnosis*/, const wire::FileStall& stall) {
+  if (logic_.jobs().is_over()) return;
+  if (stall.has_begun) {
+    stalled_files_[stall.path] = stall.host;
+  } else {
+    stalled_files_.erase(stall.path);
+  }
+}
+
 uint64_t Launch::progress() const { return outputs_.progress() + FileWorker::call_count(); }
 
 std::optional<job::FileCall> Launch::file_call() const {
   std::optional<job::FileCall> call = worker_.call();
-  return call ? call : outputs_.file_call();
+  if (!call) call = outputs_.file_call();
+  if (call || stalled_files_.empty()) return call;
+  const auto& [path, host] = *stalled_files_.begin();
+  return job::FileCall{.path = path, .host = tree_.names()[host]};
 }
 
 // ---- The end ----
 
 void Launch::finish_output() {
+  stalled_files_.clear();
   input_.finish();
   outputs_.finish();
   if (plan_.spec->only_inspect && logic_.status() == 0) {

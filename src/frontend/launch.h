@@ -56,7 +56,7 @@ class Launch final : private job::FrontEnd {
   void observe(wire::JobKey key, job::Observation observation) override;
   void write(wire::JobKey key, wire::Output output) override;
   bool has_room() override { return outputs_.has_room(); }
-  bool is_written() override { return outputs_.is_written(); }
+  bool is_written() override { return outputs_.is_written() && stalled_files_.empty(); }
   uint64_t progress() const override;
   std::optional<job::FileCall> file_call() const override;
   void abandon_file_work() override { worker_.abandon(); }
@@ -66,13 +66,16 @@ class Launch final : private job::FrontEnd {
   [[noreturn]] void exit(int status) override;
 
   // One for each kind of job::Observation.
-  void on(Diagnosis& diagnosis, wire::Prepared prepared);
+  void on(Diagnosis& diagnosis, const wire::Prepared& prepared);
   void on(Diagnosis& diagnosis, wire::Ended ended);
   void on(Diagnosis& /*diagnosis*/, const wire::InputTaken& taken) { input_.receive(taken); }
   static void on(Diagnosis& diagnosis, wire::Suspension /*suspension*/) { diagnosis.note_activity(); }
   static void on(Diagnosis& diagnosis, wire::Joined joined) { diagnosis.receive(joined); }
   static void on(Diagnosis& diagnosis, wire::Surveyed part) { diagnosis.receive(std::move(part)); }
   static void on(Diagnosis& diagnosis, const wire::Query& query) { diagnosis.receive(query); }
+  void on(Diagnosis& diagnosis, const wire::FileFailure& failure);
+  void on(Diagnosis& diagnosis, const wire::FileStall& stall);
+  void hand_over_file(wire::JobKey key, const wire::FileWish& wish);
 
   Tree::Events tree_events();
   void on_placed(wire::JobKey key, const job::Placement& placement);
@@ -96,7 +99,8 @@ class Launch final : private job::FrontEnd {
   InputForwarder input_;
   job::LaunchLogic logic_;
   std::map<wire::JobKey, JobParts> jobs_;
-  uint32_t spawned_ranks_ = 0;  // that have been asked for
+  std::map<std::string, HostId> stalled_files_;  // of those that hosts write themselves, by path
+  uint32_t spawned_ranks_ = 0;                   // that have been asked for
   views::Milestones milestones_;
   std::map<HostId, wire::Findings> findings_;  // for --dry-run and --explain
   os::Timer timer_;                            // for the logic's deadline

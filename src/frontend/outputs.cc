@@ -1,13 +1,17 @@
 #include "frontend/outputs.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "os/clock.h"
 #include "os/files.h"
+#include "os/host.h"
+#include "os/limits.h"
 #include "os/terminal.h"
 #include "plan/output_pattern.h"
+#include "ranks/shared_file.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -39,6 +43,22 @@ std::string rescue_pattern(const std::string& pattern, int fd) {
   return status && S_ISREG(status->st_mode)
              ? plan::literal_pattern(os::real_path(format("/proc/self/fd/{}", fd)).value_or(""))
              : "";
+}
+
+// Whether a rank's own host could write its file: nothing is to be done with the bytes but that.
+bool gives_own_file(const cli::Request& request, const std::string& pattern) {
+  const cli::DiagnosisRequest& diagnosis = request.diagnosis;
+  return !pattern.empty() && request.label.empty() && !request.prints_filed_output && !diagnosis.timestamp &&
+         !diagnosis.fold && !diagnosis.silence_limit && os::current_limit(RLIMIT_FSIZE).soft == RLIM_INFINITY;
+}
+
+// It blocks. `directory` is $PWD, if that is set.
+std::optional<wire::SharedFile> describe_for_host(const Destination& file,
+                                                  const std::optional<std::string>& directory) {
+  const auto status = file.fd >= 0 ? os::file_status(file.fd) : os::file_status(file.name);
+  const auto here = os::current_directory(directory);
+  if (!status || !here) return std::nullopt;
+  return ranks::describe_shared_file(os::resolve_path(*here, file.name), *status);
 }
 
 struct StandardStream {
@@ -74,6 +94,8 @@ void describe_outputs(const cli::Request& request, plan::Streams& streams) {
                           !tells_streams_apart(request.output_pattern) &&
                           (!request.output_pattern.empty() || standard_streams_are_one());
   streams.merged = request.errors_to_output || (same_place && !tells_streams_apart(request.label));
+  streams.output_has_own_file = gives_own_file(request, request.output_pattern);
+  streams.errors_have_own_file = gives_own_file(request, request.error_pattern);
   const os::TerminalSize size = on_terminal ? os::terminal_size(STDOUT_FILENO) : os::TerminalSize{};
   streams.terminal_rows = size.rows;
   streams.terminal_columns = size.columns;
@@ -180,7 +202,7 @@ Result<> Outputs::name_files(wire::Stream stream, JobFiles& files) const {
 }
 
 Result<Outputs::JobFiles> Outputs::number_ranks(const plan::JobSpec& spec) {
-  JobFiles files{.first = source_count_};
+  JobFiles files{.first = source_count_, .is_merged = spec.streams.merged};
   source_count_ += spec.layout.size();
   jobs_.emplace(files.first, LabelledJob{spec.id, spec.layout});
   const auto& only = request_.diagnosis.only;
@@ -227,8 +249,12 @@ void Outputs::adopt_files(const JobFiles& files, std::vector<OpenedFile>& opened
     if (path_of_rank.empty()) continue;
     std::vector<Sink*>& sinks = by_rank_.at(stream);
     sinks.resize(source_count_);
-    for (size_t rank = 0; rank < path_of_rank.size(); ++rank)
-      sinks[files.first + rank] = by_file_.at(opened[path_of_rank[rank]].id);
+    const bool is_used = !files.is_merged || stream == static_cast<size_t>(wire::Stream::kOutput);
+    for (size_t rank = 0; rank < path_of_rank.size(); ++rank) {
+      Sink* sink = by_file_.at(opened[path_of_rank[rank]].id);
+      sinks[files.first + rank] = sink;
+      if (is_used) ++sink->source_count;
+    }
   }
 }
 
@@ -246,6 +272,23 @@ void Outputs::add(wire::Output output) {
   const bool is_filed = sink != standard_[0] && sink != standard_[1];
   if (is_filed && request_.prints_filed_output) add_to(standard_.at(stream), output);
   add_to(sink, std::move(output));
+}
+
+void Outputs::hand_over(views::Source source, std::function<void(std::optional<wire::SharedFile>)> done) {
+  const std::vector<Sink*>& sinks = by_rank_.at(static_cast<size_t>(source.stream));
+  Sink* sink = sinks.empty() ? nullptr : sinks.at(source.rank);
+  if (sink == nullptr || sink->source_count != 1 || !sink->is_opened_by_name ||
+      !S_ISREG(sink->destination.mode)) {
+    loop_.defer([done = std::move(done)] { done(std::nullopt); });
+    return;
+  }
+  sink->finish();
+  const std::optional<std::string> directory(os::own_environment().get("PWD"));
+  file_writer_.flush(sink->destination, [this, sink, directory, done = std::move(done)](bool is_written) {
+    loop_.post([done, file = is_written ? describe_for_host(sink->destination, directory) : std::nullopt] {
+      done(file);
+    });
+  });
 }
 
 void Outputs::add_to(Sink* sink, wire::Output output) {

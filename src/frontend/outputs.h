@@ -42,6 +42,9 @@ class Outputs {
   void add_job(const plan::JobSpec& spec, std::function<void(Result<Rank>)> done);
 
   void add(wire::Output output);
+  // Prepares for the source's own host to write the rest of its file. `done` is called later, with none if
+  // that must not be. Whatever is added for the source afterwards is still written.
+  void hand_over(views::Source source, std::function<void(std::optional<wire::SharedFile>)> done);
   // rankrun's own text, on stdout and on stderr.
   void print(std::string text) { standard_[0]->merger.interject(std::move(text)); }
   void say(const Error& note);
@@ -81,6 +84,7 @@ class Outputs {
     std::optional<views::LineGrouper> grouper;
     os::Fd file;
     bool is_opened_by_name = false;
+    size_t source_count = 0;  // of the streams that a pattern leads here
   };
   // What labels need to know of a job. It is kept to the end, since a line can be finished after its job.
   struct LabelledJob {
@@ -90,6 +94,7 @@ class Outputs {
   // The files of the ranks from `first` on.
   struct JobFiles {
     Rank first = 0;
+    bool is_merged = false;  // the ranks have one descriptor for both streams
     std::vector<std::string> paths;
     std::array<std::vector<size_t>, 2> path_of_rank;  // by stream: places in `paths`; empty without a pattern
   };

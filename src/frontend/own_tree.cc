@@ -35,9 +35,11 @@ void OwnTree::receive(wire::Envelope envelope) {
     if (!first_spec_->only_inspect) events_.print(std::move(output->text));
     return;
   }
-  if (const auto* up = std::get_if<wire::HostUp>(&envelope.message)) {
-    up_.add(up->host);
-    if (up->host != own_host_) machines_.add(*up);
+  if (const auto* up = std::get_if<wire::HostsUp>(&envelope.message)) {
+    for (const wire::HostUp& agent : up->agents) {
+      up_.add(agent.host);
+      if (agent.host != own_host_) machines_.add(agent);
+    }
   }
   const auto* lost = std::get_if<wire::HostLost>(&envelope.message);
   if (lost != nullptr) {

@@ -13,14 +13,17 @@
 
 namespace rankrun::job {
 
-// The messages that tell the front end something for rankctl, the report, --dry-run or standard input.
-using Observation = std::variant<wire::Prepared, wire::Joined, wire::Suspension, wire::Ended, wire::Surveyed,
-                                 wire::Query, wire::InputTaken>;
+// The messages that tell the front end something for rankctl, the report, --dry-run, standard input or the
+// output files.
+using Observation =
+    std::variant<wire::Prepared, wire::Joined, wire::Suspension, wire::Ended, wire::Surveyed, wire::Query,
+                 wire::InputTaken, wire::FileWish, wire::FileStall, wire::FileFailure>;
 
 // A system call on a file of --output, --error or --report, which has not returned yet.
 struct FileCall {
   std::string path;
   uint64_t number = 0;  // tells it from the next call on the same file
+  std::string host;     // empty unless a rank's own host makes the call
 
   bool operator==(const FileCall&) const = default;
 };

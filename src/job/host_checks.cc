@@ -5,9 +5,9 @@
 namespace rankrun::job {
 
 void HostChecks::add(const wire::Prepared& prepared) {
-  awaited_.remove(prepared.host);
-  if (prepared.problem) problems_[*prepared.problem].add(prepared.host);
-  for (const Error& warning : prepared.findings.warnings) warnings_[warning].add(prepared.host);
+  awaited_.remove(prepared.hosts);
+  if (prepared.problem) problems_[*prepared.problem].add(prepared.hosts);
+  for (const Error& warning : prepared.findings.warnings) warnings_[warning].add(prepared.hosts);
 }
 
 std::optional<Error> HostChecks::add(const wire::Note& note) {

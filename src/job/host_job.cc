@@ -49,11 +49,11 @@ void HostJob::on(const wire::Signal& order) {
 
 void HostJob::on(const wire::DeathCheck& /*order*/) {
   note_the_dying();
-  if (dying_.empty()) report(wire::DeathCheckDone{host_});
+  if (dying_.empty()) report(wire::DeathCheckDone{IdSet::of(host_)});
 }
 
 void HostJob::on(const wire::End& order) {
-  if (!is_told_to_end_ && !ended_) report(wire::EndHeard{host_});
+  if (!is_told_to_end_ && !ended_) report(wire::EndHeard{IdSet::of(host_)});
   end(order);
 }
 
@@ -64,7 +64,7 @@ void HostJob::on(const wire::Release& /*order*/) {
 }
 
 void HostJob::on(const wire::Fence& fence) {
-  if (fence.protocol == wire::Protocol::kPmi && fence.label.empty()) {
+  if (fence.protocol == wire::Protocol::kPmi && fence.label.empty() && !fence.has_more) {
     have_all_joined_ = true;
     for (const auto& [rank, state] : states_) {
       wait_ended({rank, WaitId::Kind::kPmiFence});
@@ -87,7 +87,7 @@ void HostJob::on(const wire::ModexReply& reply) {
 void HostJob::on(const wire::Prepare& /*order*/) { ranks_.prepare(); }
 
 void HostJob::prepared(wire::Prepared outcome) {
-  outcome.host = host_;
+  outcome.hosts = IdSet::of(host_);
   report(std::move(outcome));
 }
 
@@ -220,7 +220,7 @@ void HostJob::exited(Rank rank, const RankExit& exit) {
   if (!state.aborted) report_exit(rank, exit);
   if (!dying_.contains(rank)) return;
   dying_.remove(rank);
-  if (dying_.empty()) report(wire::DeathCheckDone{host_});
+  if (dying_.empty()) report(wire::DeathCheckDone{IdSet::of(host_)});
 }
 
 // In a step, Slurm decides what follows from a task's end, unless MPI ranks would wait for it for ever. They
@@ -252,12 +252,16 @@ void HostJob::failed(std::optional<Rank> rank, const Error& error) {
 
 void HostJob::all_ended(wire::Ended ended) {
   ended_ = true;
-  ended.host = host_;
+  ended.hosts = IdSet::of(host_);
   report(std::move(ended));
 }
 
+void HostJob::note_output(Rank rank) {
+  for (RankObserver* observer : observers_) observer->rank_wrote(rank);
+}
+
 void HostJob::output(wire::Output output) {
-  for (RankObserver* observer : observers_) observer->rank_wrote(output.rank);
+  note_output(output.rank);
   allowance_.spend(cost_of(output));
   report(std::move(output));
 }

@@ -43,6 +43,7 @@ class Ranks {
   virtual void signal_chosen(const wire::Signal& /*signal*/) {}
   virtual void survey(const wire::Survey& /*request*/) {}
   virtual void answer_query(const wire::Answer& /*answer*/) {}
+  virtual void take_file(const wire::FileGrant& /*grant*/) {}
 };
 
 class HostJob {
@@ -85,13 +86,16 @@ class HostJob {
   void failed(std::optional<Rank> rank, const Error& error);
   void all_ended(wire::Ended ended = {});
 
+  HostId host() const { return host_; }
   bool has_joined() const { return any_joined_; }
   bool is_ending() const { return is_ending_; }
   wire::RankView view_of(Rank rank) const;
 
   bool wants_output() const { return released_ || allowance_.is_open(); }
   void output(wire::Output output);
-  void all_drained() { report(wire::Drained{host_}); }
+  // For output that this host writes to a file itself.
+  void note_output(Rank rank);
+  void all_drained() { report(wire::Drained{IdSet::of(host_)}); }
   void input_taken(uint64_t received, bool is_hungry) {
     report(wire::InputTaken{host_, received, is_hungry});
   }
@@ -129,6 +133,7 @@ class HostJob {
   void on(const wire::Survey& request) { ranks_.survey(request); }
   void on(const wire::Answer& answer) { ranks_.answer_query(answer); }
   void on(const plan::Return& result) { ranks_.wire_up(result); }
+  void on(const wire::FileGrant& grant) { ranks_.take_file(grant); }
 
   void end(const wire::End& order);
   void note_the_dying();

@@ -2,11 +2,20 @@
 
 namespace rankrun::job {
 
+namespace {
+
+// The root sends a fence's data down in the parts in which it came up, where they are this large.
+constexpr size_t kLeastFencePiece = size_t{64} << 10;
+
+}  // namespace
+
 JobRelay::JobRelay(wire::JobKey key, Shared<plan::JobSpec> spec, const std::map<LinkId, IdSet>& reach,
                    bool is_root, Links& links)
     : key_(key), spec_(std::move(spec)), is_root_(is_root), links_(links) {
   for (const auto& [link, hosts] : reach) {
-    if (hosts.overlaps(spec_->layout.hosts())) branches_[link].hosts = hosts;
+    if (!hosts.overlaps(spec_->layout.hosts())) continue;
+    branches_[link].hosts = hosts;
+    has_inner_children_ |= hosts.size() > 1;
   }
 }
 
@@ -87,12 +96,19 @@ void JobRelay::gather(LinkId link, const wire::Fence& fence) {
   Gathering& gathering = entry->second;
   if (is_new) gathering.awaited_links = links_to(spec_->layout.hosts_of(fence.ranks));
   gathering.awaited_links.remove(link);
-  gathering.data += *fence.data;
+  if (gathering.pieces.empty() ||
+      (is_root_ && has_inner_children_ && gathering.pieces.back().size() >= kLeastFencePiece))
+    gathering.pieces.emplace_back();
+  gathering.pieces.back() += *fence.data;
   if (!gathering.awaited_links.empty()) return;
 
-  wire::Fence whole{fence.protocol, fence.ranks, Shared(std::move(gathering.data)), fence.label};
+  std::vector<std::string> pieces = std::move(gathering.pieces);
   gatherings_.erase(entry);
-  pass_to_root_and_down(std::move(whole));
+  for (std::string& piece : pieces) {
+    const bool has_more = &piece != &pieces.back();
+    pass_to_root_and_down(
+        wire::Fence{fence.protocol, fence.ranks, Shared(std::move(piece)), fence.label, has_more});
+  }
 }
 
 void JobRelay::pass_to_root_and_down(wire::Message message) {

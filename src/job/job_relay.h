@@ -9,6 +9,7 @@
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "job/credit.h"
 #include "job/links.h"
@@ -31,7 +32,7 @@ class JobRelay {
   };
   struct Gathering {
     IdSet awaited_links;
-    std::string data;
+    std::vector<std::string> pieces;
   };
 
   void send(LinkId link, wire::Message message) { links_.send(link, {key_, std::move(message)}); }
@@ -44,12 +45,14 @@ class JobRelay {
   void pass_up(LinkId link, T& message);
   void send_towards(HostId host, wire::Message message);
   void gather(LinkId link, const wire::Fence& fence);
+
   void pass_to_root_and_down(wire::Message message);
   void pass_output_up();
 
   wire::JobKey key_;
   Shared<plan::JobSpec> spec_;
   bool is_root_;
+  bool has_inner_children_ = false;  // that pass messages on
   Links& links_;
   std::map<LinkId, Branch> branches_;
   std::map<std::tuple<wire::Protocol, IdSet, std::string>, Gathering> gatherings_;

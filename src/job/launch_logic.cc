@@ -11,8 +11,12 @@ constexpr Duration kLeastPatience = std::chrono::seconds(1);
 constexpr Duration kTimeForLastMessage{100};
 constexpr Duration kTimeBetweenLooksAtFiles = std::chrono::seconds(1);
 
+std::string name_file(const FileCall& call) {
+  return format("the file {}{}", in_quotes(call.path), call.host.empty() ? "" : " on " + call.host);
+}
+
 Error gave_up_on(const FileCall& call, std::string_view consequence) {
-  return {format("gave up waiting for the file {}{}", in_quotes(call.path), consequence),
+  return {format("gave up waiting for {}{}", name_file(call), consequence),
           "Its file system may be hanging."};
 }
 
@@ -138,7 +142,7 @@ void LaunchLogic::look_at_files(Instant now) {
     // A job whose ranks have ended has kept its limit, and may wait for a reader, but not for a stalled file.
     request_end(explain_timeout(*deadlines_.timeout));
   } else if (has_passed(file_notice_.deadline(), now)) {
-    file_notice_.show(now, "the file " + in_quotes(call->path));
+    file_notice_.show(now, name_file(*call));
   }
 }
 

@@ -13,6 +13,10 @@ using LinkId = HostId;
 inline constexpr LinkId kParentLink = std::numeric_limits<LinkId>::max();
 inline constexpr LinkId kLocalLink = kParentLink - 1;  // to this host's own ranks
 
+// The longest that a host which is late keeps the others' reports from the front end, at each level of the
+// tree.
+inline constexpr Duration kTimeToMergeReports{100};
+
 // What a node of the tree does to the outside. No call comes back into the node before it returns.
 class Links {
  public:
@@ -22,6 +26,8 @@ class Links {
   virtual void start_child(const IdSet& hosts) = 0;
   // Closes a child's link, or gives up starting it.
   virtual void drop_child(LinkId link) = 0;
+  // Answered by TreeNode::send_held_reports() after kTimeToMergeReports.
+  virtual void start_report_timer() = 0;
 };
 
 }  // namespace rankrun::job

@@ -115,7 +115,7 @@ void PoolScheduler::from_tree(wire::Envelope envelope) {
   const auto found = admitted_.find(envelope.job);
   if (found == admitted_.end()) return;
   AdmittedJob& job = found->second;
-  if (const auto* ended = std::get_if<wire::Ended>(&envelope.message)) job.alive.remove(ended->host);
+  if (const auto* ended = std::get_if<wire::Ended>(&envelope.message)) job.alive.remove(ended->hosts);
   if (!job.is_abandoned) ports_.to_client(job.owner.first, {job.owner.second, std::move(envelope.message)});
   release_if_ended(envelope.job);
 }

@@ -15,13 +15,13 @@ void StrayNews::add(const wire::Lingering& lingering) {
 }
 
 void StrayNews::add(const wire::Ended& ended) {
-  lingering_.erase(ended.host);
-  with_strays_.remove(ended.host);
-  with_filters_.remove(ended.host);
+  for (const HostId host : with_strays_.common(ended.hosts).ids()) lingering_.erase(host);
+  with_strays_.remove(ended.hosts);
+  with_filters_.remove(ended.hosts);
   for (const wire::Casualty& casualty : ended.casualties) {
     Group& group = casualties_[casualty.kind];
     group.names.insert(casualty.name);
-    group.hosts.add(ended.host);
+    group.hosts.add(ended.hosts);
     if (casualty.rank) group.ranks.add(*casualty.rank);
   }
 }

@@ -51,7 +51,8 @@ void Supervisor::placed(const Placement& placement, Instant now) {
 
 void Supervisor::on(const wire::Prepared& prepared, Instant /*now*/) {
   checks_.add(prepared);
-  if (prepared.host == spec_->layout.host_of(0)) start_order_.agreement = prepared.findings.binding.agreement;
+  if (prepared.hosts.contains(spec_->layout.host_of(0)))
+    start_order_.agreement = prepared.findings.binding.agreement;
   if (!checks_.awaited().empty()) return;
   notice_.end();
   if (checks_.first_problem()) {
@@ -96,8 +97,8 @@ void Supervisor::receive(const News& news, Instant now) {
 }
 
 void Supervisor::on(const wire::DeathCheckDone& answer, Instant now) {
-  unheard_.remove(answer.host);
-  silent_.remove(answer.host);
+  unheard_.remove(answer.hosts);
+  silent_.remove(answer.hosts);
   if (unheard_.empty() && phase_ == Phase::kCheckingDeaths) end(*cause_, true, now);
 }
 
@@ -112,8 +113,8 @@ void Supervisor::on(const wire::Note& note, Instant /*now*/) {
 }
 
 void Supervisor::on(const wire::Ended& ended, Instant /*now*/) {
-  alive_.remove(ended.host);
-  silent_.remove(ended.host);
+  alive_.remove(ended.hosts);
+  silent_.remove(ended.hosts);
   strays_.add(ended);
 }
 
@@ -165,7 +166,7 @@ void Supervisor::on(const wire::HostLost& lost, Instant now) {
   lost_.add(gone.common(undrained_));
   alive_.remove(gone);
   undrained_.remove(gone);
-  for (const HostId host : gone.common(spec_->layout.hosts()).ids()) strays_.add(wire::Ended{host});
+  strays_.add(wire::Ended{gone});
   const Cause cause = explain_loss(lost, names_);
   if (phase_ <= Phase::kRunning) {
     end(cause, false, now);
@@ -187,7 +188,7 @@ void Supervisor::leave_to_slurm(const IdSet& gone, Instant now) {
   alive_.remove(gone);
   undrained_.remove(gone);
   note_departure(gone, now);
-  for (const HostId host : gone.common(checks_.awaited()).ids()) on(wire::Prepared{host}, now);
+  if (gone.overlaps(checks_.awaited())) on(wire::Prepared{gone.common(checks_.awaited())}, now);
 }
 
 // Hosts that never heard of a rank's failure were out of reach before it, and ranks fail when they cannot

@@ -129,13 +129,13 @@ class Supervisor {
   void on(const wire::Prepared& prepared, Instant now);
   void on(const wire::Failure& failure, Instant now);
   void on(const wire::DeathCheckDone& answer, Instant now);
-  void on(const wire::EndHeard& heard, Instant /*now*/) { silent_.remove(heard.host); }
+  void on(const wire::EndHeard& heard, Instant /*now*/) { silent_.remove(heard.hosts); }
   void on(const wire::Lingering& lingering, Instant /*now*/) { strays_.add(lingering); }
   void on(const wire::Terminated& terminated, Instant now);
   void on(const wire::Suspension& suspension, Instant now) { set_suspended(suspension.has_begun, now); }
   void on(const wire::Note& note, Instant now);
   void on(const wire::Ended& ended, Instant now);
-  void on(const wire::Drained& drained, Instant /*now*/) { undrained_.remove(drained.host); }
+  void on(const wire::Drained& drained, Instant /*now*/) { undrained_.remove(drained.hosts); }
   void on(const wire::HostLost& lost, Instant now);
 
   void send(wire::Message message) { effects_.send({key_, std::move(message)}); }

@@ -2,6 +2,16 @@
 
 namespace rankrun::job {
 
+namespace {
+
+IdSet own_and_below(const TreePlace& place) {
+  IdSet hosts = place.below;
+  if (place.own_host) hosts.add(*place.own_host);
+  return hosts;
+}
+
+}  // namespace
+
 TreeNode::TreeNode(TreePlace place, Links& links)
     : place_(std::move(place)), links_(links), exchange_([this](wire::JobKey key, wire::Message message) {
         if (const auto job = jobs_.find(key); job != jobs_.end()) job->second.from_above(std::move(message));
@@ -10,7 +20,8 @@ TreeNode::TreeNode(TreePlace place, Links& links)
 void TreeNode::grow(std::optional<HostId> own_host, const IdSet& below) {
   if (own_host) {
     place_.own_host = own_host;
-    pass_up(wire::HostUp{*own_host, place_.machine, place_.system_name});
+    if (!place_.is_root) links_.expect(wire::kTree, own_and_below(place_));
+    pass_up(wire::HostsUp{{{*own_host, place_.machine, place_.system_name}}});
   }
   for (const IdSet& hosts : below.divide(place_.fanout)) start_child(hosts);
 }
@@ -48,7 +59,13 @@ void TreeNode::from_parent(wire::Envelope envelope) {
     for (const auto& [link, child] : children_) reach[link] = child.hosts;
     if (place_.own_host) reach[kLocalLink] = IdSet::of(*place_.own_host);
     jobs_.try_emplace(envelope.job, envelope.job, prepare->spec, reach, place_.is_root, links_);
-    if (place_.is_root) exchange_.add_job(envelope.job, prepare->spec);
+    if (place_.is_root) {
+      exchange_.add_job(envelope.job, prepare->spec);
+    } else {
+      IdSet hosts;
+      for (const auto& [link, behind] : reach) hosts.add(behind);
+      links_.expect(envelope.job, hosts.common(prepare->spec->layout.hosts()));
+    }
   }
   const auto job = jobs_.find(envelope.job);
   if (job == jobs_.end()) return;
@@ -56,6 +73,7 @@ void TreeNode::from_parent(wire::Envelope envelope) {
   job->second.from_above(std::move(envelope.message));
   if (!is_last) return;
   jobs_.erase(job);
+  links_.forget(envelope.job);
   exchange_.remove_job(envelope.job);
 }
 

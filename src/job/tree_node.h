@@ -12,6 +12,7 @@
 #include "job/exchange.h"
 #include "job/job_relay.h"
 #include "job/links.h"
+#include "job/report_merger.h"
 
 namespace rankrun::job {
 
@@ -50,8 +51,10 @@ class TreeNode {
   // Ends every job here. The children find their own link closed, and do the same.
   void parent_gone();
 
+  void send_held_reports() { links_.send_all_held(); }
   // To be called every tick_interval().
   void tick();
+
   Duration tick_interval() const { return std::max(place_.lost_timeout / kTicksUntilLost, Duration(1)); }
   bool is_parent_silent() const { return parent_silence_ >= kTicksUntilLost; }
 
@@ -72,7 +75,7 @@ class TreeNode {
   void shut_down(const wire::Shutdown& order);
 
   TreePlace place_;
-  Links& links_;
+  ReportMerger links_;  // passes on to the owner's Links
   std::map<LinkId, Child> children_;
   std::map<wire::JobKey, JobRelay> jobs_;
   Exchange exchange_;  // idle except at the root

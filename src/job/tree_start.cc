@@ -36,8 +36,8 @@ TreeStart::TreeStart(const HostNames& names, Duration timeout, LaunchEffects& ef
 
 void TreeStart::receive(const wire::Message& message, Instant now) {
   if (result_) return;
-  if (const auto* up = std::get_if<wire::HostUp>(&message)) {
-    awaited_.remove(up->host);
+  if (const auto* up = std::get_if<wire::HostsUp>(&message)) {
+    for (const wire::HostUp& agent : up->agents) awaited_.remove(agent.host);
   } else if (const auto* failure = std::get_if<wire::StartFailed>(&message)) {
     awaited_.remove(failure->hosts);
     failures_.push_back(*failure);

@@ -67,6 +67,9 @@ class AgentSource {
   bool covers(HostId host) const { return targets_.contains(host); }
   const plan::AgentTarget& target(HostId host) const { return *targets_.at(host); }
 
+  // For -v.
+  void log(const std::string& text) const;
+
   // Asks for the agent of the first of `hosts`. The others will be below that one.
   virtual void request(const IdSet& hosts) = 0;
   // Gives up on a host, whether or not its agent has arrived.
@@ -99,7 +102,6 @@ class AgentSource {
   std::vector<std::string> listener_addresses() const;  // none while it is closed
   // A ticket that names no host, for agents that learn their names in another way.
   std::string shared_ticket() const;
-  void log(const std::string& text) const;
 
   os::Loop& loop_;
   os::Signals& signals_;

@@ -57,7 +57,7 @@ void ChildAgents::welcome(HostId id, std::unique_ptr<Link> link) {
   Child& child = children_.at(id);
   child.timer->stop();
   child.link = std::move(link);
-  child.link->redirect({[this, id](wire::Envelope envelope) { node_.receive(id, std::move(envelope)); },
+  child.link->redirect({[this, id](wire::Envelope envelope) { on_message(id, std::move(envelope)); },
                         [this, id](const std::string& reason) { on_link_ended(id, reason); },
                         [this, id] { node_.heard_from(id); }});
 
@@ -70,6 +70,17 @@ void ChildAgents::welcome(HostId id, std::unique_ptr<Link> link) {
   tell([this, id] { node_.child_linked(id); });
 }
 
+void ChildAgents::on_message(HostId id, wire::Envelope envelope) {
+  const auto* wish = std::get_if<wire::DirectWish>(&envelope.message);
+  if (wish == nullptr) return node_.receive(id, std::move(envelope));
+  Child& child = children_.at(id);
+  if (child.direct_port || !source_->setup().settings.allows_direct_links) return;
+  child.direct_port = std::make_unique<DirectPort>(loop_, *child.link, *wish, [this, id] {
+    source_->log(format("the link to {} is busy, and has moved from {} to a direct connection",
+                        source_->target(id).name, source_->command_name()));
+  });
+}
+
 void ChildAgents::send(HostId child, const wire::Envelope& envelope) {
   const Child* found = find(child);
   if (found != nullptr && found->link) found->link->send(envelope);
@@ -78,6 +89,7 @@ void ChildAgents::send(HostId child, const wire::Envelope& envelope) {
 void ChildAgents::drop(HostId child) {
   auto entry = children_.extract(child);
   if (!entry) return;
+  loop_.dispose(std::move(entry.mapped().direct_port));
   discard(loop_, std::move(entry.mapped().link));
   loop_.dispose(std::move(entry.mapped().timer));
   source_->forget(child);

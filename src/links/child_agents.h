@@ -12,6 +12,7 @@
 
 #include "job/tree_node.h"
 #include "links/agent_source.h"
+#include "links/direct_link.h"
 
 namespace rankrun::links {
 
@@ -38,15 +39,17 @@ class ChildAgents {
  private:
   struct Child {
     IdSet hosts;
-    std::unique_ptr<Link> link;             // null until its agent has arrived
-    std::optional<std::string> link_ended;  // why
-    bool has_failed = false;                // to start
-    std::unique_ptr<os::Timer> timer;       // for its arrival, and later for its command's last words
+    std::unique_ptr<Link> link;               // null until its agent has arrived
+    std::unique_ptr<DirectPort> direct_port;  // once the link has been busy
+    std::optional<std::string> link_ended;    // why
+    bool has_failed = false;                  // to start
+    std::unique_ptr<os::Timer> timer;         // for its arrival, and later for its command's last words
   };
 
   AgentSource::Events source_events();
   Child* find(HostId id);
   void welcome(HostId id, std::unique_ptr<Link> link);
+  void on_message(HostId id, wire::Envelope envelope);
   void on_link_ended(HostId id, const std::string& reason);
   void on_timer(HostId id);
   void report_not_started(HostId id, const Error& error);

@@ -1,7 +1,8 @@
 // A link to another rankrun process: envelopes over an encrypted channel, over a socket or a pair of pipes.
 //
 // The two ends first prove to each other that they have the key. send() never blocks. What arrives, and the
-// link's end, are told through `Events`, from the loop.
+// link's end, are told through `Events`, from the loop. A busy link changes its cipher by itself, and its
+// owner may move it to another socket: see wire/busy_link.h.
 #pragma once
 
 #include <functional>
@@ -14,6 +15,9 @@
 #include "wire/messages.h"
 
 namespace rankrun::links {
+
+// Making a link faster takes about a millisecond, which only one that carries this much earns back.
+inline constexpr uint64_t kBytesOfBusyLink = uint64_t{1} << 20;
 
 class Link {
  public:
@@ -32,18 +36,37 @@ class Link {
   // No callback follows. Safe inside one, unlike destruction.
   void close();
   bool is_proven() const { return channel_.is_proven(); }
-  int fd() const { return input_.fd(); }
+  bool is_busy() const { return std::max(bytes_sent_, bytes_received_) >= kBytesOfBusyLink; }
+  int fd() const { return reader_->fd(); }
+
+  // Closes the link but not its socket. Neither end may have anything on the way.
+  os::Fd release_socket() { return input_.release(); }
+  // Carries on over `socket`, in order. The child must call it first, and then the parent, each at most once.
+  // The old descriptors stay open, since a remote shell may take their end for the session's.
+  void move_to(os::Fd socket);
 
  private:
   void read();
   Result<> deliver();
+  Result<bool> take_own_message(const wire::Message& message);
+  void offer_aes();
+  void move_output();
   void flush();
-  os::Stream& output() { return output_ ? *output_ : input_; }
 
+  os::Loop& loop_;
+  wire::Side side_;
   wire::Channel channel_;
   std::shared_ptr<Events> events_;
   os::Stream input_;
   std::unique_ptr<os::Stream> output_;  // null where `input_` serves both ways
+  std::unique_ptr<os::Stream> direct_;  // from move_to()
+  // Those of the three that are in use.
+  os::Stream* reader_ = &input_;
+  os::Stream* writer_ = &input_;
+  uint64_t bytes_sent_ = 0;
+  uint64_t bytes_received_ = 0;
+  bool has_considered_aes_ = false;
+  std::unique_ptr<wire::Cipher> offered_cipher_;
 };
 
 // Closes it now, and destroys it when that is safe.

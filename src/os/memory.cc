@@ -1,5 +1,6 @@
 #include "os/memory.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <new>
@@ -7,6 +8,12 @@
 #include "os/fd.h"
 
 namespace rankrun::os {
+
+void keep_freed_buffers() {
+  constexpr int kLargestBuffer = 1 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargestBuffer);
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargestBuffer);
+}
 
 void exit_when_out_of_memory() {
   std::set_new_handler([] {

@@ -85,10 +85,14 @@ struct Streams {
   std::string caller_socket;  // see ranks/caller_descriptors.h
   RescueFiles rescue;
   std::optional<InputFile> input_file;
+  // Each rank's stream goes, as it is, to a file of its own, which its host may ask to write: see
+  // wire::FileWish.
+  bool output_has_own_file = false;
+  bool errors_have_own_file = false;
 
   void serialize(auto& archive) {
     archive(input_ranks, input_inherited, output_terminal, error_terminal, merged, terminal_rows,
-            terminal_columns, caller_socket, rescue, input_file);
+            terminal_columns, caller_socket, rescue, input_file, output_has_own_file, errors_have_own_file);
   }
 };
 

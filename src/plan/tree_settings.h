@@ -62,13 +62,14 @@ struct TreeSettings {
 
   std::string interface;
   PortRange ports;
+  bool allows_direct_links = true;  // see links/direct_link.h
 
   bool links_by_tcp() const {
     return method.streams != StarterStreams::kBothWays || !interface.empty() || ports.low != 0;
   }
 
   void serialize(auto& archive) {
-    archive(method, agent_path, fanout, start_timeout, lost_timeout, interface, ports);
+    archive(method, agent_path, fanout, start_timeout, lost_timeout, interface, ports, allows_direct_links);
   }
 };
 

@@ -76,17 +76,17 @@ void describe_host(InfoList& job, const plan::JobSpec& spec, const LocalPart& lo
 }
 
 // The start of any list about one rank.
-InfoList identify(const plan::JobSpec& spec, Rank rank) {
+InfoList identify(Rank rank, uint32_t program) {
   InfoList info;
   info.add_rank(PMIX_RANK, rank);
-  info.add_uint32(PMIX_APPNUM, spec.program_of(rank));
+  info.add_uint32(PMIX_APPNUM, program);
   return info;
 }
 
 InfoList describe_local_rank(const plan::JobSpec& spec, Rank rank, const LocalPart& local,
                              const Location& location) {
-  InfoList info = identify(spec, rank);
   const uint32_t program = spec.program_of(rank);
+  InfoList info = identify(rank, program);
   // libpmix 4.2 does not find these two in the program's own list when it is asked about a rank.
   info.add_uint32(PMIX_APP_SIZE, spec.programs[program].rank_count);
   info.add_rank(PMIX_APPLDR, spec.first_rank_of(program));
@@ -104,17 +104,13 @@ InfoList describe_local_rank(const plan::JobSpec& spec, Rank rank, const LocalPa
   return info;
 }
 
-InfoList describe_ranks(const plan::JobSpec& spec, const LocalPart* local) {
+InfoList describe_local_ranks(const plan::JobSpec& spec, const LocalPart* local) {
   const IdSet local_ranks = local != nullptr ? spec.layout.ranks_on(local->host) : IdSet();
   InfoList all;
   for (const Rank rank : local_ranks.ids()) {
     const Location& location = local->locations.at(local_ranks.position(rank));
     all.add_list(PMIX_PROC_DATA, describe_local_rank(spec, rank, *local, location));
   }
-  if (spec.programs.size() == 1) return all;
-  IdSet others = IdSet::between(0, spec.layout.size());
-  others.remove(local_ranks);
-  for (const Rank rank : others.ids()) all.add_list(PMIX_PROC_DATA, identify(spec, rank));
   return all;
 }
 
@@ -128,7 +124,23 @@ Result<JobInfo> describe_job(const plan::JobSpec& spec, const LocalPart* local) 
   describe_layout(job, spec, names);
   describe_programs(job, spec);
   if (local != nullptr) describe_host(job, spec, *local, names);
-  return JobInfo{std::move(job), describe_ranks(spec, local), join(names, ",")};
+  return JobInfo{std::move(job), describe_local_ranks(spec, local), join(names, ",")};
+}
+
+Result<> describe_other_ranks(const plan::JobSpec& spec, const IdSet& local_ranks,
+                              const std::function<Result<>(InfoList)>& take) {
+  constexpr size_t kRanksAtOnce = 64;
+  if (spec.programs.size() == 1) return {};
+  InfoList some;
+  Rank rank = 0;
+  for (uint32_t program = 0; program < spec.programs.size(); ++program) {
+    for (const Rank end = rank + spec.programs[program].rank_count; rank < end; ++rank) {
+      if (local_ranks.contains(rank)) continue;
+      some.add_list(PMIX_PROC_DATA, identify(rank, program));
+      if (some.size() == kRanksAtOnce) RANKRUN_TRY(take(std::exchange(some, {})));
+    }
+  }
+  return some.size() == 0 ? Result<>() : take(std::move(some));
 }
 
 std::string rank_directory(const std::string& job_directory, Rank rank) {

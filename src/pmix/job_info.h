@@ -6,6 +6,7 @@
 // any rank. So the second has the rest, and its size follows the ranks of this host and not of the job.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ namespace rankrun::pmix {
 
 struct JobInfo {
   InfoList job;
-  InfoList ranks;
+  InfoList local_ranks;
   std::string hosts;  // their names, with commas between them
 };
 
@@ -36,6 +37,11 @@ struct LocalPart {
 
 // `local` is null for a job whose ranks this server does not serve.
 Result<JobInfo> describe_job(const plan::JobSpec& spec, const LocalPart* local);
+
+// libpmix can be told which program a rank of another host runs only rank by rank, in 1.5 kB each, of which
+// it keeps little. So `take` is called with a few at a time. With one program there is nothing to tell.
+Result<> describe_other_ranks(const plan::JobSpec& spec, const IdSet& local_ranks,
+                              const std::function<Result<>(InfoList)>& take);
 
 // The rank's own temporary directory, within the job's.
 std::string rank_directory(const std::string& job_directory, Rank rank);

@@ -140,15 +140,19 @@ Result<> Library::submit(const std::string& name_space, std::string_view attempt
   return check(status, attempt);
 }
 
-Result<> Library::add_name_space(const std::string& name_space, size_t local_size, JobInfo info) {
+Result<> Library::add_name_space(const plan::JobSpec& spec, const IdSet& local_ranks, JobInfo info) {
+  const std::string name_space = namespace_of(spec.id);
   hosts_[name_space] = std::move(info.hosts);
   const auto request = [&](InfoList& kept, pmix_op_cbfunc_t done, void* context) {
-    return register_nspace_(make_proc(name_space, 0).nspace, static_cast<int>(local_size), kept.data(),
-                            kept.size(), done, context);
+    return register_nspace_(make_proc(name_space, 0).nspace, static_cast<int>(local_ranks.size()),
+                            kept.data(), kept.size(), done, context);
   };
   RANKRUN_TRY(submit(name_space, "register a job", std::move(info.job), request));
-  if (info.ranks.size() == 0) return {};
-  return submit(name_space, "describe a job's ranks", std::move(info.ranks), request);
+  const auto add_ranks = [&](InfoList ranks) {
+    return submit(name_space, "describe a job's ranks", std::move(ranks), request);
+  };
+  if (!local_ranks.empty()) RANKRUN_TRY(add_ranks(std::move(info.local_ranks)));
+  return describe_other_ranks(spec, local_ranks, add_ranks);
 }
 
 std::vector<pmix_proc_t> Library::local_procs() const {
@@ -159,11 +163,12 @@ std::vector<pmix_proc_t> Library::local_procs() const {
   return procs;
 }
 
-Result<> Library::add_job(const std::string& name_space, const IdSet& local_ranks, JobInfo info,
+Result<> Library::add_job(const plan::JobSpec& spec, const IdSet& local_ranks, JobInfo info,
                           Requests& requests) {
+  const std::string name_space = namespace_of(spec.id);
   jobs_[name_space] = &requests;
   local_ranks_[name_space] = local_ranks;
-  RANKRUN_TRY(add_name_space(name_space, local_ranks.size(), std::move(info)));
+  RANKRUN_TRY(add_name_space(spec, local_ranks, std::move(info)));
   for (const Rank rank : local_ranks.ids()) {
     const pmix_proc_t proc = make_proc(name_space, rank);
     RANKRUN_TRY(
@@ -205,9 +210,9 @@ std::vector<std::string> Library::known_name_spaces() const {
   return names;
 }
 
-Result<> Library::add_peer(const std::string& name_space, JobInfo info) {
-  peers_[name_space];
-  return add_name_space(name_space, 0, std::move(info));
+Result<> Library::add_peer(const plan::JobSpec& spec, JobInfo info) {
+  peers_[namespace_of(spec.id)];
+  return add_name_space(spec, {}, std::move(info));
 }
 
 void Library::hold_peer(const std::string& name_space, Requests& holder) {

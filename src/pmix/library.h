@@ -60,7 +60,7 @@ class Library {
   std::string_view version() const { return get_version_(); }
   const os::Endpoint& port() const { return port_; }
   Locator& locator() { return locator_; }
-  Result<> add_job(const std::string& name_space, const IdSet& local_ranks, JobInfo info, Requests& requests);
+  Result<> add_job(const plan::JobSpec& spec, const IdSet& local_ranks, JobInfo info, Requests& requests);
   // The ranks of every job that has been added.
   std::vector<pmix_proc_t> local_procs() const;
   // A job is known if it has ranks here, or is a peer.
@@ -70,7 +70,7 @@ class Library {
   const std::string& hosts_of(const std::string& name_space) const { return hosts_.at(name_space); }
   // Makes known a job with no rank here, for as long as one that has connected to it, or asked about it,
   // lasts.
-  Result<> add_peer(const std::string& name_space, JobInfo info);
+  Result<> add_peer(const plan::JobSpec& spec, JobInfo info);
   void hold_peer(const std::string& name_space, Requests& holder);
   void remove_job(const std::string& name_space);
   // What a rank on this host has committed, once it has. `done` runs on the loop, if the job is still known.
@@ -91,7 +91,7 @@ class Library {
   explicit Library(os::Loop& loop) : loop_(loop), locator_(loop) {}
   Result<> submit(const std::string& name_space, std::string_view attempt, InfoList info,
                   const Registration& request);
-  Result<> add_name_space(const std::string& name_space, size_t local_size, JobInfo info);
+  Result<> add_name_space(const plan::JobSpec& spec, const IdSet& local_ranks, JobInfo info);
   Version version_numbers() const;
   Requests* caller_for(const std::string& job, const plan::Call& call) const;
   void deregister(const std::string& name_space);

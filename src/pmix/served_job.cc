@@ -60,7 +60,7 @@ Result<> ServedJob::open_port(std::vector<Location> locations) {
                         .locations = std::move(locations),
                         .neighbours = library_.local_procs()};
   RANKRUN_ASSIGN(JobInfo info, describe_job(spec, &local));
-  RANKRUN_TRY(library_.add_job(name_space_, ranks, std::move(info), *this));
+  RANKRUN_TRY(library_.add_job(spec, ranks, std::move(info), *this));
 
   proxy_.emplace(loop_, std::move(sockets_.front()), library_.port(),
                  FenceDetector(name_space_, spec.layout.size(), tell_agent_),
@@ -171,7 +171,7 @@ Result<> ServedJob::register_peer(const plan::JobSpec& peer) {
                               peer.layout.hosts().contains(order_.host);
   if (!is_served_here && !library_.knows(name_space)) {
     RANKRUN_ASSIGN(JobInfo info, describe_job(peer, nullptr));
-    RANKRUN_TRY(library_.add_peer(name_space, std::move(info)));
+    RANKRUN_TRY(library_.add_peer(peer, std::move(info)));
   }
   library_.hold_peer(name_space, *this);
   return {};

@@ -96,13 +96,22 @@ Result<os::Command> find_program(const plan::Program& program, Environment envir
   return command;
 }
 
-Result<> check_libraries(const os::Command& command) {
+Result<> LibraryCheck::check(const os::Command& command) {
+  std::vector<std::string> question{command.path, command.directory};
+  for (const std::string& entry : command.environment.entries()) {
+    if (entry.starts_with("LD_") || entry.starts_with("GLIBC_TUNABLES=")) question.push_back(entry);
+  }
+  if (passed_.contains(question)) return {};
+
   std::vector<std::string> missing;
   for (const auto& [name, path] :
        os::resolve_libraries(command.path, command.environment, command.directory)) {
     if (path.empty()) missing.push_back(name);
   }
-  if (missing.empty()) return {};
+  if (missing.empty()) {
+    passed_.insert(std::move(question));
+    return {};
+  }
   return fail(
       format("the program {} needs the shared {} {}, which cannot be found", in_quotes(command.arguments[0]),
              missing.size() == 1 ? "library" : "libraries", printable(join(missing, ", "))),

@@ -7,7 +7,6 @@
 
 #include "os/files.h"
 #include "os/limits.h"
-#include "ranks/program_check.h"
 #include "ranks/rank_processes.h"
 
 namespace rankrun::ranks {
@@ -91,13 +90,14 @@ Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan
   commands.mpi_libraries_.resize(spec.programs.size());
 
   const std::vector<plan::SoftLimit> limits = limits_on(host, spec);
+  LibraryCheck libraries;
   for (const Rank rank : commands.ranks_.ids()) {
     const auto& changes = commands.policy_.effects_of(rank).limits;
     if (!changes.empty())
       commands.policy_limits_[rank] = grant_limits(with_changes(limits, changes), findings.warnings);
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
-    RANKRUN_ASSIGN(os::Command command, commands.find_command(rank));
+    RANKRUN_ASSIGN(os::Command command, commands.find_command(rank, libraries));
     const plan::Program& program = spec.programs[index];
     const Environment environment = std::exchange(command.environment, {});  // each rank gets its own
     commands.mpi_libraries_[index] = linked_mpi_library(program, environment).value_or("");
@@ -122,7 +122,7 @@ Result<> RankCommands::apply_policy(wire::Findings& findings) {
   return {};
 }
 
-Result<os::Command> RankCommands::find_command(Rank rank) const {
+Result<os::Command> RankCommands::find_command(Rank rank, LibraryCheck& libraries) const {
   const plan::Program& program = spec_->programs[spec_->program_of(rank)];
   Environment environment = policy_.environment_of(
       rank, binding_.variables(plan::place_of(rank, spec_->layout, host_->id, host_ranks_)));
@@ -134,7 +134,7 @@ Result<os::Command> RankCommands::find_command(Rank rank) const {
   const bool is_pooled = !spec_->shares.empty() && spec_->parent_id.empty();
   const bool is_far = (host_->is_remote && !is_pooled) || spec_->layout.hosts().size() > 1;
   if (is_far && !spec_->is_step() && !policy_.has_hooks()) {
-    RANKRUN_TRY(check_libraries(command));
+    RANKRUN_TRY(libraries.check(command));
   }
   command.umask = spec_->inherited.umask;
   if (spec_->scheduler == "slurm") command.pid_variable = "SLURM_TASK_PID";

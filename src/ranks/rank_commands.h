@@ -10,6 +10,7 @@
 
 #include "policy/host_policy.h"
 #include "ranks/host_binding.h"
+#include "ranks/program_check.h"
 #include "wire/messages.h"
 
 namespace rankrun::ranks {
@@ -45,7 +46,7 @@ class RankCommands {
         ranks_(plan::ranks_to_prepare(spec, host)) {}
 
   Result<> apply_policy(wire::Findings& findings);
-  Result<os::Command> find_command(Rank rank) const;
+  Result<os::Command> find_command(Rank rank, LibraryCheck& libraries) const;
 
   const plan::JobSpec* spec_;
   const plan::HostFacts* host_;

@@ -7,8 +7,8 @@ constexpr size_t kDefaultPipeSize = size_t{64} << 10;
 constexpr size_t kBusyPipeSize = size_t{256} << 10;
 // A user's pipes share 64 MiB, beyond which the kernel makes all new ones tiny.
 constexpr size_t kMaxEnlargedPipes = 32;
-// The most that a pipe can hold. More than this comes from a stray that is still writing.
-constexpr size_t kMaxToDrain = size_t{1} << 20;
+// Handing a file over takes a round trip and a flush, which only a stream that has come this far earns back.
+constexpr uint64_t kBytesOfLoudStream = uint64_t{512} << 10;
 
 }  // namespace
 
@@ -17,8 +17,29 @@ RankOutput::Source::Source(RankOutput& owner, Rank its_rank, wire::Stream its_st
       stream(its_stream),
       watch(owner.loop_, std::move(fd), [&owner, this] { owner.read(*this); }) {}
 
+RankOutput::RankOutput(os::Loop& loop, const plan::Streams& streams, job::HostJob& job)
+    : loop_(loop),
+      streams_(streams),
+      job_(job),
+      own_files_(
+          loop, job,
+          {.decided = [this](OwnFiles::Key key) { read_again(key); }, .closed = [this] { resume(); }}) {}
+
 void RankOutput::add(Rank rank, wire::Stream stream, os::Fd fd) {
   if (fd) sources_.emplace_back(*this, rank, stream, std::move(fd));
+}
+
+void RankOutput::add_message(wire::LibraryMessage message) {
+  const OwnFiles::Key key{message.rank, streams_.merged ? wire::Stream::kOutput : message.stream};
+  own_files_.add_message(key, std::move(message));
+}
+
+void RankOutput::read_again(OwnFiles::Key key) {
+  for (Source& source : sources_) {
+    if (OwnFiles::Key(source.rank, source.stream) != key || !source.watch.is_open()) continue;
+    source.watch.want_read(true);
+    read(source);
+  }
 }
 
 void RankOutput::wait_for_credit(Source& source) {
@@ -28,6 +49,10 @@ void RankOutput::wait_for_credit(Source& source) {
 }
 
 void RankOutput::read(Source& source) {
+  if (!source.watch.is_open()) return;
+  const OwnFiles::Key key{source.rank, source.stream};
+  if (own_files_.way(key) == OwnFiles::Way::kUndecided) return source.watch.want_read(false);
+  if (own_files_.way(key) == OwnFiles::Way::kOwnFile) return own_files_.add_pipe(key, source.watch.release());
   if (!job_.wants_output()) {
     wait_for_credit(source);
     return;
@@ -43,6 +68,10 @@ void RankOutput::read(Source& source) {
     os::enlarge_pipe(source.watch.fd(), kBusyPipeSize);
     ++enlarged_count_;
   }
+  source.sent += got.size;
+  const bool has_own_file =
+      source.stream == wire::Stream::kOutput ? streams_.output_has_own_file : streams_.errors_have_own_file;
+  if (has_own_file && got.size > 0 && source.sent >= kBytesOfLoudStream) own_files_.ask(key);
   if (draining_) source.drained += got.size;
   if (got.is_closed() || (draining_ && (got.would_block || source.drained > kMaxToDrain))) {
     close(source);
@@ -65,11 +94,14 @@ void RankOutput::resume() {
     read(source);
   }
   if (!draining_ || !waiting_.empty() || drained_) return;
+  own_files_.finish();
+  if (!own_files_.are_all_closed()) return;
   drained_ = true;
   job_.all_drained();
 }
 
 void RankOutput::drain() {
+  own_files_.stop_asking();
   draining_ = true;
   for (Source& source : sources_) {
     if (source.watch.is_open()) wait_for_credit(source);

@@ -14,17 +14,15 @@ constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-               JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings,
-               std::vector<IdSet> rank_cpus)
+               JobFiles& files, RankOutput& output, pmix::Servers& pmix_servers,
+               pmix::ServerSettings pmix_settings, std::vector<IdSet> rank_cpus)
     : loop_(loop),
       spec_(spec),
       host_(host.id),
       job_(job),
-
       files_(files),
-
+      output_(output),
       pmi_(spec, host.id, *this),
-
       sockets_(loop,
                [this](Rank rank, std::string_view bytes) {
                  const auto served = pmi_.receive(rank, bytes);
@@ -50,15 +48,23 @@ void WireUp::disconnect(Rank rank) {
   sockets_.finish(rank);
 }
 
+// The pieces of one fence come one after another.
+void WireUp::take_fence_piece(const wire::Fence& fence) {
+  fence_data_ += *fence.data;
+  if (fence.has_more) return;
+  const std::string data = std::exchange(fence_data_, {});
+  if (fence.protocol == wire::Protocol::kPmix) {
+    pmix_.complete_fence(fence.ranks, data);
+  } else if (fence.label.empty()) {
+    pmi_.complete_fence(data);
+  } else {
+    pmi_.complete_group_barrier({fence.label, fence.ranks}, data);
+  }
+}
+
 void WireUp::receive(const job::WireUpMessage& message) {
   if (const auto* fence = std::get_if<wire::Fence>(&message)) {
-    if (fence->protocol == wire::Protocol::kPmi && fence->label.empty()) {
-      pmi_.complete_fence(*fence->data);
-    } else if (fence->protocol == wire::Protocol::kPmi) {
-      pmi_.complete_group_barrier({fence->label, fence->ranks}, *fence->data);
-    } else {
-      pmix_.complete_fence(fence->ranks, *fence->data);
-    }
+    take_fence_piece(*fence);
   } else if (const auto* request = std::get_if<wire::ModexRequest>(&message)) {
     pmix_.read_committed(request->rank, [this, to = request->from, request_id = request->request_id](
                                             int status, std::string data) {

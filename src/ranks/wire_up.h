@@ -10,13 +10,14 @@
 #include "ranks/job_files.h"
 #include "ranks/pmi_ports.h"
 #include "ranks/pmi_sockets.h"
+#include "ranks/rank_output.h"
 
 namespace rankrun::ranks {
 
 class WireUp final : private pmi::Server::Listener, private pmix::Service::Listener {
  public:
   WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
-         JobFiles& files, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings,
+         JobFiles& files, RankOutput& output, pmix::Servers& pmix_servers, pmix::ServerSettings pmix_settings,
          std::vector<IdSet> rank_cpus);
 
   void add_variables(Environment& environment, Rank rank) const { pmix_.add_variables(environment, rank); }
@@ -34,6 +35,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
     std::unique_ptr<os::Timer> deadline;
   };
 
+  void take_fence_piece(const wire::Fence& fence);
   void finish_call(const plan::Return& result);
   void record_segments();
   void review_waits_soon();
@@ -59,7 +61,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void pmix_aborted(Rank rank, int code, const std::string& message) override {
     job_.aborted(rank, code, message);
   }
-  void pmix_log(wire::LibraryMessage message) override { job_.report(std::move(message)); }
+  void pmix_log(wire::LibraryMessage message) override { output_.add_message(std::move(message)); }
   void pmix_fence(const IdSet& ranks, std::string data) override;
   void pmix_fetch(Rank rank, uint64_t request_id) override;
   void pmix_call(plan::Call asked, plan::OnReturn done) override { call(std::move(asked), std::move(done)); }
@@ -73,8 +75,10 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   job::HostJob& job_;
 
   JobFiles& files_;
+  RankOutput& output_;
 
   IdSet in_pmix_fence_;
+  std::string fence_data_;  // that has come down so far
   pmi::Server pmi_;
 
   PmiSockets sockets_;

@@ -144,7 +144,8 @@ class StepAgent {
     } else if (is_release && !tasks_.are_all_finished() && !tasks_.is_told_to_end()) {
       return;  // the launch has failed to start, which is no reason to kill plain tasks
     }
-    if (std::holds_alternative<wire::Fence>(envelope.message)) awaits_front_end_ = false;
+    const auto* fence = std::get_if<wire::Fence>(&envelope.message);
+    if (fence != nullptr && !fence->has_more) awaits_front_end_ = false;
     agent_->from_parent(std::move(envelope));
   }
 

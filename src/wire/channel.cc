@@ -11,12 +11,30 @@ namespace {
 
 constexpr std::string_view kOpeningMark = "rankrun\x01";
 constexpr size_t kLengthSize = sizeof(uint32_t);
-constexpr size_t kTagSize = crypto_aead_chacha20poly1305_ietf_ABYTES;
-
-using Nonce = std::array<unsigned char, crypto_aead_chacha20poly1305_ietf_NPUBBYTES>;
-
 const unsigned char* as_bytes(const char* text) { return reinterpret_cast<const unsigned char*>(text); }
 unsigned char* as_bytes(char* text) { return reinterpret_cast<unsigned char*>(text); }
+
+class ChaCha final : public Cipher {
+ public:
+  using Key = std::array<unsigned char, kKeySize>;
+  explicit ChaCha(const Key& key) : key_(key) {}
+
+  void seal(const Nonce& nonce, std::string_view plain, std::span<char> sealed) override {
+    crypto_aead_chacha20poly1305_ietf_encrypt(as_bytes(sealed.data()), nullptr,
+                                              as_bytes(std::to_address(plain.begin())), plain.size(), nullptr,
+                                              0, nullptr, nonce.data(), key_.data());
+  }
+  bool open(const Nonce& nonce, std::string_view sealed, std::span<char> plain) override {
+    return crypto_aead_chacha20poly1305_ietf_decrypt(as_bytes(plain.data()), nullptr, nullptr,
+                                                     as_bytes(std::to_address(sealed.begin())), sealed.size(),
+                                                     nullptr, 0, nonce.data(), key_.data()) == 0;
+  }
+
+ private:
+  static_assert(kTagSize == crypto_aead_chacha20poly1305_ietf_ABYTES &&
+                sizeof(Nonce) == crypto_aead_chacha20poly1305_ietf_NPUBBYTES);
+  Key key_;
+};
 
 Nonce nonce_of(uint64_t frame_number) {
   Nonce nonce{};
@@ -49,13 +67,15 @@ Result<bool> Channel::read_opening() {
 
   const bool is_parent = side_ == Side::kParent;
   const std::string randoms = is_parent ? own_random_ + their_random : their_random + own_random_;
-  const auto derive = [&](SessionKey& session_key, std::string_view direction) {
+  const auto cipher_for = [&](std::string_view direction) {
     const std::string input = randoms + std::string(direction);
+    ChaCha::Key session_key{};
     crypto_generichash(session_key.data(), session_key.size(), as_bytes(input.data()), input.size(),
                        as_bytes(key_.data()), key_.size());
+    return std::make_unique<ChaCha>(session_key);
   };
-  derive(sending_key_, is_parent ? "down" : "up");
-  derive(receiving_key_, is_parent ? "up" : "down");
+  sending_ = cipher_for(is_parent ? "down" : "up");
+  receiving_ = cipher_for(is_parent ? "up" : "down");
   if (is_parent) send("");  // proves that we have the key
   return true;
 }
@@ -68,10 +88,7 @@ Result<std::optional<std::string>> Channel::open_frame() {
   if (unread().size() < kLengthSize + size + kTagSize) return std::nullopt;
 
   std::string frame(size, '\0');
-  const int outcome = crypto_aead_chacha20poly1305_ietf_decrypt(
-      as_bytes(frame.data()), nullptr, nullptr, as_bytes(unread().data() + kLengthSize), size + kTagSize,
-      nullptr, 0, nonce_of(frames_received_).data(), receiving_key_.data());
-  if (outcome != 0) {
+  if (!receiving_->open(nonce_of(frames_received_), unread().substr(kLengthSize, size + kTagSize), frame)) {
     return fail(is_proven() ? "the data on the link was altered" : "the other side has a different key");
   }
   ++frames_received_;
@@ -96,9 +113,7 @@ void Channel::send(std::string_view frame) {
   const size_t start = outgoing_.size();
   outgoing_.resize(start + kLengthSize + size + kTagSize);
   std::memcpy(&outgoing_[start], &size, kLengthSize);
-  crypto_aead_chacha20poly1305_ietf_encrypt(as_bytes(&outgoing_[start + kLengthSize]), nullptr,
-                                            as_bytes(std::to_address(frame.begin())), size, nullptr, 0,
-                                            nullptr, nonce_of(frames_sent_).data(), sending_key_.data());
+  sending_->seal(nonce_of(frames_sent_), frame, std::span(outgoing_).subspan(start + kLengthSize));
   ++frames_sent_;
 }
 

@@ -3,20 +3,21 @@
 // Each side opens with a fixed mark and 32 random bytes. The key and both sides' bytes give one session key
 // for each direction. A frame is a 4-byte length and a ChaCha20-Poly1305 box, numbered by its position, so a
 // frame that is replayed, reordered or reflected does not open. The parent's first frame is empty: it proves
-// the parent to an agent that dials several addresses at once.
+// the parent to an agent that dials several addresses at once. Either direction may change to another cipher
+// later.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/error.h"
+#include "wire/cipher.h"
 
 namespace rankrun::wire {
 
-inline constexpr size_t kKeySize = 32;
 inline constexpr size_t kMaxFrame = size_t{1} << 30;
 inline constexpr size_t kMaxFirstFrame = 512;  // all that a stranger can make us hold
 
@@ -42,9 +43,11 @@ class Channel {
   // The bytes to transmit. The caller removes what it has sent.
   std::string& outgoing() { return outgoing_; }
 
- private:
-  using SessionKey = std::array<unsigned char, kKeySize>;
+  // Each applies from the next frame on, so the two ends must call them at the same place in the stream.
+  void send_with(std::unique_ptr<Cipher> cipher) { sending_ = std::move(cipher); }
+  void receive_with(std::unique_ptr<Cipher> cipher) { receiving_ = std::move(cipher); }
 
+ private:
   // Whether the other side's opening is whole. If so, it is consumed and the session keys are made.
   Result<bool> read_opening();
   // Decrypts and consumes the next frame, if it is whole.
@@ -55,8 +58,8 @@ class Channel {
   std::string key_;
   std::string own_random_;
   bool opened_ = false;  // the other side's opening has been read
-  SessionKey sending_key_{};
-  SessionKey receiving_key_{};
+  std::unique_ptr<Cipher> sending_;
+  std::unique_ptr<Cipher> receiving_;
   uint64_t frames_sent_ = 0;
   uint64_t frames_received_ = 0;
   std::string incoming_;

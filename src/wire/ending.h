@@ -16,9 +16,8 @@ namespace rankrun::wire {
 // The answer to End, which shows that the host could still be reached.
 struct EndHeard {
   static constexpr Route kRoute = Route::kUp;
-  HostId host = 0;
-
-  void serialize(auto& archive) { archive(host); }
+  IdSet hosts;
+  void serialize(auto& archive) { archive(hosts); }
 };
 
 // The host's ranks have gone, and these processes are being waited for.

@@ -3,6 +3,9 @@
 // A message is a plain structure with a route (wire/route.h) and a `serialize` that lists every field. To add
 // one, define it and add it to Message. The compiler then asks for a handler where its route ends. "Down" is
 // away from the front end, and "up" is towards it.
+//
+// A report that every host makes has `hosts`. It leaves each host with that one alone, and job::ReportMerger
+// merges equal ones on the way up.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +20,7 @@
 #include "plan/calls.h"
 #include "plan/job_spec.h"
 #include "plan/tree_settings.h"
+#include "wire/busy_link.h"
 #include "wire/diagnosis.h"
 #include "wire/ending.h"
 #include "wire/route.h"
@@ -56,13 +60,19 @@ struct Redirect {
   void serialize(auto& archive) { archive(host, addresses); }
 };
 
-// Tells the front end that the agent of `host` is running and linked.
+// The agent of `host` is running and linked.
 struct HostUp {
-  static constexpr Route kRoute = Route::kTree;
   HostId host = 0;
   std::string machine;      // equal for two agents on one machine, whatever names they were reached by
   std::string system_name;  // what the machine calls itself
   void serialize(auto& archive) { archive(host, machine, system_name); }
+};
+
+// Tells the front end so. An agent sends its own, and those from below are merged on the way.
+struct HostsUp {
+  static constexpr Route kRoute = Route::kTree;
+  std::vector<HostUp> agents;
+  void serialize(auto& archive) { archive(agents); }
 };
 
 // Lines for the front end to print, which came from the starter's command for `host`, and maybe for others:
@@ -128,10 +138,10 @@ struct Findings {
 // once.
 struct Prepared {
   static constexpr Route kRoute = Route::kUp;
-  HostId host = 0;
+  IdSet hosts;
   std::optional<Error> problem;  // why it cannot run the job
   Findings findings;
-  void serialize(auto& archive) { archive(host, problem, findings); }
+  void serialize(auto& archive) { archive(hosts, problem, findings); }
 };
 
 // Starts the ranks, once every host has prepared without a problem.
@@ -181,8 +191,8 @@ struct DeathCheck {
 // A host's answer to DeathCheck, which follows any such reports.
 struct DeathCheckDone {
   static constexpr Route kRoute = Route::kUp;
-  HostId host = 0;
-  void serialize(auto& archive) { archive(host); }
+  IdSet hosts;
+  void serialize(auto& archive) { archive(hosts); }
 };
 
 // Has each host end the job's processes. It answers with EndHeard at once, and with Ended when they have
@@ -198,20 +208,20 @@ struct End {
 // No process of the job is left on the host. Its output may still be on the way: see Drained.
 struct Ended {
   static constexpr Route kRoute = Route::kUp;
-  HostId host = 0;
+  IdSet hosts;
   std::vector<RankView> ranks;    // if the job keeps records
   std::string singleton_finding;  // see inspect/singleton_detector.h
   std::vector<Casualty> casualties;
   uint64_t input_used = 0;  // by the rank that read most of what was fed to it
 
-  void serialize(auto& archive) { archive(host, ranks, singleton_finding, casualties, input_used); }
+  void serialize(auto& archive) { archive(hosts, ranks, singleton_finding, casualties, input_used); }
 };
 
 // The host has no more output. It takes the same route as Output, so that it arrives after all of it.
 struct Drained {
   static constexpr Route kRoute = Route::kOnCredit;
-  HostId host = 0;
-  void serialize(auto& archive) { archive(host); }
+  IdSet hosts;
+  void serialize(auto& archive) { archive(hosts); }
 };
 
 // A warning about a running job. The text does not name the host.
@@ -240,7 +250,10 @@ struct Fence {
   IdSet ranks;
   Shared<std::string> data;
   std::string label;  // tells apart fences of the same ranks that are open at once
-  void serialize(auto& archive) { archive(protocol, ranks, data, label); }
+  // On the way down, much data goes in pieces, so that each level of the tree passes on one while it gets the
+  // next.
+  bool has_more = false;
+  void serialize(auto& archive) { archive(protocol, ranks, data, label, has_more); }
 };
 
 // From host to host: PMIx's direct modex.
@@ -286,6 +299,56 @@ struct LibraryMessage {
   std::string topic;  // empty: it is printed every time
   std::string text;
   void serialize(auto& archive) { archive(rank, stream, topic, text); }
+};
+
+// A host asks to write a loud rank's file itself. It follows all that the rank has written so far, and the
+// host reads no more of that stream until it has a FileGrant.
+struct FileWish {
+  static constexpr Route kRoute = Route::kOnCredit;
+  HostId host = 0;
+  Rank rank = 0;
+  Stream stream = Stream::kOutput;
+  void serialize(auto& archive) { archive(host, rank, stream); }
+};
+
+// A file that has just been written, with what shows that another host has the very same under that path.
+struct SharedFile {
+  std::string path;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+  int64_t changed_ns = 0;
+
+  bool operator==(const SharedFile&) const = default;
+  void serialize(auto& archive) { archive(path, inode, size, modified_ns, changed_ns); }
+};
+
+// The answer to FileWish, once the front end has written and flushed all that came before it.
+struct FileGrant {
+  static constexpr Route kRoute = Route::kToHost;
+  HostId to = 0;
+  Rank rank = 0;
+  Stream stream = Stream::kOutput;
+  std::optional<SharedFile> file;  // none: the front end goes on writing it
+  void serialize(auto& archive) { archive(to, rank, stream, file); }
+};
+
+// A write to such a file has not returned for a second, or now has.
+struct FileStall {
+  static constexpr Route kRoute = Route::kUp;
+  HostId host = 0;
+  std::string path;
+  bool has_begun = false;
+  void serialize(auto& archive) { archive(host, path, has_begun); }
+};
+
+// A host could not write such a file. It arrives before the host's Drained.
+struct FileFailure {
+  static constexpr Route kRoute = Route::kOnCredit;
+  HostId host = 0;
+  std::string path;
+  std::string reason;
+  void serialize(auto& archive) { archive(host, path, reason); }
 };
 
 // This much output has been passed on, so the receiver may send as much again. A slow reader of rankrun's
@@ -354,13 +417,14 @@ template <>
 inline constexpr Route kRouteOf<plan::SlotClaim> = Route::kTree;
 
 using Message =
-    std::variant<Hello, Welcome, Redirect, HostUp, StartFailed, HostLost, Heartbeat, Shutdown, Prepare,
+    std::variant<Hello, Welcome, Redirect, HostsUp, StartFailed, HostLost, Heartbeat, Shutdown, Prepare,
                  Prepared, Start, Signal, Failure, RoundAwaited, RoundMissed, FinishedHostsLost, DeathCheck,
                  DeathCheckDone, End, EndHeard, Lingering, Terminated, Suspension, Note, Ended, Drained,
                  Release, Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken, Survey,
                  Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer, plan::SlotClaim,
                  ClaimAnswer, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady, StepWaiting,
-                 StepLeaving>;
+                 StepLeaving, AesOffer, AesBegins, DirectWish, DirectOffer, LinkMoves, FileWish, FileGrant,
+                 FileStall, FileFailure>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {

@@ -14,7 +14,7 @@ def start_idle_job(site, ranks):
     return job, [process for process in site.processes() if process.is_launcher]
 
 
-@pytest.mark.parametrize("ranks, megabytes", [(4, 9), (1024, 32)])
+@pytest.mark.parametrize("ranks, megabytes", [(4, 8), (1024, 32)])
 def test_peak_memory_on_each_host(site, ranks, megabytes):
     job, own_processes = start_idle_job(site, ranks)
     for host in {process.host for process in own_processes} | set(site.layout(ranks)):

@@ -44,6 +44,7 @@ FakeAgent::FakeAgent(World& world, Agents& agents, std::optional<HostId> host, I
       process_{.is_front_end = front_end_.receive != nullptr},
       node_(make_tree_node(world.scenario, host, std::move(below), process_.is_front_end, *this)),
       ticker_(world, process_, [this] { tick(); }),
+      report_timer_(world, process_, [this] { node_.send_held_reports(); }),
       shutdown_timer_(world, process_, [this] { parent_gone(); }) {}
 
 void FakeAgent::start() {
@@ -85,8 +86,10 @@ void FakeAgent::link_child(HostId id) {
   agents_[id]->parent_.peer = this;
   child->second.pipe.peer = agents_[id].get();
   if (!process_.is_front_end) world_.outcome.hosts[id].parent = host_;
-  count(child->second.pipe, {wire::kTree, wire::Hello{format("n{}", id)}});
-  count(child->second.pipe, {wire::kTree, welcome_for(child->second.hosts)});
+  const Work greeting = count(child->second.pipe, {wire::kTree, wire::Hello{format("n{}", id)}}) +
+                        count(child->second.pipe, {wire::kTree, welcome_for(child->second.hosts)});
+  take_on(greeting);
+  agents_[id]->take_on(greeting);
   node_.child_linked(id);
   agents_[id]->start();
 }
@@ -101,16 +104,26 @@ std::vector<wire::StartFailed> FakeAgent::stalled() const {
 
 // ---- Links ----
 
-void FakeAgent::transmit(Pipe& pipe, Task arrival) {
-  pipe.last_arrival =
-      std::max(pipe.last_arrival, world_.now() + world_.dice.up_to(world_.scenario.most_delay));
-  world_.after(pipe.last_arrival - world_.now(), pipe.peer->process_,
-               [this, peer = pipe.peer, arrival = std::move(arrival)] {
-                 if (!is_cut_ && !peer->is_cut_) arrival();
-               });
+Instant FakeAgent::take_on(Work work) {
+  busy_until_ = std::max<Work>(busy_until_, world_.now()) + work;
+  return std::chrono::ceil<Instant>(busy_until_);
 }
 
-void FakeAgent::count(Pipe& pipe, const wire::Envelope& envelope) {
+void FakeAgent::transmit(Pipe& pipe, Task arrival, Work work) {
+  const Instant sent_at = take_on(work);
+  pipe.last_arrival = std::max(pipe.last_arrival, sent_at + world_.dice.up_to(world_.scenario.most_delay));
+  Task deliver = [this, peer = pipe.peer, arrival = std::move(arrival)] {
+    if (!is_cut_ && !peer->is_cut_) arrival();
+  };
+  if (world_.scenario.pace) {
+    deliver = [this, peer = pipe.peer, work, deliver] {
+      world_.after(peer->take_on(work) - world_.now(), peer->process_, deliver);
+    };
+  }
+  world_.after(pipe.last_arrival - world_.now(), pipe.peer->process_, std::move(deliver));
+}
+
+FakeAgent::Work FakeAgent::count(const Pipe& pipe, const wire::Envelope& envelope) {
   Outcome& outcome = world_.outcome;
   const size_t size = world_.scenario.counts_bytes ? encoded_size(envelope) : 0;
   const auto add_to = [size](Traffic& traffic) { traffic = {traffic.messages + 1, traffic.bytes + size}; };
@@ -119,12 +132,8 @@ void FakeAgent::count(Pipe& pipe, const wire::Envelope& envelope) {
   if (process_.is_front_end || pipe.peer->process_.is_front_end) add_to(outcome.front_end_traffic);
   if (std::holds_alternative<wire::Prepare>(envelope.message))
     outcome.plan_bytes = std::max(outcome.plan_bytes, size);
-  if (const auto& pace = world_.scenario.pace) {
-    const auto work = pace->message + std::chrono::microseconds(size / pace->bytes_per_microsecond);
-    busy_until_ = std::max<std::chrono::microseconds>(busy_until_, world_.now()) + work;
-    pipe.peer->busy_until_ = std::max(pipe.peer->busy_until_, busy_until_) + work;
-    pipe.last_arrival = std::chrono::ceil<Instant>(pipe.peer->busy_until_);
-  }
+  const auto& pace = world_.scenario.pace;
+  return pace ? pace->message + Work(size / pace->bytes_per_microsecond) : Work();
 }
 
 void FakeAgent::send(job::LinkId link, wire::Envelope envelope) {
@@ -135,17 +144,23 @@ void FakeAgent::send(job::LinkId link, wire::Envelope envelope) {
     const auto child = children_.find(link);
     if (child == children_.end() || child->second.pipe.peer == nullptr) return;
     Pipe& pipe = child->second.pipe;
-    count(pipe, envelope);
-    transmit(pipe, [peer = pipe.peer, envelope = std::move(envelope)]() mutable {
-      if (peer->parent_.peer != nullptr) peer->from_parent(std::move(envelope));
-    });
+    const Work work = count(pipe, envelope);
+    transmit(
+        pipe,
+        [peer = pipe.peer, envelope = std::move(envelope)]() mutable {
+          if (peer->parent_.peer != nullptr) peer->from_parent(std::move(envelope));
+        },
+        work);
   } else if (process_.is_front_end) {
     front_end_.receive(std::move(envelope));
   } else if (parent_.peer != nullptr) {
-    count(parent_, envelope);
-    transmit(parent_, [peer = parent_.peer, id = *host_, envelope = std::move(envelope)]() mutable {
-      if (peer->children_.contains(id)) peer->from_below(id, std::move(envelope));
-    });
+    const Work work = count(parent_, envelope);
+    transmit(
+        parent_,
+        [peer = parent_.peer, id = *host_, envelope = std::move(envelope)]() mutable {
+          if (peer->children_.contains(id)) peer->from_below(id, std::move(envelope));
+        },
+        work);
   }
 }
 

@@ -29,6 +29,7 @@ class FakeAgent final : private job::Links {
   void die();
 
  private:
+  using Work = std::chrono::microseconds;
   // One direction of a link. It keeps the order of what is sent.
   struct Pipe {
     FakeAgent* peer = nullptr;
@@ -42,10 +43,15 @@ class FakeAgent final : private job::Links {
   void send(job::LinkId link, wire::Envelope envelope) override;
   void start_child(const IdSet& hosts) override;
   void drop_child(job::LinkId link) override;
+  void start_report_timer() override { report_timer_.start(job::kTimeToMergeReports); }
 
   void link_child(HostId id);
-  void transmit(Pipe& pipe, Task arrival);
-  void count(Pipe& pipe, const wire::Envelope& envelope);
+  // `work` is what the message takes at each end.
+  void transmit(Pipe& pipe, Task arrival, Work work = {});
+  // Returns the work that it takes.
+  Work count(const Pipe& pipe, const wire::Envelope& envelope);
+  // Returns when it is done, after all that this agent has taken on before.
+  Instant take_on(Work work);
   void close_parent();
   void parent_gone();
   void from_below(job::LinkId link, wire::Envelope envelope);
@@ -64,6 +70,7 @@ class FakeAgent final : private job::Links {
   std::map<HostId, Child> children_;
   std::map<wire::JobKey, std::unique_ptr<FakeRanks>> jobs_;  // kept to the end, as their tasks are
   Timer ticker_;
+  Timer report_timer_;
   Timer shutdown_timer_;
   size_t most_children_ = 0;
   int64_t queued_output_ = 0;

@@ -127,7 +127,10 @@ void FakeRanks::wire_up(const job::WireUpMessage& message) {
     if (caller.state == State::kInSpawn) wake(caller, Duration(0));
     return;
   }
-  const size_t size = std::get<wire::Fence>(message).data->size();
+  const auto& fence = std::get<wire::Fence>(message);
+  fence_bytes_ += fence.data->size();
+  if (fence.has_more) return;
+  const size_t size = std::exchange(fence_bytes_, 0);
   if (std::exchange(in_fence_, 0) != ranks_.size() || size != spec_->layout.size() * kFenceBytesPerRank)
     ++world_.outcome.wrong_fences;
   for (FakeRank& rank : ranks_) {

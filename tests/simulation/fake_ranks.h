@@ -59,6 +59,7 @@ class FakeRanks final : private job::Ranks {
   std::deque<std::pair<FakeRank*, std::string>> unread_;
   size_t alive_ = 0;
   size_t in_fence_ = 0;
+  size_t fence_bytes_ = 0;  // that have come down so far
   bool is_ending_ = false;
   bool is_draining_ = false;
 };

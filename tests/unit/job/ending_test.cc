@@ -78,7 +78,7 @@ class Ending : public testing::Test, private SupervisorEffects {
     const Shared placed(std::move(spec));
     job.emplace(1, placed, names_, Deadlines{60s, grace, timeout}, static_cast<SupervisorEffects&>(*this));
     job->placed(placed, 0s);
-    job->receive(wire::Prepared{}, 0s);
+    job->receive(wire::Prepared{IdSet::of(0)}, 0s);
     job->outputs_opened({}, 0s);
   }
 

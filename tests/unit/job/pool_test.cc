@@ -164,7 +164,7 @@ TEST(PoolScheduler, CarriesEachJobsMessagesUnderItsOwnKey) {
   scene.start(10, 1);
   scene.start(20, 1);
   scene.scheduler.from_client(20, {1, wire::End{}});
-  scene.scheduler.from_tree({2, wire::Ended{0}});
+  scene.scheduler.from_tree({2, wire::Ended{IdSet::of(0)}});
   scene.scheduler.from_client(20, {2, wire::End{}});
   scene.scheduler.from_client(30, {1, wire::End{}});
   EXPECT_EQ(scene.news(), "tree 2 end;client 20/1 other;");
@@ -175,9 +175,9 @@ TEST(PoolScheduler, AKilledClientsSlotsAreFreeOnlyOnceItsProcessesHaveGone) {
   scene.start(10, 4);
   scene.ask(20, 1);
   scene.scheduler.client_gone(10);
-  scene.scheduler.from_tree({1, wire::Ended{0}});
+  scene.scheduler.from_tree({1, wire::Ended{IdSet::of(0)}});
   EXPECT_EQ(scene.news(), "tree 1 end;");
-  scene.scheduler.from_tree({1, wire::Ended{1}});
+  scene.scheduler.from_tree({1, wire::Ended{IdSet::of(1)}});
   EXPECT_EQ(scene.news(), "tree 1 release;client 20/1 granted;");
 }
 
@@ -198,7 +198,7 @@ TEST(PoolScheduler, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
   scene.ask(30, 3);
   scene.scheduler.from_tree({wire::kTree, wire::HostLost{0}});
   EXPECT_EQ(scene.news(), "client 10/0 lost;client 30/1 refused;");
-  scene.scheduler.from_tree({1, wire::Ended{1}});
+  scene.scheduler.from_tree({1, wire::Ended{IdSet::of(1)}});
   scene.scheduler.from_client(10, {1, wire::Release{}});
   EXPECT_EQ(scene.news(), "client 10/1 other;tree 1 release;client 20/1 granted;");
 }

@@ -79,7 +79,7 @@ class TreeStartTest : public testing::Test, public LaunchEffects {
 TEST_F(TreeStartTest, AQuickStartSaysNothing) {
   for (HostId host = 0; host < 4; ++host) {
     EXPECT_FALSE(start.result());
-    start.receive(wire::HostUp{host}, Instant(1));
+    start.receive(wire::HostsUp{{{host}}}, Instant(1));
   }
   EXPECT_EQ(start.result(), 0);
   EXPECT_EQ(said + notice, "");
@@ -121,7 +121,7 @@ TEST_F(TreeStartTest, ALoginThatWaitedForItsTurnGetsTheWholeTimeLimit) {
 }
 
 TEST_F(TreeStartTest, AStallNamesTheHostThatBlocksTheOthers) {
-  start.receive(wire::HostUp{0}, Instant(1));
+  start.receive(wire::HostsUp{{{0}}}, Instant(1));
   stalled = {{IdSet::between(1, 4), {"ssh started no agent"}}};
   start.on_time(start.deadline().value());
   EXPECT_EQ(notice, "waiting for rankrun to start on n1 (3 s)");

@@ -217,8 +217,10 @@ TEST(Simulation, CostGrowsWithHostsAndNotWithRanksTimesHosts) {
     EXPECT_GT(cost.exited_at, 2 * pace.login + scenario.fanout * fence);
     EXPECT_LT(cost.plan_bytes, 1000);
     EXPECT_LE(cost.most_links, scenario.fanout + 1);
-    EXPECT_EQ(cost.fence_traffic.messages, 2 * hosts);  // one gather and one broadcast
-    EXPECT_LT(cost.traffic.messages, 30 * hosts);
+    EXPECT_LE(cost.fence_traffic.messages, 17 * hosts);  // one gather, and one broadcast in pieces
+    EXPECT_LT(cost.front_end_traffic.messages, 1000);
+    EXPECT_LT(cost.exited_at, std::chrono::seconds(3));
+    EXPECT_LT(cost.traffic.messages - cost.fence_traffic.messages, 15 * hosts);
     EXPECT_LT(cost.traffic.bytes - cost.fence_traffic.bytes, 2000 * hosts);
     EXPECT_LT(cost.front_end_heap_before_ranks, 50'000 + 200 * hosts);
     EXPECT_LT(cost.front_end_heap, 100'000 + 4 * kFenceBytesPerRank * kCostRanksPerHost * hosts);

@@ -38,6 +38,7 @@ class Rankrun(CMakePackage):
     # Loaded on first use, through the run path that Spack gives to link dependencies.
     depends_on("elfutils")
     depends_on("hwloc@2")
+    depends_on("libgcrypt@1.8:")
     depends_on("lua@5.4 +shared")
     depends_on("pmix@4:")
 
