@@ -80,6 +80,8 @@ class AgentSource {
   virtual CommandReport report_on(HostId host) = 0;
   // For a host whose agent has not arrived: how far the start has got.
   virtual Error explain_delay(HostId host) = 0;
+  // For the same: whether the command has reached the host, and only the login is slow.
+  virtual bool has_reached(HostId /*host*/) const { return false; }
 
   // The rest matter only where one command starts many agents.
 

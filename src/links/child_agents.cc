@@ -7,7 +7,8 @@
 namespace rankrun::links {
 namespace {
 
-// An agent that cannot start a child this quickly leaves it to the front end.
+// An agent that cannot start a child this quickly leaves it to the front end. A login that is merely slow
+// would be as slow from there, and so gets a third of --start-timeout.
 constexpr Duration kAgentPatience = std::chrono::seconds(4);
 
 }  // namespace
@@ -49,7 +50,9 @@ void ChildAgents::start(const IdSet& hosts) {
   child.hosts = hosts;
   child.timer = std::make_unique<os::Timer>(loop_, [this, id] { on_timer(id); });
   const TreeSetup& setup = source_->setup();
-  if (!setup.is_root) child.timer->start(std::min(kAgentPatience, setup.settings.start_timeout / 3));
+  const Duration longest = setup.settings.start_timeout / 3;
+  child.latest_arrival = os::now() + longest;
+  if (!setup.is_root) child.timer->start(std::min(kAgentPatience, longest));
   source_->request(hosts);
 }
 
@@ -113,6 +116,8 @@ void ChildAgents::on_timer(HostId id) {
   if (child == nullptr) return;
   if (child->link) {
     report_if_gone(id);
+  } else if (os::now() < child->latest_arrival && source_->has_reached(id)) {
+    child->timer->start_at(child->latest_arrival);
   } else {
     report_not_started(id, source_->explain_delay(id));
   }

@@ -42,8 +42,9 @@ class ChildAgents {
     std::unique_ptr<Link> link;               // null until its agent has arrived
     std::unique_ptr<DirectPort> direct_port;  // once the link has been busy
     std::optional<std::string> link_ended;    // why
-    bool has_failed = false;                  // to start
-    std::unique_ptr<os::Timer> timer;         // for its arrival, and later for its command's last words
+    Instant latest_arrival{};
+    bool has_failed = false;           // to start
+    std::unique_ptr<os::Timer> timer;  // for its arrival, and later for its command's last words
   };
 
   AgentSource::Events source_events();

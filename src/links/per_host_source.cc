@@ -6,6 +6,7 @@
 #include "links/agent_command.h"
 #include "os/files.h"
 #include "os/host.h"
+#include "os/tcp_table.h"
 #include "starters/ssh_proxy.h"
 
 namespace rankrun::links {
@@ -245,6 +246,13 @@ AgentSource::CommandReport PerHostSource::report_on(HostId host) {
   }
   if (login.is_being_turned_away() && !report.wait_status) report.said = *login.refusal;
   return report;
+}
+
+bool PerHostSource::has_reached(HostId host) const {
+  const Login& login = logins_.at(host);
+  // A scheduler's command connects to the scheduler, and an agent that has greeted may yet fail to dial back.
+  return setup_.settings.method.runs_proxies && login.command && !login.wait_status() &&
+         !login.command->has_greeted() && os::has_tcp_connection(login.command->pid());
 }
 
 Error PerHostSource::explain_delay(HostId host) {

@@ -28,6 +28,7 @@ class PerHostSource final : public AgentSource {
   void stop_receiving() override;
   CommandReport report_on(HostId host) override;
   Error explain_delay(HostId host) override;
+  bool has_reached(HostId host) const override;
 
  private:
   struct Login {

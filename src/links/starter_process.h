@@ -43,6 +43,7 @@ class StarterProcess {
 
   std::optional<int> wait_status() const { return wait_status_; }
   bool has_greeted() const { return greeted_; }
+  pid_t pid() const { return pid_; }
   // After the greeting of an agent that has no stdin.
   std::optional<wire::Ticket> offered_ticket() const { return wire::offered_ticket(greeting_.noise()); }
   // The last lines of its stderr, or else of its stdout.

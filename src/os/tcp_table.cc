@@ -6,7 +6,9 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "base/text.h"
 #include "os/files.h"
@@ -74,6 +76,21 @@ std::optional<TcpSocket> find_tcp_socket(const Endpoint& local, const Endpoint& 
   if (const auto found = ask_kernel(local, remote)) return found;
   return find_in_tcp_table(read_system_file(local.family() == AF_INET ? "/proc/net/tcp" : "/proc/net/tcp6"),
                            local, remote);
+}
+
+bool has_tcp_connection(pid_t pid) {
+  std::set<uint64_t> inodes;
+  const std::string folder = format("/proc/{}/fd", pid);
+  for (const std::string& name : list_directory(folder)) {
+    const auto status = file_status(resolve_path(folder, name));
+    if (status && S_ISSOCK(status->st_mode)) inodes.insert(status->st_ino);
+  }
+  const std::string tables = read_system_file("/proc/net/tcp") + read_system_file("/proc/net/tcp6");
+  return std::ranges::any_of(split(tables, '\n'), [&](std::string_view line) {
+    const auto fields = words(line);  // number local remote state queues timer retransmits uid probes inode
+    return fields.size() > 9 && fields[3] == "01" &&
+           inodes.contains(parse_integer<uint64_t>(fields[9]).value_or(0));
+  });
 }
 
 bool is_from_own_user(int socket) {

@@ -23,6 +23,9 @@ std::optional<TcpSocket> find_tcp_socket(const Endpoint& local, const Endpoint& 
 std::optional<TcpSocket> find_in_tcp_table(std::string_view table, const Endpoint& local,
                                            const Endpoint& remote);
 
+// Whether a process of this user holds an established connection.
+bool has_tcp_connection(pid_t pid);
+
 // Whether the other end of a loopback connection belongs to this process's user.
 bool is_from_own_user(int socket);
 

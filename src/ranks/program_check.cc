@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "os/elf.h"
 #include "os/fd.h"
 #include "os/files.h"
@@ -102,6 +104,12 @@ Result<> LibraryCheck::check(const os::Command& command) {
     if (entry.starts_with("LD_") || entry.starts_with("GLIBC_TUNABLES=")) question.push_back(entry);
   }
   if (passed_.contains(question)) return {};
+  // This process could not run without it.
+  const auto is_libc = [](const std::string& name) { return name == "libc.so.6"; };
+  if (std::ranges::all_of(
+          os::elf_needed(os::resolve_path(command.directory.empty() ? "." : command.directory, command.path)),
+          is_libc))
+    return {};
 
   std::vector<std::string> missing;
   for (const auto& [name, path] :

@@ -261,3 +261,23 @@ def test_a_spawn_starts_agents_after_rankrun_has_been_installed_again(head, remo
     job.wait_for_message("ready")
     head.run(f"{removal}; cp {RANKRUN} .; touch go")
     assert job.finish().out == "n1\n"
+
+
+@pytest.mark.release_only
+def test_a_slow_login_behind_an_agent_is_not_begun_again_by_the_front_end(head, cluster):
+    cluster.set_login_script("n2", f"echo ${{SSH_CONNECTION%% *}} >>{head.directory}/callers; sleep 4.5")
+    head.run("rankrun --fanout 1 --hosts n1,n2 true")
+    assert head.read("callers") == cluster.address("n1") + "\n"
+
+
+def test_the_libraries_of_a_binary_are_checked_once_for_all_its_programs(head):
+    """The loader writes a file for each process that it runs for, and so for each check."""
+    def processes(sections):
+        return int(head.run(f"""
+            mkdir log; rankrun --hosts n1:8 --env-all LD_DEBUG=files --env-all LD_DEBUG_OUTPUT=log/ld \\
+                {sections} >/dev/null
+            ls log | wc -l; rm -r log
+        """).out)
+
+    assert processes("-n 4 ls") == processes(" : ".join(["-n 1 ls"] * 4)) == 4 + 1
+    assert processes("-n 2 ls : -n 2 --env LD_LIBRARY_PATH=/opt ls") == 4 + 2
