@@ -22,7 +22,7 @@ RANKCTL = str(RANKRUN.with_name("rankctl"))
 SCRIPT_HOST = "n1"
 """Where Slurm runs a batch script, and so where the servers that its commands use must be."""
 AT_ONCE = 4
-LIMIT_SECONDS = 300
+LIMIT_SECONDS = 120
 ALL_HERE = replace(bare(), options=lambda shape: [str(shape.ranks)])
 """The floor of a job whose hosts need no login."""
 
@@ -135,6 +135,8 @@ class Endurance:
         try:
             with contextlib.closing(_SparingStopwatch(cluster)) as watch, \
                     _pool(cluster, cluster.launch_host, self.shape) as pool:
+                # A busy link gains one descriptor, once, when it leaves ssh.
+                _run_many(watch, 1, [OURS.path(), program("line_writer"), "200000", "80"], pool)
                 before, after = (self._hold_after(tenths, cluster, watch, pool) for tenths in (1, 9))
         except (JobFailed, TimeoutError) as error:
             return Outcome("rankrun failed", passed=False, details=(str(error),))

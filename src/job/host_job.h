@@ -87,6 +87,7 @@ class HostJob {
   void all_ended(wire::Ended ended = {});
 
   HostId host() const { return host_; }
+  size_t rank_count() const { return states_.size(); }
   bool has_joined() const { return any_joined_; }
   bool is_ending() const { return is_ending_; }
   wire::RankView view_of(Rank rank) const;

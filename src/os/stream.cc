@@ -8,14 +8,16 @@ Stream::Stream(Loop& loop, Fd fd, Task on_readable, Task on_sent)
         if (!has_unsent() && on_sent_) on_sent_();
       }) {}
 
-void Stream::write(std::string bytes) {
+void Stream::write(std::string_view bytes) {
   if (!is_open() || write_error_ != 0 || bytes.empty()) return;
-  if (has_unsent()) {
-    unsent_ += bytes;
-  } else {
-    unsent_ = std::move(bytes);
-    flush();
+  if (!has_unsent()) {
+    const Transfer sent = write_some(watch_.fd(), bytes);
+    write_error_ = sent.error;
+    if (sent.error != 0 || sent.size == bytes.size()) return;
+    bytes.remove_prefix(sent.size);
+    watch_.want_write(true);
   }
+  unsent_ += bytes;
 }
 
 void Stream::flush() {

@@ -19,7 +19,7 @@ class Stream {
 
   // After a failure it drops what it is given. What the peer wrote before it left can still be read, so the
   // owner should act on write_error() only when reading has come to its end.
-  void write(std::string bytes);
+  void write(std::string_view bytes);
   bool has_unsent() const { return !unsent_.empty(); }
   int write_error() const { return write_error_; }
 

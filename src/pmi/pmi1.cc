@@ -5,6 +5,8 @@
 namespace rankrun::pmi {
 namespace {
 
+constexpr std::string_view kValueReply = "cmd=get_result rc=0 msg=success value=";
+
 // MPICH asks for PMI 1.1, and uses group barriers only if the answer is 1.2. Flux's client asks the same, and
 // refuses that answer. So MPICH's own switch for group barriers decides.
 bool enables_mpich_groups(const plan::JobSpec& spec, Rank rank) {
@@ -17,6 +19,23 @@ bool enables_mpich_groups(const plan::JobSpec& spec, Rank rank) {
 }
 
 }  // namespace
+
+// Every rank may ask for every other's address, one request at a time, so this is nearly all of a large
+// wire-up. It answers as serve_pmi1() would, without allocating. Returns false for whatever else `bytes` may
+// be.
+bool Server::answer_plain_get(Rank rank, std::string_view bytes) {
+  constexpr std::string_view kStart = "cmd=get kvsname=";
+  constexpr std::string_view kKey = " key=";
+  if (!bytes.starts_with(kStart) || bytes.find('\n') != bytes.size() - 1) return false;
+  const std::string_view rest = bytes.substr(std::min(bytes.find(' ', kStart.size()), bytes.size()));
+  if (!rest.starts_with(kKey)) return false;
+  const std::string_view key = rest.substr(kKey.size(), rest.size() - kKey.size() - 1);
+  if (key.starts_with("PMI_") || key.find(' ') != std::string_view::npos) return false;  // those have effects
+  const auto value = store_.get(key);
+  if (!value || value->find('\n') != std::string_view::npos) return false;
+  listener_.reply(rank, get_reply_.assign(kValueReply).append(*value).append(1, '\n'));
+  return true;
+}
 
 Result<> Server::serve_pmi1_init(Client& client, const Request& request) {
   RANKRUN_ASSIGN(const auto wanted, request.require("pmi_version"));
@@ -42,8 +61,7 @@ Result<> Server::serve_pmi1(Client& client, const Request& request) {
     auto value = get(client, key);
     if (value && value->find('\n') != std::string_view::npos)
       value.reset();  // put over PMI-2; it cannot be sent
-    reply = value ? format("cmd=get_result rc=0 msg=success value={}\n", *value)
-                  : "cmd=get_result rc=-1 msg=key_not_found\n";
+    reply = value ? format("{}{}\n", kValueReply, *value) : "cmd=get_result rc=-1 msg=key_not_found\n";
   } else if (command == "put") {
     RANKRUN_TRY(put(client, request));
     reply = "cmd=put_result rc=0 msg=success\n";

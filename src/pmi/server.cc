@@ -32,6 +32,7 @@ Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
 
 Result<> Server::receive(Rank rank, std::string_view bytes) {
   Client& client = clients_.at(rank);
+  if (client.unparsed.empty() && !client.speaks_pmi2 && answer_plain_get(rank, bytes)) return {};
   if (!client.unparsed.empty()) bytes = client.unparsed.append(bytes);
   while (!bytes.empty()) {
     const std::string_view before = bytes;

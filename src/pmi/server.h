@@ -117,6 +117,7 @@ class Server {
                                  std::string_view value);
   Result<> put(Client& client, const Request& request);
   std::optional<std::string_view> get(const Client& client, std::string_view key);
+  bool answer_plain_get(Rank rank, std::string_view bytes);
   Result<> check_not_left_out(std::string_view key) const;
   Result<> enter_fence(Client& client, std::string reply);
   Result<> enter_group_barrier(Client& client, const GroupBarrier& barrier, std::string reply);
@@ -130,6 +131,7 @@ class Server {
   size_t node_;  // this host's position among the job's
   IdSet local_ranks_;
   std::map<Rank, Client> clients_;
+  std::string get_reply_;  // kept for its memory
   std::map<GroupBarrier, OpenGroupBarrier> group_barriers_;
   uint64_t last_barrier_number_ = 0;
   Store store_;

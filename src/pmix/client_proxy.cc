@@ -33,7 +33,7 @@ constexpr Duration kLinger = std::chrono::seconds(1);
 // has not taken what it last sent.
 class ClientProxy::Relay {
  public:
-  Relay(ClientProxy& proxy, os::Fd client, os::Fd server, std::string greeting)
+  Relay(ClientProxy& proxy, os::Fd client, os::Fd server, std::string_view greeting)
       : proxy_(proxy),
         detector_(proxy.detector_),
         client_(
@@ -42,7 +42,7 @@ class ClientProxy::Relay {
             proxy.loop_, std::move(server), [this] { from_server(); }, [this] { client_.want_read(true); }),
         linger_(proxy.loop_, [this] { hang_up(Duration(0)); }) {
     detector_.from_client(greeting);
-    pass_on(std::move(greeting), client_, server_);
+    pass_on(greeting, client_, server_);
   }
 
   // libpmix must have dealt with a fence that the job's last messages completed, before its members go.
@@ -62,8 +62,8 @@ class ClientProxy::Relay {
     return std::string(buffer.data(), got.size);
   }
 
-  static void pass_on(std::string bytes, os::Stream& from, os::Stream& to) {
-    to.write(std::move(bytes));
+  static void pass_on(std::string_view bytes, os::Stream& from, os::Stream& to) {
+    to.write(bytes);
     from.want_read(!to.has_unsent());
   }
 
@@ -74,7 +74,7 @@ class ClientProxy::Relay {
       return;
     }
     detector_.from_client(*bytes);
-    pass_on(std::move(*bytes), client_, server_);
+    pass_on(*bytes, client_, server_);
   }
 
   void from_server() {
@@ -89,7 +89,7 @@ class ClientProxy::Relay {
     }
     detector_.from_server(*bytes);
     if (client_.is_open()) {
-      pass_on(std::move(*bytes), server_, client_);
+      pass_on(*bytes, server_, client_);
     } else {
       proxy_.look_for_last_messages();
     }
@@ -176,7 +176,7 @@ Result<> ClientProxy::hear(Caller& caller) {
 
   RANKRUN_ASSIGN(os::Fd server, os::start_connecting(library_port_));
   relays_.remove_if([](const Relay& relay) { return relay.is_closed(); });
-  relays_.emplace_back(*this, caller.watch.release(), std::move(server), std::move(caller.greeting));
+  relays_.emplace_back(*this, caller.watch.release(), std::move(server), caller.greeting);
   return {};
 }
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,7 +9,6 @@
 #include <vector>
 
 #include "os/files.h"
-#include "os/limits.h"
 #include "os/thread.h"
 #include "ranks/shared_file.h"
 
@@ -48,7 +46,7 @@ class FileCopier::Work {
 
   // These are for the loop's thread.
 
-  bool can_run() const { return doorbell_.read && os::current_limit(RLIMIT_FSIZE).soft == RLIM_INFINITY; }
+  bool can_run() const { return static_cast<bool>(doorbell_.read); }
   const std::string& path() const { return description_.path; }
   uint64_t progress() const { return progress_; }
   void order(const std::function<void(Orders&)>& add) {

@@ -1,11 +1,24 @@
 #include "ranks/own_files.h"
 
+#include <sys/resource.h>
+
+#include "os/limits.h"
+
 namespace rankrun::ranks {
 namespace {
 
 constexpr Duration kLookInterval = std::chrono::seconds(1);
 // Then a file that has not opened is left to the front end.
 constexpr int kLooksUntilGivenUp = 3;
+
+// A copier only makes a job faster, so it must not use up what the ranks and their wire-up may still need.
+// And under a limit on the size of files, the front end would have written more than this host can.
+bool can_afford_copier(size_t rank_count) {
+  const uint64_t descriptors = 64 + 4 * rank_count;
+  const auto is_unlimited = [](int resource) { return os::current_limit(resource).soft == RLIM_INFINITY; };
+  return os::spare_descriptors(descriptors) >= descriptors && is_unlimited(RLIMIT_AS) &&
+         is_unlimited(RLIMIT_FSIZE);
+}
 
 }  // namespace
 
@@ -26,7 +39,7 @@ void OwnFiles::ask(Key key) {
 void OwnFiles::take(const wire::FileGrant& grant) {
   const Key key{grant.rank, grant.stream};
   if (way(key) != Way::kUndecided) return;
-  if (!grant.file) return decide(key, Way::kFrontEnd);
+  if (!grant.file || !can_afford_copier(job_.rank_count())) return decide(key, Way::kFrontEnd);
   FileCopier::Events events{
       .opened = [this, key](bool is_same) { decide(key, is_same ? Way::kOwnFile : Way::kFrontEnd); },
       .failed =

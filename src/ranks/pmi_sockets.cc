@@ -35,7 +35,7 @@ bool PmiSockets::read(Socket& socket) {
 void PmiSockets::send(Rank rank, std::string_view bytes) {
   const auto socket = sockets_.find(rank);
   if (socket == sockets_.end()) return;
-  socket->second.stream.write(std::string(bytes));
+  socket->second.stream.write(bytes);
   pace(socket->second);
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from cluster import wait_until
+from harness.policy import RANKCTL
 from programs import RANKRUN, Unavailable
 
 LINES = 300_000  # 2 MB
@@ -74,6 +75,18 @@ def test_a_full_disk_fails_the_job(head):
                                exec rankrun -n 1 --output small/%r seq {LINES}'
     """, 125)
     assert result.says("cannot write to", "small/0 on", "No space left")
+
+
+def test_a_job_that_is_short_of_descriptors_keeps_them_for_its_ranks(local):
+    local.script(f"seq {LINES // 2}; exec pmix_client")
+    local.run("ulimit -n 100; rankrun -n 16 --output 'out/%r' ./app")
+    assert all(local.read(f"out/{rank}").endswith("read 16\n") for rank in range(16))
+
+
+def test_in_a_pool_too_the_host_writes_it(head):
+    head.script(f"seq {LINES}; until ls -l /proc/$(ps -o ppid= $PPID | xargs)/fd | grep -q out-0; do :; done")
+    head.run(f"{RANKCTL} pool --hosts n1 -- rankrun -n 1 --output 'out-%r' ./app")
+    assert head.read("out-0") == COUNTED
 
 
 def test_a_librarys_message_follows_the_output(head):

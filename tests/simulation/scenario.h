@@ -162,8 +162,12 @@ Scenario random_pool_scenario(uint64_t seed);
 std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome);
 
 inline constexpr uint32_t kCostRanksPerHost = 100;
+// docs/performance.md says where these come from.
+inline constexpr Pace kAssumedPace{Duration(250), std::chrono::microseconds(400),
+                                   std::chrono::microseconds(20), 250};
+inline constexpr Pace kMeasuredPace{Duration(250), std::chrono::microseconds(600),
+                                    std::chrono::microseconds(30), 1100};
 // Every rank joins, passes one fence, finalizes and exits.
-// docs/performance.md says where its pace comes from.
-Scenario cost_scenario(uint32_t hosts);
+Scenario cost_scenario(uint32_t hosts, const Pace& pace = kAssumedPace);
 
 }  // namespace rankrun::simulation

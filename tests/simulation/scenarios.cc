@@ -177,15 +177,12 @@ Scenario random_pool_scenario(uint64_t seed) {
   return scenario;
 }
 
-Scenario cost_scenario(uint32_t hosts) {
+Scenario cost_scenario(uint32_t hosts, const Pace& pace) {
   using enum Step::Kind;
   return {.hosts = std::vector<HostPlan>(hosts, {.ranks = kCostRanksPerHost}),
           .scripts = {{.steps = {{kInit}, {kFence}, {kFinalize}, {kExit, 0}}}},
           .counts_bytes = true,
-          .pace = Pace{.login = Duration(250),
-                       .spawn = std::chrono::microseconds(400),
-                       .message = std::chrono::microseconds(20),
-                       .bytes_per_microsecond = 250}};
+          .pace = pace};
 }
 
 }  // namespace rankrun::simulation

@@ -16,16 +16,17 @@ int print_costs() {
                kFenceBytesPerRank));
   print(
       "| Hosts | Plan, B | Messages | Of those, at the front end | Fence, kB | All else, kB "
-      "| Front end's heap before ranks start, kB | At its peak, kB | Most links | Estimated time, ms |\n"
-      "|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n");
+      "| Front end's heap before ranks start, kB | At its peak, kB | Most links | Time on assumed costs, ms "
+      "| On measured ones |\n"
+      "|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n");
   for (const uint32_t hosts : {100, 1'000, 10'000}) {
     const Outcome cost = run(cost_scenario(hosts));
     if (cost.status != 0) return 1;
-    print(format("| {} | {} | {} | {} | {} | {} | {} | {} | {} | {} |\n", hosts, cost.plan_bytes,
+    print(format("| {} | {} | {} | {} | {} | {} | {} | {} | {} | {} | {} |\n", hosts, cost.plan_bytes,
                  cost.traffic.messages, cost.front_end_traffic.messages, cost.fence_traffic.bytes / 1000,
                  (cost.traffic.bytes - cost.fence_traffic.bytes) / 1000,
                  cost.front_end_heap_before_ranks / 1000, cost.front_end_heap / 1000, cost.most_links,
-                 cost.exited_at.count()));
+                 cost.exited_at.count(), run(cost_scenario(hosts, kMeasuredPace)).exited_at.count()));
   }
   return 0;
 }
