@@ -16,7 +16,7 @@ CHARTED = {"true-4": "4 processes that do nothing", "true-256": "256 of them",
            "hello-openmpi4": "Open MPI 4.1 hello, 4 ranks", "hello-openmpi5-32": "Open MPI 5 hello, 32 ranks",
            "hello-4x8": "Open MPI 4.1 hello, 4 hosts x 8", "true-16x4": "16 hosts x 4, over ssh",
            "slurm-16x4": "The same under Slurm", "pool-16x4": "The same in a pool",
-           "wireup-16x16": "Wire-up, 16 hosts x 16", "output-pipe": "400 MB of output, one host",
+           "wireup-16x16": "Wire-up over ssh, 16 hosts x 16", "output-pipe": "400 MB of output, one host",
            "output-4x1": "The same from 4 hosts", "files-4x1": "The same, to a file for each rank"}
 
 
@@ -59,9 +59,10 @@ def table(names: list[str]) -> str:
 
 def draw_chart(path: Path) -> None:
     """A bar for each race: rankrun's time, where the fastest other launcher's is the full width."""
-    left, full, top, step, width = 230, 300, 44, 24, 800
+    left, full, top, step, width = 230, 240, 44, 24, 850
     results = load()
     rows = [(label, results[name]) for name, label in CHARTED.items() if name in results]
+    longest = round(full * max([1, *(it.of_rival.high for _, it in rows)]))
     height = top + step * len(rows) + 10
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
              'font-family="sans-serif" font-size="13">',
@@ -76,6 +77,6 @@ def draw_chart(path: Path) -> None:
                   'fill="#1f6fb5"/>',
                   f'<path d="M{left + full * ratio.low:.0f} {y + 8}H{left + full * ratio.high:.0f}" '
                   'stroke="black"/>',
-                  f'<text x="{left + full + 30}" y="{y + 12}">{ratio.median:.2f} of {escape(it.rival)} '
+                  f'<text x="{left + longest + 10}" y="{y + 12}">{ratio.median:.2f} of {escape(it.rival)} '
                   f"({_milliseconds(it.seconds)} ms)</text>"]
     path.write_text("\n".join([*parts, "</svg>\n"]))

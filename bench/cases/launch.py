@@ -42,7 +42,7 @@ def hello_race(title: str, shape: Shape, build: str, peer: Launcher, goal: float
 
 
 def wire_up_race(title: str, shape: Shape, goal: float | None) -> Race:
-    return Race(title, shape, wire_up, HYDRAS, goal, floor=bare("-p"), limit_seconds=20,
+    return Race(title, shape, wire_up, HYDRAS, goal, floor=bare("-p"), seconds=120, limit_seconds=20,
                 output=Output(f"read {shape.ranks}", shape.ranks))
 
 

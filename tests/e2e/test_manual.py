@@ -86,11 +86,13 @@ def test_the_options_page_is_current():
         f"run: cmake --build {BUILD} -t update_options_page")
 
 
-def test_the_readmes_times_are_those_of_the_performance_page():
-    quoted = re.findall(r"\| ([\d.,]+) ms \| ([\d.,]+) ms", PAGES[0].read_text())
-    measured = re.findall(r"\| ([\d.,]+) \|[^|]*\| [^|:]+: ([\d.,]+) \|",
-                          (CHECKOUT / "docs/performance.md").read_text())
-    assert quoted and set(quoted) <= set(measured)
+def test_the_readmes_chart_has_the_figures_of_the_performance_page():
+    charted = re.findall(r">([\d.]+) of ([^<(]+) \(([\d.,]+) ms\)<",
+                         (CHECKOUT / "docs/speed.svg").read_text())
+    rows = re.findall(r"` \| ([\d.,]+) \| ([^|:]+): [\d.,]+ \| \**([\d.]+) ",
+                      (CHECKOUT / "docs/performance.md").read_text())
+    assert "(docs/speed.svg)" in PAGES[0].read_text()
+    assert charted and set(charted) <= {row[::-1] for row in rows}
 
 
 def test_the_picture_of_the_supervisor_has_its_phases():
