@@ -26,7 +26,7 @@ inline constexpr std::string_view kDoctorOptions =
     "--json";
 inline constexpr std::string_view kPoolOptions =
     "--hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= --iface= --port-range= "
-    "--start-timeout= --lost-timeout= -v";
+    "--no-direct-links --start-timeout= --lost-timeout= -v";
 
 // One row of that table.
 struct CommandEntry {

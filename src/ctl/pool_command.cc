@@ -1,22 +1,37 @@
 // rankctl pool: reads the options and the hosts, and hands over to the pool.
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "cli/command_line.h"
 #include "ctl/words.h"
 #include "frontend/launch_plan.h"
 #include "os/fd.h"
 #include "os/host.h"
+#include "policy/policy.h"
 #include "pool/pool_server.h"
 
 namespace rankrun::ctl {
 namespace {
 
+// The links are the pool's, so its jobs' policies come too late for this. One that cannot be read is for them
+// to report.
+bool policy_allows_direct_links(const Environment& caller) {
+  const auto forbids = [](const policy::OptionSetting& option) {
+    return option.name == "--no-direct-links" && !option.is_off;
+  };
+  const Result<policy::Policy> loaded = policy::load_policy(caller, {});
+  return loaded && std::ranges::none_of(loaded->options, forbids);
+}
+
 Result<cli::Request> pool_request(const Words& given, const Environment& caller) {
   cli::Request request;
   request.tree.fanout = kMaxHosts;  // flat, so that a lost host takes no other with it
+  request.tree.allows_direct_links = policy_allows_direct_links(caller);
   for (const auto& [name, value] : given.options()) {
+    const bool is_switch = name == "-v" || name == "--no-direct-links";
     RANKRUN_TRY(cli::apply_option(request, caller, name,
-                                  name == "-v" ? std::nullopt : std::optional<std::string_view>(value)));
+                                  is_switch ? std::nullopt : std::optional<std::string_view>(value)));
   }
   if (request.tree.agent_path.empty()) {
     RANKRUN_ASSIGN(const std::string self, os::own_executable());

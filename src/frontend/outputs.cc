@@ -45,6 +45,25 @@ std::string rescue_pattern(const std::string& pattern, int fd) {
              : "";
 }
 
+// Whether they differ only as "log", "./log" and "$PWD/log" do. No file is looked at, since that could hang
+// unnamed.
+bool are_same_pattern(const std::string& one, const std::string& other) {
+  if (one.empty() || other.empty()) return one == other;
+  const auto parts_from = [](const std::string& here, const std::string& pattern) {
+    std::vector<std::string> parts;
+    const std::string path = os::resolve_path(plan::literal_pattern(here), pattern);
+    for (const std::string_view part : split(path, '/')) {
+      if (!part.empty() && part != ".") parts.emplace_back(part);
+    }
+    return parts;
+  };
+  const std::array spellings{os::current_directory(),
+                             os::current_directory(os::own_environment().get("PWD"))};
+  return std::ranges::any_of(spellings, [&](const Result<std::string>& here) {
+    return parts_from(here.value_or("."), one) == parts_from(here.value_or("."), other);
+  });
+}
+
 // Whether a rank's own host could write its file: nothing is to be done with the bytes but that.
 bool gives_own_file(const cli::Request& request, const std::string& pattern) {
   const cli::DiagnosisRequest& diagnosis = request.diagnosis;
@@ -90,7 +109,7 @@ void describe_outputs(const cli::Request& request, plan::Streams& streams) {
   const auto tells_streams_apart = [](const std::string& pattern) {
     return plan::expand_pattern(pattern, {}) != plan::expand_pattern(pattern, {.is_error_stream = true});
   };
-  const bool same_place = request.output_pattern == request.error_pattern &&
+  const bool same_place = are_same_pattern(request.output_pattern, request.error_pattern) &&
                           !tells_streams_apart(request.output_pattern) &&
                           (!request.output_pattern.empty() || standard_streams_are_one());
   streams.merged = request.errors_to_output || (same_place && !tells_streams_apart(request.label));

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from cluster import wait_until
-from harness.policy import site_policy
+from harness.policy import RANKCTL, site_policy
 from programs import RANKRUN
 
 LINES = 600_000  # 4 MB
@@ -67,6 +67,16 @@ def test_a_quiet_job_opens_no_port_and_loads_no_cipher(head, cluster):
 def test_a_site_can_forbid_it(head):
     site_policy(head, "[options]\nno-direct-links = true")
     assert MOVED not in assert_counts_in_order(head, "--hosts n1")
+
+
+@pytest.mark.parametrize("policy, option, moves", [("false", "", True), ("true", "", False),
+                                                   ("false", "--no-direct-links", False)])
+def test_a_pools_links_follow_the_site_and_its_own_option(head, policy, option, moves):
+    site_policy(head, f"[options]\nno-direct-links = {policy}")
+    work = LOUD_UNTIL_MOVED if moves else f"seq {LINES}"
+    head.script(work)
+    result = head.run(f"{RANKCTL} pool -v {option} --hosts n1 -- rankrun ./app >/dev/null")
+    assert (MOVED in result.err) == moves
 
 
 def test_behind_a_firewall_the_link_stays_on_ssh_and_the_port_closes(head, cluster):

@@ -115,3 +115,10 @@ def test_another_programs_file_in_shared_memory_is_left_alone(head, name):
 
 def test_output_to_a_fifo_that_nobody_reads(local):
     assert local.run("mkfifo pipe; rankrun --output pipe true", 125).says("'pipe'", "FIFO", "reader first")
+
+
+@pytest.mark.parametrize("spelling", ["./log", "$PWD/log", ".//log"])
+def test_one_file_under_two_spellings_keeps_the_streams_in_order(local, spelling):
+    local.script("printf abc; printf def >&2; printf ghi")
+    local.run(f"rankrun -n 1 --output log --error {spelling} ./app")
+    assert local.read("log") == "abcdefghi"
