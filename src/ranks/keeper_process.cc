@@ -218,7 +218,7 @@ class RunningKeeper {
     // Hooks abandons a prolog by itself, and the order may arrive after the epilogs of a failed job have
     // begun.
     if (in_hooks_) return;
-    directory_.segments().look_for([] { return mpi_processes_below(getpid()); });
+    directory_.segments().look_before_end([] { return mpi_processes_below(getpid()); });
     if (order.kill) {
       processes_.kill(order.spares_strays);
     } else {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <set>
 
 #include "base/format.h"
@@ -28,6 +29,13 @@ bool has_segment_name(std::string_view name) {
   return matches_any(kPerRankNames, name) || matches_any(kOtherNames, name) ||
          (name.find_first_not_of("0123456789:") == std::string_view::npos &&
           matches(format("*:{}:*", getuid()), name));
+}
+
+// Without following it, which could hang on another file system.
+std::string link_target(const std::string& link) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = readlink(link.c_str(), target.data(), target.size());
+  return {target.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
 }
 
 std::string_view without_rank(std::string_view name) { return name.substr(0, name.rfind('.')); }
@@ -113,18 +121,38 @@ bool Segments::look_for(const std::function<std::vector<pid_t>()>& processes) {
   return inodes_.size() > known;
 }
 
+void Segments::look_before_end(const std::function<std::vector<pid_t>()>& processes) {
+  if (!older_than_end_) {
+    const std::vector<std::string> names = os::list_directory(std::string(kSharedMemory));
+    older_than_end_.emplace(names.begin(), names.end());
+  }
+  // One that has only just been made is open and not yet mapped. So descriptors are read first, and then the
+  // maps.
+  look_for([&] {
+    std::vector<pid_t> pids = processes();
+    for (const pid_t pid : pids) {
+      for (const std::string& fd : os::list_directory(format("/proc/{}/fd", pid))) {
+        const std::string path = link_target(format("/proc/{}/fd/{}", pid, fd));
+        if (path.starts_with(kSharedMemory)) older_than_end_->erase(path.substr(kSharedMemory.size()));
+      }
+    }
+    return pids;
+  });
+}
+
 void Segments::remove(std::string_view job_id) const {
   const auto own_names = names_made_from(job_id);
   const auto families = families_of(inodes_);
   for (const std::string& name : os::list_directory(std::string(kSharedMemory))) {
-    const bool has_own_name =
+    const bool needs_no_sighting =
         matches_any(own_names, name) ||
+        (older_than_end_ && !older_than_end_->contains(name) && has_segment_name(name)) ||
         (families.contains(without_rank(name)) && parse_integer<uint32_t>(name.substr(name.rfind('.') + 1)));
-    if (!has_own_name && !inodes_.contains(name)) continue;
+    if (!needs_no_sighting && !inodes_.contains(name)) continue;
     const std::string path = std::string(kSharedMemory) + name;
     const auto file = os::open_file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
     const auto status = file ? os::file_status(file->get()) : std::nullopt;
-    if (!status || status->st_uid != geteuid() || (!has_own_name && status->st_ino != inodes_.at(name)))
+    if (!status || status->st_uid != geteuid() || (!needs_no_sighting && status->st_ino != inodes_.at(name)))
       continue;
     // The kernel grants a write lease only on a file that nobody else holds.
     if (fcntl(file->get(), F_SETLEASE, F_WRLCK) == 0) unlink(path.c_str());

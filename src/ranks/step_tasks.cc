@@ -205,7 +205,7 @@ void StepTasks::end(const wire::End& order) {
     }
     return found;
   };
-  if (directory_) directory_->segments().look_for(mpi_processes);
+  if (directory_) directory_->segments().look_before_end(mpi_processes);
   for (auto& [rank, task] : tasks_) {
     if (task.connection == nullptr) continue;
     task.needs_verdict = true;

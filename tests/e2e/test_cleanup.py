@@ -197,3 +197,15 @@ def test_it_is_waited_for_however_slowly_the_disk_removes_it(local):
     result = local.run("mkdir tmp; TMPDIR=$PWD/tmp strace -f -o /dev/null -e inject=rmdir:delay_enter=280ms "
                        "rankrun -n 1 ./app")
     assert result.err == "" and list((local.directory / "tmp").iterdir()) == []
+
+
+def test_a_segment_that_a_rank_makes_as_it_is_ended_goes_too(head, cluster):
+    """As one does that is in MPI_Init then. Files that were there before, or have other names, are spared."""
+    cluster.run("n1", "touch /dev/shm/ucx_shm_posix_older")
+    head.script("""
+        ((rank == 1)) && await test -e ready && exit 3
+        trap 'touch /dev/shm/ucx_shm_posix_late /dev/shm/checkpoint; exit' TERM
+        touch ready; await false
+    """)
+    head.run("rankrun --hosts n1:2 ./app", 3)
+    assert cluster.run("n1", "ls /dev/shm; rm /dev/shm/*").split() == ["checkpoint", "ucx_shm_posix_older"]

@@ -145,6 +145,7 @@ class DebianRoot:
 
 
 @pytest.mark.release_only
+@pytest.mark.large_install
 def test_the_deb_runs_mpi_jobs_in_a_clean_debian(head):
     pack(head, "DEB")
     root = DebianRoot(head)
