@@ -73,8 +73,7 @@ def test_a_site_can_forbid_it(head):
                                                    ("false", "--no-direct-links", False)])
 def test_a_pools_links_follow_the_site_and_its_own_option(head, policy, option, moves):
     site_policy(head, f"[options]\nno-direct-links = {policy}")
-    work = LOUD_UNTIL_MOVED if moves else f"seq {LINES}"
-    head.script(work)
+    head.script((LOUD_UNTIL_MOVED.replace("exec cat", "") if moves else "") + f"seq {LINES}")
     result = head.run(f"{RANKCTL} pool -v {option} --hosts n1 -- rankrun ./app >/dev/null")
     assert (MOVED in result.err) == moves
 

@@ -96,23 +96,28 @@ def test_a_librarys_message_follows_the_output(head):
     assert quiet and head.read("out-0") == COUNTED + quiet
 
 
-def with_writes_held_up(head, seconds):
-    """Options under which strace holds up n1's first write to out-0."""
+def start_with_a_write_that_hangs(head, options=""):
+    """strace holds up n1's first write to out-0, until strace is killed."""
     head.write("agent", f"""
         #!/bin/sh
-        exec strace -f -o /dev/null -P {head.directory}/out-0 -e inject=write:delay_enter={seconds}s:when=1 \\
+        exec strace -D -f -o /dev/null -P {head.directory}/out-0 -e inject=write:delay_enter=600s:when=1 \\
             {RANKRUN} "$@"
     """, mode=0o755)
-    return "--hosts n1 --agent-path $PWD/agent --output 'out-%r'"
+    job = head.start(f"rankrun --hosts n1 --agent-path $PWD/agent --output 'out-%r' {options} seq {LINES}")
+    job.wait_for_message("out-0' on n1")
+    return job
 
 
 @pytest.mark.release_only
 def test_a_write_that_hangs_is_named_and_waited_for(head):
-    result = head.run(f"rankrun {with_writes_held_up(head, 8)} seq {LINES}")
-    assert result.says("waiting for the file", "out-0' on n1") and head.read("out-0") == COUNTED
+    job = start_with_a_write_that_hangs(head)
+    head.processes("strace")[0].send()
+    assert job.finish().says("waiting for the file") and head.read("out-0") == COUNTED
 
 
 @pytest.mark.release_only
-def test_the_time_limit_ends_that_wait(head):
-    result = head.run(f"rankrun {with_writes_held_up(head, 9)} --timeout 1 --grace 1 seq {LINES}", 124)
-    assert result.says("gave up waiting for the file", "out-0' on n1")
+def test_a_signal_ends_that_wait(head):
+    job = start_with_a_write_that_hangs(head, "--grace 1")
+    job.send(signal.SIGTERM)
+    assert job.finish(143).says("gave up waiting for the file")
+    head.processes("strace")[0].send()
