@@ -157,7 +157,9 @@ class Mapper {
     for (const ProgramToMap& program : job_.programs) {
       if (program.list == nullptr || program.list->is_from_file) continue;
       for (const Mention& mention : program.list->mentions) {
-        if (!mention.is_relative()) named_by_options_.add(ids_.at(mention.host.name));
+        // A name that is not known is refused when the slots are counted.
+        const auto known = ids_.find(mention.host.name);
+        if (known != ids_.end()) named_by_options_.add(known->second);
       }
     }
   }
