@@ -6,7 +6,7 @@ from harness.batch import SlurmJob
 from harness.looking import RANKCTL, ask, stuck_program, wait_for_states
 from harness.manual import documented
 from harness.policy import site_policy
-from harness.srun import with_our_srun
+from harness.srun import probe, with_our_srun
 from programs import MPI_BUILDS
 
 one_of_each_family = pytest.mark.parametrize("name", ["openmpi4", "mpich5"])
@@ -15,11 +15,6 @@ one_of_each_family = pytest.mark.parametrize("name", ["openmpi4", "mpich5"])
 @pytest.fixture
 def site(shared_slurm):
     return with_our_srun(shared_slurm)
-
-
-def probe(site, name):
-    site.load(MPI_BUILDS[name])
-    return MPI_BUILDS[name].mpi_probe()
 
 
 def world(*sharing):

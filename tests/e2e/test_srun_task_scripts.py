@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness.srun import with_our_srun
-from programs import MPI_BUILDS
+from harness.srun import probe, with_our_srun
 
 ALONE = "rank 0 of 1: sum 0, 1 share memory"
 PAIR = [f"rank {rank} of 2: sum 1, 2 share memory" for rank in (0, 1)]
@@ -14,11 +13,6 @@ each_mpich = pytest.mark.parametrize("name", ["mpich4", *OTHERS])
 @pytest.fixture
 def site(shared_slurm):
     return with_our_srun(shared_slurm)
-
-
-def probe(site, name):
-    site.load(MPI_BUILDS[name])
-    return MPI_BUILDS[name].mpi_probe()
 
 
 def reports(text):

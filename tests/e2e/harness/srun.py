@@ -1,6 +1,6 @@
 """A shell in which `srun` is rankrun's, with Slurm's own further on the PATH."""
 
-from programs import BUILD
+from programs import BUILD, MPI_BUILDS
 
 from .site import Site
 
@@ -21,3 +21,9 @@ def under_both(site: Site, allocation: str, script: str) -> list[str]:
     real = sorted(site.read("real").splitlines())
     assert sorted(site.read("ours").splitlines()) == real
     return real
+
+
+def probe(site: Site, name: str) -> str:
+    """Loads that MPI build, and gives the path of its mpi_probe."""
+    site.load(MPI_BUILDS[name])
+    return MPI_BUILDS[name].mpi_probe()
