@@ -67,7 +67,9 @@ bool are_same_pattern(const std::string& one, const std::string& other) {
 // Whether a rank's own host could write its file: nothing is to be done with the bytes but that.
 bool gives_own_file(const cli::Request& request, const std::string& pattern) {
   const cli::DiagnosisRequest& diagnosis = request.diagnosis;
-  return !pattern.empty() && request.label.empty() && !request.prints_filed_output && !diagnosis.timestamp &&
+  // Any other file may have one writer now, and gain those of a spawned job later.
+  const bool names_rank = plan::expand_pattern(pattern, {}) != plan::expand_pattern(pattern, {.rank = 1});
+  return names_rank && request.label.empty() && !request.prints_filed_output && !diagnosis.timestamp &&
          !diagnosis.fold && !diagnosis.silence_limit && os::current_limit(RLIMIT_FSIZE).soft == RLIM_INFINITY;
 }
 

@@ -68,6 +68,12 @@ def test_a_file_of_several_ranks_keeps_their_lines_whole(head):
     assert sorted(head.read("out-n1").splitlines()) == ["a" * 79] * 30000 + ["b" * 79] * 30000
 
 
+@pytest.mark.parametrize("pattern, is_offered", [("out-%r", True), ("out", False), ("out-%h", False)])
+def test_a_file_that_spawned_ranks_could_share_stays_with_the_launch_host(head, pattern, is_offered):
+    result = head.run(f"rankrun -v --hosts n1 --output {pattern} seq {LINES}")
+    assert ("offering" in result.err) == is_offered
+
+
 def test_a_full_disk_fails_the_job(head):
     result = head.run(f"""
         mkdir small
