@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "os/clock.h"
 #include "os/host.h"
 
 namespace rankrun::agent {
@@ -10,9 +11,12 @@ namespace {
 // Children that take longer to leave have their links closed, which tells them the same.
 constexpr Duration kTimeToShutDown = std::chrono::seconds(2);
 
-job::TreePlace tree_place(const links::TreeSetup& setup, const std::optional<plan::HostFacts>& host) {
-  job::TreePlace place{
-      .fanout = setup.settings.fanout, .is_root = setup.is_root, .lost_timeout = setup.settings.lost_timeout};
+job::TreePlace tree_place(const links::TreeSetup& setup, const std::optional<plan::HostFacts>& host,
+                          bool is_below_front_end = false) {
+  job::TreePlace place{.fanout = setup.settings.fanout,
+                       .is_root = setup.is_root,
+                       .lost_timeout = setup.settings.lost_timeout,
+                       .is_below_front_end = is_below_front_end};
   if (host) place.own_host = host->id;
   if (!setup.is_root) {
     place.machine = os::machine_identity();
@@ -31,7 +35,7 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
       host_(std::move(host)),
       parent_(std::move(parent)),
       is_root_(setup.is_root),
-      node_(tree_place(setup, host_), *this),
+      node_(tree_place(setup, host_, parent_.is_front_end), *this),
       pmix_servers_(loop, signals, setup.settings.lost_timeout, [this] { review(); }),
       ticker_(loop, [this] { tick(); }),
       report_timer_(loop, [this] { node_.send_held_reports(); }),
@@ -42,21 +46,37 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
   batches_.emplace_back(loop, signals, std::move(setup), node_, [this] { review(); });
 }
 
+// The latest, since a host that was behind a lost one may have been started again.
 links::ChildAgents& Agent::batch_of(HostId host) {
-  return *std::ranges::find_if(batches_, [&](const links::ChildAgents& batch) { return batch.covers(host); });
+  return *std::find_if(batches_.rbegin(), batches_.rend(),
+                       [&](const links::ChildAgents& batch) { return batch.covers(host); });
+}
+
+bool Agent::is_reachable(job::LinkId link) {
+  if (link != job::kParentLink) return batch_of(link).is_reachable(link);
+  return parent_.is_reachable && parent_.is_reachable();
+}
+
+void Agent::start_ticker() {
+  ticker_.start(node_.tick_interval());
+  ticker_started_at_ = os::uptime();
+}
+
+void Agent::restart_ticker() {
+  if (ticker_.is_running()) start_ticker();
 }
 
 void Agent::extend(links::TreeSetup setup, std::optional<plan::HostFacts> host) {
   const job::TreePlace added = tree_place(setup, host);
   if (host) host_ = std::move(host);
   batches_.emplace_back(loop_, signals_, std::move(setup), node_, [this] { review(); });
-  node_.grow(added.own_host, added.below);
-  if (!ticker_.is_running()) ticker_.start(node_.tick_interval());
+  node_.grow(added.own_host, added.below, added.fanout);
+  if (!ticker_.is_running()) start_ticker();
 }
 
 void Agent::start() {
   node_.start();
-  if (!is_root_ || node_.has_children()) ticker_.start(node_.tick_interval());
+  if (!is_root_ || node_.has_children()) start_ticker();
 }
 
 void Agent::from_parent(wire::Envelope envelope) {
@@ -114,14 +134,24 @@ void Agent::to_local_job(const wire::Envelope& envelope) {
   const auto job = jobs_.find(envelope.job);
   if (job == jobs_.end()) return;
   job->second->logic().receive(envelope.message);
+  if (std::holds_alternative<wire::Start>(envelope.message)) renew_leases();
   if (std::holds_alternative<wire::Release>(envelope.message)) review();
 }
 
 void Agent::tick() {
-  ticker_.start(node_.tick_interval());
-  node_.tick();
+  const auto due =
+      std::min<int64_t>((os::uptime() - ticker_started_at_) / node_.tick_interval(), job::kStrictTicks);
+  start_ticker();
+  node_.tick(std::max(static_cast<int>(due) - 1, 0));
   if (node_.is_parent_silent()) parent_.is_silent();
+  renew_leases();
   review();
+}
+
+void Agent::renew_leases() {
+  const std::optional<Duration> lease = node_.lease();
+  if (!lease) return;
+  for (const auto& [key, job] : jobs_) job->renew_lease(*lease);
 }
 
 // Forgets the jobs that are over, and sees whether the agent is.

@@ -23,8 +23,10 @@ class Agent final : private job::Links {
  public:
   struct Parent {
     std::function<void(wire::Envelope)> send;
-    os::Task is_silent;  // called at each tick while it is; may be empty at the root
-    os::Task finished;   // shut down, with nothing left running
+    os::Task is_silent;                  // called at each tick while it is; may be empty at the root
+    os::Task finished;                   // shut down, with nothing left running
+    std::function<bool()> is_reachable;  // as in job::Links; may be empty at the root
+    bool is_front_end = false;
   };
 
   // `host` is none for a front end that runs no ranks.
@@ -44,7 +46,7 @@ class Agent final : private job::Links {
   // Sends news up for each job that has ranks here.
   void report_for_jobs(const wire::Message& message);
 
-  // At the root: starts agents on more hosts, or takes on this one, for a spawn.
+  // At the root: starts agents on more hosts, or takes on this one, for a spawn or a restart.
   void extend(links::TreeSetup setup, std::optional<plan::HostFacts> host);
   std::vector<wire::StartFailed> stalled() { return batches_.back().stalled(); }
 
@@ -53,11 +55,15 @@ class Agent final : private job::Links {
   void start_child(const IdSet& hosts) override { batch_of(hosts.first()).start(hosts); }
   void drop_child(job::LinkId link) override { batch_of(link).drop(link); }
   void start_report_timer() override { report_timer_.start(job::kTimeToMergeReports); }
+  bool is_reachable(job::LinkId link) override;
+  void restart_ticker() override;
 
   links::ChildAgents& batch_of(HostId host);
 
   void to_local_job(const wire::Envelope& envelope);
+  void start_ticker();
   void tick();
+  void renew_leases();
   void review();
 
   os::Loop& loop_;
@@ -73,6 +79,7 @@ class Agent final : private job::Links {
   os::Timer ticker_;
   os::Timer report_timer_;
   os::Timer shutdown_timer_;
+  std::chrono::microseconds ticker_started_at_{};  // on a clock that goes on while this process is stopped
   bool finished_ = false;
 };
 

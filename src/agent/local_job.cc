@@ -91,7 +91,8 @@ void LocalJob::keeper_prepared(const wire::KeeperPrepared& news) {
   // A pool's agent serves other jobs too, and so only the job's own processes follow its rules. What cannot
   // be done is among the keeper's findings already.
   const bool is_pooled = !spec_->shares.empty();
-  if (!is_pooled) policy::apply_to_this_process({.changes = news.agent_changes, .limits = news.agent_limits});
+  if (!is_pooled && !spec_->is_spare_check)
+    policy::apply_to_this_process({.changes = news.agent_changes, .limits = news.agent_limits});
   if (!news.mpi_libraries.empty()) singleton_detector_.note_linked_library(news.mpi_libraries.front());
   logic_.prepared(news.prepared);
 }
@@ -111,6 +112,10 @@ void LocalJob::start(const wire::Start& order) {
     query.from = host_.id;
     logic_.report(std::move(query));
   });
+}
+
+void LocalJob::renew_lease(Duration time) {
+  if (spec_->strict_timeout && wire_up_) order_keeper(wire::Lease{time});
 }
 
 void LocalJob::signal(int number) { order_keeper(wire::Signal{number}); }

@@ -33,6 +33,8 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   ~LocalJob() override;
 
   job::HostJob& logic() { return logic_; }
+  // See wire::Lease. It does nothing for a job that needs no strict watch.
+  void renew_lease(Duration time);
 
  private:
   // From HostJob.
@@ -60,6 +62,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void rank_exited(const wire::RankExited& exit) override;
   void keeper_failed(std::optional<Rank> rank, const Error& error) override { logic_.failed(rank, error); }
   void keeper_warned(const Error& warning) override { logic_.warn(warning); }
+  void rank_raised(const wire::RankError& error) override { logic_.report(error); }
   void strays_linger(wire::Lingering strays) override;
   void keeper_finished(std::vector<wire::Casualty> casualties) override;
 

@@ -16,10 +16,8 @@ void OrphanedJobs::note(const wire::Envelope& envelope) {
   if (const auto* prepare = std::get_if<wire::Prepare>(&message))
     jobs_.insert({envelope.job, {prepare->spec}});
   if (const auto* lost = std::get_if<wire::HostLost>(&message)) {
-    for (const IdSet& gone : {IdSet::of(lost->host), lost->behind}) {
-      hosts_.remove(gone);
-      for (auto& [key, job] : jobs_) job.undrained.remove(gone);
-    }
+    hosts_.remove(lost->all());
+    for (auto& [key, job] : jobs_) job.undrained.remove(lost->all());
   }
   const auto job = jobs_.find(envelope.job);
   if (job == jobs_.end()) return;
@@ -50,8 +48,8 @@ plan::GraceTime OrphanedJobs::grace() const {
 std::string OrphanedJobs::expand(const std::string& pattern, const plan::JobSpec& spec,
                                  views::Source source) const {
   const HostId host = spec.layout.host_of(source.rank);
-  return plan::expand_pattern(pattern, {source.rank, spec.layout.hosts().position(host), names_.at(host),
-                                        spec.id, source.stream == wire::Stream::kError})
+  return plan::expand_pattern(pattern, {source.rank, spec.layout.node_of(host), names_.at(host), spec.id,
+                                        source.stream == wire::Stream::kError})
       .value_or("");
 }
 

@@ -217,13 +217,14 @@ class RemoteAgent {
     plan::HostFacts host{welcome.self.id,        welcome.self.name, true,
                          environment_,           welcome.self.user, os::usable_cpus(),
                          welcome.self.slot_cpus, os::host_name(),   welcome.self.scheduled_cpus};
-    agent_ =
-        std::make_unique<Agent>(loop_, signals_,
-                                links::TreeSetup{std::move(welcome.settings), ticket_.key,
-                                                 std::move(welcome.below), false, environment_},
-                                std::move(host),
-                                Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
-                                              [this] { on_silence(); }, [] { os::exit_now(0); }});
+    agent_ = std::make_unique<Agent>(
+        loop_, signals_,
+        links::TreeSetup{std::move(welcome.settings), ticket_.key, std::move(welcome.below), false,
+                         environment_},
+        std::move(host),
+        Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
+                      [this] { on_silence(); }, [] { os::exit_now(0); },
+                      [this] { return is_parent_reachable(); }, parent_is_front_end_});
     agent_->start();
   }
 
@@ -270,10 +271,13 @@ class RemoteAgent {
     if (const auto time = grace.for_ending_at(os::now())) grace_timer_.start(*time);
   }
 
+  bool is_parent_reachable() const {
+    return is_orphaned_ ||
+           links::is_carrier_sound(parent_->fd(), environment_).value_or(parent_is_front_end_ && suspended_);
+  }
+
   void on_silence() {
-    if (is_orphaned_) return;
-    if (parent_is_front_end_ && links::is_carrier_sound(parent_->fd(), environment_).value_or(suspended_))
-      return;
+    if (is_orphaned_ || (parent_is_front_end_ && is_parent_reachable())) return;
     parent_->close();
     agent_->parent_gone();
   }

@@ -112,6 +112,8 @@ Result<> check_programs(const Parsing& parsing) {
   if (parsing.lists_each_rank && total > request.mapping.turns.size())
     return fail(
         format("{} were asked for, and {} are listed", counted(total, "rank"), request.mapping.turns.size()));
+  if (request.restarts.restarts == 0 && (request.restarts.spares > 0 || request.restarts.least_hosts))
+    return fail(format("{} needs --restarts", request.restarts.spares > 0 ? "--spares" : "--min-hosts"));
   if (request.json && !request.dry_run) return fail("--json needs --dry-run");
   if (request.binding.gpu_peers && request.binding.gpus_per_rank == 0)
     return fail("--gpu-peers needs --gpus-per-rank");

@@ -168,7 +168,10 @@ constexpr auto kOptions = std::to_array<Option>({
     {"-output-from", "RANK", "show only this rank's output", show_only},
     {"-s", "RANKS|all|none", "who reads stdin", set_input_ranks},
     {"-disable-auto-cleanup --no-abort-on-failure -dac", "", "let the others run on when a rank fails",
-     action::keep_going},
+     [](Parsing& p, Text) {
+       p.request.tells_of_deaths = true;
+       return turn_on(p.request.keep_going);
+     }},
     {"-enable-auto-cleanup --abort-on-failure", "", "",
      [](Parsing& p, Text) { return turn_off(p.request.keep_going); }},
 

@@ -165,6 +165,12 @@ Result<> unless_off(Parsing& /*parsing*/, Text value) {
   return switch_value(value) == false ? Result<>() : unsupported(value);
 }
 
+Result<> set_fault_tolerance(Parsing& parsing, Text value) {
+  const std::string name = lowercase(value);
+  return store(parsing.request.is_fault_tolerant,
+               name == "ulfm" || name == "mpi" ? true : switch_value(value));
+}
+
 constexpr auto kOptions = std::to_array<Option>({
     {"-n -np -c", "N", "ranks (default: one per slot)", action::set_rank_count_or_default},
     {"-N --npernode", "K", "ranks per host",
@@ -254,7 +260,8 @@ constexpr auto kOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return set_as_parameter(p, "orte_launch_agent", v); }},
     {"--forward-signals", "LIST", "",
      [](Parsing& p, Text v) { return set_as_parameter(p, "ess_base_forward_signals", v); }},
-    {"--with-ft --max-restarts --gpu-support", "VALUE", "", unless_off},
+    {"--with-ft", "ulfm", "let the program outlive ranks and hosts", set_fault_tolerance},
+    {"--max-restarts --gpu-support", "VALUE", "", unless_off},
     {"--personality", "NAME", "", [](Parsing&, Text v) { return v == "ompi" ? Result<>() : unsupported(v); }},
     {"-v --verbose", "", "say what rankrun does", action::be_verbose},
     {"-V --version", "", "print the version", action::print_version},

@@ -101,7 +101,10 @@ constexpr auto kVariables = std::to_array<Variable>({
                                      : store(p.request.tree.start_timeout, positive_seconds_value(v));
      }},
     {kIntel, kObeyed, "I_MPI_FAULT_CONTINUE", "as -disable-auto-cleanup",
-     [](Parsing& p, Text v) { return set_flag(p.request.keep_going, v); }},
+     [](Parsing& p, Text v) {
+       p.request.tells_of_deaths = true;
+       return set_flag(p.request.keep_going, v);
+     }},
     {kIntel, kObeyed, "I_MPI_JOB_TRACE_LIBS I_MPI_JOB_CHECK_LIBS", "what -trace and -check_mpi preload"},
     {kIntel, kObeyed, "I_MPI_HYDRA_DEBUG", "as -verbose",
      [](Parsing& p, Text v) { return set_flag(p.request.verbose, v); }},

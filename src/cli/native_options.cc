@@ -60,7 +60,10 @@ constexpr auto kAgentOptions = std::to_array<Option>({
     {"--agent-path", "PATH", "where rankrun is on the other hosts",
      [](Parsing& p, Text v) { return store(p.request.tree.agent_path, text_value(v)); }},
     {"--fanout", "K", "hosts that each agent starts (default 16)",
-     [](Parsing& p, Text v) { return store(p.request.tree.fanout, count_value(v)); }},
+     [](Parsing& p, Text v) {
+       p.request.is_fanout_chosen = true;
+       return store(p.request.tree.fanout, count_value(v));
+     }},
     {"--iface", "NAME", "link agents by TCP on this interface",
      [](Parsing& p, Text v) { return store(p.request.tree.interface, text_value(v)); }},
     {"--port-range", "LOW-HIGH", "link agents by TCP on these ports",
@@ -72,8 +75,11 @@ constexpr auto kAgentOptions = std::to_array<Option>({
      }},
     {"--start-timeout", "SECONDS", "wait this long for hosts to start (default 60)",
      [](Parsing& p, Text v) { return store(p.request.tree.start_timeout, positive_seconds_value(v)); }},
-    {"--lost-timeout", "SECONDS", "a host this long silent is lost (default 120)",
-     [](Parsing& p, Text v) { return store(p.request.tree.lost_timeout, positive_seconds_value(v)); }},
+    {"--lost-timeout", "SECONDS", "a host this long silent is lost (120; 10 with --restarts)",
+     [](Parsing& p, Text v) {
+       p.request.is_lost_timeout_chosen = true;
+       return store(p.request.tree.lost_timeout, positive_seconds_value(v));
+     }},
 });
 
 constexpr auto kGeneralOptions = std::to_array<Option>({
@@ -92,6 +98,7 @@ std::span<const OptionGroup> native_options() {
       {"Placement", placement_options()},
       {"Input and output", kStreamOptions},
       {"Ending", kEndingOptions},
+      {"Outliving a failure", resilience_options()},
       {"Policy and transports", policy_options()},
       {"Finding out why", diagnosis_options()},
       {"Reaching hosts", kAgentOptions},

@@ -62,9 +62,10 @@ struct OptionGroup {
 
 // rankrun's own options, in the order of --help.
 std::span<const OptionGroup> native_options();
-// Three of its groups.
+// Four of its groups.
 std::span<const Option> placement_options();
 std::span<const Option> policy_options();
+std::span<const Option> resilience_options();
 std::span<const Option> diagnosis_options();
 
 }  // namespace rankrun::cli

@@ -16,6 +16,7 @@
 #include "plan/job_spec.h"
 #include "plan/open_mpi_rules.h"
 #include "plan/placement.h"
+#include "plan/restart_rules.h"
 #include "plan/tree_settings.h"
 
 namespace rankrun::cli {
@@ -118,6 +119,9 @@ struct Request {
   std::vector<int> more_signals;  // to pass on to the ranks, besides USR1 and USR2
   bool keep_going = false;
   bool keep_strays = false;
+  plan::RestartRules restarts;
+  bool is_fault_tolerant = false;
+  bool tells_of_deaths = false;  // with `keep_going`, as Hydra does
   bool tells_host_name = false;  // see plan::JobSpec
 
   // How other hosts are reached.
@@ -126,6 +130,9 @@ struct Request {
   std::vector<std::string> ssh_command;
   std::vector<std::string> starter_arguments;  // more words for the starter's command
   plan::TreeSettings tree;                     // all but the start method, which the starter gives
+  bool is_fanout_chosen = false;               // these two by the user or the site
+  bool is_lost_timeout_chosen = false;
+
   bool verbose = false;
   bool dry_run = false;
   bool json = false;

@@ -161,9 +161,11 @@ std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& j
 bool is_present(const JobAddress& job) { return static_cast<bool>(connect_to(job)); }
 
 Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query) {
-  return ask_and_wait(job, query).map_error([&](const Error& error) {
-    return located("job " + job.id, error);
-  });
+  Result<wire::JobView> answer = ask_and_wait(job, query);
+  // A restart closes the socket of the last attempt, with any query that was waiting there.
+  if (!answer && answer.error().message == inspect::kNoAnswer && is_present(job))
+    answer = ask_and_wait(job, query);
+  return answer.map_error([&](const Error& error) { return located("job " + job.id, error); });
 }
 
 }  // namespace rankrun::ctl

@@ -81,7 +81,11 @@ wire::JobView Diagnosis::summary() const {
           .size = spec().layout.size(),
           .elapsed = os::now() - added_at_,
           .host_names = names.fold(IdSet::between(0, static_cast<HostId>(names.size()))),
-          .hosts = spec().layout.hosts()};
+          .hosts = spec().layout.hosts(),
+          .attempt = spec().attempt,
+          .restarts = spec().restarts,
+          .spares = supervisor_.spares(),
+          .dead_ranks = supervisor_.dead_ranks()};
 }
 
 void Diagnosis::survey(wire::Survey request, Done done) {
@@ -93,6 +97,7 @@ void Diagnosis::survey(wire::Survey request, Done done) {
   OpenSurvey& open = surveys_[request_id];
   open.view = summary();
   open.view.unanswered = spec().layout.hosts();
+  if (spec().tolerance == plan::Tolerance::kUlfm) open.view.unanswered.remove(supervisor_.lost_hosts());
   if (spec().keeps_records) {
     open.view.unanswered.remove(supervisor_.departed_hosts());
     for (const auto& [rank, view] : final_ranks_) {

@@ -65,6 +65,7 @@ std::string plan_as_text(const LaunchPlan& launch, const FindingsByHost& finding
                    command_text(program.arguments), program.directory);
     first += program.rank_count;
   }
+  if (!spec.spares.empty()) text += format("spares: {}\n", launch.names.fold(spec.spares));
   const std::vector<IdSet> ranks = spec.layout.ranks_by_node();
   std::string alike;  // the details of the latest hosts, which follow their names
   for (const auto& [host, found] : findings) {
@@ -73,7 +74,7 @@ std::string plan_as_text(const LaunchPlan& launch, const FindingsByHost& finding
       text += alike + "\n";
       alike = std::move(details);
     }
-    text += format("{}: rank {}\n", launch.names[host], ranks[spec.layout.hosts().position(host)].text());
+    text += format("{}: rank {}\n", launch.names[host], ranks[spec.layout.node_of(host)].text());
   }
   return text + alike;
 }
@@ -105,7 +106,7 @@ std::string plan_as_json(const LaunchPlan& launch, const FindingsByHost& finding
   const std::vector<IdSet> ranks_by_node = spec.layout.ranks_by_node();
   for (const auto& [host, found] : findings) {
     const plan::BindingFindings& binding = found.binding;
-    const std::vector<Rank> here = ranks_by_node[spec.layout.hosts().position(host)].ids();
+    const std::vector<Rank> here = ranks_by_node[spec.layout.node_of(host)].ids();
     hosts.emplace_back(Json::Object{{"name", launch.names[host]},
                                     {"ranks", Json::array_of(here)},
                                     {"cpus", Json::array_of(binding.granted.ids())},

@@ -35,10 +35,10 @@ os::Transfer read_standard_input(std::span<char> buffer, bool only_copy) {
   }
 }
 
-os::Transfer read_file_at(off_t& offset, std::span<char> buffer) {
+os::Transfer read_file_at(off_t offset, std::span<char> buffer) {
   const ssize_t size = pread(STDIN_FILENO, buffer.data(), buffer.size(), offset);
   if (size < 0) return {.error = errno};
-  offset += size;
+
   return {.size = static_cast<size_t>(size)};
 }
 
@@ -63,45 +63,71 @@ void InputForwarder::start() {
 // The thread. It makes every call on stdin that a stalled file system could hold up.
 void InputForwarder::read_pieces() {
   const auto status = os::file_status(STDIN_FILENO);
-  off_t offset = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
-  const bool is_file = offset >= 0;
-
+  const off_t offset = status && S_ISREG(status->st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
   std::vector<char> buffer(kPieceSize);
-  bool is_trial = status && S_ISFIFO(status->st_mode);
   while (true) {
     may_read_.acquire();
-    const os::Transfer got = is_file ? read_file_at(offset, buffer) : read_standard_input(buffer, is_trial);
-    const bool is_end = got.size == 0;
-    const wire::Input piece{Shared(std::string(buffer.data(), got.size)), is_trial && !is_end};
-    loop_.post([this, piece, error = got.error] { pass_on(piece, error); });
-    if (is_end) return;
-    is_trial = false;
+    const bool is_trial = wanted_from_ == 0 && status && S_ISFIFO(status->st_mode);
+    const os::Transfer got = offset >= 0 ? read_file_at(offset + static_cast<off_t>(wanted_from_), buffer)
+                                         : read_standard_input(buffer, is_trial);
+    const wire::Input piece{Shared(std::string(buffer.data(), got.size)), is_trial && got.size > 0};
+    loop_.post([this, piece, error = got.error] { take_piece(piece, error); });
   }
 }
 
-void InputForwarder::pass_on(const wire::Input& piece, int error) {
+void InputForwarder::take_piece(wire::Input piece, int error) {
   if (has_finished_) return;
+  is_read_under_way_ = false;
   // nohup leaves a descriptor that cannot be read, and a terminal that has hung up gives EIO.
   if (error != 0 && error != EBADF && error != EIO)
     on_failure_(os::system_failure("read standard input", error).value());
+  if (!is_read_stale_) return pass_on(piece);
+  is_read_stale_ = false;
+  if (start_ < 0) early_ = std::move(piece);
+  read_if_wanted();
+}
+
+void InputForwarder::pass_on(const wire::Input& piece) {
   sent_ += piece.bytes->size();
   on_trial_ = piece.is_trial ? piece.bytes->size() : 0;
   if (!piece.bytes->empty()) awaited_ = hosts_;
   is_wanted_ = false;
-  is_reading_ = piece.bytes->empty();
+  has_sent_end_ = piece.bytes->empty();
   send_(piece);
 }
 
 void InputForwarder::receive(const wire::InputTaken& taken) {
-  if (taken.received != sent_ || is_reading_ || has_finished_) return;
+  if (taken.received != sent_) return;
   awaited_.remove(taken.host);
   is_wanted_ |= taken.is_hungry;
-  if (!awaited_.empty() || !is_wanted_) return;
+  read_if_wanted();
+}
+
+void InputForwarder::forget(const IdSet& lost_hosts) {
+  hosts_.remove(lost_hosts);
+  awaited_.remove(lost_hosts);
+  read_if_wanted();
+}
+
+void InputForwarder::read_if_wanted() {
+  if (!awaited_.empty() || !is_wanted_ || is_read_under_way_ || has_sent_end_ || has_finished_) return;
+  if (early_) return pass_on(*std::exchange(early_, std::nullopt));
   if (!has_started_) start();
   if (on_trial_ > 0) take_from_pipe(on_trial_);
   on_trial_ = 0;
-  is_reading_ = true;
+  is_read_under_way_ = true;
+  wanted_from_ = sent_;
   may_read_.release();
+}
+
+bool InputForwarder::rewind() {
+  if (on_trial_ > 0) take_from_pipe(std::min<size_t>(used_, on_trial_));
+  hosts_ = awaited_ = {};
+  is_wanted_ = has_sent_end_ = false;
+  sent_ = used_ = on_trial_ = 0;
+  is_read_stale_ = is_read_under_way_;
+  // A rank that had the descriptor itself has moved the offset.
+  return start_ >= 0 && lseek(STDIN_FILENO, start_, SEEK_SET) == start_;
 }
 
 void InputForwarder::finish() {

@@ -9,6 +9,7 @@
 #include "frontend/spawned_job.h"
 #include "os/clock.h"
 #include "os/limits.h"
+#include "os/terminal.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -16,6 +17,13 @@ namespace {
 bool uses_files(const cli::Request& request) {
   return !request.output_pattern.empty() || !request.error_pattern.empty() ||
          !request.diagnosis.report_file.empty();
+}
+
+// A step of srun is Slurm's to start, whatever defaults the policy has.
+plan::RestartRules restart_rules(const cli::Request& request, const plan::JobSpec& spec, const Tree& tree) {
+  plan::RestartRules rules = spec.is_step() ? plan::RestartRules() : request.restarts;
+  rules.is_placed_afresh = tree.places_afresh();
+  return rules;
 }
 
 }  // namespace
@@ -32,10 +40,10 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
           loop, worker_, request, tree.names(), [this] { advance(); },
           [this](const Error& error) { on_failure(error); }),
       input_(
-          loop, [this](wire::Input input) { send({job::kFirstJob, std::move(input)}); },
+          loop, [this](wire::Input input) { send({first_key(), std::move(input)}); },
           [this](const Error& error) { on_failure(error); }),
       logic_(tree.names(), {request.tree.start_timeout, request.grace, request.timeout, launched_at},
-             uses_files(request), *this),
+             uses_files(request), *this, restart_rules(request, *plan_.spec, tree)),
       milestones_{.planned = os::uptime()},
       timer_(loop,
              [this] {
@@ -59,8 +67,9 @@ void Launch::run() {
       (!plan_.own_host && !plan_.spec->scheduler.empty()))
     offer_descriptors();
   if (request_.timeout || request_.diagnosis.silence_limit) pulse_.start(os::kClockPulse);
+  if (plan_.spec->restarts > 0) input_.note_start();
   logic_.jobs().begin(plan_.spec);
-  tree_.place_first(job::kFirstJob, plan_.spec, tree_events(),
+  tree_.place_first(first_key(), plan_.spec, tree_events(),
                     [this](const job::Placement& placement) { on_placed(job::kFirstJob, placement); });
   advance();
   loop_.run();
@@ -85,7 +94,7 @@ void Launch::advance() {
 
 Tree::Events Launch::tree_events() {
   const auto on_message = [this](wire::Envelope envelope) {
-    logic_.jobs().receive(std::move(envelope), os::now());
+    logic_.receive(std::move(envelope), os::now());
     advance();
   };
   const auto on_down = [this] {
@@ -101,10 +110,10 @@ Tree::Events Launch::tree_events() {
 }
 
 void Launch::on_placed(wire::JobKey key, const job::Placement& placement) {
-  if (key == job::kFirstJob && placement) {
+  if (key == first_key() && placement) {
     plan_.spec = *placement;
     plan_.names = tree_.names();
-    milestones_.agents_up = os::uptime();
+    if (!milestones_.agents_up) milestones_.agents_up = os::uptime();
     log("every agent is up");
   }
   logic_.jobs().placed(key, placement, os::now());
@@ -143,7 +152,7 @@ void Launch::log(const std::string& text) {
 // ---- Jobs ----
 
 void Launch::place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) {
-  Result<plan::JobSpec> spec = spawned_job(parent, call, key - job::kFirstJob);
+  Result<plan::JobSpec> spec = spawned_job(parent, call, key - first_key());
   if (!spec) {
     refuse_spawn(key, spec.error());
   } else if (!names_host_files(call.programs)) {
@@ -177,13 +186,51 @@ void Launch::refuse_spawn(wire::JobKey key, const Error& error) {
   loop_.defer([this, key, cause = job::Cause{error}] { on_placed(key, tl::unexpected(cause)); });
 }
 
+void Launch::end_attempt() {
+  outputs_.end_attempt();
+  const bool is_rewound = input_.rewind();
+  if (!is_rewound && !plan_.spec->streams.input_ranks.empty() && !has_said_input_is_spent_ &&
+      !os::is_terminal(STDIN_FILENO)) {
+    has_said_input_is_spent_ = true;
+    say({"standard input is a pipe, and cannot be read again: the new attempt gets only what is left of it",
+         "Redirect it from a file, as in '< input.txt', and each attempt reads it from its start."});
+  }
+  // The sockets stay until the next attempt has its own, so that rankctl always finds the job.
+  for (auto& [key, parts] : jobs_) loop_.dispose(std::move(parts.diagnosis));
+  jobs_.clear();
+  end_cause_.reset();
+  spawned_ranks_ = 0;
+  milestones_.restarted = os::uptime();
+  milestones_.ready.reset();
+}
+
+void Launch::place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) {
+  plan::JobSpec next = *spec;
+  next.fabric_key = new_fabric_key();
+  plan::Streams& streams = next.streams;
+  if (streams.input_inherited)
+    streams.input_inherited = !streams.input_ranks.empty() &&
+                              next.layout.host_of(streams.input_ranks.first()) == plan_.own_host->id;
+  loop_.defer([this, key, next = Shared(std::move(next))] {
+    if (end_cause_) return on_placed(key, next);
+    tree_.place_again(key, next, [this, key](const job::Placement& placement) { on_placed(key, placement); });
+  });
+}
+
+void Launch::explain_by_output(wire::JobKey key, job::Cause& cause) {
+  const JobParts& parts = jobs_.at(key);
+  // A job that has joined another's ending has that one's cause, and its rank is not among these.
+  const bool is_own = parts.last_words && parts.supervisor->tells_cause();
+  if (is_own) parts.last_words->explain(cause, parts.supervisor->spec(), tree_.names());
+}
+
 void Launch::job_added(job::Supervisor& supervisor) {
   const wire::JobKey key = supervisor.key();
   Diagnosis::Callbacks callbacks{
       .send = [this, key](wire::Message message) { send({key, std::move(message)}); },
       // A pool numbers its hosts in its own way, and not as the plan does.
       .names = [this, &supervisor]() -> const job::HostNames& {
-        return supervisor.is_placed() ? tree_.names() : plan_.names;
+        return supervisor.is_placed() || supervisor.key() != job::kFirstJob ? tree_.names() : plan_.names;
       },
       .supervisor_changed = [this] { advance(); }};
   jobs_[key] = {&supervisor,
@@ -194,7 +241,7 @@ void Launch::job_removed(wire::JobKey key) { jobs_.erase(key); }
 
 void Launch::open_outputs(wire::JobKey key) {
   const std::string& report_file = request_.diagnosis.report_file;
-  if (key != job::kFirstJob || report_file.empty()) {
+  if (key != first_key() || report_file.empty()) {
     add_to_outputs(key);
     return;
   }
@@ -217,8 +264,9 @@ void Launch::on_outputs_opened(wire::JobKey key, const Result<Rank>& first_numbe
   const auto found = jobs_.find(key);
   if (!first_number || found == jobs_.end() || !found->second.supervisor->has_started()) return;
   found->second.first_number = *first_number;
+  found->second.last_words.emplace(found->second.supervisor->spec());
   found->second.diagnosis->job_started();
-  if (key != job::kFirstJob) return;
+  if (key != first_key()) return;
   milestones_.ready = os::uptime();
   log("every host is ready; starting the ranks");
   input_.serve(plan_.spec->layout.hosts_of(plan_.spec->streams.input_ranks));
@@ -229,6 +277,8 @@ void Launch::observe(wire::JobKey key, job::Observation observation) {
   const auto take = [this, key, &diagnosis]<class T>(T& body) {
     if constexpr (std::is_same_v<T, wire::FileWish>) {
       this->hand_over_file(key, body);
+    } else if constexpr (std::is_same_v<T, wire::RankError>) {
+      if (auto& last_words = jobs_.at(key).last_words) last_words->add(body);
     } else {
       this->on(diagnosis, std::move(body));
     }
@@ -237,7 +287,8 @@ void Launch::observe(wire::JobKey key, job::Observation observation) {
 }
 
 void Launch::on(Diagnosis& /*diagnosis*/, const wire::Prepared& prepared) {
-  if (!plan_.spec->only_inspect) return;
+  if (!plan_.spec->only_inspect || !logic_.jobs().first().is_placed())
+    return;  // or it is the check of spares
   for (const HostId host : prepared.hosts.ids()) findings_[host] = prepared.findings;
 }
 
@@ -251,7 +302,9 @@ void Launch::on(Diagnosis& diagnosis, wire::Ended ended) {
 void Launch::write(wire::JobKey key, wire::Output output) {
   // A parent that waits for its children is not silent while they write.
   for (const auto& [any_key, parts] : jobs_) parts.diagnosis->note_activity();
-  output.rank += jobs_.at(key).first_number;
+  JobParts& own = jobs_.at(key);
+  if (own.last_words) own.last_words->add(output);
+  output.rank += own.first_number;
   outputs_.add(std::move(output));
 }
 
@@ -306,7 +359,7 @@ void Launch::finish_output() {
   const auto cause = logic_.first_cause();
   if (cause && (!cause->rank || cause->status == kStatusOwnFailure || cause->status == kStatusNotFound))
     return;
-  if (const auto warning = jobs_.at(job::kFirstJob).diagnosis->singleton_warning()) say(*warning);
+  if (const auto warning = jobs_.at(first_key()).diagnosis->singleton_warning()) say(*warning);
 }
 
 void Launch::shut_down_tree() {
@@ -323,13 +376,16 @@ void Launch::close_files() {
 }
 
 views::JobRecord Launch::record() const {
-  return {.job = jobs_.at(job::kFirstJob).diagnosis->final_view(),
+  return {.job = jobs_.at(first_key()).diagnosis->final_view(),
           .starter = plan_.spec->starter,
           .began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000,
           .milestones = milestones_,
           .exit_status = logic_.status(),
           .cause = logic_.first_cause(),
-          .lost_hosts = logic_.jobs().first().lost_hosts()};
+          .lost_hosts = logic_.lost_hosts(),
+          .attempts = logic_.attempts(),
+          .launched_at = launched_at_,
+          .deaths = logic_.jobs().deaths()};
 }
 
 void Launch::write_report() {

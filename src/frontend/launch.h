@@ -17,6 +17,7 @@
 #include "job/launch_logic.h"
 #include "os/signals.h"
 #include "ranks/caller_descriptors.h"
+#include "views/last_words.h"
 
 namespace rankrun::frontend {
 
@@ -33,7 +34,8 @@ class Launch final : private job::FrontEnd {
   struct JobParts {
     const job::Supervisor* supervisor = nullptr;
     std::unique_ptr<Diagnosis> diagnosis;
-    Rank first_number = 0;  // of its ranks, in Outputs
+    Rank first_number = 0;                       // of its ranks, in Outputs
+    std::optional<views::LastWords> last_words;  // once it has started
   };
 
   // job::FrontEnd.
@@ -42,6 +44,7 @@ class Launch final : private job::FrontEnd {
   void say_cause(const Error& cause) override { outputs_.say_cause(cause); }
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
   void place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) override;
+  void place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) override;
   void place_on_hosts(wire::JobKey key, plan::JobSpec spec, const Result<SpawnHosts>& hosts);
   void refuse_spawn(wire::JobKey key, const Error& error);
   void cancel_placing(const job::Cause& cause) override {
@@ -49,10 +52,12 @@ class Launch final : private job::FrontEnd {
     tree_.cancel(cause);
   }
   void shut_down_tree() override;
+  void end_attempt() override;
   void job_added(job::Supervisor& supervisor) override;
   void job_removed(wire::JobKey key) override;
   void open_outputs(wire::JobKey key) override;
   void inspect(wire::JobKey key) override { jobs_.at(key).diagnosis->inspect_before_end(); }
+  void explain_by_output(wire::JobKey key, job::Cause& cause) override;
   void observe(wire::JobKey key, job::Observation observation) override;
   void write(wire::JobKey key, wire::Output output) override;
   bool has_room() override { return outputs_.has_room(); }
@@ -75,8 +80,10 @@ class Launch final : private job::FrontEnd {
   static void on(Diagnosis& diagnosis, const wire::Query& query) { diagnosis.receive(query); }
   void on(Diagnosis& diagnosis, const wire::FileFailure& failure);
   void on(Diagnosis& diagnosis, const wire::FileStall& stall);
+  void on(Diagnosis& /*diagnosis*/, const wire::HostLost& lost) { input_.forget(lost.all()); }
   void hand_over_file(wire::JobKey key, const wire::FileWish& wish);
 
+  wire::JobKey first_key() const { return logic_.jobs().first().key(); }
   Tree::Events tree_events();
   void on_placed(wire::JobKey key, const job::Placement& placement);
   void add_to_outputs(wire::JobKey key);
@@ -110,6 +117,7 @@ class Launch final : private job::FrontEnd {
   std::optional<job::Cause> end_cause_;  // once no further job may be placed
   bool is_advance_due_ = false;
   bool interrupted_at_terminal_ = false;
+  bool has_said_input_is_spent_ = false;
 };
 
 }  // namespace rankrun::frontend

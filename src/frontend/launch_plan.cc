@@ -12,6 +12,7 @@
 #include "frontend/open_mpi_placement.h"
 #include "frontend/outputs.h"
 #include "frontend/rank_placement.h"
+#include "job/moved_job.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/limits.h"
@@ -80,15 +81,11 @@ Result<> describe_programs(const cli::Request& request, const Environment& calle
   return {};
 }
 
-plan::BindingRequest describe_binding(const cli::Request& request, const TreePlan& launch,
-                                      const plan::Layout& layout) {
+plan::BindingRequest describe_binding(const cli::Request& request, const TreePlan& launch) {
   plan::BindingRequest binding = request.binding;
   // In a pool it is the pool that counts the slots, and a job's ranks share the CPUs of those that it gets.
   binding.may_share |= request.oversubscribe || launch.hosts.starter == nullptr;
   binding.describe = request.dry_run;
-  // A host need not be able to resolve its own name.
-  if (binding.torch_variables)
-    binding.master_address = layout.hosts().size() == 1 ? "127.0.0.1" : launch.names[layout.host_of(0)];
   return binding;
 }
 
@@ -136,11 +133,32 @@ Result<> describe_input(const cli::InputChoice& input, const std::optional<plan:
   return {};
 }
 
+IdSet spares_of(const plan::Inventory& inventory) {
+  const auto count = static_cast<HostId>(inventory.hosts.size());
+  return IdSet::between(count - static_cast<HostId>(inventory.spares.size()), count);
+}
+
+Result<> describe_resilience(const cli::Request& request, const plan::Inventory& inventory,
+                             plan::JobSpec& spec) {
+  constexpr Duration kUsualStrictTimeout = std::chrono::seconds(10);
+  spec.restarts = request.restarts.restarts;
+  spec.spares = spares_of(inventory);
+  if (request.tells_of_deaths && request.keep_going) spec.tolerance = plan::Tolerance::kHydra;
+  if (request.is_fault_tolerant) spec.tolerance = plan::Tolerance::kUlfm;
+  if (spec.restarts > 0 || request.is_fault_tolerant)
+    spec.strict_timeout = request.is_lost_timeout_chosen ? request.tree.lost_timeout : kUsualStrictTimeout;
+  const size_t host_count = spec.layout.hosts().size();
+  if (request.restarts.least_hosts > host_count)
+    return fail(format("--min-hosts is {}, and the job begins with {}", *request.restarts.least_hosts,
+                       counted(host_count, "host")));
+  return {};
+}
+
 Result<plan::JobSpec> describe_job(const cli::Request& request, const Environment& caller,
                                    plan::Layout layout, const TreePlan& launch) {
   plan::JobSpec spec = new_job(request, caller);
-  spec.layout = std::move(layout);
-  spec.host_names = launch.names.fold(spec.layout.hosts());
+  spec.binding = describe_binding(request, launch);
+  job::set_layout(spec, std::move(layout), launch.names);
   const plan::Inventory& inventory = launch.hosts.inventory;
   spec.universe_size = std::max(spec.layout.size(), inventory.total_capacity());
   spec.starter = inventory.starter;
@@ -153,7 +171,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
 
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
-  spec.binding = describe_binding(request, launch, spec.layout);
+  RANKRUN_TRY(describe_resilience(request, inventory, spec));
   RANKRUN_ASSIGN(spec.binding.of_hosts, bindings_of_hosts(request, inventory));
   RANKRUN_TRY(describe_programs(request, caller, spec));
   if (spec.binding.gpus_per_rank > 0) {
@@ -188,7 +206,11 @@ Result<> describe_start(const starters::Choice& starter, const std::vector<std::
   return settle_agent_path(tree.settings);
 }
 
-Result<TreePlan> plan_tree(ResolvedHosts hosts, const IdSet& wanted, const plan::TreeSettings& settings) {
+Result<TreePlan> plan_tree(ResolvedHosts hosts, IdSet wanted, const cli::Request& request) {
+  wanted.add(spares_of(hosts.inventory));
+  plan::TreeSettings settings = request.tree;
+  // Flat, so that a lost host takes no other's ranks with it.
+  if (request.is_fault_tolerant && !request.is_fanout_chosen) settings.fanout = kMaxHosts;
   AgentPlan agents;
   if (hosts.starter != nullptr) {
     RANKRUN_ASSIGN(agents, plan_agents(hosts, wanted, settings));
@@ -205,7 +227,7 @@ Result<LaunchPlan> make_open_mpi_plan(cli::Request request, const Environment& c
                                       const plan::Inventory* pool, std::vector<std::string>& notes) {
   RANKRUN_ASSIGN(OpenMpiPlacement placed, place_as_open_mpi(request, caller, pool, notes));
   request.binding = std::move(placed.binding);
-  RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(placed.hosts), placed.layout.hosts(), request.tree));
+  RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(placed.hosts), placed.layout.hosts(), request));
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placed.layout), tree));
   notes.push_back(summary_of(spec));
   return LaunchPlan{std::move(tree), Shared(std::move(spec))};
@@ -229,12 +251,13 @@ plan::Inheritance inheritance_from(const Environment& caller) {
   return inherited;
 }
 
+std::string new_fabric_key() { return to_hex(os::random_bytes(16)).insert(16, "-"); }
+
 plan::JobSpec new_job(const cli::Request& request, const Environment& caller) {
-  const std::string random = to_hex(os::random_bytes(20));
-  return {.id = random.substr(0, 8),
+  return {.id = to_hex(os::random_bytes(4)),
           .inherited = inheritance_from(caller),
           .policy = request.policy.input,
-          .fabric_key = random.substr(8, 16) + "-" + random.substr(24),
+          .fabric_key = new_fabric_key(),
           .grace = request.grace,
           .conventions = request.conventions,
           .keep_going = request.keep_going,
@@ -272,7 +295,7 @@ Result<TreePlan> make_tree_plan(const cli::Request& request, const Environment& 
   RANKRUN_ASSIGN(const HostLists lists, read_host_lists(request));
   RANKRUN_ASSIGN(ResolvedHosts hosts, resolve_hosts(request, caller, lists, nullptr, notes));
   const IdSet all = IdSet::between(0, static_cast<HostId>(hosts.inventory.hosts.size()));
-  return plan_tree(std::move(hosts), all, request.tree);
+  return plan_tree(std::move(hosts), all, request);
 }
 
 Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environment& caller,
@@ -280,9 +303,10 @@ Result<LaunchPlan> make_launch_plan(const cli::Request& request, const Environme
   if (request.open_mpi) return make_open_mpi_plan(request, caller, pool, notes);
   RANKRUN_ASSIGN(const HostLists lists, read_host_lists(request));
   RANKRUN_ASSIGN(ResolvedHosts hosts, resolve_hosts(request, caller, lists, pool, notes));
+  RANKRUN_TRY(plan::hold_back_spares(hosts.inventory, request.restarts.spares));
   RANKRUN_ASSIGN(PlacedRanks placed, place_ranks(request, lists, std::move(hosts.inventory)));
   hosts.inventory = std::move(placed.job.inventory);
-  RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(hosts), placed.job.layout.hosts(), request.tree));
+  RANKRUN_ASSIGN(TreePlan tree, plan_tree(std::move(hosts), placed.job.layout.hosts(), request));
   RANKRUN_ASSIGN(plan::JobSpec spec, describe_job(request, caller, std::move(placed.job.layout), tree));
   spec.stated_universe = placed.stated_universe;
   notes.push_back(summary_of(spec));

@@ -41,6 +41,8 @@ Result<> settle_agent_path(plan::TreeSettings& settings);
 
 // What this process would pass on to a plain command that had these variables.
 plan::Inheritance inheritance_from(const Environment& caller);
+// For plan::JobSpec::fabric_key.
+std::string new_fabric_key();
 // A job with a fresh id, and without its programs and hosts.
 plan::JobSpec new_job(const cli::Request& request, const Environment& caller);
 

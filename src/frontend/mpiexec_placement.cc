@@ -73,6 +73,7 @@ bool move_turns_to_slots(const std::vector<plan::HostTurn>& turns, plan::Invento
 Result<std::optional<int32_t>> follow_rounds(const cli::Request& request, const HostLists& lists,
                                              plan::Inventory& inventory, plan::RankRequest& ranks) {
   std::vector<plan::HostTurn> mentions = mentions_of_hosts(lists, inventory, ranks.own_name);
+  std::erase_if(mentions, [&](const plan::HostTurn& turn) { return plan::is_spare(inventory, turn.name); });
   if (!request.mapping.excluded.empty())
     std::erase_if(mentions, [&](const plan::HostTurn& turn) {
       return starters::is_same_host(turn.name, ranks.own_name);

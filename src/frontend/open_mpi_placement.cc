@@ -107,6 +107,12 @@ class ListedJob {
     return {};
   }
 
+  void leave_out_spares(const plan::Inventory& inventory) {
+    for (HostList& list : lists_)
+      std::erase_if(list.mentions,
+                    [&](const Mention& mention) { return plan::is_spare(inventory, mention.host.name); });
+  }
+
   const JobToMap& job() const { return job_; }
   const HostList* default_list() const { return default_list_; }
 
@@ -231,6 +237,8 @@ Result<OpenMpiPlacement> place_as_open_mpi(const cli::Request& request, const En
   RANKRUN_ASSIGN(ResolvedHosts hosts, resolve_open_mpi_hosts(request, caller, pool, listed, notes));
   plan::Inventory& inventory = hosts.inventory;
   RANKRUN_TRY(listed.adopt_names(inventory, caller));
+  RANKRUN_TRY(plan::hold_back_spares(inventory, request.restarts.spares));
+  listed.leave_out_spares(inventory);
 
   const std::string own_name = os::host_name();
   RANKRUN_ASSIGN(const plan::HostTable named, listed.named_hosts());

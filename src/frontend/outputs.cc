@@ -69,8 +69,10 @@ bool gives_own_file(const cli::Request& request, const std::string& pattern) {
   const cli::DiagnosisRequest& diagnosis = request.diagnosis;
   // Any other file may have one writer now, and gain those of a spawned job later.
   const bool names_rank = plan::expand_pattern(pattern, {}) != plan::expand_pattern(pattern, {.rank = 1});
-  return names_rank && request.label.empty() && !request.prints_filed_output && !diagnosis.timestamp &&
-         !diagnosis.fold && !diagnosis.silence_limit && os::current_limit(RLIMIT_FSIZE).soft == RLIM_INFINITY;
+  // A host that is lost might go on writing behind the next attempt.
+  return names_rank && request.restarts.restarts == 0 && request.label.empty() &&
+         !request.prints_filed_output && !diagnosis.timestamp && !diagnosis.fold &&
+         !diagnosis.silence_limit && os::current_limit(RLIMIT_FSIZE).soft == RLIM_INFINITY;
 }
 
 // It blocks. `directory` is $PWD, if that is set.
@@ -187,13 +189,14 @@ Outputs::Outputs(os::Loop& loop, FileWorker& worker, const cli::Request& request
 Result<std::string> Outputs::expand(const std::string& pattern, views::Source source) const {
   const auto& [first, job] = *std::prev(jobs_.upper_bound(source.rank));
   const HostId host = job.layout.host_of(source.rank - first);
-  return plan::expand_pattern(pattern, {source.rank, job.layout.hosts().position(host), names_[host], job.id,
+  return plan::expand_pattern(pattern, {source.rank, job.layout.node_of(host), names_[host], job.id,
                                         source.stream == wire::Stream::kError, job.layout.size()});
 }
 
 Outputs::Sink& Outputs::add_sink(Destination destination, bool is_terminal, BackgroundWriter& writer) {
   views::LineMerger::Options options;
   if (is_terminal) options.patience = kTerminalPatience;
+  options.labels_after_return = request_.dialect.empty();  // the other launchers do not
   if (!request_.label.empty() || request_.diagnosis.timestamp) {
     options.label = [this](views::Source source) {
       return time_prefix() + expand(request_.label, source).value_or("");
@@ -201,8 +204,10 @@ Outputs::Sink& Outputs::add_sink(Destination destination, bool is_terminal, Back
   }
   Sink& sink = sinks_.emplace_back(std::move(destination), writer, std::move(options));
   if (request_.diagnosis.fold) {
-    sink.grouper.emplace([this, &sink](const IdSet& ranks, std::string_view line) {
-      sink.merger.interject(format("{}{}: {}", time_prefix(), ranks.text(), line));
+    sink.grouper.emplace([this, &sink, is_terminal](const IdSet& ranks, std::string_view line) {
+      const std::string_view erasure = is_terminal && sink.shows_bar ? kEraseLine : "";
+      sink.shows_bar = line.ends_with('\r');
+      sink.merger.interject(format("{}{}{}: {}", erasure, time_prefix(), ranks.text(), line));
     });
   }
   return sink;
@@ -227,7 +232,7 @@ Result<Outputs::JobFiles> Outputs::number_ranks(const plan::JobSpec& spec) {
   source_count_ += spec.layout.size();
   jobs_.emplace(files.first, LabelledJob{spec.id, spec.layout});
   const auto& only = request_.diagnosis.only;
-  if (only && files.first == 0 && only->first() >= source_count_) {
+  if (only && files.first == 0 && spec.attempt == 0 && only->first() >= source_count_) {
     return fail(
         format("--only names rank {}, and the job has {}", only->first(), counted(source_count_, "rank")));
   }
@@ -285,6 +290,17 @@ std::set<FileId> Outputs::opened_files() const {
     if (sink->is_opened_by_name) files.insert(id);
   }
   return files;
+}
+
+void Outputs::end_attempt() {
+  for (Sink& sink : sinks_) {
+    sink.finish();
+    sink.merger.break_line();
+  }
+  jobs_.clear();
+  by_rank_ = {};
+  source_count_ = 0;
+  told_cause_.reset();
 }
 
 void Outputs::add(wire::Output output) {

@@ -41,6 +41,8 @@ class Outputs {
   // `done` gets the first number.
   void add_job(const plan::JobSpec& spec, std::function<void(Result<Rank>)> done);
 
+  // The next job's ranks are numbered from 0 again. The files stay open, and are added to.
+  void end_attempt();
   void add(wire::Output output);
   // Prepares for the source's own host to write the rest of its file. `done` is called later, with none if
   // that must not be. Whatever is added for the source afterwards is still written.
@@ -82,6 +84,7 @@ class Outputs {
     views::LineMerger merger;
     // With --fold it takes the ranks' lines, in the merger's place.
     std::optional<views::LineGrouper> grouper;
+    bool shows_bar = false;  // the last line that it wrote is to be overwritten
     os::Fd file;
     bool is_opened_by_name = false;
     size_t source_count = 0;  // of the streams that a pattern leads here

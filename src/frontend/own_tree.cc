@@ -38,13 +38,15 @@ void OwnTree::receive(wire::Envelope envelope) {
   if (const auto* up = std::get_if<wire::HostsUp>(&envelope.message)) {
     for (const wire::HostUp& agent : up->agents) {
       up_.add(agent.host);
-      if (agent.host != own_host_) machines_.add(agent);
+      if (agent.host != own_host_ && !on_roll_.contains(agent.host)) machines_.add(agent);
+      on_roll_.add(agent.host);
     }
   }
   const auto* lost = std::get_if<wire::HostLost>(&envelope.message);
   if (lost != nullptr) {
-    unusable_.add(lost->host);
-    unusable_.add(lost->behind);
+    up_.remove(lost->all());
+    // The next attempt starts new agents on the hosts that were only cut off.
+    unusable_.add(first_spec_->restarts > 0 ? IdSet::of(lost->host) : lost->all());
   }
   if (envelope.job == wire::kTree && start_) {
     start_->receive(envelope.message, os::now());
@@ -64,7 +66,24 @@ void OwnTree::start_all(Events events, std::function<void(std::optional<job::Cau
 
 void OwnTree::place_first(wire::JobKey /*key*/, Shared<plan::JobSpec> spec, Events events, Placed done) {
   first_spec_ = spec;
-  start_first({spec, spec->layout.hosts(), std::move(done)}, std::move(events));
+  IdSet hosts = spec->layout.hosts();
+  hosts.add(spec->spares);
+  start_first({spec, hosts, std::move(done)}, std::move(events));
+}
+
+void OwnTree::place_again(wire::JobKey /*key*/, Shared<plan::JobSpec> spec, Placed done) {
+  if (!spec->is_spare_check) {
+    first_spec_ = spec;
+    book_.reset();
+    shares_.clear();
+    for (const HostId host : spec->layout.hosts().ids()) {
+      plan::InventoryHost& entry = hosts_.inventory.hosts[host];
+      if (entry.capacity == 0) entry.capacity = entry.slots;  // it was a spare
+    }
+  }
+  queue_.push_back(
+      {.spec = spec, .hosts = spec->layout.hosts(), .done = std::move(done), .is_restart = true});
+  proceed();
 }
 
 void OwnTree::start_first(QueuedJob job, Events events) {
@@ -124,6 +143,10 @@ void OwnTree::finish_start() {
   IdSet missing = queue_.front().hosts;
   missing.remove(up_);
   unusable_.add(missing);
+  if (queue_.front().is_restart) {
+    for (const HostId host : missing.ids())
+      events_.message({wire::kTree, wire::HostLost{host, {}, "its agent cannot be started"}});
+  }
   refuse_first(start_cause_.value_or(job::Cause{}));
 }
 
@@ -136,15 +159,20 @@ Result<bool> OwnTree::start_agents_for(QueuedJob& job) {
   IdSet missing = job.hosts;
   missing.remove(up_);
   if (missing.empty()) return false;
-  RANKRUN_TRY(start_more_agents(missing));
+  RANKRUN_TRY(start_more_agents(missing, job.is_restart));
   return true;
 }
 
-Result<> OwnTree::start_more_agents(const IdSet& hosts) {
+Result<> OwnTree::start_more_agents(const IdSet& hosts, bool is_restart) {
   RANKRUN_ASSIGN(AgentPlan more, plan_agents(hosts_, hosts, request_.tree, method_.command));
   if (more.own_host) own_host_ = more.own_host->id;
   if (!more.tree.below.empty()) method_ = more.tree.settings.method;
   await(hosts);
+  if (is_restart) {
+    // Any of them may be down, and must not keep another from starting.
+    more.tree.settings.fanout = kMaxHosts;
+    start_->wait_for_each();
+  }
   agent_.extend(with_callbacks(std::move(more.tree)), std::move(more.own_host));
   return {};
 }
@@ -201,10 +229,10 @@ Result<> OwnTree::leave_aliases(QueuedJob& job) {
     give_back_slots(job.key);
     return place_in_slots(job, std::move(spec));
   }
-  set_layout(spec, spec.layout.with_hosts_moved(names_.main_hosts()), names_);
+  job::set_layout(spec, spec.layout.with_hosts_moved(names_.main_hosts()), names_);
   job.hosts = spec.layout.hosts();
   job.spec = Shared(std::move(spec));
-  first_spec_ = job.spec;
+  if (!job.spec->is_spare_check) first_spec_ = job.spec;
   return {};
 }
 
@@ -254,7 +282,7 @@ void OwnTree::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vec
 Result<> OwnTree::place_in_slots(QueuedJob& job, plan::JobSpec spec) {
   auto shares = take_slots(job, spec);
   if (!shares) return fail(located("cannot spawn", shares.error()));
-  set_layout(spec, layout_of(*shares), names_);
+  job::set_layout(spec, layout_of(*shares), names_);
   spec.spawn_shares = std::move(*shares);
   job.hosts = spec.layout.hosts();
   job.spec = Shared(std::move(spec));
@@ -265,7 +293,9 @@ Result<job::SlotBook::Shares> OwnTree::take_slots(const QueuedJob& job, const pl
   if (!book_) open_slot_book();
   for (const HostId host : unusable_.ids()) book_->remove_host(host);
   RANKRUN_ASSIGN(plan::SlotClaim claim, claim_of_spawn(spec, job.host_lists, names_, names_.all()));
-  claim.may_oversubscribe = request_.oversubscribe || request_.rounds || spec.scheduler.empty();
+  // A replacement for a dead rank finds that one's slot still taken.
+  claim.may_oversubscribe = request_.oversubscribe || request_.rounds || spec.scheduler.empty() ||
+                            spec.tolerance == plan::Tolerance::kUlfm;
   claim.spreads = spreads_ranks(request_);
   const auto shares = book_->take(claim);
   if (!shares && claim.may_oversubscribe) return fail("its hosts cannot be reached");

@@ -33,6 +33,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) override;
   void place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                      Placed done) override;
+  void place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) override;
   void cancel(const job::Cause& cause) override;
   void send(wire::Envelope envelope) override;
   void shut_down(const wire::Verdict& verdict) override { send({wire::kTree, wire::Shutdown{verdict}}); }
@@ -44,6 +45,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
     Placed done;
     wire::JobKey key = wire::kTree;  // these two for a spawn
     std::vector<std::string> host_lists;
+    bool is_restart = false;
   };
 
   void say(const Error& note) override;
@@ -58,7 +60,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   void proceed();
   void finish_start();
   Result<bool> start_agents_for(QueuedJob& job);
-  Result<> start_more_agents(const IdSet& hosts);
+  Result<> start_more_agents(const IdSet& hosts, bool is_restart);
   void refuse_first(const job::Cause& cause);
 
   // Hosts that are one machine.
@@ -83,6 +85,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   bool is_own_host_on_roll_ = false;
   job::MachineRoll machines_;
   IdSet up_;
+  IdSet on_roll_;
   IdSet unusable_;  // lost, misplaced, or never started
   std::deque<QueuedJob> queue_;
   std::unique_ptr<job::TreeStart> start_;  // while the agents of the queue's first job start

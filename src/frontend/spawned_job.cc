@@ -32,6 +32,7 @@ Result<plan::JobSpec> spawned_job(const plan::JobSpec& parent, const plan::Call&
   spec.parent_id = parent.id;
   spec.parent_rank = call.rank;
   spec.step = plan::StepKind::kNone;
+  spec.spares = {};
   spec.id = format("{}-{}", parent.id.substr(0, parent.id.find('-')), number);
   spec.streams.input_ranks = {};
   spec.streams.input_inherited = false;

@@ -48,11 +48,6 @@ Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vec
   return claim;
 }
 
-void set_layout(plan::JobSpec& spec, plan::Layout layout, const job::HostNames& names) {
-  spec.layout = std::move(layout);
-  spec.host_names = names.fold(spec.layout.hosts());
-}
-
 plan::Layout layout_of(const std::vector<plan::SlotShare>& shares) {
   plan::Layout layout;
   for (const plan::SlotShare& share : shares) layout.append(share.host, share.ranks);

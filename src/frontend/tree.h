@@ -1,8 +1,9 @@
 // The agents that a launch runs on: its own (OwnTree), or a pool's (pool::PoolClient).
 //
-// The launch calls place_first() once, and place_spawned() for each spawn. When `done` has given a job's
-// final spec, the job's messages go down through send() and come up through Events::message; a wire::Release
-// frees its slots. The launch ends with shut_down(), which Events::down answers.
+// The launch calls place_first() once, place_spawned() for each spawn, and place_again() for each restart.
+// When `done` has given a job's final spec, the job's messages go down through send() and come up through
+// Events::message; a wire::Release frees its slots. The launch ends with shut_down(), which Events::down
+// answers.
 #pragma once
 
 #include <functional>
@@ -10,6 +11,7 @@
 
 #include "cli/request.h"
 #include "job/exit_rule.h"
+#include "job/moved_job.h"
 #include "os/loop.h"
 #include "wire/messages.h"
 
@@ -39,6 +41,11 @@ class Tree {
   // `hosts` has a list, or nothing, for each program.
   virtual void place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                              Placed done) = 0;
+  // For a job whose layout has the tree's own host ids. A host that can no longer be had is told as a
+  // HostLost first.
+  virtual void place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) = 0;
+  // Whether place_again() finds hosts by itself, whatever the layout says.
+  virtual bool places_afresh() const { return false; }
   // Gives up whatever is being placed.
   virtual void cancel(const job::Cause& cause) = 0;
 
@@ -54,7 +61,7 @@ bool spreads_ranks(const cli::Request& request);
 // A request for each program of a spawn, on the hosts that it names or else on any that are `permitted`.
 Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vector<std::string>& hosts,
                                        const job::HostNames& names, const IdSet& permitted);
-void set_layout(plan::JobSpec& spec, plan::Layout layout, const job::HostNames& names);
+
 plan::Layout layout_of(const std::vector<plan::SlotShare>& shares);
 
 }  // namespace rankrun::frontend

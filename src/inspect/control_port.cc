@@ -23,7 +23,7 @@ std::string control_bytes(wire::Message message) {
 
 Result<wire::Message> parse_control_bytes(std::string_view bytes) {
   const std::string_view theirs = bytes.substr(0, bytes.find('\n'));
-  if (theirs.size() == bytes.size()) return fail("it ended without an answer");
+  if (theirs.size() == bytes.size()) return fail(std::string(kNoAnswer));
   if (theirs != wire::protocol_version())
     return fail(
         format("it runs version {}, and this is version {}", printable(theirs, 40), wire::protocol_version()),

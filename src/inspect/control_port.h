@@ -19,6 +19,7 @@ namespace rankrun::inspect {
 // A socket's name goes on with UID.JOB.RANDOM. Every user can see a job's id, so without the last part
 // another could take the name first on the job's other hosts.
 inline constexpr std::string_view kControlPrefix = "rankrun.job.";
+inline constexpr std::string_view kNoAnswer = "it ended without an answer";
 
 std::string control_bytes(wire::Message message);
 Result<wire::Message> parse_control_bytes(std::string_view bytes);

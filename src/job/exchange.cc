@@ -136,10 +136,10 @@ Result<IdSet> Exchange::hosts_of(const plan::Member& member) const {
   if (job == jobs_.end())
     return fail(format("job {} has ended, or is not in the same launch or pool", printable(member.job)));
   const plan::Layout& layout = job->second.spec->layout;
-  if (member.ranks.empty()) return layout.hosts();
-  if (member.ranks.ranges().back().end > layout.size())
-    return fail(format("job {} has no such rank", member.job));
-  return layout.hosts_of(member.ranks);
+  IdSet ranks = member.ranks.empty() ? IdSet::between(0, layout.size()) : member.ranks;
+  if (ranks.ranges().back().end > layout.size()) return fail(format("job {} has no such rank", member.job));
+  ranks.remove(job->second.dead);
+  return layout.hosts_of(ranks);
 }
 
 Result<Exchange::ServersByLaunch> Exchange::servers_of(const std::vector<plan::Member>& members) const {
@@ -165,17 +165,40 @@ void Exchange::join_collective(const Caller& caller, const plan::Call& call) {
   const auto entry = collectives_.try_emplace({call.label, call.members}, Collective{*servers}).first;
   Collective& collective = entry->second;
   collective.awaited[launch_of(caller.key)].remove(caller.host);
-  std::erase_if(collective.awaited, [](const auto& launch) { return launch.second.empty(); });
   collective.callers.emplace_back(caller, call.data);
-  if (!collective.awaited.empty()) return;
+  complete_if_all_came(entry->first);
+}
 
+void Exchange::complete_if_all_came(const CollectiveId& id) {
+  const auto is_empty = [](const auto& launch) { return launch.second.empty(); };
+  if (!std::ranges::all_of(collectives_.at(id).awaited, is_empty)) return;
+  const auto entry = collectives_.extract(id);
+  const std::vector<plan::Member>& members = entry.key().second;
   plan::Return result{.collective = ++last_number_};
-  for (const auto& [each, data] : collective.callers) result.data += data;
-  if (call.members.size() > 1) {
-    for (const plan::Member& member : call.members) result.jobs.push_back(description_of(member.job));
+  for (const auto& [each, data] : entry.mapped().callers) result.data += data;
+  if (members.size() > 1) {
+    for (const plan::Member& member : members) result.jobs.push_back(description_of(member.job));
   }
-  for (const auto& [each, data] : collective.callers) answer(each, result);
-  collectives_.erase(entry);
+  for (const auto& [each, data] : entry.mapped().callers) answer(each, result);
+}
+
+void Exchange::note_deaths(const wire::RanksDied& deaths) {
+  const auto job = jobs_.find(deaths.job);
+  if (job == jobs_.end()) return;
+  job->second.dead.add(deaths.ranks);
+  std::vector<CollectiveId> open;
+  for (auto& [id, collective] : collectives_) {
+    ServersByLaunch living = servers_of(id.second).value_or(ServersByLaunch());
+    for (auto& [launch, hosts] : collective.awaited) hosts = hosts.common(living[launch]);
+    open.push_back(id);
+  }
+  for (const CollectiveId& id : open) complete_if_all_came(id);
+  std::erase_if(fetches_, [&](const auto& entry) {
+    const bool is_in_vain =
+        entry.second.target == job->second.key && deaths.ranks.contains(entry.second.rank);
+    if (is_in_vain) refuse(entry.second.caller, "the rank has died");
+    return is_in_vain;
+  });
 }
 
 plan::JobSpec Exchange::description_of(const std::string& job) const {
@@ -197,12 +220,12 @@ void Exchange::fetch(const Caller& caller, const plan::Call& call) {
   const auto hosts = call.members.size() == 1 && call.members[0].ranks.size() == 1
                          ? hosts_of(call.members[0])
                          : fail("no one rank is named");
-  if (!hosts) {
-    refuse(caller, hosts.error().message);
+  if (!hosts || hosts->empty()) {
+    refuse(caller, hosts ? "the rank has died" : hosts.error().message);
     return;
   }
   const wire::JobKey target = jobs_.at(call.members[0].job).key;
-  fetches_[++last_number_] = {caller, target};
+  fetches_[++last_number_] = {caller, target, call.members[0].ranks.first()};
   send_(target,
         wire::ModexRequest{hosts->first(), kExchangeHost, last_number_, call.members[0].ranks.first()});
 }

@@ -30,6 +30,8 @@ class Exchange {
   }
   // Its names go, and whoever waits for it is told.
   void remove_job(wire::JobKey key);
+  // No call waits for them from now on.
+  void note_deaths(const wire::RanksDied& deaths);
   // Returns whether the message was for the exchange.
   bool receive(wire::JobKey key, const wire::Message& message);
 
@@ -37,6 +39,7 @@ class Exchange {
   struct KnownJob {
     wire::JobKey key;
     Shared<plan::JobSpec> spec;
+    IdSet dead;
   };
   struct Caller {
     wire::JobKey key = 0;
@@ -56,9 +59,12 @@ class Exchange {
     ServersByLaunch awaited;
     std::vector<std::pair<Caller, std::string>> callers;  // each with its data
   };
+  using CollectiveId = std::pair<std::string, std::vector<plan::Member>>;  // with its label
+
   struct Fetch {
     Caller caller;
     wire::JobKey target = 0;
+    Rank rank = 0;
   };
 
   void answer(const Caller& caller, plan::Return result);
@@ -73,6 +79,7 @@ class Exchange {
   Result<ServersByLaunch> servers_of(const std::vector<plan::Member>& members) const;
   std::string launch_of(wire::JobKey key) const;
   void join_collective(const Caller& caller, const plan::Call& call);
+  void complete_if_all_came(const CollectiveId& id);
   plan::JobSpec description_of(const std::string& job) const;
   void describe(const Caller& caller, const plan::Call& call);
   void fetch(const Caller& caller, const plan::Call& call);
@@ -82,7 +89,7 @@ class Exchange {
   std::map<std::string, Published> names_;
   size_t published_bytes_ = 0;
   std::list<std::pair<Caller, plan::Call>> lookups_;
-  std::map<std::pair<std::string, std::vector<plan::Member>>, Collective> collectives_;
+  std::map<CollectiveId, Collective> collectives_;
   std::map<uint64_t, Fetch> fetches_;
   uint64_t last_number_ = 0;
 };

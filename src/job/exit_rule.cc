@@ -26,7 +26,8 @@ bool ends_job(const wire::Failure& failure, const plan::JobSpec& spec) {
   using enum wire::Failure::Kind;
   if (failure.kind == kAborted || failure.kind == kStranded || failure.kind == kOwn) return true;
   const bool is_plain_exit = failure.kind == kExited && !failure.had_peers;
-  const bool is_forgiven = spec.keep_going || (is_plain_exit && spec.conventions.forgives_plain_exits);
+  const bool is_forgiven =
+      spec.keep_going || failure.is_survivable || (is_plain_exit && spec.conventions.forgives_plain_exits);
   return !is_forgiven;
 }
 

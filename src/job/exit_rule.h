@@ -28,6 +28,15 @@ struct Cause : Error {
   Kind kind = Kind::kError;
   std::optional<Rank> rank;
   std::optional<HostId> host;
+  std::string exception;   // that the rank has raised, if it is Python's
+  std::string last_lines;  // of the rank's stderr
+};
+
+// Ranks that a job has gone on without.
+struct Death {
+  std::string job;
+  IdSet ranks;
+  Cause cause;
 };
 
 // For a step of plain srun, whose tasks rankrun joins where Slurm's own srun would not.

@@ -15,9 +15,9 @@ namespace rankrun::job {
 
 // The messages that tell the front end something for rankctl, the report, --dry-run, standard input or the
 // output files.
-using Observation =
-    std::variant<wire::Prepared, wire::Joined, wire::Suspension, wire::Ended, wire::Surveyed, wire::Query,
-                 wire::InputTaken, wire::FileWish, wire::FileStall, wire::FileFailure>;
+using Observation = std::variant<wire::Prepared, wire::Joined, wire::Suspension, wire::Ended, wire::Surveyed,
+                                 wire::Query, wire::InputTaken, wire::FileWish, wire::FileStall,
+                                 wire::FileFailure, wire::RankError, wire::HostLost>;
 
 // A system call on a file of --output, --error or --report, which has not returned yet.
 struct FileCall {
@@ -34,6 +34,8 @@ class FrontEnd : public SupervisorEffects {
 
   // Finds hosts and agents for the job that `call` asks for. The answer is JobGroup::placed().
   virtual void place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) = 0;
+  // The same for a job whose hosts are settled: another attempt, or the check of spares.
+  virtual void place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) = 0;
   // Gives up whatever is being placed. If that is the first job, it says `cause` and what was still awaited.
   virtual void cancel_placing(const Cause& cause) = 0;
   // The answer is LaunchLogic::tree_down().
@@ -41,7 +43,9 @@ class FrontEnd : public SupervisorEffects {
 
   // ---- Jobs ----
 
-  // `job` lasts until job_removed(), which comes only for spawned jobs.
+  // The jobs so far are all over and are forgotten, and the next that is added is the first of a new attempt.
+  virtual void end_attempt() = 0;
+  // `job` lasts until then, or until job_removed(), which never comes for a first job.
   virtual void job_added(Supervisor& job) = 0;
   virtual void job_removed(wire::JobKey key) = 0;
   virtual void observe(wire::JobKey key, Observation observation) = 0;

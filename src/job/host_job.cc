@@ -84,6 +84,18 @@ void HostJob::on(const wire::ModexReply& reply) {
   if (!has_stranded) ranks_.wire_up(reply);
 }
 
+void HostJob::on(const wire::RanksDied& deaths) {
+  if (!started_ || is_ending_) return;
+  ranks_.wire_up(deaths);
+  if (spec_->tolerance != plan::Tolerance::kHydra || deaths.job != spec_->id) return;
+  // A rank that is not yet in init has no handler, and would die of it.
+  wire::Signal signal{SIGUSR1};
+  for (const auto& [rank, state] : states_) {
+    if (state.stage == Stage::kJoined && !state.exited) signal.ranks.add(rank);
+  }
+  ranks_.signal_chosen(signal);
+}
+
 void HostJob::on(const wire::Prepare& /*order*/) { ranks_.prepare(); }
 
 void HostJob::prepared(wire::Prepared outcome) {
@@ -108,8 +120,17 @@ void HostJob::note_the_dying() {
 
 void HostJob::report(wire::Message message) {
   has_called_out_ |= std::holds_alternative<plan::Call>(message);
-  is_terminated_ |= std::holds_alternative<wire::Terminated>(message);
+  if (auto* terminated = std::get_if<wire::Terminated>(&message)) {
+    is_terminated_ = true;
+    terminated->host = host_;
+  }
   if (!released_) report_(std::move(message));
+}
+
+// Open MPI cannot bear a death while it starts.
+bool HostJob::can_others_outlive(const RankState& state) const {
+  if (spec_->tolerance == plan::Tolerance::kNone || state.stage != Stage::kJoined) return false;
+  return spec_->tolerance == plan::Tolerance::kHydra || state.passed_fence;
 }
 
 void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int code, std::string detail) {
@@ -123,6 +144,8 @@ void HostJob::report_failure(FailureKind kind, std::optional<Rank> rank, int cod
                         code,
                         std::move(detail),
                         state.stage == Stage::kJoined && !state.abort_message};
+  failure.is_survivable =
+      state.exited && !state.aborted && kind != FailureKind::kOwn && can_others_outlive(state);
   is_ending_ |= ends_job(failure, *spec_) && !may_be_harmless(kind, *spec_);
   report(std::move(failure));
 }
@@ -175,7 +198,10 @@ void HostJob::wait_ended(const WaitId& id, bool succeeded) {
   } else {
     waits_.withdraw(id);
   }
-  if (was_in_barrier && !waits_.is_in_barrier(id.rank)) states_.at(id.rank).passed_fence = true;
+  if (!was_in_barrier || waits_.is_in_barrier(id.rank)) return;
+  states_.at(id.rank).passed_fence = true;
+  if (spec_->tolerance == plan::Tolerance::kUlfm && !is_wired_up_) report(wire::WiredUp{});
+  is_wired_up_ = true;
 }
 
 void HostJob::finalized(Rank rank) {
@@ -232,17 +258,23 @@ bool HostJob::is_left_to_slurm(const RankState& state, const RankExit& exit) con
 
 void HostJob::report_exit(Rank rank, const RankExit& exit) {
   const RankState& state = states_.at(rank);
+  const bool has_failed = exit.signaled || exit.code != 0;
+  const bool is_unfinalized = state.stage == Stage::kJoined && !spec_->conventions.allows_unfinalized &&
+                              (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_);
   if (is_left_to_slurm(state, exit)) {
     // srun says what there is to say.
-  } else if (exit.signaled || exit.code != 0) {
+  } else if (has_failed) {
     report_failure(exit.signaled ? FailureKind::kSignaled : FailureKind::kExited, rank, exit.code,
                    exit.evidence);
-  } else if (state.stage == Stage::kJoined && !spec_->conventions.allows_unfinalized &&
-             (spec_->layout.size() > 1 || !spec_->parent_id.empty() || has_called_out_)) {
+  } else if (is_unfinalized) {
     report_failure(FailureKind::kUnfinalized, rank, 0, {});
   }
-  // After the report above, so that a failure is known before a wait that it strands.
-  if (!is_ending_) waits_.exited(rank, state.pid);
+  if ((has_failed || is_unfinalized) && can_others_outlive(state)) {
+    waits_.end_waits_of(rank);  // no fence will wait for it
+  } else if (!is_ending_) {
+    // After the report above, so that a failure is known before a wait that it strands.
+    waits_.exited(rank, state.pid);
+  }
 }
 
 void HostJob::failed(std::optional<Rank> rank, const Error& error) {

@@ -20,7 +20,8 @@
 namespace rankrun::job {
 
 // What comes down the tree for the PMI and PMIx servers.
-using WireUpMessage = std::variant<wire::Fence, wire::ModexRequest, wire::ModexReply, plan::Return>;
+using WireUpMessage =
+    std::variant<wire::Fence, wire::ModexRequest, wire::ModexReply, plan::Return, wire::RanksDied>;
 
 // What a host job does to its processes.
 class Ranks {
@@ -126,6 +127,7 @@ class HostJob {
   void on(const wire::RoundAwaited& awaited) { waits_.receive(awaited); }
   void on(const wire::RoundMissed& missed) { waits_.receive(missed); }
   void on(const wire::FinishedHostsLost& lost) { waits_.receive(lost); }
+  void on(const wire::RanksDied& deaths);
   void on(const wire::Fence& fence);
   void on(const wire::ModexRequest& request);
   void on(const wire::ModexReply& reply);
@@ -139,6 +141,7 @@ class HostJob {
   void end(const wire::End& order);
   void note_the_dying();
   bool is_left_to_slurm(const RankState& state, const RankExit& exit) const;
+  bool can_others_outlive(const RankState& state) const;
   void report_exit(Rank rank, const RankExit& exit);
   void report_failure(wire::Failure::Kind kind, std::optional<Rank> rank, int code, std::string detail);
   void report_stranding(Rank waiter, wire::GoneRank gone);
@@ -154,6 +157,7 @@ class HostJob {
   WaitBook waits_;
   bool started_ = false;
   bool any_joined_ = false;
+  bool is_wired_up_ = false;      // as the front end has been told, if it needs to know
   bool have_all_joined_ = false;  // on every host, as a completed fence shows
   bool has_called_out_ = false;   // so even a lone rank may have peers, in other jobs
   IdSet dying_;                   // at the death check

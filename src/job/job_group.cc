@@ -1,6 +1,7 @@
 #include "job/job_group.h"
 
 #include <algorithm>
+#include "job/moved_job.h"
 
 namespace rankrun::job {
 namespace {
@@ -20,10 +21,12 @@ bool is_from_mpi(const plan::Call& call) {
          std::ranges::any_of(call.programs, has_open_mpi_port);
 }
 
-// A spawned job that never starts is its caller's failure, and not the launch's.
-bool counts_for_launch(const Supervisor& job) { return job.key() == kFirstJob || job.has_started(); }
-
 }  // namespace
+
+// A spawned job that never starts is its caller's failure, and not the launch's.
+bool JobGroup::counts_for_launch(const Supervisor& job) const {
+  return job.key() == first_key_ || job.has_started();
+}
 
 JobGroup::Job& JobGroup::add(wire::JobKey key, const Shared<plan::JobSpec>& spec) {
   Job& job = jobs_.try_emplace(key, key, spec, *this).first->second;
@@ -37,8 +40,16 @@ void JobGroup::remove(wire::JobKey key) {
 }
 
 void JobGroup::placed(wire::JobKey key, const Placement& placement, Instant now) {
-  if (key == kFirstJob) {
+  if (key == first_key_ && placement) {
+    held_ = *placement;
+    if (first_key_ == kFirstJob && !first().is_over()) unchecked_spares_ = (*placement)->spares;
+    check_next_spares();
+    place_first(now);
+  } else if (key == first_key_ || key == spare_check_) {
     jobs_.at(key).supervisor.placed(placement, now);
+  } else if (!spawns_.contains(key)) {
+    // It belongs to an earlier attempt.
+    front_end_.send({key, wire::Release{}});
   } else if (placement && ended_all_ == nullptr && !is_over()) {
     spawns_.at(key).answer.job = (*placement)->id;
     add(key, *placement).supervisor.placed(placement, now);
@@ -51,6 +62,63 @@ void JobGroup::placed(wire::JobKey key, const Placement& placement, Instant now)
 void JobGroup::outputs_opened(wire::JobKey key, const Result<>& opened, Instant now) {
   if (const auto job = jobs_.find(key); job != jobs_.end())
     job->second.supervisor.outputs_opened(opened, now);
+}
+
+// ---- Before the first job starts ----
+
+// Each spare is checked in the place of one of the job's hosts.
+void JobGroup::check_next_spares() {
+  if (unchecked_spares_.empty()) return;
+  plan::JobSpec check = **held_;
+  plan::Layout layout = check.layout;
+  for (const HostId host : check.layout.hosts().ids()) {
+    if (unchecked_spares_.empty()) break;
+    const HostId spare = unchecked_spares_.first();
+    unchecked_spares_.remove(spare);
+    if (names_.main_host(spare) == spare && !layout.hosts().contains(spare)) layout.replace_host(host, spare);
+  }
+  set_layout(check, std::move(layout), names_);
+  check.id += "-spares";
+  check.only_inspect = check.is_spare_check = true;
+  check.streams.input_inherited = false;
+  check.spares = {};
+  check.shares.clear();
+  spare_check_ = ++last_key_;
+  const Shared<plan::JobSpec> spec(std::move(check));
+  add(*spare_check_, spec);
+  front_end_.place_again(*spare_check_, spec);
+}
+
+void JobGroup::follow_spare_check(Instant now) {
+  if (!spare_check_ || !jobs_.at(*spare_check_).supervisor.is_over()) return;
+  const Supervisor& check = jobs_.at(*spare_check_).supervisor;
+  const std::optional<Cause> cause = check.first_cause();
+  if (cause && cause->kind == Cause::Kind::kLostHost) {
+    unchecked_spares_ = {};  // the job itself hears of the loss, once it is placed
+  } else if (cause) {
+    front_end_.say(check.verdict());
+    jobs_.at(first_key_).supervisor.placed(tl::unexpected(*cause), now);
+    if (check.is_placed()) held_.reset();
+    unchecked_spares_ = {};
+  }
+  remove(*spare_check_);
+  spare_check_.reset();
+  check_next_spares();
+}
+
+void JobGroup::place_first(Instant now) {
+  if (!held_ || spare_check_) return;
+  Job& job = jobs_.at(first_key_);
+  if (job.supervisor.is_over()) {
+    // The tree says the cause only while it is still placing.
+    front_end_.say_cause(*job.supervisor.first_cause());
+  } else if (now >= not_before_) {
+    job.supervisor.placed(*held_, now);
+    for (const wire::HostLost& lost : std::exchange(early_losses_, {})) on(job, lost, now);
+  } else {
+    return;
+  }
+  held_.reset();
 }
 
 // ---- Messages ----
@@ -71,6 +139,7 @@ void JobGroup::receive(wire::Envelope envelope, Instant now) {
   std::visit(
       [&, this]<class T>(T& body) {
         if constexpr (std::is_same_v<T, wire::HostLost>) {
+          if (!first().is_placed()) early_losses_.push_back(body);
           for (auto& [key, job] : jobs_) this->on(job, body, now);
         } else if constexpr (wire::kEndsAtFrontEnd<T>) {
           if (addressee != jobs_.end()) this->on(addressee->second, std::move(body), now);
@@ -169,7 +238,33 @@ void JobGroup::end_all_with(const Supervisor& origin, Instant now) {
   }
 }
 
+// A job may have joined with any other, so all are told.
+void JobGroup::tell_deaths(Instant now) {
+  for (auto& [key, job] : jobs_) {
+    for (Death& death : job.supervisor.take_deaths(now)) {
+      for (const auto& [other_key, other] : jobs_) {
+        if (other.supervisor.is_running())
+          front_end_.send({other_key, wire::RanksDied{death.job, death.ranks, death.cause.status}});
+      }
+      deaths_.push_back(std::move(death));
+    }
+  }
+  if (deaths_.empty()) return;
+  for (const auto& [key, job] : jobs_) {
+    const Supervisor& each = job.supervisor;
+    has_survivors_ |=
+        each.is_over() && each.has_started() && each.dead_ranks().size() < each.spec().layout.size();
+  }
+  if (!is_over() || has_survivors_ || first_failed_ != nullptr || first().first_cause()) return;
+  Cause cause = deaths_.front().cause;
+  cause.message = "every rank has died; first " + cause.message;
+  jobs_.at(first_key_).supervisor.fail_for_deaths(cause);
+}
+
 void JobGroup::advance(Instant now) {
+  follow_spare_check(now);
+  place_first(now);
+  tell_deaths(now);
   for (auto& [key, job] : jobs_) {
     note_failure(job.supervisor);
     give_credit(job);
@@ -185,6 +280,10 @@ void JobGroup::advance(Instant now) {
     note_failure(job.supervisor);
     if (ended_all_ == nullptr && job.supervisor.is_ending()) end_all_with(job.supervisor, now);
   }
+  // Again, since that may have ended either.
+  follow_spare_check(now);
+  place_first(now);
+  note_failure(first());
 }
 
 Error JobGroup::verdict() const {
@@ -214,6 +313,7 @@ void JobGroup::on_time(Instant now) {
 
 std::optional<Instant> JobGroup::deadline() const {
   std::optional<Instant> first_due;
+  if (held_ && !spare_check_) first_due = not_before_;
   for (const auto& [key, job] : jobs_) first_due = earlier(first_due, job.supervisor.deadline());
   return first_due;
 }

@@ -1,9 +1,12 @@
-// A launch's jobs: the first, and all that it spawns. They share one exit status, so the first cause in any
-// of them decides it and ends them all.
+// The jobs of one attempt: the first, and all that it spawns. They share one exit status, so the first cause
+// in any of them decides it and ends them all.
 //
 // Every message that reaches the front end comes to receive(), which hands it to its job's Supervisor or to
 // the FrontEnd. A spawn goes like this: its Call becomes FrontEnd::place_spawned, placed() gives it a
 // Supervisor, and the caller is answered once its ranks have been started or cannot be.
+//
+// The first job's placement is held back until its spares have been checked, by jobs that start no ranks, and
+// until the lost hosts of the last attempt have ended theirs.
 //
 // LaunchLogic owns the group, and calls advance() after every event.
 #pragma once
@@ -17,15 +20,23 @@
 
 namespace rankrun::job {
 
-inline constexpr wire::JobKey kFirstJob = 1;
+inline constexpr wire::JobKey kFirstJob = 1;  // of the first attempt
 
 class JobGroup {
  public:
-  JobGroup(const HostNames& names, Deadlines deadlines, FrontEnd& front_end)
-      : names_(names), deadlines_(deadlines), front_end_(front_end) {}
+  JobGroup(const HostNames& names, Deadlines deadlines, FrontEnd& front_end,
+           wire::JobKey first_key = kFirstJob)
+      : names_(names),
+        deadlines_(deadlines),
+        front_end_(front_end),
+        first_key_(first_key),
+        last_key_(first_key) {}
 
-  // Comes first. The front end then places this job, as kFirstJob.
-  void begin(const Shared<plan::JobSpec>& planned) { add(kFirstJob, planned); }
+  // Comes first. The front end then places this job.
+  void begin(const Shared<plan::JobSpec>& planned, Instant not_before = {}) {
+    not_before_ = not_before;
+    add(first_key_, planned);
+  }
   void placed(wire::JobKey key, const Placement& placement, Instant now);
   void outputs_opened(wire::JobKey key, const Result<>& opened, Instant now);
   void receive(wire::Envelope envelope, Instant now);
@@ -44,7 +55,9 @@ class JobGroup {
   Error verdict() const;
   std::optional<Cause> first_cause() const;
 
-  const Supervisor& first() const { return jobs_.at(kFirstJob).supervisor; }
+  const Supervisor& first() const { return jobs_.at(first_key_).supervisor; }
+  wire::JobKey last_key() const { return last_key_; }
+  const std::vector<Death>& deaths() const { return deaths_; }
   // Whether first_cause() arose in that job, and not in a spawned one.
   bool has_first_job_failed() const { return first_failed_ == &first(); }
   // A job whose failure would be the launch's. Null if all such are over.
@@ -78,10 +91,15 @@ class JobGroup {
     requires std::is_convertible_v<T, Supervisor::News> || std::is_convertible_v<T, Observation>;
 
   Job& add(wire::JobKey key, const Shared<plan::JobSpec>& spec);
+  bool counts_for_launch(const Supervisor& job) const;
   void remove(wire::JobKey key);
   bool any(bool (Supervisor::*test)() const) const;
   void give_credit(Job& job);
   void note_failure(const Supervisor& job);
+  void place_first(Instant now);
+  void check_next_spares();
+  void follow_spare_check(Instant now);
+  void tell_deaths(Instant now);
   void answer_spawn(wire::JobKey key, std::optional<std::string> failure);
   void follow_spawn(wire::JobKey key, Instant now);
   void fail_waiting_parent(const Job& child, const Spawn& spawn, Instant now);
@@ -92,7 +110,18 @@ class JobGroup {
   FrontEnd& front_end_;
   std::map<wire::JobKey, Job> jobs_;
   std::map<wire::JobKey, Spawn> spawns_;
-  wire::JobKey last_key_ = kFirstJob;
+  wire::JobKey first_key_;
+  wire::JobKey last_key_;
+
+  // While the first job is being placed.
+  std::optional<Shared<plan::JobSpec>> held_;
+  Instant not_before_{};
+  IdSet unchecked_spares_;
+  std::optional<wire::JobKey> spare_check_;
+  std::vector<wire::HostLost> early_losses_;
+
+  std::vector<Death> deaths_;
+  bool has_survivors_ = false;  // some rank has ended well since the first of those
   // They differ only under --keep-going, or while an abort is checked. Neither job is ever removed.
   const Supervisor* first_failed_ = nullptr;  // gives the status
   const Supervisor* ended_all_ = nullptr;     // has ended the others

@@ -40,7 +40,10 @@ template <class T>
 void JobRelay::pass_down(T& message) {
   using enum wire::Route;
   constexpr wire::Route kRoute = wire::kRouteOf<T>;
-  if constexpr (kRoute == kOneLinkDown) {
+  if constexpr (std::is_same_v<T, wire::RanksDied>) {
+    send_down(spec_->layout.hosts(), message);
+    note_deaths(message);
+  } else if constexpr (kRoute == kOneLinkDown) {
     allowance_.add(message);
     pass_output_up();
   } else if constexpr (kRoute == kGathered) {
@@ -91,24 +94,45 @@ void JobRelay::from_below(LinkId link, wire::Message message) {
   std::visit([this, link](auto& body) { this->pass_up(link, body); }, message);
 }
 
+IdSet JobRelay::links_in_fence(IdSet ranks) const {
+  ranks.remove(dead_);
+  return links_to(spec_->layout.hosts_of(ranks));
+}
+
 void JobRelay::gather(LinkId link, const wire::Fence& fence) {
+  // Its members have died since they entered, and the fence may have gone on without them.
+  if (!dead_.empty() && !links_in_fence(fence.ranks).contains(link)) return;
   const auto [entry, is_new] = gatherings_.try_emplace({fence.protocol, fence.ranks, fence.label});
   Gathering& gathering = entry->second;
-  if (is_new) gathering.awaited_links = links_to(spec_->layout.hosts_of(fence.ranks));
+  if (is_new) gathering.awaited_links = links_in_fence(fence.ranks);
   gathering.awaited_links.remove(link);
   if (gathering.pieces.empty() ||
       (is_root_ && has_inner_children_ && gathering.pieces.back().size() >= kLeastFencePiece))
     gathering.pieces.emplace_back();
   gathering.pieces.back() += *fence.data;
-  if (!gathering.awaited_links.empty()) return;
+  pass_on_if_gathered(entry->first);
+}
 
-  std::vector<std::string> pieces = std::move(gathering.pieces);
-  gatherings_.erase(entry);
+void JobRelay::pass_on_if_gathered(const FenceId& id) {
+  if (!gatherings_.at(id).awaited_links.empty()) return;
+  auto entry = gatherings_.extract(id);
+  const auto& [protocol, ranks, label] = entry.key();
+  std::vector<std::string>& pieces = entry.mapped().pieces;
   for (std::string& piece : pieces) {
     const bool has_more = &piece != &pieces.back();
-    pass_to_root_and_down(
-        wire::Fence{fence.protocol, fence.ranks, Shared(std::move(piece)), fence.label, has_more});
+    pass_to_root_and_down(wire::Fence{protocol, ranks, Shared(std::move(piece)), label, has_more});
   }
+}
+
+void JobRelay::note_deaths(const wire::RanksDied& deaths) {
+  if (deaths.job != spec_->id) return;
+  dead_.add(deaths.ranks);
+  std::vector<FenceId> open;
+  for (auto& [id, gathering] : gatherings_) {
+    gathering.awaited_links = gathering.awaited_links.common(links_in_fence(std::get<IdSet>(id)));
+    open.push_back(id);
+  }
+  for (const FenceId& id : open) pass_on_if_gathered(id);
 }
 
 void JobRelay::pass_to_root_and_down(wire::Message message) {

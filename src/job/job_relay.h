@@ -30,6 +30,8 @@ class JobRelay {
     IdSet hosts;
     CreditOwed owed;
   };
+  using FenceId = std::tuple<wire::Protocol, IdSet, std::string>;  // with its ranks and label
+
   struct Gathering {
     IdSet awaited_links;
     std::vector<std::string> pieces;
@@ -44,7 +46,11 @@ class JobRelay {
   template <class T>
   void pass_up(LinkId link, T& message);
   void send_towards(HostId host, wire::Message message);
+  // Those behind which a member of the fence is alive.
+  IdSet links_in_fence(IdSet ranks) const;
   void gather(LinkId link, const wire::Fence& fence);
+  void pass_on_if_gathered(const FenceId& id);
+  void note_deaths(const wire::RanksDied& deaths);
 
   void pass_to_root_and_down(wire::Message message);
   void pass_output_up();
@@ -55,7 +61,8 @@ class JobRelay {
   bool has_inner_children_ = false;  // that pass messages on
   Links& links_;
   std::map<LinkId, Branch> branches_;
-  std::map<std::tuple<wire::Protocol, IdSet, std::string>, Gathering> gatherings_;
+  std::map<FenceId, Gathering> gatherings_;
+  IdSet dead_;
   std::deque<std::pair<LinkId, wire::Message>> waiting_output_;
   Allowance allowance_;
   // A type of message is known by its place in wire::Message.

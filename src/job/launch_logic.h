@@ -1,6 +1,6 @@
-// A launch from its plan to its exit status. While the jobs run, their JobGroup decides. This adds what comes
-// after them: the last output, closing files, the report, and how long any of those may take once someone has
-// asked for an end.
+// A launch from its plan to its exit status. While the jobs run, their JobGroup decides. This adds restarts,
+// and what comes after them: the last output, closing files, the report, and how long any of those may take
+// once someone has asked for an end.
 //
 // The front end gives each event to the method for it, here or in jobs(), and then calls advance(). It calls
 // on_time() whenever deadline() has passed. The launch ends with FrontEnd::exit.
@@ -8,6 +8,8 @@
 
 #include <optional>
 
+#include <memory>
+#include "job/attempts.h"
 #include "job/job_group.h"
 
 namespace rankrun::job {
@@ -15,11 +17,15 @@ namespace rankrun::job {
 class LaunchLogic {
  public:
   // `uses_files` is whether there is an --output, --error or --report.
-  LaunchLogic(const HostNames& names, Deadlines deadlines, bool uses_files, FrontEnd& front_end);
+  LaunchLogic(const HostNames& names, Deadlines deadlines, bool uses_files, FrontEnd& front_end,
+              plan::RestartRules restarts = {});
 
-  JobGroup& jobs() { return jobs_; }
-  const JobGroup& jobs() const { return jobs_; }
+  // Those of the present attempt.
+  JobGroup& jobs() { return *jobs_; }
+  const JobGroup& jobs() const { return *jobs_; }
 
+  // Every message that reaches the front end.
+  void receive(wire::Envelope envelope, Instant now);
   // rankrun has got a signal that ends the launch.
   void interrupt(int signal_number, Instant now, bool by_scheduler = false);
   // The front end's own failure, such as output that cannot be written.
@@ -36,6 +42,9 @@ class LaunchLogic {
 
   std::optional<Cause> first_cause() const;
   int status() const;
+  // Over all attempts.
+  const std::vector<AttemptRecord>& attempts() const { return attempts_.records(); }
+  IdSet lost_hosts() const;
 
  private:
   // A launch goes through all of them, in this order.
@@ -48,7 +57,9 @@ class LaunchLogic {
     kOver
   };
 
-  void wind_up();
+  void end_attempt(Instant now);
+  void restart(Attempts::Decision decision);
+  void wind_up(const Error& note);
   void enter(Phase phase, Instant now);
   void request_end(const Cause& cause);
   void look_at_files(Instant now);
@@ -59,9 +70,13 @@ class LaunchLogic {
   void give_up_file(Instant now);
   void fail_for_end_request(Instant now);
 
+  const HostNames& names_;
   Deadlines deadlines_;
   FrontEnd& front_end_;
-  JobGroup jobs_;
+  std::unique_ptr<JobGroup> jobs_;
+  Attempts attempts_;
+  IdSet lost_earlier_;
+  bool has_failed_itself_ = false;
   Phase phase_ = Phase::kRunning;
   bool is_tree_down_ = false;
   bool is_output_given_up_ = false;

@@ -28,6 +28,10 @@ class Links {
   virtual void drop_child(LinkId link) = 0;
   // Answered by TreeNode::send_held_reports() after kTimeToMergeReports.
   virtual void start_report_timer() = 0;
+  // Whether the kernel at the link's other end is known to acknowledge what it is sent.
+  virtual bool is_reachable(LinkId /*link*/) { return false; }
+  // TreeNode::tick_interval() has changed.
+  virtual void restart_ticker() {}
 };
 
 }  // namespace rankrun::job

@@ -63,6 +63,7 @@ void PoolScheduler::admit_waiting() {
 void PoolScheduler::from_client(ClientId client, wire::Envelope envelope) {
   const ClientJob owner(client, envelope.job);
   if (const auto* claim = std::get_if<plan::SlotClaim>(&envelope.message)) {
+    clients_.insert(client);
     // A spawn cannot wait: its parent holds slots that the queue may be waiting for.
     const bool queues = claim->may_wait && !waiting_.empty() && book_.could_fit(*claim);
     const bool is_answered = !queues && try_admitting(owner, *claim);
@@ -85,6 +86,7 @@ void PoolScheduler::from_client(ClientId client, wire::Envelope envelope) {
 }
 
 void PoolScheduler::client_gone(ClientId client) {
+  clients_.erase(client);
   std::erase_if(waiting_, [&](const auto& entry) { return entry.first.first == client; });
   std::vector<wire::JobKey> its_jobs;
   for (auto key = keys_.lower_bound({client, 0}); key != keys_.end() && key->first.first == client; ++key)
@@ -121,17 +123,18 @@ void PoolScheduler::from_tree(wire::Envelope envelope) {
 }
 
 void PoolScheduler::lose(const wire::HostLost& lost) {
-  IdSet gone = lost.behind;
-  gone.add(lost.host);
+  const IdSet gone = lost.all();
   for (const HostId host : gone.ids()) book_.remove_host(host);
-  std::set<ClientId> clients;
+
   std::vector<wire::JobKey> keys;
   for (auto& [key, job] : admitted_) {
     job.alive.remove(gone);
     keys.push_back(key);
-    clients.insert(job.owner.first);
   }
-  for (const ClientId client : clients) ports_.to_client(client, {wire::kTree, lost});
+  // Even one that has no slots now may be between two attempts.
+  wire::HostLost news = lost;
+  news.takes_behind = true;
+  for (const ClientId client : clients_) ports_.to_client(client, {wire::kTree, news});
   for (const wire::JobKey key : keys) release_if_ended(key);
   // Those that can no longer fit are refused at once, wherever they are in the queue.
   for (auto& [owner, claim] : std::exchange(waiting_, {})) {

@@ -11,6 +11,7 @@
 #include <functional>
 #include <map>
 
+#include <set>
 #include "job/slot_book.h"
 #include "wire/messages.h"
 
@@ -53,6 +54,7 @@ class PoolScheduler {
 
   SlotBook book_;
   Ports ports_;
+  std::set<ClientId> clients_;  // that have claimed slots
   std::deque<std::pair<ClientJob, plan::SlotClaim>> waiting_;
   std::map<ClientJob, wire::JobKey> keys_;
   std::map<wire::JobKey, AdmittedJob> admitted_;

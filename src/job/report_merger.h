@@ -28,6 +28,8 @@ class ReportMerger final : public Links {
   void start_child(const IdSet& hosts) override { links_.start_child(hosts); }
   void drop_child(LinkId link) override { links_.drop_child(link); }
   void start_report_timer() override { links_.start_report_timer(); }
+  bool is_reachable(LinkId link) override { return links_.is_reachable(link); }
+  void restart_ticker() override { links_.restart_ticker(); }
 
  private:
   struct Job {

@@ -59,6 +59,7 @@ void Supervisor::on(const wire::Prepared& prepared, Instant /*now*/) {
     finish();
     return;
   }
+  if (spec_->is_spare_check) return finish();  // the job itself gives the warnings
   for (const Error& line : checks_.warning_lines()) say(line);
   if (spec_->only_inspect) {
     finish();
@@ -103,6 +104,10 @@ void Supervisor::on(const wire::DeathCheckDone& answer, Instant now) {
 }
 
 void Supervisor::on(const wire::Terminated& terminated, Instant now) {
+  if (terminated.by_scheduler) {
+    evicted_.add(terminated.host);
+    evicted_at_ = now;
+  }
   grace_.note_termination(terminated.by_scheduler, now);
   time_the_grace();
 }
@@ -149,14 +154,40 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     end(cause, failure.kind == kAborted, now);
     return;
   }
+  if (failure.is_survivable) go_on_without(IdSet::of(*failure.rank), cause, now);
+  if (failure.is_survivable && spec_->tolerance == plan::Tolerance::kUlfm) return;
   failed_ranks_.add(failure.rank.value_or(0));
   if (failed_ranks_.size() <= kMaxFailuresShown) say(cause);
   if (!cause_) cause_ = cause;
 }
 
+void Supervisor::go_on_without(const IdSet& ranks, const Cause& cause, Instant tell_at) {
+  dead_.add(ranks);
+  untold_deaths_.emplace(tell_at, Death{spec_->id, ranks, cause});
+  if (spec_->tolerance != plan::Tolerance::kUlfm) return;
+  const std::string who = format("{} {}", ranks.size() == 1 ? "rank" : "ranks", printable(ranks.text()));
+  const std::string_view evidence =
+      cause.kind == Cause::Kind::kUnfinalized ? "" : std::string_view(cause.advice);
+  say({cause.message,
+       format("{}{}The job goes on without {}.", evidence, evidence.empty() ? "" : "\n", who)});
+}
+
+std::vector<Death> Supervisor::take_deaths(Instant now) {
+  std::vector<Death> due;
+  while (!untold_deaths_.empty() && (is_over() || untold_deaths_.begin()->first <= now))
+    due.push_back(std::move(untold_deaths_.extract(untold_deaths_.begin()).mapped()));
+  return due;
+}
+
+IdSet Supervisor::spares() const {
+  IdSet left = spec_->spares;
+  left.remove(lost_spares_);
+  return left;
+}
+
 void Supervisor::on(const wire::HostLost& lost, Instant now) {
-  IdSet gone = lost.behind;
-  gone.add(lost.host);
+  const IdSet gone = lost.all();
+  if (spec_->spares.contains(lost.host)) lost_spares_.add(lost.host);
   if (!gone.overlaps(undrained_)) {
     note_departure(gone, now);
     return;
@@ -164,11 +195,21 @@ void Supervisor::on(const wire::HostLost& lost, Instant now) {
   if (spec_->is_step() && !has_joined_) return leave_to_slurm(gone, now);
   set_suspended(false, now);
   lost_.add(gone.common(undrained_));
+  IdSet ranks;
+  for (const HostId host : gone.common(alive_).ids()) ranks.add(spec_->layout.ranks_on(host));
+  ranks.remove(dead_);
   alive_.remove(gone);
   undrained_.remove(gone);
   strays_.add(wire::Ended{gone});
   const Cause cause = explain_loss(lost, names_);
-  if (phase_ <= Phase::kRunning) {
+  // The scheduler has taken away these hosts, and will not be killing the ranks on the others.
+  if (!evicted_.empty() && evicted_.common(lost_) == evicted_ && !end_requested_) {
+    grace_.note_urgency();
+    time_the_grace();
+  }
+  if (phase_ == Phase::kRunning && is_wired_up_ && !ranks.empty()) {
+    go_on_without(ranks, cause, now + lost.may_run_for);
+  } else if (phase_ <= Phase::kRunning) {
     end(cause, false, now);
   } else if (may_have_caused_failure(gone)) {
     blame_lost_host(cause);
@@ -215,6 +256,7 @@ void Supervisor::set_suspended(bool suspended, Instant now) {
   if (time_limit_) *time_limit_ += pause;
   if (phase_ends_at_) *phase_ends_at_ += pause;
   terminated_at_ += pause;
+  time_suspended_ += pause;
 }
 
 // ---- Ending the job ----
@@ -222,6 +264,13 @@ void Supervisor::set_suspended(bool suspended, Instant now) {
 void Supervisor::replace_cause(const Cause& cause) {
   cause_ = cause;
   last_words_ = cause;
+}
+
+void Supervisor::explain_by_output() {
+  if (!cause_ || !is_failure_of_rank(*cause_)) return;
+  const bool is_yet_to_be_said = last_words_ == Error(*cause_);
+  effects_.explain_by_output(key_, *cause_);
+  if (is_yet_to_be_said) last_words_ = *cause_;
 }
 
 void Supervisor::send_end(bool kill) {
@@ -232,6 +281,7 @@ void Supervisor::send_end(bool kill) {
 void Supervisor::begin_ending(Phase phase, Instant now) {
   if (phase_ <= Phase::kInspecting) {
     silent_ = alive_;
+    if (now - evicted_at_ > kOutsideSignalGrace) evicted_ = {};  // it was a warning
     // Whoever sent a signal knows the cause, and the ranks may well be writing their checkpoints.
     if (tells_cause_ && !alive_.empty() && cause_->kind != Cause::Kind::kInterrupted)
       tell_cause_at_ = now + kTimeToWithholdCause;
@@ -305,7 +355,8 @@ void Supervisor::cancel(const Cause& cause, Instant now) {
 void Supervisor::join_ending(const Cause& cause, bool kill, Instant now) {
   if (is_over() || phase_ == Phase::kInspecting) return;
   tells_cause_ = false;
-  end_requested_ |= cause.kind == Cause::Kind::kKilled || cause.kind == Cause::Kind::kSilence;
+  end_requested_ |= cause.kind == Cause::Kind::kKilled ||
+                    (cause.kind == Cause::Kind::kSilence && !spec_->has_restarts_left());
   end(cause, kill, now);
 }
 
@@ -314,7 +365,8 @@ void Supervisor::end_after_inspection(const Cause& cause, Instant now) {
     cancel(cause, now);
     return;
   }
-  end_requested_ = true;
+  // Before a restart there is no hurry, since every host must be known to have ended its ranks.
+  end_requested_ = cause.kind != Cause::Kind::kSilence || !spec_->has_restarts_left();
   grace_.note_urgency();
   if (!cause_) cause_ = cause;
   last_words_ = cause;
@@ -375,7 +427,8 @@ void Supervisor::review_notice(Instant now) {
 
 std::optional<Instant> Supervisor::deadline() const {
   if (is_over()) return std::nullopt;
-  const auto notices = earlier(earlier(notice_.deadline(), tell_cause_at_), tell_hosts_at_);
+  auto notices = earlier(earlier(notice_.deadline(), tell_cause_at_), tell_hosts_at_);
+  if (!untold_deaths_.empty()) notices = earlier(notices, untold_deaths_.begin()->first);
   const auto limits = earlier(earlier(time_limit_, phase_ends_at_), blame_suspect_at_);
   return is_suspended() ? notices : earlier(limits, notices);
 }
@@ -407,7 +460,13 @@ void Supervisor::on_time(Instant now) {
   if (is_over()) return;
   if (has_passed(tell_cause_at_, now)) {
     tell_cause_at_.reset();
-    if (const Error cause = verdict(); !cause.message.empty()) effects_.say_cause(about_job(cause));
+    Error cause = verdict();
+    if (is_failure_of_rank(*cause_) && last_words_ == Error(*cause_)) {
+      Cause so_far = *cause_;
+      effects_.explain_by_output(key_, so_far);
+      cause = so_far;
+    }
+    if (!cause.message.empty()) effects_.say_cause(about_job(cause));
   }
   if (has_passed(tell_hosts_at_, now)) {
     tell_hosts_at_.reset();
@@ -450,6 +509,7 @@ void Supervisor::finish() {
   for (const Error& line : checks_.problem_lines()) say(line);
   for (const Error& line : strays_.casualty_lines(grace_given_)) say(line);
   if (!cause_) cause_ = checks_.first_problem();
+  explain_by_output();
   if (failed_ranks_.size() > kMaxFailuresShown) {
     say({format("{} failed in all: {}", counted(failed_ranks_.size(), "rank"),
                 printable(failed_ranks_.text()))});

@@ -13,6 +13,7 @@
 #include <optional>
 #include <variant>
 
+#include <map>
 #include "job/exit_rule.h"
 #include "job/grace.h"
 #include "job/host_checks.h"
@@ -45,6 +46,8 @@ class SupervisorEffects : public LaunchEffects {
   virtual void inspect(wire::JobKey key) = 0;
   // Why the launch ends. The same cause may come twice: early if the end is slow, and after the last output.
   virtual void say_cause(const Error& cause) = 0;
+  // Adds to a rank's failure what the job's output shows, which may be that another rank failed first.
+  virtual void explain_by_output(wire::JobKey /*key*/, Cause& /*cause*/) {}
 };
 
 class Supervisor {
@@ -52,7 +55,7 @@ class Supervisor {
   // The messages from hosts that bear on the job's course.
   using News = std::variant<wire::Prepared, wire::Failure, wire::DeathCheckDone, wire::EndHeard,
                             wire::Lingering, wire::Terminated, wire::Suspension, wire::Note, wire::Ended,
-                            wire::Drained, wire::HostLost>;
+                            wire::Drained, wire::HostLost, wire::WiredUp>;
 
   // Until placed(), the layout of `spec` is only what was planned.
   Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
@@ -79,6 +82,10 @@ class Supervisor {
   void finish_inspection(Instant now);
   // Another job of the same launch is ending, for a cause that it will tell.
   void join_ending(const Cause& cause, bool kill, Instant now);
+  // For a job that is over, and had gone on without every one of its ranks.
+  void fail_for_deaths(const Cause& cause) { replace_cause(cause); }
+  // Those that the launch's jobs are now to be told of.
+  std::vector<Death> take_deaths(Instant now);
   // Stops waiting for output.
   void abandon_output() { finish(); }
 
@@ -97,6 +104,8 @@ class Supervisor {
   bool is_ending() const { return is_ending_; }
   // Someone has asked for an end, so a reader that takes nothing must not hold it up.
   bool is_end_requested() const { return end_requested_; }
+  // Otherwise its cause is another job's.
+  bool tells_cause() const { return tells_cause_; }
   // Every process has ended and all output has arrived, as far as either ever will.
   bool is_over() const { return phase_ == Phase::kOver; }
   // As rankctl shows it.
@@ -108,6 +117,13 @@ class Supervisor {
   const IdSet& lost_hosts() const { return lost_; }
   // Those whose agents have gone after their ranks had.
   const IdSet& departed_hosts() const { return departed_; }
+  const IdSet& dead_ranks() const { return dead_; }
+  // Those whose agents the scheduler had just sent SIGTERM as the job failed.
+  const IdSet& evicted_hosts() const { return evicted_; }
+  // Those of its spec that have not been lost since.
+  IdSet spares() const;
+  // For how long the scheduler has had it stopped.
+  Duration time_suspended() const { return time_suspended_; }
 
  private:
   // A job goes through them in this order, and may skip any.
@@ -137,10 +153,13 @@ class Supervisor {
   void on(const wire::Ended& ended, Instant now);
   void on(const wire::Drained& drained, Instant /*now*/) { undrained_.remove(drained.hosts); }
   void on(const wire::HostLost& lost, Instant now);
+  void on(const wire::WiredUp& /*wired_up*/, Instant /*now*/) { is_wired_up_ = true; }
 
   void send(wire::Message message) { effects_.send({key_, std::move(message)}); }
   void say(const Error& note) { effects_.say(about_job(note)); }
   void replace_cause(const Cause& cause);
+  void explain_by_output();
+  void go_on_without(const IdSet& ranks, const Cause& cause, Instant tell_at);
   void note_departure(const IdSet& hosts, Instant now);
   void leave_to_slurm(const IdSet& gone, Instant now);
   void set_suspended(bool suspended, Instant now);
@@ -173,6 +192,7 @@ class Supervisor {
   bool is_placed_ = false;
   bool started_ = false;
   bool has_joined_ = false;
+  bool is_wired_up_ = false;
   bool is_ending_ = false;
   bool end_requested_ = false;
   bool spares_strays_ = true;  // as the hosts were last told
@@ -187,11 +207,15 @@ class Supervisor {
   IdSet lost_;
   IdSet departed_;
   IdSet newly_departed_;  // of which the other hosts have yet to be told
+  IdSet evicted_;
+  IdSet lost_spares_;
 
   std::optional<Cause> cause_;
   Error last_words_;              // about the cause, or about what ended a job that had kept going
   IdSet failed_ranks_;            // under --keep-going
   std::optional<Cause> suspect_;  // a failure that may_be_harmless()
+  IdSet dead_;                    // ranks, under a plan::Tolerance
+  std::multimap<Instant, Death> untold_deaths_;
 
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;
@@ -201,6 +225,8 @@ class Supervisor {
   std::optional<Instant> suspended_at_;
   Instant terminated_at_{};
   Duration grace_given_{};
+  Instant evicted_at_{};
+  Duration time_suspended_{};
 };
 
 }  // namespace rankrun::job

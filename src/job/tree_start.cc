@@ -41,8 +41,8 @@ void TreeStart::receive(const wire::Message& message, Instant now) {
   } else if (const auto* failure = std::get_if<wire::StartFailed>(&message)) {
     awaited_.remove(failure->hosts);
     failures_.push_back(*failure);
-    give_up_at_ = std::min(give_up_at_, now + kTimeToCollectFailures);
-  } else if (const auto* lost = std::get_if<wire::HostLost>(&message)) {
+    if (!waits_for_each_) give_up_at_ = std::min(give_up_at_, now + kTimeToCollectFailures);
+  } else if (const auto* lost = std::get_if<wire::HostLost>(&message); lost != nullptr && !waits_for_each_) {
     conclude(kStatusOwnFailure);
     effects_.say(explain_loss(*lost, names_));
     return;

@@ -28,6 +28,8 @@ class TreeStart {
   std::optional<Instant> deadline() const;
   // A login has only now got its turn, and is given the whole time limit.
   void restart_time_limit(Instant now);
+  // For a restart, which can do without some: one host's failure does not cut the others' time short.
+  void wait_for_each() { waits_for_each_ = true; }
   // Gives up, and says who was awaited.
   void cancel(const Error& cause);
 
@@ -47,6 +49,7 @@ class TreeStart {
   WaitNotice notice_;
   Instant give_up_at_;
   bool was_pending_ = false;
+  bool waits_for_each_ = false;
   IdSet awaited_;
   std::vector<wire::StartFailed> failures_;
   std::optional<int> result_;

@@ -82,6 +82,8 @@ class AgentSource {
   virtual Error explain_delay(HostId host) = 0;
   // For the same: whether the command has reached the host, and only the login is slow.
   virtual bool has_reached(HostId /*host*/) const { return false; }
+  // For a host whose link is the command's streams: whether the command's own connection is sound.
+  virtual bool is_connected(HostId /*host*/) const { return false; }
 
   // The rest matter only where one command starts many agents.
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <sys/wait.h>
+#include "links/carrier.h"
+#include "os/network.h"
 #include "os/spawn.h"
 
 namespace rankrun::links {
@@ -10,6 +13,16 @@ namespace {
 // An agent that cannot start a child this quickly leaves it to the front end. A login that is merely slow
 // would be as slow from there, and so gets a third of --start-timeout.
 constexpr Duration kAgentPatience = std::chrono::seconds(4);
+
+// ssh exits with 255 both when its connection fails and when the agent dies of a signal, but complains only
+// of the first.
+bool has_seen_agent_end(const AgentSource::CommandReport& command) {
+  constexpr int kSshFailure = 255;
+  if (!command.wait_status || !WIFEXITED(*command.wait_status)) return false;
+  const auto is_remark = [](std::string_view line) { return line.empty() || line.starts_with("Warning: "); };
+  return WEXITSTATUS(*command.wait_status) != kSshFailure ||
+         std::ranges::all_of(split(command.said, '\n'), is_remark);
+}
 
 }  // namespace
 
@@ -60,6 +73,7 @@ void ChildAgents::welcome(HostId id, std::unique_ptr<Link> link) {
   Child& child = children_.at(id);
   child.timer->stop();
   child.link = std::move(link);
+  child.is_on_command = !os::Endpoint::local_end_of(child.link->fd());
   child.link->redirect({[this, id](wire::Envelope envelope) { on_message(id, std::move(envelope)); },
                         [this, id](const std::string& reason) { on_link_ended(id, reason); },
                         [this, id] { node_.heard_from(id); }});
@@ -98,6 +112,13 @@ void ChildAgents::drop(HostId child) {
   source_->forget(child);
 }
 
+bool ChildAgents::is_reachable(HostId child) {
+  const Child* found = find(child);
+  if (found == nullptr || !found->link || found->link_ended) return false;
+  if (const std::optional<bool> is_sound = is_carrier_sound(found->link->fd(), {})) return *is_sound;
+  return source_->is_connected(child);
+}
+
 // ---- Failing and ending ----
 
 // A command that is still running usually exits now, and says why the link ended.
@@ -131,7 +152,8 @@ void ChildAgents::report_if_gone(HostId id) {
   if (command.wait_status)
     reason += format("; {} {}", source_->command_name(), os::wait_status_text(*command.wait_status));
   if (!command.said.empty()) reason += "\n" + command.said;
-  tell([this, id, reason] { node_.child_gone(id, reason); });
+  const bool may_be_unaware = child.is_on_command && !has_seen_agent_end(command);
+  tell([this, id, reason, may_be_unaware] { node_.child_gone(id, reason, may_be_unaware); });
 }
 
 void ChildAgents::report_not_started(HostId id, const Error& error) {

@@ -27,6 +27,8 @@ class ChildAgents {
   void start(const IdSet& hosts);
   void send(HostId child, const wire::Envelope& envelope);
   void drop(HostId child);
+  // As job::Links::is_reachable().
+  bool is_reachable(HostId child);
   // The starts that have neither succeeded nor failed, each with how far it has got.
   std::vector<wire::StartFailed> stalled();
 
@@ -43,6 +45,7 @@ class ChildAgents {
     std::unique_ptr<DirectPort> direct_port;  // once the link has been busy
     std::optional<std::string> link_ended;    // why
     Instant latest_arrival{};
+    bool is_on_command = false;        // the link is the streams of the starter's command
     bool has_failed = false;           // to start
     std::unique_ptr<os::Timer> timer;  // for its arrival, and later for its command's last words
   };

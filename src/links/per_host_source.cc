@@ -255,6 +255,13 @@ bool PerHostSource::has_reached(HostId host) const {
          !login.command->has_greeted() && os::has_tcp_connection(login.command->pid());
 }
 
+bool PerHostSource::is_connected(HostId host) const {
+  const Login& login = logins_.at(host);
+  // Any other command may be connected to something that stands between, such as a scheduler.
+  return setup_.settings.method.name == "ssh" && login.command && !login.wait_status() &&
+         os::has_sound_tcp_connection(login.command->pid());
+}
+
 Error PerHostSource::explain_delay(HostId host) {
   const plan::StartMethod& method = setup_.settings.method;
   const Login& login = logins_.at(host);

@@ -29,6 +29,7 @@ class PerHostSource final : public AgentSource {
   CommandReport report_on(HostId host) override;
   Error explain_delay(HostId host) override;
   bool has_reached(HostId host) const override;
+  bool is_connected(HostId host) const override;
 
  private:
   struct Login {

@@ -59,6 +59,21 @@ std::string table_spelling(const Endpoint& endpoint) {
   return format("{}:{:04X}", text, endpoint.port());
 }
 
+bool holds_connection(pid_t pid, bool must_be_sound) {
+  std::set<uint64_t> inodes;
+  const std::string folder = format("/proc/{}/fd", pid);
+  for (const std::string& name : list_directory(folder)) {
+    const auto status = file_status(resolve_path(folder, name));
+    if (status && S_ISSOCK(status->st_mode)) inodes.insert(status->st_ino);
+  }
+  const std::string tables = read_system_file("/proc/net/tcp") + read_system_file("/proc/net/tcp6");
+  return std::ranges::any_of(split(tables, '\n'), [&](std::string_view line) {
+    const auto fields = words(line);  // number local remote state queues timer retransmits uid probes inode
+    return fields.size() > 9 && fields[3] == "01" && (!must_be_sound || fields[6] == "00000000") &&
+           inodes.contains(parse_integer<uint64_t>(fields[9]).value_or(0));
+  });
+}
+
 }  // namespace
 
 std::optional<TcpSocket> find_in_tcp_table(std::string_view table, const Endpoint& local,
@@ -78,20 +93,9 @@ std::optional<TcpSocket> find_tcp_socket(const Endpoint& local, const Endpoint& 
                            local, remote);
 }
 
-bool has_tcp_connection(pid_t pid) {
-  std::set<uint64_t> inodes;
-  const std::string folder = format("/proc/{}/fd", pid);
-  for (const std::string& name : list_directory(folder)) {
-    const auto status = file_status(resolve_path(folder, name));
-    if (status && S_ISSOCK(status->st_mode)) inodes.insert(status->st_ino);
-  }
-  const std::string tables = read_system_file("/proc/net/tcp") + read_system_file("/proc/net/tcp6");
-  return std::ranges::any_of(split(tables, '\n'), [&](std::string_view line) {
-    const auto fields = words(line);  // number local remote state queues timer retransmits uid probes inode
-    return fields.size() > 9 && fields[3] == "01" &&
-           inodes.contains(parse_integer<uint64_t>(fields[9]).value_or(0));
-  });
-}
+bool has_tcp_connection(pid_t pid) { return holds_connection(pid, false); }
+
+bool has_sound_tcp_connection(pid_t pid) { return holds_connection(pid, true); }
 
 bool is_from_own_user(int socket) {
   const auto ours = Endpoint::local_end_of(socket);

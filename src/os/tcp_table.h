@@ -25,6 +25,8 @@ std::optional<TcpSocket> find_in_tcp_table(std::string_view table, const Endpoin
 
 // Whether a process of this user holds an established connection.
 bool has_tcp_connection(pid_t pid);
+// The same, and all that it has sent has been acknowledged in time.
+bool has_sound_tcp_connection(pid_t pid);
 
 // Whether the other end of a loopback connection belongs to this process's user.
 bool is_from_own_user(int socket);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
+#include "base/host_list.h"
 
 namespace rankrun::plan {
 namespace {
@@ -79,6 +80,26 @@ uint32_t Inventory::total_capacity() const {
   return static_cast<uint32_t>(std::min<uint64_t>(total, kMaxRanks));
 }
 
+Result<> hold_back_spares(Inventory& inventory, uint32_t count) {
+  if (count == 0) return {};
+  std::vector<InventoryHost>& hosts = inventory.hosts;
+  if (count >= hosts.size()) {
+    return fail(format("--spares {} leaves the job no host: there {} only {}", count,
+                       hosts.size() == 1 ? "is" : "are", printable(fold_host_list(inventory.names()))),
+                "Spares are the last hosts of the list or the allocation, so add them to it.");
+  }
+  inventory.spares.assign(hosts.end() - count, hosts.end());
+  hosts.resize(hosts.size() - count);
+  std::erase_if(inventory.rank_order, [&](const std::string& name) { return is_spare(inventory, name); });
+  if (inventory.rank_count)
+    inventory.rank_count = std::min(*inventory.rank_count, inventory.total_capacity());
+  return {};
+}
+
+bool is_spare(const Inventory& inventory, std::string_view name) {
+  return std::ranges::any_of(inventory.spares, [&](const Host& spare) { return spare.name == name; });
+}
+
 Result<PlacedJob> place_job(Inventory inventory, RankRequest request, bool may_exceed_slots) {
   std::vector<std::string> rank_order = std::exchange(inventory.rank_order, {});
   if (!request.per_host) {
@@ -93,6 +114,7 @@ Result<PlacedJob> place_job(Inventory inventory, RankRequest request, bool may_e
     RANKRUN_TRY(check_allocated_slots(inventory.hosts, placement.layout));
   }
   RANKRUN_TRY(check_ranks_per_host(inventory.hosts, placement.layout));
+  for (const InventoryHost& spare : inventory.spares) inventory.hosts.emplace_back(spare).capacity = 0;
   return PlacedJob{std::move(inventory), std::move(placement.layout)};
 }
 

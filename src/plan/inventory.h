@@ -38,11 +38,17 @@ struct Inventory {
   // The scheduler's defaults for a job that lists no hosts: a host for each rank, and the number of ranks.
   std::vector<std::string> rank_order;
   std::optional<uint32_t> rank_count;
+  // Held back from the placement. place_job() adds them to the end of `hosts`, with no capacity.
+  std::vector<InventoryHost> spares;
 
   std::vector<std::string> names() const;
   std::vector<uint32_t> capacities() const;
   uint32_t total_capacity() const;  // at most kMaxRanks
 };
+
+// Moves the last `count` hosts to `spares`.
+Result<> hold_back_spares(Inventory& inventory, uint32_t count);
+bool is_spare(const Inventory& inventory, std::string_view name);
 
 struct PlacedJob {
   // The job's hosts, in the order of their first ranks, and then those that are left for its spawns.

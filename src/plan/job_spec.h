@@ -133,6 +133,13 @@ struct Conventions {
   void serialize(auto& archive) { archive(signals_process_groups, forgives_plain_exits, allows_unfinalized); }
 };
 
+// Whether MPI ranks go on without one that has died, and how they are told.
+enum class Tolerance : uint8_t {
+  kNone,
+  kUlfm,   // by a PMIx event. A death, or the loss of a host, is then no failure of the job
+  kHydra,  // by SIGUSR1 and the key PMI_dead_processes
+};
+
 struct JobSpec {
   std::string id;
   std::string parent_id;          // of the job that spawned it, if one did
@@ -140,7 +147,7 @@ struct JobSpec {
   uint32_t rank_offset = 0;       // how many ranks the launch's earlier jobs have
   std::vector<Program> programs;  // each takes the next `rank_count` ranks
   Layout layout;
-  std::string host_names;  // of layout.hosts(), folded
+  std::string host_names;  // of layout.nodes(), folded
   Inheritance inherited;
   std::string starter;
   std::string scheduler;  // whose allocation this is; empty outside one
@@ -163,6 +170,17 @@ struct JobSpec {
   bool keeps_records = false;  // hosts report each rank's times and memory at the end
   bool only_inspect = false;   // no rank will start: --explain, --dry-run
   StepKind step = StepKind::kNone;
+
+  uint32_t attempt = 0;         // how many came before this one
+  uint32_t restarts = 0;        // the most that the launch may make
+  IdSet spares;                 // hosts that are held back
+  bool is_spare_check = false;  // a copy of the job with spares in its layout, which is only inspected
+  Tolerance tolerance = Tolerance::kNone;
+  // If set: a host that is cut off for this long is lost, and has ended its ranks by then. See
+  // job/link_watch.h.
+  std::optional<Duration> strict_timeout;
+
+  bool has_restarts_left() const { return attempt < restarts; }
 
   bool is_step() const { return step != StepKind::kNone; }
   bool is_wired_up() const { return step != StepKind::kNotWiredUp; }
@@ -190,7 +208,8 @@ struct JobSpec {
     archive(id, parent_id, parent_rank, rank_offset, tells_host_name, programs, layout, host_names, inherited,
             starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
             fabric_key, universe_size, stated_universe, grace, conventions, keep_going, keep_strays,
-            keeps_records, only_inspect, step);
+            keeps_records, only_inspect, step, attempt, restarts, spares, is_spare_check, tolerance,
+            strict_timeout);
   }
 };
 

@@ -38,7 +38,7 @@ void Layout::append_rounds(HostId first_host, uint32_t host_count, uint32_t per_
 
 HostId Layout::host_of(Rank rank) const {
   const Block& block = *std::prev(std::ranges::upper_bound(blocks_, rank, {}, &Block::first_rank));
-  return block.first_host + (rank - block.first_rank) % block.round_size() / block.per_host;
+  return host_in(block.first_host + (rank - block.first_rank) % block.round_size() / block.per_host);
 }
 
 IdSet Layout::hosts_of(const IdSet& ranks) const {
@@ -50,10 +50,11 @@ IdSet Layout::hosts_of(const IdSet& ranks) const {
 
 IdSet Layout::ranks_on(HostId host) const {
   IdSet ranks;
+  if (!hosts_.contains(host)) return ranks;
+  const HostId seat = seat_of(host);
   for (const Block& block : blocks_) {
-    if (host >= block.first_host && host < block.first_host + block.host_count) {
-      add_ranks_of_block(block, host, ranks);
-    }
+    if (seat >= block.first_host && seat < block.first_host + block.host_count)
+      add_ranks_of_block(block, seat, ranks);
   }
   return ranks;
 }
@@ -62,31 +63,72 @@ std::vector<IdSet> Layout::ranks_by_node() const {
   std::vector<IdSet> ranks(hosts_.size());
   for (const Block& block : blocks_) {
     for (HostId host = block.first_host; host < block.first_host + block.host_count; ++host) {
-      add_ranks_of_block(block, host, ranks[hosts_.position(host)]);
+      add_ranks_of_block(block, host, ranks[seats().position(host)]);
     }
   }
   return ranks;
 }
 
-Layout Layout::with_hosts_moved(const std::map<HostId, HostId>& moves) const {
+HostId Layout::seat_of(HostId host) const {
+  const auto found = std::ranges::find(stand_ins_, host, &StandIn::host);
+  return found == stand_ins_.end() ? host : found->seat;
+}
+
+HostId Layout::host_in(HostId seat) const {
+  const auto found = std::ranges::find(stand_ins_, seat, &StandIn::seat);
+  return found == stand_ins_.end() ? seat : found->host;
+}
+
+std::vector<HostId> Layout::nodes() const {
+  std::vector<HostId> hosts = seats().ids();
+  for (const StandIn& stand_in : stand_ins_) hosts[seats_.position(stand_in.seat)] = stand_in.host;
+  return hosts;
+}
+
+void Layout::replace_host(HostId host, HostId spare) {
+  if (stand_ins_.empty()) seats_ = hosts_;
+  const HostId seat = seat_of(host);
+  std::erase_if(stand_ins_, [seat](const StandIn& stand_in) { return stand_in.seat == seat; });
+  stand_ins_.push_back({seat, spare});
+  hosts_.remove(host);
+  hosts_.add(spare);
+}
+
+Layout Layout::reseated(const std::function<std::optional<HostId>(HostId)>& new_seat) const {
   Layout moved;
-  HostId host = 0;
+  HostId seat = 0;
   uint32_t count = 0;
   for (const Block& block : blocks_) {
     for (uint32_t turn = 0; turn < block.rounds * block.host_count; ++turn) {
-      const HostId planned = block.first_host + turn % block.host_count;
-      const auto move = moves.find(planned);
-      const HostId next = move == moves.end() ? planned : move->second;
-      if (next != host) {
-        moved.append(host, count);
-        host = next;
+      const std::optional<HostId> next = new_seat(block.first_host + turn % block.host_count);
+      if (!next) continue;
+      if (*next != seat) {
+        moved.append(seat, count);
+        seat = *next;
         count = 0;
       }
       count += block.per_host;
     }
   }
-  moved.append(host, count);
+  moved.append(seat, count);
   return moved;
+}
+
+Layout Layout::with_hosts_moved(const std::map<HostId, HostId>& moves) const {
+  return reseated([&](HostId seat) {
+    const HostId host = host_in(seat);
+    const auto move = moves.find(host);
+    return move == moves.end() ? host : move->second;
+  });
+}
+
+Layout Layout::without_hosts(const IdSet& hosts) const {
+  Layout smaller = reseated(
+      [&](HostId seat) { return hosts.contains(host_in(seat)) ? std::nullopt : std::optional(seat); });
+  for (const StandIn& stand_in : stand_ins_) {
+    if (!hosts.contains(stand_in.host)) smaller.replace_host(stand_in.seat, stand_in.host);
+  }
+  return smaller;
 }
 
 std::string Layout::process_mapping() const {
@@ -105,7 +147,7 @@ std::string Layout::process_mapping() const {
   for (const Block& block : blocks_) {
     const uint32_t repeats = !is_periodic ? block.rounds : block.first_rank == 0 ? 1 : 0;
     for (uint32_t round = 0; round < repeats; ++round) {
-      mapping += format(",({},{},{})", hosts_.position(block.first_host), block.host_count, block.per_host);
+      mapping += format(",({},{},{})", seats().position(block.first_host), block.host_count, block.per_host);
     }
   }
   return mapping + ")";

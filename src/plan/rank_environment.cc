@@ -140,7 +140,7 @@ RankPlace place_of(Rank rank, const Layout& layout, HostId host, const IdSet& ho
   return {.rank = rank,
           .local_rank = host_ranks.position(rank),
           .local_size = static_cast<uint32_t>(host_ranks.size()),
-          .node = layout.hosts().position(host)};
+          .node = layout.node_of(host)};
 }
 
 uint32_t held_cpu_count(const JobSpec& spec, const HostFacts& host, const Environment& inherited) {
@@ -222,6 +222,7 @@ void add_identity(Environment& environment, const JobSpec& spec, const RankPlace
     for (const std::string_view name : names) environment.set(name, std::to_string(value));
   };
   environment.set("RANKRUN_JOB", spec.id);
+  set(spec.attempt, {"RANKRUN_ATTEMPT"});
   set(place.rank, {"RANKRUN_RANK"});
   set(spec.layout.size(), {"RANKRUN_SIZE"});
   set(place.local_rank, {"RANKRUN_LOCAL_RANK"});
@@ -236,6 +237,7 @@ void add_identity(Environment& environment, const JobSpec& spec, const RankPlace
                          "OMPI_MCA_orte_ess_node_rank"});
   set(place.local_size, {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_WORLD_LOCAL_SIZE"});
   set(spec.layout.hosts().size(), {"OMPI_MCA_orte_num_nodes"});
+  if (spec.tolerance == Tolerance::kUlfm) set(1, {"OMPI_MCA_mpi_ft_enable"});
   // Open MPI's mpirun refuses to run where this is set, and a task of srun may well call it.
   if (!spec.is_step()) set(spec.universe_size, {"OMPI_UNIVERSE_SIZE"});
   describe_programs_to_open_mpi(environment, spec, place.rank);

@@ -163,8 +163,8 @@ Error explain_partial_session(Rank absent) {
 }
 
 bool Server::is_mpich_waiting_with_nothing_put() const {
-  return has_recent_mpich_ && !has_offered_groups_ && in_fence_ > 0 && !has_filled_a_fence_ &&
-         !store_.has_news();
+  return has_recent_mpich_ && !has_offered_groups_ && awaited_in_fence_ != local_ranks_ &&
+         !has_filled_a_fence_ && !store_.has_news();
 }
 
 // If all of a host's ranks are left out, their last barrier meets the others' first, and their address is
@@ -201,7 +201,10 @@ Result<> Server::enter_group_barrier(Client& client, const GroupBarrier& barrier
   RANKRUN_TRY(charge(client, cost_of(barrier)));
   const auto [entry, is_new] = group_barriers_.try_emplace(barrier);
   OpenGroupBarrier& open = entry->second;
-  if (is_new) open = {++last_barrier_number_, barrier.ranks.common(local_ranks_), std::move(reply)};
+  if (is_new) {
+    open = {++last_barrier_number_, barrier.ranks.common(local_ranks_), std::move(reply)};
+    open.missing.remove(dead_);
+  }
   if (!open.missing.contains(client.rank)) return fail("it entered a PMI barrier while it was waiting in it");
   open.missing.remove(client.rank);
   listener_.entered_group_barrier(client.rank, open.number, barrier.ranks);

@@ -8,6 +8,7 @@ namespace rankrun::pmi {
 namespace {
 
 constexpr std::string_view kTopologyKey = "PMI_hwloc_xmlfile";
+constexpr std::string_view kDeadRanksKey = "PMI_dead_processes";
 
 bool is_get(const Request& request) {
   return request.command() == "get" || request.command() == "kvs-get" ||
@@ -19,14 +20,16 @@ bool is_get(const Request& request) {
 Server::Server(const plan::JobSpec& spec, HostId host, Listener& listener)
     : spec_(spec),
       listener_(listener),
-      node_(spec.layout.hosts().position(host)),
-      local_ranks_(spec.layout.ranks_on(host)) {
+      node_(spec.layout.node_of(host)),
+      local_ranks_(spec.layout.ranks_on(host)),
+      awaited_in_fence_(local_ranks_) {
   for (const Rank rank : local_ranks_.ids()) clients_[rank].rank = rank;
   for (const plan::VariableEdit& key : spec.preset_keys) store_.put_here(key.name, key.value.value_or(""));
   // Without the key, libraries exchange host names instead; with a value too long, they overflow.
   if (const std::string mapping = spec.layout.process_mapping(); mapping.size() < kAdvertisedValueSize) {
     store_.put_here("PMI_process_mapping", mapping);
   }
+  if (spec.tolerance == plan::Tolerance::kHydra) store_.put_here(kDeadRanksKey, "");
   store_.put_here("universeSize", std::to_string(spec.pmi_universe()));
 }
 
@@ -102,16 +105,37 @@ Result<> Server::enter_fence(Client& client, std::string reply) {
   if (client.fence_reply) return fail("it entered a PMI barrier while it was waiting in one");
   client.fence_reply = std::move(reply);
   listener_.entered_fence(client.rank);
-  ++in_fence_;
-  if (in_fence_ < clients_.size()) return {};
+  awaited_in_fence_.remove(client.rank);
+  fill_fence_if_all_came();
+  return {};
+}
+
+void Server::fill_fence_if_all_came() {
+  if (!awaited_in_fence_.empty()) return;
   has_filled_a_fence_ = true;
   listener_.fence_filled(store_.take_news());
-  return {};
+}
+
+void Server::note_deaths(const IdSet& ranks) {
+  dead_.add(ranks);
+  // MPICH reads ranges too, which keep a long list within the size of a value.
+  const std::string listed = dead_.listed();
+  store_.put_here(kDeadRanksKey, listed.size() < kAdvertisedValueSize ? listed : dead_.text());
+  if (awaited_in_fence_.overlaps(ranks)) {
+    awaited_in_fence_.remove(ranks);
+    fill_fence_if_all_came();
+  }
+  for (auto& [barrier, open] : group_barriers_) {
+    if (!open.missing.overlaps(ranks)) continue;
+    open.missing.remove(ranks);
+    if (open.missing.empty()) listener_.group_barrier_filled(barrier, store_.news());
+  }
 }
 
 void Server::complete_fence(std::string_view data) {
   store_.merge(data);
-  in_fence_ = 0;
+  awaited_in_fence_ = local_ranks_;
+  awaited_in_fence_.remove(dead_);
   for (auto& [rank, client] : clients_) {
     const auto reply = std::exchange(client.fence_reply, std::nullopt);
     if (reply) listener_.reply(rank, *reply);

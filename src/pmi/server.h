@@ -71,6 +71,8 @@ class Server {
   // `data` is what every host gave to fence_filled, in any order.
   void complete_fence(std::string_view data);
   void complete_group_barrier(const GroupBarrier& barrier, std::string_view data);
+  // Lists them in PMI_dead_processes, and lets barriers complete without them.
+  void note_deaths(const IdSet& ranks);
   // The path of this host's topology as hwloc's XML, which saves each rank discovering it. It may be empty.
   void topology_found(const std::string& path);
   // In the job's first fence. MPICH puts an address as soon as a host's ranks have met.
@@ -120,6 +122,7 @@ class Server {
   bool answer_plain_get(Rank rank, std::string_view bytes);
   Result<> check_not_left_out(std::string_view key) const;
   Result<> enter_fence(Client& client, std::string reply);
+  void fill_fence_if_all_came();
   Result<> enter_group_barrier(Client& client, const GroupBarrier& barrier, std::string reply);
   static size_t cost_of(const GroupBarrier& barrier);
   Result<> enter_ring(Client& client, const Request& request);
@@ -136,7 +139,8 @@ class Server {
   uint64_t last_barrier_number_ = 0;
   Store store_;
   Store node_attributes_;
-  size_t in_fence_ = 0;
+  IdSet dead_;
+  IdSet awaited_in_fence_;  // of the ranks here; empty once it is filled
   size_t in_ring_ = 0;
   uint64_t ring_number_ = 0;  // as a group barrier
   bool has_filled_a_fence_ = false;

@@ -49,6 +49,9 @@ class ClientProxy::Relay {
   ~Relay() { hang_up(detector_.is_in_fence() ? kLinger : Duration(0)); }
 
   bool is_closed() const { return !server_.is_open(); }
+  void hang_up_if_gone() {
+    if (!client_.is_open()) hang_up(Duration(0));
+  }
   bool may_hold_messages() const { return client_.is_open() || (detector_.is_logging() && !is_closed()); }
 
  private:
@@ -131,6 +134,10 @@ void ClientProxy::after_last_messages(os::Task task) {
   waiting_ = std::move(task);
   patience_.start(kLinger);  // A stray that is spared may keep its connection.
   look_for_last_messages();
+}
+
+void ClientProxy::hang_up_on_the_gone() {
+  for (Relay& relay : relays_) relay.hang_up_if_gone();
 }
 
 void ClientProxy::look_for_last_messages() {

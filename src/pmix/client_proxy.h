@@ -27,6 +27,8 @@ class ClientProxy {
   void add_client(os::Fd client);
   // For when the clients have gone: runs `task` once libpmix has dealt with the messages that they left.
   void after_last_messages(os::Task task);
+  // Tells libpmix now of the clients that have gone, so that its fences stop waiting for them.
+  void hang_up_on_the_gone();
 
  private:
   class Relay;

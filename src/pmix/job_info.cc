@@ -62,7 +62,7 @@ void describe_host(InfoList& job, const plan::JobSpec& spec, const LocalPart& lo
   std::vector<pmix_proc_t> procs = local.neighbours;
   for (const Rank rank : spec.layout.ranks_on(local.host).ids())
     procs.push_back(make_proc(namespace_of(spec.id), rank));
-  const uint32_t node = spec.layout.hosts().position(local.host);
+  const uint32_t node = spec.layout.node_of(local.host);
   InfoList info;
   info.add_text(PMIX_HOSTNAME, names.at(node));
   // libpmix would take two hosts that share a name for one.

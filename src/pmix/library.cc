@@ -49,6 +49,7 @@ Result<> Library::find_functions() {
   library->find("PMIx_server_setup_fork", setup_fork_);
   library->find("PMIx_server_dmodex_request", dmodex_request_);
   library->find("PMIx_Get_version", get_version_);
+  library->find("PMIx_Notify_event", notify_event_);
   library->find("PMIx_Error_string", error_string_);
   if (const auto complete = library->check(); !complete) {
     return fail("the program needs PMIx, and " + complete.error().message,
@@ -278,6 +279,23 @@ void Library::post_once_known(std::string name_space, os::Task task) {
 void Library::deregister(const std::string& name_space) {
   // Without a function to call back, libpmix would make this thread wait.
   deregister_nspace_(make_proc(name_space, 0).nspace, [](pmix_status_t, void*) {}, nullptr);
+}
+
+void Library::announce_deaths(const std::string& name_space, const IdSet& ranks, int status) {
+  IdSet fresh = ranks;
+  fresh.remove(announced_deaths_[name_space]);
+  announced_deaths_[name_space].add(fresh);
+  // Open MPI takes every process that an event names for dead, so it names no other.
+  const pmix_proc_t source = make_proc(kServerName, 0);
+  for (const Rank rank : fresh.ids()) {
+    auto* info = new InfoList;
+    info->add_proc(PMIX_EVENT_AFFECTED_PROC, make_proc(name_space, rank));
+    info->add(PMIX_EXIT_CODE, PMIX_INT).data.integer = status;
+    const auto on_done = [](pmix_status_t, void* context) { delete static_cast<InfoList*>(context); };
+    if (notify_event_(PMIX_ERR_PROC_ABORTED, &source, PMIX_RANGE_LOCAL, info->data(), info->size(), on_done,
+                      info) != PMIX_SUCCESS)
+      delete info;
+  }
 }
 
 void Library::read_committed(const std::string& name_space, Rank rank, Completion done) {

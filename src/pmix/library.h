@@ -73,6 +73,8 @@ class Library {
   Result<> add_peer(const plan::JobSpec& spec, JobInfo info);
   void hold_peer(const std::string& name_space, Requests& holder);
   void remove_job(const std::string& name_space);
+  // Gives every client here an event for each of these ranks, unless it has had one.
+  void announce_deaths(const std::string& name_space, const IdSet& ranks, int status);
   // What a rank on this host has committed, once it has. `done` runs on the loop, if the job is still known.
   void read_committed(const std::string& name_space, Rank rank, Completion done);
 
@@ -108,6 +110,7 @@ class Library {
   std::map<std::string, std::set<Requests*>> peers_;
   std::map<std::string, std::string> hosts_;  // of each of jobs_ and peers_
   bool is_started_ = false;
+  std::map<std::string, IdSet> announced_deaths_;
   std::string topology_xml_;
 
   decltype(PMIx_server_init)* init_ = nullptr;
@@ -118,6 +121,7 @@ class Library {
   decltype(PMIx_server_setup_fork)* setup_fork_ = nullptr;
   decltype(PMIx_server_dmodex_request)* dmodex_request_ = nullptr;
   decltype(PMIx_Get_version)* get_version_ = nullptr;
+  decltype(PMIx_Notify_event)* notify_event_ = nullptr;
   decltype(PMIx_Error_string)* error_string_ = nullptr;
 };
 

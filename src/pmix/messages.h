@@ -93,9 +93,9 @@ struct Fetched {
 };
 
 // A ClientEvent, a wire::LibraryMessage and a plan::Call go to the agent. A plan::Return answers the call.
-using Message =
-    std::variant<Ping, AddJob, RemoveJob, Flush, RankJoined, RankFinalized, RankAborted, Failed, FenceData,
-                 Fetch, Fetched, ClientEvent, wire::LibraryMessage, plan::Call, plan::Return>;
+using Message = std::variant<Ping, AddJob, RemoveJob, Flush, RankJoined, RankFinalized, RankAborted, Failed,
+                             FenceData, Fetch, Fetched, ClientEvent, wire::LibraryMessage, plan::Call,
+                             plan::Return, wire::RanksDied>;
 
 struct Envelope {
   std::string job;  // its id; empty for Ping and Failed

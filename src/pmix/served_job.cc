@@ -83,6 +83,8 @@ void ServedJob::receive(const Message& message) {
                             [this, id = request->request_id](int status, std::string data) {
                               tell_agent_(Fetched{id, status, std::move(data)});
                             });
+  } else if (const auto* deaths = std::get_if<wire::RanksDied>(&message)) {
+    note_deaths(*deaths);
   } else if (std::holds_alternative<Flush>(message)) {
     proxy_->after_last_messages([this] { tell_agent_(Flush{}); });
   }
@@ -126,12 +128,13 @@ void ServedJob::complete_fence(const FenceData& everyones) {
 }
 
 void ServedJob::fetch(Rank rank, std::optional<Duration> timeout, Completion done) {
-  if (rank >= order_.spec->layout.size()) {
+  if (rank >= order_.spec->layout.size() || dead_.contains(rank)) {
     done(PMIX_ERR_NOT_FOUND, {});
     return;
   }
   const uint64_t request_id = ++last_request_id_;
   OpenFetch& open = fetches_[request_id];
+  open.rank = rank;
   open.done = std::move(done);
   if (timeout) {
     // libpmix times only the gets that it answers by itself.
@@ -147,6 +150,18 @@ void ServedJob::complete_fetch(const Fetched& answer) {
   if (!open) return;
   loop_.dispose(std::move(open.mapped().deadline));
   open.mapped().done(answer.status, answer.data);
+}
+
+void ServedJob::note_deaths(const wire::RanksDied& deaths) {
+  library_.announce_deaths(namespace_of(deaths.job), deaths.ranks, deaths.status);
+  if (deaths.job != order_.spec->id) return;
+  dead_.add(deaths.ranks);
+  std::vector<uint64_t> in_vain;
+  for (const auto& [request_id, open] : fetches_) {
+    if (dead_.contains(open.rank)) in_vain.push_back(request_id);
+  }
+  for (const uint64_t request_id : in_vain) complete_fetch({request_id, PMIX_ERR_NOT_FOUND});
+  proxy_->hang_up_on_the_gone();
 }
 
 void ServedJob::call(plan::Call asked, plan::OnReturn done) {

@@ -31,6 +31,7 @@ class ServedJob final : private Requests {
 
  private:
   struct OpenFetch {
+    Rank rank = 0;
     Completion done;
     std::unique_ptr<os::Timer> deadline;
   };
@@ -52,6 +53,7 @@ class ServedJob final : private Requests {
   void complete_fence(const FenceData& everyones);
   void complete_fetch(const Fetched& answer);
   void complete_call(const plan::Return& result);
+  void note_deaths(const wire::RanksDied& deaths);
   Result<> register_peer(const plan::JobSpec& peer);
 
   os::Loop& loop_;
@@ -68,6 +70,7 @@ class ServedJob final : private Requests {
   std::map<IdSet, FenceQueue> fences_;
   std::map<uint64_t, std::unique_ptr<os::Timer>> fence_deadlines_;
   bool is_ending_ = false;
+  IdSet dead_;
   std::map<uint64_t, OpenFetch> fetches_;
   std::map<uint64_t, plan::OnReturn> calls_;
   uint64_t last_request_id_ = 0;

@@ -63,6 +63,10 @@ class Service final : private ServerProcess::Job {
   }
   // For another host: what a rank here has committed, once it has.
   void read_committed(Rank rank, OnData done);
+  // Of any job of the launch.
+  void note_deaths(const wire::RanksDied& deaths) {
+    if (is_handed_over_) send(deaths);
+  }
 
  private:
   void introduce() override;

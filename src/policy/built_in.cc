@@ -169,6 +169,12 @@ Result<> check_transport(const plan::JobSpec& spec) {
     return fail(format("--transport shm works on one host, and the job is on {}", spec.host_names),
                 "Use --transport tcp.");
   }
+  if (spec.tolerance == plan::Tolerance::kUlfm && (name == "ucx" || name == "ofi" || name == "psm2")) {
+    return fail(
+        format("--transport {} cannot go with fault tolerance, which Open MPI has only in its ob1 layer",
+               name),
+        "Leave out --transport, or use tcp or shm.");
+  }
   if (name == "shm" && !spec.policy.transport_interface.empty())
     return fail("--transport shm uses no interface, so --transport-iface cannot go with it");
   std::vector<std::string_view> known = transport_names();

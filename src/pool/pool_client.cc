@@ -113,8 +113,7 @@ Result<plan::Inventory> PoolClient::inventory() const {
 }
 
 PoolClient::Freedom PoolClient::freedom_of(const cli::Request& request) {
-  // PyTorch's ranks are told rank 0's host, so it must stay as planned.
-  if (names_hosts(request) || request.binding.torch_variables) return Freedom::kNamedHosts;
+  if (names_hosts(request)) return Freedom::kNamedHosts;
   const plan::Mapping& mapping = request.mapping;
   const bool has_shape =
       request.ranks_per_host || mapping.host_count || mapping.kind == plan::Mapping::Kind::kCyclic;
@@ -127,14 +126,23 @@ Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPl
   slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
   oversubscribes_ = request.oversubscribe;
   permitted_hosts_ = names_hosts(request) ? hosts_among(plan.names, names_) : names_.all();
-  for (const HostId planned : plan.spec->layout.hosts().ids()) {
+  places_afresh_ =
+      freedom_ != Freedom::kNamedHosts && request.restarts.spares == 0 && !request.restarts.least_hosts;
+  IdSet planned_hosts = plan.spec->layout.hosts();
+  planned_hosts.add(plan.spec->spares);
+  for (const HostId planned : planned_hosts.ids()) {
     const std::string& name = plan.names[planned];
     const auto host = frontend::host_named(name, names_);
     if (!host)
       return fail(format("{} is not in the pool, which has {}", name, printable(offer_->host_names)));
     if (offer_->slots[*host] == 0) return fail(format("the pool has lost {}", name));
-    planned_hosts_.push_back(*host);
+    if (plan.spec->spares.contains(planned)) {
+      spares_.add(*host);
+    } else {
+      planned_hosts_.push_back(*host);
+    }
   }
+  permitted_hosts_.remove(spares_);
   return {};
 }
 
@@ -143,12 +151,12 @@ plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool keeps_s
                         .may_wait = true,
                         .may_oversubscribe = oversubscribes_ && keeps_shape};
   if (!keeps_shape) {
-    claim.requests.push_back({layout.size()});
+    claim.requests.push_back({layout.size(), permitted_hosts_});
     return claim;
   }
   for (const HostId host : layout.hosts().ids()) {
     plan::SlotRequest request{.ranks = static_cast<uint32_t>(layout.ranks_on(host).size()), .is_whole = true};
-    if (freedom_ != Freedom::kAnyHosts) request.hosts = IdSet::of(planned_hosts_.at(host));
+    request.hosts = freedom_ == Freedom::kAnyHosts ? permitted_hosts_ : IdSet::of(planned_hosts_.at(host));
     claim.requests.push_back(std::move(request));
   }
   return claim;
@@ -157,21 +165,41 @@ plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool keeps_s
 void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
   events_ = std::move(events);
   plan::JobSpec pooled = *spec;
-  pooled.layout = without_aliases(spec->layout, planned_hosts_);
+  planned_layout_ = without_aliases(spec->layout, planned_hosts_);
+  pooled.spares = spares_;
   pooled.streams.input_inherited = false;
   // A rank that used the pool could wait for its own slots.
   pooled.inherited.environment.unset(frontend::kPoolVariable);
+  claim_as_planned(key, std::move(pooled), std::move(done));
+}
 
+void PoolClient::claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed done) {
+  spec.layout = planned_layout_;
   uint64_t usable_slots = 0;
   for (const HostId host : permitted_hosts_.ids()) usable_slots += offer_->slots[host];
-  pooled.universe_size = static_cast<uint32_t>(std::max<uint64_t>(usable_slots, pooled.layout.size()));
+  spec.universe_size = static_cast<uint32_t>(std::max<uint64_t>(usable_slots, spec.layout.size()));
   // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
   const bool keeps_shape =
-      freedom_ != Freedom::kAnySlots || uint64_t{pooled.layout.size()} * slots_per_rank_ > usable_slots;
-  plan::SlotClaim claim = first_claim(pooled.layout, keeps_shape);
-  placing_.emplace(key, Placing{std::move(pooled), std::move(done), keeps_shape});
+      freedom_ != Freedom::kAnySlots || uint64_t{spec.layout.size()} * slots_per_rank_ > usable_slots;
+  plan::SlotClaim claim = first_claim(spec.layout, keeps_shape);
+  placing_.emplace(
+      key, Placing{std::move(spec), std::move(done), keeps_shape ? Shape::kOnOtherHosts : Shape::kAsGranted});
   send({key, std::move(claim)});
   events_.log("asked the pool for slots");
+}
+
+void PoolClient::place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) {
+  if (has_closed_) return refuse(std::move(done), {"the pool has ended"});
+  if (places_afresh_) return claim_as_planned(key, *spec, std::move(done));
+  // A check starts no ranks, and so claims nothing but a place among the pool's jobs.
+  plan::SlotClaim claim{.slots_per_rank = slots_per_rank_,
+                        .may_wait = !spec->is_spare_check,
+                        .may_oversubscribe = oversubscribes_};
+  for (const HostId host : spec->is_spare_check ? std::vector<HostId>() : spec->layout.nodes())
+    claim.requests.push_back(
+        {static_cast<uint32_t>(spec->layout.ranks_on(host).size()), IdSet::of(host), true});
+  placing_.emplace(key, Placing{*spec, std::move(done), Shape::kAsItIs});
+  send({key, std::move(claim)});
 }
 
 void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
@@ -182,7 +210,8 @@ void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::
     return;
   }
   claim->slots_per_rank = slots_per_rank_;
-  claim->may_oversubscribe = oversubscribes_;
+  // A replacement for a dead rank finds that one's slot still taken.
+  claim->may_oversubscribe = oversubscribes_ || spec.tolerance == plan::Tolerance::kUlfm;
   claim->spreads = spreads_;
   placing_.emplace(key, Placing{.spec = std::move(spec), .done = std::move(done), .spawn_claim = *claim});
   send({key, std::move(*claim)});
@@ -196,7 +225,7 @@ void PoolClient::refuse(Placed done, const Error& error) {
 void PoolClient::on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted) {
   auto entry = placing_.extract(key);
   if (!entry) return;
-  auto& [spec, done, keeps_shape, spawn_claim] = entry.mapped();
+  auto& [spec, done, shape, spawn_claim] = entry.mapped();
   if (spawn_claim && !granted.refusal) retries_.note_granted(key);
   if (spawn_claim && granted.refusal) {
     const bool is_postponed =
@@ -211,9 +240,8 @@ void PoolClient::on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& gran
            spec.parent_id.empty() ? *granted.refusal : located("cannot spawn", *granted.refusal));
     return;
   }
-  frontend::set_layout(
-      spec, keeps_shape ? moved_to(spec.layout, granted.shares) : frontend::layout_of(granted.shares),
-      names_);
+  if (shape == Shape::kOnOtherHosts) job::set_layout(spec, moved_to(spec.layout, granted.shares), names_);
+  if (shape == Shape::kAsGranted) job::set_layout(spec, frontend::layout_of(granted.shares), names_);
   spec.shares = granted.shares;
   granted_hosts_.add(spec.layout.hosts());
   done(Shared(std::move(spec)));
@@ -238,6 +266,7 @@ void PoolClient::on_closed() {
     loop_.stop();
     return;
   }
+  has_closed_ = true;
   const std::string reason = "the pool has ended";
   cancel({{reason}});
   if (granted_hosts_.empty()) return;

@@ -37,6 +37,8 @@ class PoolClient final : public frontend::Tree {
   void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) override;
   void place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
                      Placed done) override;
+  void place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) override;
+  bool places_afresh() const override { return places_afresh_; }
   void cancel(const job::Cause& cause) override;
   void send(wire::Envelope envelope) override { link_.send(envelope); }
   void shut_down(const wire::Verdict& verdict) override;
@@ -48,10 +50,17 @@ class PoolClient final : public frontend::Tree {
     kAnyHosts,    // with as many ranks on each as were planned
     kNamedHosts,  // exactly those of the plan
   };
+  // What the pool's answer does to a job's layout.
+  enum class Shape : uint8_t {
+    kAsGranted,
+    kOnOtherHosts,  // it stays, and only its hosts change
+    kAsItIs,
+  };
+
   struct Placing {
     plan::JobSpec spec;
     Placed done;
-    bool keeps_shape = false;                    // the layout stays, and only its hosts change
+    Shape shape = Shape::kAsGranted;
     std::optional<plan::SlotClaim> spawn_claim;  // for asking again
   };
 
@@ -59,6 +68,7 @@ class PoolClient final : public frontend::Tree {
   plan::SlotClaim first_claim(const plan::Layout& layout, bool keeps_shape) const;
 
   void greet();
+  void claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed done);
   void receive(wire::Envelope envelope);
   void on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted);
   void on_closed();
@@ -71,10 +81,14 @@ class PoolClient final : public frontend::Tree {
   Freedom freedom_ = Freedom::kAnySlots;
   bool oversubscribes_ = false;
   bool spreads_ = false;
+  bool places_afresh_ = false;
+  plan::Layout planned_layout_;
   uint32_t slots_per_rank_ = 1;
   bool has_greeted_ = false;
+  bool has_closed_ = false;
   std::vector<HostId> planned_hosts_;  // the pool's id of each host of the first job's plan
   IdSet permitted_hosts_;  // those of the pool that the command line leaves to the launch and its spawns
+  IdSet spares_;
   IdSet granted_hosts_;
   Events events_;
   std::map<wire::JobKey, Placing> placing_;

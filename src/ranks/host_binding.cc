@@ -3,20 +3,12 @@
 #include <algorithm>
 
 #include "os/hardware.h"
-#include "os/network.h"
 #include "plan/binding.h"
 #include "plan/slurm_gpus.h"
+#include "ranks/torch_job.h"
 
 namespace rankrun::ranks {
 namespace {
-
-// Free on every address of this host, at this moment.
-Result<uint16_t> find_free_port() {
-  auto listener = os::listen_on(*os::Endpoint::from_address("::"));
-  if (!listener) listener = os::listen_on(*os::Endpoint::from_address("0.0.0.0"));
-  if (!listener) return fail(located("no MASTER_PORT can be chosen", listener.error()));
-  return os::Endpoint::local_end_of(listener->get()).value_or(os::Endpoint()).port();
-}
 
 IdSet granted_cpus(const plan::JobSpec& spec, const plan::HostFacts& host, const Hardware& hardware) {
   // A plan for another machine has nothing to do with this one's mask.
@@ -24,22 +16,6 @@ IdSet granted_cpus(const plan::JobSpec& spec, const plan::HostFacts& host, const
   IdSet cpus;
   for (const IdSet& part : plans_for_another ? hardware.cores : host.slot_cpus) cpus.add(part);
   return cpus.empty() ? host.cpus : cpus;
-}
-
-void add_torch_variables(std::vector<plan::VariableEdit>& edits, const plan::JobSpec& spec,
-                         const plan::RankPlace& place, uint16_t port) {
-  const auto set = [&](uint64_t value, std::initializer_list<const char*> names) {
-    for (const char* name : names) edits.push_back({name, std::to_string(value)});
-  };
-  set(place.rank, {"RANK", "ROLE_RANK"});
-  set(spec.layout.size(), {"WORLD_SIZE", "ROLE_WORLD_SIZE"});
-  set(place.local_rank, {"LOCAL_RANK"});
-  set(place.local_size, {"LOCAL_WORLD_SIZE"});
-  set(place.node, {"GROUP_RANK", "NODE_RANK"});
-  set(spec.layout.hosts().size(), {"GROUP_WORLD_SIZE"});
-  set(port, {"MASTER_PORT"});
-  edits.push_back({"MASTER_ADDR", spec.binding.master_address});
-  edits.push_back({"ROLE_NAME", "default"});
 }
 
 void add_pals_variables(std::vector<plan::VariableEdit>& edits, const plan::JobSpec& spec,
@@ -71,14 +47,14 @@ os::MemoryPolicy::Mode memory_mode_of(plan::MemoryBinding binding) {
 }  // namespace
 
 Result<HostBinding> HostBinding::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
-                                         plan::BindingFindings& findings) {
+                                         plan::BindingFindings& findings, std::vector<Error>& warnings) {
   HostBinding binding;
   binding.spec_ = &spec;
   binding.request_ = spec.binding.on_host(host.id);
   binding.host_name_ = host.name;
   RANKRUN_TRY(binding.find_resources(host, findings));
   if (spec.binding.torch_variables && host.id == spec.layout.host_of(0)) {
-    RANKRUN_ASSIGN(findings.agreement.master_port, find_free_port());
+    RANKRUN_ASSIGN(findings.agreement.master_port, choose_master_port(spec, warnings));
     binding.agree(findings.agreement);
   }
   return binding;
@@ -162,9 +138,10 @@ Result<> HostBinding::follow_slurm_gpus(const plan::HostFacts& host, const IdSet
 std::vector<plan::VariableEdit> HostBinding::variables(const plan::RankPlace& place) const {
   const plan::BindingRequest& request = request_;
   std::vector<plan::VariableEdit> edits;
+  if (request.torch_variables) edits = torch_variables(*spec_, place, agreement_.master_port, directory_);
   if (request.sets_thread_count && !spec_->inherited.environment.has("OMP_NUM_THREADS"))
     edits.push_back({"OMP_NUM_THREADS", std::to_string(request.cpus_per_rank)});
-  if (request.torch_variables) add_torch_variables(edits, *spec_, place, agreement_.master_port);
+
   if (request.pals_depth > 0) add_pals_variables(edits, *spec_, place);
   // Intel MPI would otherwise pin each rank again, by a plan of its own.
   if (request.binds_cpus() && !request.open_mpi && !spec_->inherited.environment.has("I_MPI_PIN"))

@@ -16,9 +16,11 @@ class HostBinding {
  public:
   // `spec` must outlive the result.
   static Result<HostBinding> prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
-                                     plan::BindingFindings& findings);
+                                     plan::BindingFindings& findings, std::vector<Error>& warnings);
 
   void agree(const plan::BindingAgreement& agreement) { agreement_ = agreement; }
+  // The job's own on this host.
+  void set_directory(std::string directory) { directory_ = std::move(directory); }
 
   // The variables that follow from a rank's place. The policy and --env come after them.
   std::vector<plan::VariableEdit> variables(const plan::RankPlace& place) const;
@@ -33,6 +35,7 @@ class HostBinding {
   const plan::JobSpec* spec_ = nullptr;
   plan::BindingRequest request_;  // the job's, as it holds on this host
   std::string host_name_;
+  std::string directory_;
   std::vector<plan::RankResources> resources_;  // by local rank
   plan::GpuList gpus_;
   plan::BindingAgreement agreement_;

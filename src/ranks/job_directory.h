@@ -1,8 +1,8 @@
 // A job's temporary directory on one host, and the record in it of the job's segments in /dev/shm.
 //
-// The keeper makes it when an MPI library first needs it, and removes it at the end. But a scheduler can kill
-// the keeper together with the agent. So a directory is locked while it is in use, and making one removes
-// those beside it that are not.
+// The keeper makes it when an MPI library or PyTorch first needs it, and removes it at the end. But a
+// scheduler can kill the keeper together with the agent. So a directory is locked while it is in use, and
+// making one removes those beside it that are not.
 #pragma once
 
 #include <functional>
@@ -29,6 +29,9 @@ class JobDirectory {
   // Makes nothing yet.
   JobDirectory(std::string path, std::string job_id) : path_(std::move(path)), job_id_(std::move(job_id)) {}
 
+  const std::string& path() const { return path_; }
+  // Unless it is there already.
+  Result<> make();
   // An empty `topology` gives no file.
   Result<plan::JobPaths> make_with_topology(const std::string& topology);
 
@@ -42,8 +45,6 @@ class JobDirectory {
   void remove_segments() const { segments_.remove(job_id_); }
 
  private:
-  Result<> make();
-
   std::string path_;
   std::string job_id_;
   Segments segments_;

@@ -37,6 +37,7 @@ class Keeper {
     virtual void files_made(const wire::FilesMade& files) = 0;
     virtual void keeper_failed(std::optional<Rank> rank, const Error& error) = 0;
     virtual void keeper_warned(const Error& warning) = 0;
+    virtual void rank_raised(const wire::RankError& error) = 0;
     virtual void strays_linger(wire::Lingering strays) = 0;
     // Every process of the job has gone, but for casualties that are stuck.
     virtual void keeper_finished(std::vector<wire::Casualty> casualties) = 0;
@@ -66,6 +67,7 @@ class Keeper {
   void on(const wire::FilesMade& files, os::Packet& packet);
   void on(wire::Lingering& strays, os::Packet& packet);
   void on(const wire::Casualty& casualty, os::Packet& packet);
+  void on(const wire::RankError& error, os::Packet& /*packet*/) { listener_.rank_raised(error); }
   void on(const wire::KeeperFinished& finished, os::Packet& packet);
   void hand_over_streams(pid_t pid);
 

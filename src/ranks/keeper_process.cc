@@ -20,6 +20,7 @@
 #include "ranks/pipe_rescue.h"
 #include "ranks/rank_processes.h"
 #include "ranks/rank_starter.h"
+#include "ranks/torch_job.h"
 
 namespace rankrun::ranks {
 namespace {
@@ -49,6 +50,7 @@ class RunningKeeper {
         channel_(channel),
         socket_(socket),
         signals_groups_(spec.conventions.signals_process_groups),
+        may_have_errors_(spec.binding.torch_variables ? commands.ranks() : IdSet()),
         directory_(directory, spec.id),
         hooks_(commands, [this](Duration longest) { return wait_for_hooks(longest); }),
         processes_(spec.grace.time, spec.keep_strays,
@@ -87,6 +89,8 @@ class RunningKeeper {
     in_hooks_ = false;
     if (failure) return tell(wire::RankNotStarted{failure->rank, failure->error});
     forget_early_signals();
+    // Without it a rank only fails to leave its exception, and says so.
+    if (!may_have_errors_.empty()) std::ignore = directory_.make();
     for (const Rank rank : commands_.ranks().ids()) {
       wait_for_news(Duration(0));
       wait_while_suspended();
@@ -127,6 +131,11 @@ class RunningKeeper {
   // ---- Waiting ----
 
   void wait_for_news(Duration longest) {
+    if (lease_ends_at_) {
+      const Duration left = std::max(*lease_ends_at_ - os::now(), Duration(0));
+      if (left == Duration(0)) set_out_of_lease(true);
+      longest = longest == kForever ? left : std::min(longest, left);
+    }
     if (rescue_.is_active()) {
       hand_over_rescued_pipes();
       longest = longest == kForever ? kShortestLookPause : std::min(longest, kShortestLookPause);
@@ -182,6 +191,7 @@ class RunningKeeper {
       const auto rank = processes_.ranks().extract(child.pid);
       if (!rank) continue;
       hooks_.note_exit(rank.mapped(), child.wait_status);
+      tell_errors(IdSet::of(rank.mapped()));
       tell(wire::RankExited{rank.mapped(), child.pid, child.wait_status, child.peak_memory_kib,
                             child.cpu_time, starter_.take_input_used(rank.mapped())});
     }
@@ -205,7 +215,7 @@ class RunningKeeper {
   void obey(const wire::Signal& order) {
     if (order.number == SIGSTOP || order.number == SIGCONT) {
       is_suspended_ = order.number == SIGSTOP;
-      processes_.signal_all(order.number);
+      if (!is_out_of_lease_) processes_.signal_all(order.number);
     } else if (!was_sent_to_everyone(order.number)) {
       for (const auto& [pid, rank] : processes_.ranks()) kill(signals_groups_ ? -pid : pid, order.number);
     }
@@ -218,12 +228,26 @@ class RunningKeeper {
     // Hooks abandons a prolog by itself, and the order may arrive after the epilogs of a failed job have
     // begun.
     if (in_hooks_) return;
+    tell_errors(may_have_errors_);
     directory_.segments().look_before_end([] { return mpi_processes_below(getpid()); });
     if (order.kill) {
       processes_.kill(order.spares_strays);
     } else {
       processes_.terminate(order.spares_strays, was_sent_to_everyone(SIGTERM));
     }
+  }
+
+  void obey(const wire::Lease& lease) {
+    set_out_of_lease(lease.time == Duration(0));
+    if (!is_out_of_lease_) lease_ends_at_ = os::now() + lease.time;
+  }
+
+  // The front end may have given this host up, and be about to start its ranks on another.
+  void set_out_of_lease(bool is_out) {
+    lease_ends_at_.reset();
+    if (is_out == is_out_of_lease_) return;
+    is_out_of_lease_ = is_out;
+    if (!is_suspended_) processes_.signal_all(is_out ? SIGSTOP : SIGCONT);
   }
 
   void obey(const wire::MakeFiles& order) {
@@ -264,6 +288,15 @@ class RunningKeeper {
     channel_.send(wire::encode_event(event), fds);
   }
 
+  void tell_errors(const IdSet& ranks) {
+    for (const Rank rank : ranks.common(may_have_errors_).ids()) {
+      const std::optional<wire::RankError> error = read_error_file(directory_.path(), rank);
+      if (!error) continue;
+      may_have_errors_.remove(rank);
+      tell(*error);
+    }
+  }
+
   // A job may leave thousands of processes with one name.
   void tell_casualty(const wire::Casualty& casualty) {
     const bool is_new_name = told_casualties_.emplace(casualty.kind, casualty.name).second;
@@ -282,6 +315,7 @@ class RunningKeeper {
   os::PacketChannel& channel_;
   int socket_;
   bool signals_groups_;
+  IdSet may_have_errors_;  // the ranks whose error files are still to be read
   JobDirectory directory_;
   Hooks hooks_;
   JobProcesses processes_;
@@ -294,6 +328,8 @@ class RunningKeeper {
   std::map<int, Instant> echo_ends_at_;  // by signal
   bool has_unmatched_term_ = false;      // SIGTERM has come, and no order for it yet
   bool is_suspended_ = false;
+  std::optional<Instant> lease_ends_at_;
+  bool is_out_of_lease_ = false;
   bool is_ending_ = false;
   bool in_hooks_ = false;  // prologs or epilogs are running, and no rank is
 };
@@ -343,6 +379,7 @@ void run_keeper(const plan::JobSpec& spec, const plan::HostFacts& host, int sock
   os::outlive_parent();
   os::adopt_orphans();
   commands->agree(start.agreement);
+  commands->set_directory(news.directory);
   RunningKeeper keeper(spec, *commands, news.directory, channel, socket, has_callers_input);
   for (const wire::KeeperOrder& order : orders) keeper.obey_any(order);
   keeper.run(start.wire_up_variables);

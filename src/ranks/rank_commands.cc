@@ -85,7 +85,7 @@ Result<> reserve_descriptors(const plan::JobSpec& spec, const IdSet& ranks) {
 Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan::HostFacts& host,
                                            wire::Findings& findings) {
   RankCommands commands(spec, host);
-  RANKRUN_ASSIGN(commands.binding_, HostBinding::prepare(spec, host, findings.binding));
+  RANKRUN_ASSIGN(commands.binding_, HostBinding::prepare(spec, host, findings.binding, findings.warnings));
   RANKRUN_TRY(commands.apply_policy(findings));
   commands.mpi_libraries_.resize(spec.programs.size());
 

@@ -24,6 +24,7 @@ class RankCommands {
                                       wire::Findings& findings);
 
   void agree(const plan::BindingAgreement& agreement) { binding_.agree(agreement); }
+  void set_directory(std::string directory) { binding_.set_directory(std::move(directory)); }
   // `exports` are what prologs asked for.
   Result<os::Command> command_for(Rank rank, const std::vector<plan::Change>& exports = {}) const;
   // Whether its stdout must be a terminal for its lines to leave its stdio buffer.

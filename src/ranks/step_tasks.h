@@ -109,6 +109,7 @@ class StepTasks final : public job::RankObserver {
   void obey(const wire::End& order) { end(order); }
   void obey(const wire::MakeFiles& order);
   void obey(const wire::SegmentsSeen& seen);
+  void obey(const wire::Lease& /*lease*/) {}  // a step is never restarted
 
   static void send(Task& task, const wire::TaskOrder& order);
   void start(Rank rank);

@@ -72,6 +72,9 @@ void WireUp::receive(const job::WireUpMessage& message) {
     });
   } else if (const auto* result = std::get_if<plan::Return>(&message)) {
     finish_call(*result);
+  } else if (const auto* deaths = std::get_if<wire::RanksDied>(&message)) {
+    if (deaths->job == spec_.id) pmi_.note_deaths(deaths->ranks);
+    if (spec_.tolerance == plan::Tolerance::kUlfm) pmix_.note_deaths(*deaths);
   } else if (const auto* answer = std::get_if<wire::ModexReply>(&message)) {
     pmix_.complete_fetch(answer->request_id, answer->status, answer->data);
   }

@@ -232,7 +232,7 @@ class StepFrontEnd {
                           .start_timeout = kNoLimit,
                           .lost_timeout = kNoLimit};
     plan.tree.take_link = [this](HostId host) { return std::move(by_id_.at(host)->link); };
-    frontend::set_layout(spec_, *layout_, plan.names);
+    job::set_layout(spec_, *layout_, plan.names);
     plan.spec = Shared(std::move(spec_));
     return plan;
   }

@@ -1,5 +1,6 @@
 #include "views/line_grouper.h"
 
+#include <algorithm>
 #include <set>
 
 namespace rankrun::views {
@@ -16,9 +17,20 @@ constexpr size_t kPrintOverhead = 48;
 void LineGrouper::add(Source source, std::string_view bytes) {
   if (bytes.empty()) end_line(source);
   while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, std::min(bytes.find('\n'), bytes.size() - 1) + 1);
+    const auto is_break = [](char c) { return c == '\n' || c == '\r'; };
+    const auto end = static_cast<size_t>(std::ranges::find_if(bytes, is_break) - bytes.begin());
+    std::string_view piece = bytes.substr(0, end + 1);
     bytes.remove_prefix(piece.size());
     Unfinished& line = unfinished_.try_emplace(source, Unfinished{.since = now_}).first->second;
+    if (line.is_at_return && piece == "\n") {
+      piece = "\r\n";
+    } else if (line.is_at_return) {
+      show_bar(source.rank, line);
+      unfinished_bytes_ -= line.text.size();
+      line = {.since = now_, .is_bar = true};
+    }
+    line.is_at_return = piece.ends_with('\r');
+    if (line.is_at_return) piece.remove_suffix(1);
     line.text += piece;
     unfinished_bytes_ += piece.size();
     if (piece.ends_with('\n') || line.text.size() > kMaxWholeLine || unfinished_bytes_ > kMaxUnfinished)
@@ -26,11 +38,19 @@ void LineGrouper::add(Source source, std::string_view bytes) {
   }
 }
 
+void LineGrouper::show_bar(Rank rank, Unfinished& line) {
+  if (line.shown == line.text.size()) return;
+  line.shown = line.text.size();
+  has_bar_ = true;
+  add_line(rank, line.text + '\r');
+}
+
 void LineGrouper::end_line(Source source) {
   auto entry = unfinished_.extract(source);
   if (!entry) return;
   std::string& text = entry.mapped().text;
   unfinished_bytes_ -= text.size();
+  if (text.empty()) return;
   if (!text.ends_with('\n')) text += '\n';
   add_line(source.rank, std::move(text));
 }
@@ -79,16 +99,29 @@ void LineGrouper::flush() {
   lines_.clear();
   texts_.clear();
   bytes_ = 0;
+  has_bar_ = false;
+}
+
+bool LineGrouper::needs_ticks() const {
+  const auto is_waiting = [](const auto& entry) {
+    const Unfinished& line = entry.second;
+    return (!line.is_bar && !line.is_at_return) || line.shown < line.text.size();
+  };
+  return !queues_.empty() || std::ranges::any_of(unfinished_, is_waiting);
 }
 
 void LineGrouper::tick() {
   ++now_;
   std::vector<Source> overdue;
-  for (const auto& [source, line] : unfinished_) {
-    if (now_ - line.since >= kUnfinishedLineTicks) overdue.push_back(source);
+  for (auto& [source, line] : unfinished_) {
+    if (line.is_bar || line.is_at_return) {
+      show_bar(source.rank, line);
+    } else if (now_ - line.since >= kUnfinishedLineTicks) {
+      overdue.push_back(source);
+    }
   }
   for (const Source source : overdue) end_line(source);
-  if (now_ - last_line_at_ >= kPauseTicks || now_ - first_line_at_ >= kLongestDelayTicks) flush();
+  if (has_bar_ || now_ - last_line_at_ >= kPauseTicks || now_ - first_line_at_ >= kLongestDelayTicks) flush();
 }
 
 void LineGrouper::finish() {

@@ -2,7 +2,8 @@
 //
 // The front end calls add() with each piece of output, tick() while needs_ticks(), and finish() at the end.
 // Lines are collected until output pauses, or for a second at most, or until they fill kMaxFolded. Then they
-// all come out through the Write callback. There is no clock here: time is counted in ticks.
+// all come out through the Write callback. A progress bar is not kept waiting: it comes out at the next tick.
+// There is no clock here: time is counted in ticks.
 #pragma once
 
 #include <deque>
@@ -20,7 +21,7 @@ inline constexpr size_t kMaxFolded = size_t{8} << 20;
 
 class LineGrouper {
  public:
-  // `line` ends with a newline.
+  // `line` ends with a newline, or with a carriage return if it is one state of a progress bar.
   using Write = std::function<void(const IdSet& ranks, std::string_view line)>;
 
   explicit LineGrouper(Write write) : write_(std::move(write)) {}
@@ -29,7 +30,7 @@ class LineGrouper {
   void add(Source source, std::string_view bytes);
   // Every kMergerTick while needs_ticks().
   void tick();
-  bool needs_ticks() const { return !queues_.empty() || !unfinished_.empty(); }
+  bool needs_ticks() const;
   // Writes everything that is left, ending any unfinished line.
   void finish();
 
@@ -47,10 +48,14 @@ class LineGrouper {
   struct Unfinished {
     std::string text;
     int64_t since = 0;
+    bool is_bar = false;        // it follows a carriage return
+    bool is_at_return = false;  // one follows it, and a newline may yet follow that
+    size_t shown = 0;           // how much of it has been written as a bar
   };
 
   void add_line(Rank rank, std::string line);
   void end_line(Source source);
+  void show_bar(Rank rank, Unfinished& line);
   void flush();
 
   Write write_;
@@ -63,6 +68,7 @@ class LineGrouper {
   int64_t now_ = 0;                            // in ticks
   int64_t first_line_at_ = 0;
   int64_t last_line_at_ = 0;
+  bool has_bar_ = false;  // among the lines
 };
 
 }  // namespace rankrun::views

@@ -13,15 +13,22 @@ size_t whole_lines_size(const std::string& bytes) {
   return newline == nullptr ? 0 : static_cast<size_t>(static_cast<const char*>(newline) - bytes.data()) + 1;
 }
 
-std::string with_labels(std::string_view text, const std::string& label, bool continues_line) {
+// A carriage return that no newline follows begins the line anew, if `at_returns`.
+std::string with_labels(std::string_view text, const std::string& label, bool continues_line,
+                        bool at_returns) {
   std::string labelled;
   labelled.reserve(text.size() + text.size() / 8);
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    text.remove_prefix(line.size());
     if (!continues_line) labelled += label;
     continues_line = false;
+    for (size_t at = at_returns ? line.find('\r') : line.size(); at < line.size() - 1; at = line.find('\r')) {
+      labelled += line.substr(0, at + 1);
+      line.remove_prefix(at + 1);
+      if (line.front() != '\n' && line.front() != '\r') labelled += label;
+    }
     labelled += line;
-    text.remove_prefix(line.size());
   }
   return labelled;
 }
@@ -121,19 +128,28 @@ void LineMerger::emit(Piece piece) {
   const bool continues = open_ && open_->source == piece.source;
   const bool both_binary = open_ && open_->overlong && piece.overlong && !options_.label;
   if (open_ && !continues && !both_binary) write_("\n");
+  const bool at_returns = options_.labels_after_return;
+  const bool begins_anew = continues && at_returns && open_->is_at_return && !piece.text.starts_with('\n') &&
+                           !piece.text.starts_with('\r');
   if (piece.text.ends_with('\n')) {
     open_.reset();
   } else {
-    open_ = OpenLine{piece.source, piece.overlong, piece.last, continues ? open_->since : now_};
+    open_ = OpenLine{piece.source, piece.overlong, piece.last, continues ? open_->since : now_,
+                     piece.text.ends_with('\r')};
   }
-  write_(options_.label ? with_labels(piece.text, options_.label(piece.source), continues)
-                        : std::move(piece.text));
+  write_(options_.label
+             ? with_labels(piece.text, options_.label(piece.source), continues && !begins_anew, at_returns)
+             : std::move(piece.text));
 }
 
-void LineMerger::interject(std::string line) {
+void LineMerger::break_line() {
   release_held(true);
   if (open_) write_("\n");
   open_.reset();
+}
+
+void LineMerger::interject(std::string line) {
+  break_line();
   write_(std::move(line));
 }
 

@@ -40,6 +40,7 @@ class LineMerger {
     bool sole_source = false;  // nothing can mix, so nothing is kept back
     Duration patience = std::chrono::seconds(3);
     std::function<std::string(Source)> label;  // for the start of each line; may be empty
+    bool labels_after_return = false;          // where a progress bar would overwrite the label
   };
   using Write = std::function<void(std::string)>;
 
@@ -50,6 +51,8 @@ class LineMerger {
   void add(Source source, std::string bytes);
   // A whole line of rankrun's own, which waits for nothing.
   void interject(std::string line);
+  // Ends a line that is open, so that nothing can be taken for the rest of it.
+  void break_line();
   // Every kMergerTick while needs_ticks(), but not while the reader is behind: ranks that are kept from
   // writing are not being slow.
   void tick();
@@ -78,6 +81,7 @@ class LineMerger {
     bool overlong = false;
     bool ended = false;  // its source has, so nothing need wait for it
     int64_t since = 0;
+    bool is_at_return = false;  // its text so far ends with a carriage return
   };
 
   bool must_hold(Source source) const { return open_ && !open_->ended && open_->source != source; }

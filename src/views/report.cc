@@ -30,6 +30,7 @@ std::vector<std::pair<std::string_view, Microseconds>> phases_of(const JobRecord
   const std::pair<std::string_view, std::optional<Microseconds>> ends[] = {
       {"plan", at.planned},
       {"agents", at.agents_up},
+      {"earlier_attempts", at.restarted},
       {"check", at.ready},
       {"spawn", latest(&wire::RankView::started_at)},
       {"init", latest(&wire::RankView::joined_at)},
@@ -69,7 +70,34 @@ Json cause_json(const job::Cause& cause, const job::HostNames& names) {
                       {"rank", cause.rank ? Json(*cause.rank) : Json()},
                       {"host", cause.host ? Json(names[*cause.host]) : Json()},
                       {"message", cause.message},
-                      {"detail", cause.advice}};
+                      {"detail", cause.advice},
+                      {"exception", cause.exception.empty() ? Json() : Json(cause.exception)},
+                      {"stderr", cause.rank ? Json(cause.last_lines) : Json()}};
+}
+
+Json attempts_json(const JobRecord& record, const job::HostNames& names) {
+  Json::Array attempts;
+  for (const job::AttemptRecord& attempt : record.attempts) {
+    attempts.emplace_back(
+        Json::Object{{"attempt", attempts.size()},
+                     {"exit_status", attempt.cause ? attempt.cause->status : 0},
+                     {"first_cause", attempt.cause ? cause_json(*attempt.cause, names) : Json()},
+                     {"size", attempt.size},
+                     {"hosts", names.fold(attempt.hosts)},
+                     {"start_seconds", seconds_of(attempt.began - record.launched_at)},
+                     {"end_seconds", seconds_of(attempt.ended - record.launched_at)}});
+  }
+  return attempts;
+}
+
+Json deaths_json(const JobRecord& record, const job::HostNames& names) {
+  Json::Array deaths;
+  for (const job::Death& death : record.deaths) {
+    for (const Rank rank : death.ranks.ids())
+      deaths.emplace_back(
+          Json::Object{{"job", death.job}, {"rank", rank}, {"cause", cause_json(death.cause, names)}});
+  }
+  return deaths;
 }
 
 }  // namespace
@@ -101,6 +129,8 @@ Json report_json(const JobRecord& record) {
       {"size", record.job.size},
       {"hosts", names.fold(record.job.hosts)},
       {"lost_hosts", record.lost_hosts.empty() ? Json() : Json(names.fold(record.lost_hosts))},
+      {"attempts", attempts_json(record, names)},
+      {"dead_ranks", deaths_json(record, names)},
       {"starter", record.starter},
       {"protocol", protocols.empty() ? Json() : Json(join(protocols, ","))},
       {"start_time", static_cast<double>(record.began_at_ms) / 1000},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "job/attempts.h"
 #include "job/exit_rule.h"
 #include "wire/messages.h"
 
@@ -18,6 +19,7 @@ inline constexpr int kReportVersion = 1;
 // began; none for a point that it never reached.
 struct Milestones {
   std::optional<wire::Microseconds> planned, agents_up, ready, ended;
+  std::optional<wire::Microseconds> restarted;  // when the last attempt began, if it was not the first
 };
 
 struct JobRecord {
@@ -28,6 +30,9 @@ struct JobRecord {
   int exit_status = 0;
   std::optional<job::Cause> cause;  // what decided the status, if the job failed
   IdSet lost_hosts;
+  std::vector<job::AttemptRecord> attempts;
+  Instant launched_at{};  // on the clock of those
+  std::vector<job::Death> deaths;
 };
 
 // How long each phase took: "plan 0.2 ms, agents 310.4 ms, ...".

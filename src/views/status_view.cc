@@ -118,7 +118,11 @@ Json::Object summary_json(const wire::JobView& job) {
           {"launch_host", job.launch_host},
           {"pid", job.pid},
           {"elapsed_seconds", in_seconds(job.elapsed)},
-          {"command", job.command}};
+          {"command", job.command},
+          {"attempt", job.attempt},
+          {"restarts", job.restarts},
+          {"spares", names_in(job).fold(job.spares)},
+          {"dead_ranks", job.dead_ranks.text()}};
 }
 
 std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet& chosen) {
@@ -126,6 +130,12 @@ std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet&
   std::string text =
       format("job {}: {} on {}, {} for {}: {}\n", job.id, counted(job.size, "rank"), names.fold(job.hosts),
              job.state, clock_text(job.elapsed), printable(job.command));
+  if (job.restarts > 0) {
+    text += format("attempt {}, with {} left; spares: {}\n", job.attempt,
+                   counted(job.restarts - job.attempt, "restart"),
+                   job.spares.empty() ? "none" : names.fold(job.spares));
+  }
+  if (!job.dead_ranks.empty()) text += format("going on without: {}\n", job.dead_ranks.text());
   for (const auto& [stage, group] : by_stage(among(job, chosen))) {
     text += format("{}: {}\n", kStageTexts.at(static_cast<size_t>(stage)), group.text(names));
     if (group.members.size() > most_rows) {

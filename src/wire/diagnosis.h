@@ -117,9 +117,14 @@ struct JobView {
   IdSet hosts;
   IdSet unanswered;  // hosts that did not reply to the Survey in time
   std::vector<RankView> ranks;
+  uint32_t attempt = 0;  // these three as in plan::JobSpec
+  uint32_t restarts = 0;
+  IdSet spares;
+  IdSet dead_ranks;  // that the job has gone on without
+
   void serialize(auto& archive) {
-    archive(id, parent, command, launch_host, pid, state, size, elapsed, host_names, hosts, unanswered,
-            ranks);
+    archive(id, parent, command, launch_host, pid, state, size, elapsed, host_names, hosts, unanswered, ranks,
+            attempt, restarts, spares, dead_ranks);
   }
 };
 

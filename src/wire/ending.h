@@ -50,8 +50,19 @@ struct Casualty {
 struct Terminated {
   static constexpr Route kRoute = Route::kUp;
   bool by_scheduler = false;
+  HostId host = 0;
 
-  void serialize(auto& archive) { archive(by_scheduler); }
+  void serialize(auto& archive) { archive(by_scheduler, host); }
+};
+
+// What a rank has put in its TORCHELASTIC_ERROR_FILE.
+struct RankError {
+  static constexpr Route kRoute = Route::kUp;
+  Rank rank = 0;
+  int64_t written_at_ms = 0;  // since 1970, by its host's clock
+  std::string text;
+
+  void serialize(auto& archive) { archive(rank, written_at_ms, text); }
 };
 
 // The scheduler is about to stop an agent with its ranks, or has continued it. It is sent for each job, and

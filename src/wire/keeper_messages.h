@@ -34,7 +34,14 @@ struct SegmentsSeen {
   void serialize(auto& archive) { archive(record); }
 };
 
-using KeeperOrder = std::variant<StartRanks, Signal, End, MakeFiles, SegmentsSeen>;
+// The ranks may run for this much longer. Unless another comes by then, they are stopped until one does.
+struct Lease {
+  Duration time{};
+
+  void serialize(auto& archive) { archive(time); }
+};
+
+using KeeperOrder = std::variant<StartRanks, Signal, End, MakeFiles, SegmentsSeen, Lease>;
 
 // Whether the job can run here, and what the agent must know of it without touching a file.
 struct KeeperPrepared {
@@ -109,7 +116,7 @@ struct KeeperFinished {
 
 // A Lingering without names only shows that the keeper is waiting for a good reason, such as an epilog.
 using KeeperEvent = std::variant<KeeperPrepared, RankStarting, RankStarted, RankNotStarted, RankExited,
-                                 PipeRescued, FilesMade, Lingering, Casualty, KeeperFinished>;
+                                 PipeRescued, FilesMade, Lingering, Casualty, RankError, KeeperFinished>;
 
 std::string encode_order(const KeeperOrder& order);
 std::string encode_event(const KeeperEvent& event);

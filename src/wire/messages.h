@@ -101,13 +101,32 @@ struct HostLost {
   HostId host = 0;
   IdSet behind;  // hosts that were reached through it
   std::string reason;
-  void serialize(auto& archive) { archive(host, behind, reason); }
+  Duration may_run_for{};     // until the ranks of those hosts have surely ended, under a strict watch
+  bool takes_behind = false;  // a pool does not start those behind it again
+
+  IdSet all() const {
+    IdSet hosts = behind;
+    hosts.add(host);
+    return hosts;
+  }
+
+  void serialize(auto& archive) { archive(host, behind, reason, may_run_for, takes_behind); }
 };
 
 // Sent both ways on a link, so that silence means that the other end is lost.
 struct Heartbeat {
   static constexpr Route kRoute = Route::kTree;
-  void serialize(auto& /*archive*/) {}
+  uint32_t age = 0;  // on the way down: for how many ticks the sender has had no word from the front end
+
+  void serialize(auto& archive) { archive(age); }
+};
+
+// Has every agent watch its links strictly, or as usual again. See job/link_watch.h.
+struct StrictWatch {
+  static constexpr Route kRoute = Route::kTree;
+  std::optional<Duration> timeout;
+
+  void serialize(auto& archive) { archive(timeout); }
 };
 
 // Tells an agent that the tree is no longer needed. It passes that on to its children, and exits.
@@ -178,7 +197,28 @@ struct Failure {
   std::string detail;
   bool had_peers = false;  // it was between init and finalize; for an abort, it is also frozen
   std::optional<GoneRank> awaited;
-  void serialize(auto& archive) { archive(kind, host, rank, pid, code, detail, had_peers, awaited); }
+  bool is_survivable = false;  // the other ranks can be told, and go on
+
+  void serialize(auto& archive) {
+    archive(kind, host, rank, pid, code, detail, had_peers, awaited, is_survivable);
+  }
+};
+
+// Under a plan::Tolerance: some rank is through its first fence, so the job can now outlive a host.
+struct WiredUp {
+  static constexpr Route kRoute = Route::kUpOnce;
+
+  void serialize(auto& /*archive*/) {}
+};
+
+// Tells each job of a launch that these ranks of `job` are dead. Nothing waits for them from now on.
+struct RanksDied {
+  static constexpr Route kRoute = Route::kBroadcast;
+  std::string job;
+  IdSet ranks;
+  int status = 0;
+
+  void serialize(auto& archive) { archive(job, ranks, status); }
 };
 
 // After an abort, asks each host to report the ranks that were already dying. A rank that dies closes its
@@ -424,7 +464,7 @@ using Message =
                  Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer, plan::SlotClaim,
                  ClaimAnswer, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady, StepWaiting,
                  StepLeaving, AesOffer, AesBegins, DirectWish, DirectOffer, LinkMoves, FileWish, FileGrant,
-                 FileStall, FileFailure>;
+                 FileStall, FileFailure, StrictWatch, WiredUp, RanksDied, RankError>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {
