@@ -21,7 +21,10 @@ ON_STAND_INS = ("test_scheduler_stand_ins.py::"
 # Blocks that need a setting of their own. Each is known by some of its words. The named function must fetch
 # it from the manual by those words, so that it runs or compares the manual's text and not a copy.
 ELSEWHERE = {
-    "#SBATCH": "test_slurm.py::test_the_documented_script_runs",
+    "#SBATCH --time": "test_slurm.py::test_the_documented_script_runs",
+    "./app --resume": "test_restarts.py::test_a_job_outlives_a_node_that_slurm_sets_down",
+    "torch python train.py": "test_pytorch.py::test_lightning_runs_from_the_documented_script",
+    "--fault-tolerant ./solver": "test_fault_tolerance.py::test_the_documented_script_outlives_a_node",
     "#BSUB": ON_STAND_INS,
     "#PBS": ON_STAND_INS,
     "#flux:": ON_STAND_INS,

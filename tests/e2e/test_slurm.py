@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from harness.batch import SlurmJob, documented_script
+from harness.batch import SlurmJob
+from harness.manual import documented
 from programs import MPI_BUILDS, RANKRUN
 
 WHERE = 'echo "rank $rank on $(hostname)"'
@@ -21,7 +22,7 @@ def placed(*hosts):
 
 
 def test_the_documented_script_runs(site):
-    site.write("job", documented_script("#SBATCH"))
+    site.write("job", documented("#SBATCH --time").text)
     site.run("sbatch --wait -o out job")
     assert sorted(site.read("out").splitlines()) == placed(*["n1"] * 4, *["n2"] * 4)
 

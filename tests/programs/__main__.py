@@ -11,6 +11,7 @@ builds = MPI_BUILDS.values()
 makers = [build.mpi_probe for build in builds]
 makers += [build.dynamic_probe for build in builds]
 makers += [build.printf_probe for build in builds]
+makers += [MPI_BUILDS["openmpi5"].ulfm_probe]
 makers += [build.shmem_probe for build in builds if build.shmem_compiler]
 makers += [partial(program, source.stem) for source in sorted(SOURCES.glob("*.c"))
            if not source.stem.endswith("_probe")]

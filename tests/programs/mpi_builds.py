@@ -38,6 +38,10 @@ class MpiBuild:
         self.require()
         return compile_program("printf_probe", self.name, self.compiler)
 
+    def ulfm_probe(self) -> str:
+        self.require()
+        return compile_program("ulfm_probe", self.name, self.compiler)
+
     def shmem_probe(self) -> str:
         self.require()
         return compile_program("shmem_probe", self.name, self.shmem_compiler)

@@ -82,6 +82,7 @@ void FakeAgent::link_child(HostId id) {
   if (process_.is_dead || is_cut_ || child == children_.end()) return;
   IdSet below = child->second.hosts;
   below.remove(id);
+  if (agents_[id]) replaced_.push_back(std::move(agents_[id]));
   agents_[id] = std::make_unique<FakeAgent>(world_, agents_, id, std::move(below), FrontEnd{});
   agents_[id]->parent_.peer = this;
   child->second.pipe.peer = agents_[id].get();

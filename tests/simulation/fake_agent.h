@@ -19,6 +19,8 @@ class FakeAgent final : private job::Links {
   FakeAgent(World& world, Agents& agents, std::optional<HostId> host, IdSet below, FrontEnd front_end);
 
   void start();
+  // At the root: starts a new agent on each.
+  void start_again(const IdSet& hosts) { node_.grow(std::nullopt, hosts, kMaxHosts); }
   void from_parent(wire::Envelope envelope);
   std::vector<wire::StartFailed> stalled() const;
 
@@ -44,6 +46,9 @@ class FakeAgent final : private job::Links {
   void start_child(const IdSet& hosts) override;
   void drop_child(job::LinkId link) override;
   void start_report_timer() override { report_timer_.start(job::kTimeToMergeReports); }
+  void restart_ticker() override {
+    if (ticker_.is_running()) ticker_.start(node_.tick_interval());
+  }
 
   void link_child(HostId id);
   // `work` is what the message takes at each end.
@@ -68,6 +73,7 @@ class FakeAgent final : private job::Links {
   job::TreeNode node_;
   Pipe parent_;
   std::map<HostId, Child> children_;
+  Agents replaced_;                                          // whose tasks may still be due
   std::map<wire::JobKey, std::unique_ptr<FakeRanks>> jobs_;  // kept to the end, as their tasks are
   Timer ticker_;
   Timer report_timer_;

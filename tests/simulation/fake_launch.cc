@@ -35,7 +35,7 @@ FakeLaunch::FakeLaunch(World& world, std::string id, const Scenario& scenario, O
 
 void FakeLaunch::start() {
   const auto on_message = [this](wire::Envelope envelope) {
-    logic_.jobs().receive(std::move(envelope), world_.now());
+    logic_.receive(std::move(envelope), world_.now());
     after(Duration(0), [] {});  // as in the real one, several messages may come before it advances
   };
   const auto on_placed = [this](wire::JobKey key, const job::Placement& placement) {
@@ -46,7 +46,11 @@ void FakeLaunch::start() {
     logic_.tree_down();
     advance();
   };
-  const Shared<plan::JobSpec> spec = make_spec(id_, "", scenario_.hosts, scenario_.keep_going, names_);
+  plan::JobSpec first = *make_spec(id_, "", scenario_.hosts, scenario_.keep_going, names_);
+  first.restarts = scenario_.restarts.restarts;
+  first.spares = IdSet::between(names_.size() - scenario_.restarts.spares, names_.size());
+  if (first.restarts > 0) first.strict_timeout = scenario_.lost_timeout;
+  const Shared<plan::JobSpec> spec(std::move(first));
   logic_.jobs().begin(spec);
   tree_.place_first(spec, {on_message, on_placed, [this](const Error& note) { say(note); }, on_down});
   advance();
@@ -99,8 +103,9 @@ void FakeLaunch::open_outputs(wire::JobKey key) {
 }
 
 void FakeLaunch::inspect(wire::JobKey key) {
-  after(world_.dice.up_to(kLongestInspection),
-        [this, key] { jobs_.at(key)->finish_inspection(world_.now()); });
+  after(world_.dice.up_to(kLongestInspection), [this, key] {
+    if (jobs_.contains(key)) jobs_.at(key)->finish_inspection(world_.now());
+  });
 }
 
 void FakeLaunch::write(wire::JobKey key, wire::Output output) {

@@ -24,6 +24,10 @@ class FakeLaunch final : private job::FrontEnd {
   void say_cause(const Error& cause) override { say(cause); }
   void waiting(const std::string& text) override;
   void place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) override;
+  void place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) override {
+    tree_.place_again(key, spec);
+  }
+  void end_attempt() override { jobs_.clear(); }
   void cancel_placing(const job::Cause& cause) override { tree_.cancel(cause); }
   void shut_down_tree() override { tree_.shut_down(); }
   void job_added(job::Supervisor& supervisor) override { jobs_[supervisor.key()] = &supervisor; }

@@ -1,6 +1,7 @@
 #include "simulation/fake_ranks.h"
 
 #include <csignal>
+#include "plan/launch_id.h"
 
 namespace rankrun::simulation {
 
@@ -10,7 +11,7 @@ FakeRanks::FakeRanks(World& world, const Process& agent, const Shared<plan::JobS
                      job::HostJob::Report report, Task on_ended)
     : world_(world),
       agent_(agent),
-      scene_(world.jobs.at(spec->id)),
+      scene_(world.jobs.at(spec->is_spare_check ? plan::launch_of(spec->id) : spec->id)),
       spec_(spec),
       host_(host),
       on_ended_(std::move(on_ended)),
@@ -18,7 +19,30 @@ FakeRanks::FakeRanks(World& world, const Process& agent, const Shared<plan::JobS
       review_timer_(world, agent, [this] { logic_.review_waits(); }) {}
 
 const Script& FakeRanks::script_of(const FakeRank& rank) const {
+  using enum Step::Kind;
+  static const Script kSuccess{{{kInit}, {kFence}, {kSleep, 3000}, {kFence}, {kFinalize}, {kExit, 0}}};
+  if (spec_->restarts > 0 && spec_->attempt >= scene_.launch->failing_attempts) return kSuccess;
   return scene_.scripts->at(rank.rank % scene_.scripts->size());
+}
+
+RankRecord& FakeRanks::record_of(const FakeRank& rank) {
+  return spec_->restarts > 0 ? own_records_[rank.rank]
+                             : scene_.outcome->ranks[scene_.first_record + rank.rank];
+}
+
+void FakeRanks::note_attempt_begun() {
+  for (const auto& [number, attempt] : world_.attempts) {
+    if (number != spec_->attempt && attempt.running > 0) ++world_.outcome.overlapping_attempts;
+  }
+  world_.attempts.try_emplace(spec_->attempt, World::Attempt{0, spec_->layout.size()})
+      .first->second.running += ranks_.size();
+}
+
+void FakeRanks::note_gone(const FakeRank& rank) {
+  if (spec_->restarts == 0) return;
+  World::Attempt& attempt = world_.attempts.at(spec_->attempt);
+  --attempt.running;
+  if (record_of(rank).fate == Fate::kExited && record_of(rank).code == 0) --attempt.yet_to_succeed;
 }
 
 void FakeRanks::prepare() {
@@ -31,6 +55,7 @@ void FakeRanks::prepare() {
 void FakeRanks::start(const wire::Start& /*order*/) {
   for (const Rank rank : spec_->layout.ranks_on(host_).ids()) ranks_.push_back({rank});
   alive_ = ranks_.size();
+  if (spec_->restarts > 0) note_attempt_begun();
   for (FakeRank& rank : ranks_) {
     record_of(rank).started_at = world_.now();
     logic_.started(rank.rank, static_cast<int>(rank.rank) + 1000);
@@ -167,6 +192,7 @@ void FakeRanks::seal_fate(FakeRank& rank, Fate fate, int code) {
 void FakeRanks::die(FakeRank& rank, Fate fate, const job::RankExit& exit) {
   if (std::exchange(rank.state, State::kDead) == State::kDead) return;
   seal_fate(rank, fate, exit.code);
+  note_gone(rank);
   logic_.exited(rank.rank, exit);
   if (--alive_ > 0) return;
   logic_.all_ended();
@@ -176,7 +202,10 @@ void FakeRanks::die(FakeRank& rank, Fate fate, const job::RankExit& exit) {
 }
 
 void FakeRanks::orphan() {
-  for (FakeRank& rank : ranks_) seal_fate(rank, Fate::kEndedByLauncher, SIGKILL);
+  for (FakeRank& rank : ranks_) {
+    seal_fate(rank, Fate::kEndedByLauncher, SIGKILL);
+    if (rank.state != State::kDead) note_gone(rank);
+  }
 }
 
 }  // namespace rankrun::simulation

@@ -36,9 +36,9 @@ class FakeRanks final : private job::Ranks {
   void wire_up(const job::WireUpMessage& message) override;
 
   const Script& script_of(const FakeRank& rank) const;
-  RankRecord& record_of(const FakeRank& rank) {
-    return scene_.outcome->ranks[scene_.first_record + rank.rank];
-  }
+  RankRecord& record_of(const FakeRank& rank);
+  void note_attempt_begun();
+  void note_gone(const FakeRank& rank);
   void wake(FakeRank& rank, Duration delay);
   void take_step(FakeRank& rank, Step step);
   void write(FakeRank& rank, size_t size);
@@ -56,6 +56,7 @@ class FakeRanks final : private job::Ranks {
   job::HostJob logic_;
   Timer review_timer_;
   std::vector<FakeRank> ranks_;
+  std::map<Rank, RankRecord> own_records_;  // with restarts, since a rank then runs many times
   std::deque<std::pair<FakeRank*, std::string>> unread_;
   size_t alive_ = 0;
   size_t in_fence_ = 0;

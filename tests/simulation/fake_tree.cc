@@ -4,6 +4,7 @@ namespace rankrun::simulation {
 namespace {
 
 constexpr Duration kLongestSpawnPlacing{40};
+constexpr Duration kTimeToStartAgain{50};  // longer than any login
 
 }  // namespace
 
@@ -48,6 +49,14 @@ void FakeOwnTree::place_spawned(wire::JobKey key, const Shared<plan::JobSpec>& s
   });
 }
 
+void FakeOwnTree::place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) {
+  const IdSet missing = cut_off_.common(spec->layout.hosts());
+  cut_off_.remove(missing);
+  agent_.start_again(missing);
+  world_.after(missing.empty() ? Duration(0) : kTimeToStartAgain, process(),
+               [this, key, spec] { events_.placed(key, spec); });
+}
+
 void FakeOwnTree::cancel(const job::Cause& cause) {
   start_.cancel(cause);
   world_.after(Duration(0), process(), [this] { follow_start(); });
@@ -60,8 +69,8 @@ void FakeOwnTree::send(wire::Envelope envelope) {
 
 void FakeOwnTree::receive(wire::Envelope envelope) {
   if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message)) {
-    lost_.add(lost->host);
-    lost_.add(lost->behind);
+    lost_.add(lost->all());
+    cut_off_.add(lost->behind);
   }
   if (unplaced_) {
     start_.receive(envelope.message, world_.now());

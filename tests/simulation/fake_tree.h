@@ -25,6 +25,7 @@ class FakeTree {
 
   virtual void place_first(const Shared<plan::JobSpec>& spec, Events events) = 0;
   virtual void place_spawned(wire::JobKey key, const Shared<plan::JobSpec>& spec) = 0;
+  virtual void place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) { place_spawned(key, spec); }
   virtual void cancel(const job::Cause& cause) = 0;
   virtual void send(wire::Envelope envelope) = 0;
   virtual void shut_down() = 0;
@@ -38,6 +39,7 @@ class FakeOwnTree final : public FakeTree, private job::LaunchEffects {
   void die() override { agent_.die(); }
   void place_first(const Shared<plan::JobSpec>& spec, Events events) override;
   void place_spawned(wire::JobKey key, const Shared<plan::JobSpec>& spec) override;
+  void place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) override;
   void cancel(const job::Cause& cause) override;
   void send(wire::Envelope envelope) override;
   void shut_down() override { send({wire::kTree, wire::Shutdown{}}); }
@@ -56,6 +58,7 @@ class FakeOwnTree final : public FakeTree, private job::LaunchEffects {
   Events events_;
   std::optional<Shared<plan::JobSpec>> unplaced_;  // the first job, while agents start
   IdSet lost_;
+  IdSet cut_off_;  // behind a lost host, and so without an agent
 };
 
 // Its clients may ask for slots at once, and are answered when its agents are up. It ends when all have gone.

@@ -242,6 +242,26 @@ class Oracle {
   std::vector<std::string> broken_;
 };
 
+// By docs/resilience.md.
+std::vector<std::string> broken_promises_of_restarts(const Scenario& scenario, const Outcome& outcome) {
+  const plan::RestartRules& rules = scenario.restarts;
+  const size_t losses = scenario.accidents.size();
+  // A host that fails twice running may take a spare too.
+  const bool has_enough =
+      rules.restarts >= scenario.failing_attempts + losses &&
+      (rules.spares >= losses + scenario.failing_attempts / 2 + scenario.failing_attempts / 3 ||
+       (rules.least_hosts && scenario.hosts.size() >= *rules.least_hosts + losses + rules.spares));
+  std::vector<std::string> broken;
+  if (outcome.overlapping_attempts > 0) broken.emplace_back("two attempts ran at once");
+  if (outcome.agents_left > 0) broken.emplace_back("an agent or the front end never ended");
+  if (outcome.wrong_fences > 0) broken.emplace_back("a fence completed without every rank");
+  if (outcome.attempts > rules.restarts + 1) broken.emplace_back("it was restarted too often");
+  if (outcome.status == 0 && !outcome.has_last_attempt_succeeded)
+    broken.emplace_back("a failure ended with 0");
+  if (outcome.status != 0 && has_enough) broken.emplace_back("it failed with restarts and hosts to spare");
+  return broken;
+}
+
 // Whether some host ever ran more ranks at once than it has slots.
 bool has_overfilled_pool(uint32_t slots, const Outcome& outcome) {
   std::vector<RankRecord> ranks = outcome.ranks;
@@ -260,6 +280,7 @@ bool has_overfilled_pool(uint32_t slots, const Outcome& outcome) {
 }  // namespace
 
 std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome) {
+  if (scenario.restarts.restarts > 0) return broken_promises_of_restarts(scenario, outcome);
   std::vector<std::string> broken = Oracle(scenario, outcome).judge();
   for (size_t i = 0; i < scenario.neighbours.size(); ++i) {
     for (const std::string& promise : Oracle(scenario.neighbours[i], outcome.neighbours[i]).judge())

@@ -37,7 +37,11 @@ inline job::TreeStart make_tree_start(const Scenario& scenario, const job::HostN
 inline job::LaunchLogic make_launch_logic(const Scenario& scenario, const job::HostNames& names,
                                           job::FrontEnd& front_end) {
   const bool uses_files = scenario.open_time > Duration(0) || scenario.report_hangs;
-  return {names, {scenario.start_timeout, {scenario.grace, true}, scenario.timeout}, uses_files, front_end};
+  return {names,
+          {scenario.start_timeout, {scenario.grace, true}, scenario.timeout},
+          uses_files,
+          front_end,
+          scenario.restarts};
 }
 
 inline job::TreeNode make_tree_node(const Scenario& scenario, std::optional<HostId> host, IdSet below,

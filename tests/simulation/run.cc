@@ -113,6 +113,9 @@ Outcome run(const Scenario& scenario) {
   world.run_until(kEndOfTime);
 
   for (const LaunchScene& scene : scenes) close_records(world, *scene.outcome);
+  outcome.attempts = world.attempts.size();
+  outcome.has_last_attempt_succeeded =
+      outcome.attempts > 0 && world.attempts.rbegin()->second.yet_to_succeed == 0;
   outcome.front_end_heap = meter.peak - held_before;
   outcome.front_end_heap_before_ranks -= std::min(held_before, outcome.front_end_heap_before_ranks);
   outcome.agents_left = pool && !pool->process().is_dead ? 1 : 0;

@@ -8,6 +8,7 @@
 
 #include "base/id_set.h"
 #include "base/text.h"
+#include "plan/restart_rules.h"
 
 namespace rankrun::simulation {
 
@@ -72,6 +73,11 @@ struct Scenario {
   std::optional<Pace> pace;   // none: delays are random, and work takes no time
   Duration open_time{};       // of the files of each job's output
   bool report_hangs = false;  // its file system never answers
+
+  // With restarts, `scripts` are those of the first `failing_attempts`, and the ranks of any later one
+  // succeed.
+  plan::RestartRules restarts;  // the spares are the last of `hosts`, and have no ranks
+  uint32_t failing_attempts = 0;
   std::vector<SpawnPlan> spawns;
 
   // Of each host. With these, the launch runs in a pool, and waits for slots on the hosts where it has ranks.
@@ -135,7 +141,10 @@ struct Outcome {
   std::vector<HostRecord> hosts;
   std::vector<Outcome> neighbours;  // only their status, words, ranks and hosts
   size_t agents_left = 0;
-  size_t wrong_fences = 0;  // completed without every rank's data
+  size_t wrong_fences = 0;          // completed without every rank's data
+  size_t attempts = 0;              // that have started a rank
+  size_t overlapping_attempts = 0;  // times that a rank started while one of another attempt ran
+  bool has_last_attempt_succeeded = false;
 
   Traffic traffic;  // on every link between hosts
   Traffic fence_traffic;
@@ -157,6 +166,8 @@ Scenario random_scenario(uint64_t seed);
 Scenario random_spawn_scenario(uint64_t seed);
 // Up to three such launches, in one pool.
 Scenario random_pool_scenario(uint64_t seed);
+// A launch with restarts and spares, whose ranks fail and whose hosts are lost.
+Scenario random_restart_scenario(uint64_t seed);
 
 // Each promise that the run broke. It reads only the records, and shares no code with src/job.
 std::vector<std::string> broken_promises(const Scenario& scenario, const Outcome& outcome);

@@ -177,6 +177,32 @@ Scenario random_pool_scenario(uint64_t seed) {
   return scenario;
 }
 
+Scenario random_restart_scenario(uint64_t seed) {
+  using enum Step::Kind;
+  Dice dice(~seed);
+  Scenario scenario{.seed = seed,
+                    .fanout = dice.pick({1U, 2U, 16U}),
+                    .most_delay = Duration(dice.pick({1, 5})),
+                    .lost_timeout = Duration(dice.pick({2000, 10'000}))};
+  scenario.hosts.resize(dice.between(1, 8), {.ranks = 2});
+  scenario.restarts = {.restarts = static_cast<uint32_t>(dice.between(1, 6)),
+                       .spares = dice.pick({0U, 1U, 2U, 4U})};
+  if (dice.one_in(3)) scenario.restarts.least_hosts = 1;
+  scenario.hosts.resize(scenario.hosts.size() + scenario.restarts.spares, {.ranks = 0});
+  scenario.failing_attempts = dice.between(0, 3);
+  // These never end by themselves, so a host that is cut off runs them until it finds out.
+  scenario.scripts = {{.steps = {{kInit}, {kFence}, {kHang}}, .ignores_term = dice.one_in(4)},
+                      {.steps = {{kInit}, {kFence}, {kSleep, dice.between(0, 4000)}, {kExit, 3}}}};
+  // After the first start, in which a loss is final.
+  Instant at{2000};
+  for (int count = dice.between(0, 3); count > 0; --count) {
+    at += dice.up_to(Duration(dice.pick({50, 3000, 12'000})));
+    scenario.accidents.push_back({dice.pick({Accident::Kind::kCutHost, Accident::Kind::kKillAgent}), at,
+                                  dice.between(0, std::ssize(scenario.hosts) - 1)});
+  }
+  return scenario;
+}
+
 Scenario cost_scenario(uint32_t hosts, const Pace& pace) {
   using enum Step::Kind;
   return {.hosts = std::vector<HostPlan>(hosts, {.ranks = kCostRanksPerHost}),

@@ -1,5 +1,6 @@
 // simulate              what a launch costs at 100, 1,000 and 10,000 hosts
-// simulate FIRST LAST   the random runs with these seeds (plain, with spawns, in a pool), and the
+// simulate FIRST LAST   the random runs with these seeds (plain, with spawns, in a pool, with restarts), and
+// the
 //                       promises that each breaks
 #include <array>
 #include <cstdio>
@@ -36,7 +37,8 @@ int print_broken_runs(uint64_t first, uint64_t last) {
   for (uint64_t seed = first; seed <= last; ++seed) {
     const std::array kinds{std::pair("plain", random_scenario(seed)),
                            std::pair("with spawns", random_spawn_scenario(seed)),
-                           std::pair("in a pool", random_pool_scenario(seed))};
+                           std::pair("in a pool", random_pool_scenario(seed)),
+                           std::pair("with restarts", random_restart_scenario(seed))};
     for (const auto& [kind, scenario] : kinds) {
       const Outcome outcome = run(scenario);
       const auto broken = broken_promises(scenario, outcome);

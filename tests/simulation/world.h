@@ -65,7 +65,12 @@ class World {
   Outcome outcome;
   std::map<std::string, JobScene> jobs;  // by id
   uint64_t ranks_ended = 0;
-  Process nature;  // owns what no process does
+  struct Attempt {
+    size_t running = 0;
+    size_t yet_to_succeed = 0;
+  };
+  std::map<uint32_t, Attempt> attempts;  // only with restarts
+  Process nature;                        // owns what no process does
 
  private:
   struct Pending {

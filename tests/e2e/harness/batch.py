@@ -17,7 +17,10 @@ class BatchJob:
     def __init__(self, site: Site, submit: str, script: str, name: str = "job") -> None:
         self._site = site
         self._output = site.directory / f"{name}.out"
-        site.script(script, name)
+        if script.startswith("#!"):  # The manual's, whose options must come before any command.
+            site.write(name, script, mode=0o755)
+        else:
+            site.script(script, name)
         self.id = site.run(f"{submit} {name}").out.strip()
 
     @property

@@ -41,6 +41,20 @@ TEST(Simulation, RandomRunsWithSpawnsKeepEveryPromise) {
   EXPECT_GT(with_third_spawn, 100);
 }
 
+TEST(Simulation, RandomRunsWithRestartsKeepEveryPromise) {
+  size_t with_spare = 0;
+  size_t shrunk = 0;
+  for (uint64_t seed = 0; seed < 1000 && !HasFailure(); ++seed) {
+    const Scenario scenario = random_restart_scenario(seed);
+    const Outcome outcome = run(scenario);
+    EXPECT_THAT(broken_promises(scenario, outcome), IsEmpty()) << "simulate " << seed << "\n" << outcome.said;
+    with_spare += outcome.status == 0 && outcome.said.find("takes the place") != std::string::npos ? 1 : 0;
+    shrunk += outcome.status == 0 && outcome.said.find("goes on without") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GT(with_spare, 100);
+  EXPECT_GT(shrunk, 10);
+}
+
 TEST(Simulation, RandomRunsInAPoolKeepEveryPromise) {
   size_t unharmed_by_neighbour = 0;
   for (uint64_t seed = 0; seed < 1500 && !HasFailure(); ++seed) {

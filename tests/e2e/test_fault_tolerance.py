@@ -1,0 +1,109 @@
+"""MPI programs that go on without a dead rank or a lost host: ULFM, and Hydra's -disable-auto-cleanup."""
+
+import json
+import signal
+
+import pytest
+
+from harness.batch import SlurmJob
+from harness.manual import documented
+from programs import MPI_BUILDS
+
+OPEN_MPI = MPI_BUILDS["openmpi5"]
+TOLERANT = "--fault-tolerant --fast-start"
+
+
+def sums(before, after, replaced=0):
+    return [f"after: {after}"] * after + [f"before: {before}"] * before + [f"replaced: {replaced}"] * replaced
+
+
+@pytest.mark.parametrize("how", ["kill 1", "exit 2,3"])
+def test_the_survivors_shrink_agree_and_finalize(site, how):
+    site.load(OPEN_MPI)
+    dead = [int(rank) for rank in how.split()[1].split(",")]
+    result = site.run(f"rankrun -n 4 {TOLERANT} --report report.json {OPEN_MPI.ulfm_probe()} {how}")
+    assert result.lines == sums(4, 4 - len(dead))
+    assert result.says(*(f"goes on without rank {rank}" for rank in dead))
+    report = json.loads(site.read("report.json"))
+    assert (report["first_cause"], sorted(each["rank"] for each in report["dead_ranks"])) == (None, dead)
+
+
+@pytest.mark.release_only
+def test_the_survivors_spawn_a_replacement(site):
+    site.load(OPEN_MPI)
+    assert site.run(f"rankrun -n 4 {TOLERANT} {OPEN_MPI.ulfm_probe()} kill 1 spawn").lines == sums(4, 3, 4)
+
+
+@pytest.mark.release_only
+def test_with_ft_does_what_open_mpis_own_mpirun_does(head):
+    head.load(OPEN_MPI)
+    line = f"--with-ft ulfm --oversubscribe -n 4 {OPEN_MPI.ulfm_probe()} kill 1"
+    # Its own last fence sometimes hangs after a death.
+    theirs = head.run(f"OMPI_MCA_async_mpi_finalize=1 {OPEN_MPI.launcher} --allow-run-as-root {line}")
+    assert head.run(f"rankrun --dialect mpirun {line}").lines == theirs.lines == sums(4, 3)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("loss", ["cut", "killed"])
+def test_the_survivors_outlive_a_host(head, cluster, loss):
+    head.load(OPEN_MPI)
+    job = head.start(f"rankrun --hosts n[1-3]:2 {TOLERANT} --lost-timeout 2 "
+                     f"{OPEN_MPI.ulfm_probe()} wait 0,1 spawn")
+    job.wait_for("before", 6)
+    if loss == "cut":
+        cluster.cut("n1")
+    else:
+        head.agents()["n1"].send(signal.SIGKILL)
+    result = job.finish()
+    assert result.lines == sums(6, 4, 6)
+    assert result.says("lost host n1", "goes on without ranks 0-1")
+
+
+def test_a_job_whose_ranks_all_die_has_failed(head):
+    head.load(OPEN_MPI)
+    assert head.run(f"rankrun -n 2 {TOLERANT} {OPEN_MPI.ulfm_probe()} kill 0,1", status=137).says("every rank")
+
+
+def test_a_survivor_that_fails_gives_the_status(head):
+    head.load(OPEN_MPI)
+    head.script(f"((rank == 1)) && exec {OPEN_MPI.ulfm_probe()} kill 1; {OPEN_MPI.ulfm_probe()} kill 1; exit 4")
+    head.run(f"rankrun -n 2 {TOLERANT} ./app", status=4)
+
+
+def test_a_death_before_init_ends_the_job(local):
+    local.run("rankrun -n 2 --fault-tolerant sh -c 'test $RANKRUN_RANK = 0 && exec sleep infinity'", status=1)
+
+
+def test_a_transport_without_fault_tolerance_is_refused(local):
+    assert local.run("rankrun --fault-tolerant --transport ofi true", status=125).says("ob1")
+
+
+@pytest.mark.release_only
+def test_the_documented_script_outlives_a_node(slurm, cluster):
+    slurm.load(OPEN_MPI)
+    slurm.script(f"exec {OPEN_MPI.ulfm_probe()} wait 2,3", "solver")
+    job = SlurmJob(slurm, "", documented("--fault-tolerant ./solver").text)
+    job.wait_for("before", 6)
+    cluster.run("head", "scontrol update node=n2 state=down reason=test")
+    job.wait_for("after: 4", 4)
+    slurm.run(f"while squeue -h -j {job.id} | grep -q .; do sleep 0.05; done")
+    slurm.run("rankrun pmix_client", host="n2")  # Slurm has killed the keeper too, so the next job cleans up.
+
+
+def test_hydras_option_lists_the_dead_signals_the_others_and_completes_barriers(site):
+    site.script("""
+        ask() { echo "$1" >&$PMI_FD; until read -r answer <&$PMI_FD; do :; done; }
+        trap 'signalled=yes' USR1
+        ask "cmd=init pmi_version=1 pmi_subversion=1"
+        ask cmd=barrier_in
+        ((rank % 2)) && exit 7
+        until [[ $signalled && $answer == *value=1,3* ]]; do
+            ask "cmd=get kvsname=any key=PMI_dead_processes"
+        done
+        ask cmd=barrier_in
+        echo "$rank ${answer%% *}"
+        ask cmd=finalize
+    """)
+    hosts = "-hosts n1,n2" if site.across_hosts else ""
+    result = site.run(f"rankrun --dialect mpiexec {hosts} -disable-auto-cleanup -n 4 ./app", status=7)
+    assert result.lines == ["0 cmd=barrier_out", "2 cmd=barrier_out"]
