@@ -20,7 +20,7 @@ if(EXISTS /etc/debian_version)
 endif()
 set(CPACK_PACKAGE_CONTACT "Local build <root@localhost>" CACHE STRING "Who answers for the packages")
 set(CPACK_PACKAGE_FILE_NAME rankrun-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
-set(CPACK_STRIP_FILES ON)
+set(CPACK_RANKRUN_STRIP ${CMAKE_STRIP}) # StagePackage.cmake strips
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_SOURCE_DIR}/cmake/PackageKind.cmake)
 set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/StagePackage.cmake)

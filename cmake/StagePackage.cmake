@@ -13,5 +13,12 @@ if(CPACK_GENERATOR STREQUAL "DEB")
   endforeach()
 endif()
 
+# A release build has debug information only for MPIR's table, which debuggers need.
+file(GLOB_RECURSE programs ${stage}/*/rankrun ${stage}/*/rankctl ${stage}/*/spank_rankrun.so)
+list(FILTER programs INCLUDE REGEX "/bin/rank[a-z]+$|[.]so$")
+if(programs)
+  execute_process(COMMAND ${CPACK_RANKRUN_STRIP} --keep-section=.debug_* ${programs} COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
 # The packager's umask must not decide who can use the package.
 execute_process(COMMAND chmod -R u=rwX,go=rX ${stage} COMMAND_ERROR_IS_FATAL ANY)

@@ -68,6 +68,10 @@ set_source_files_properties(wire/protocol_version.cc PROPERTIES SKIP_UNITY_BUILD
 # In every program that can serve PMIx, libpmix must call our accept(), which checks who is connecting.
 target_link_options(rankrun_pmix INTERFACE LINKER:--export-dynamic-symbol=accept)
 
+# Debuggers look these up by name, even in a stripped program, and need the type of one.
+set_source_files_properties(frontend/mpir_symbols.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-g;-O0")
+target_link_options(rankrun_frontend INTERFACE LINKER:--export-dynamic-symbol=MPIR_*)
+
 add_executable(rankrun apps/rankrun.cc)
 target_link_libraries(rankrun PRIVATE rankrun::pool rankrun::step)
 add_executable(rankctl apps/rankctl.cc)

@@ -4,11 +4,13 @@
 
 #include <csignal>
 
+#include "os/cgroup.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/processes.h"
 #include "ranks/rank_commands.h"
 #include "ranks/rank_processes.h"
+#include "views/stack_tree.h"
 
 namespace rankrun::agent {
 
@@ -49,7 +51,14 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_ser
       on_ended_(std::move(on_ended)),
       step_(step),
       logic_(spec, host_.id, *this, std::move(report)),
-      inspector_(loop, host_.id, spec->layout.ranks_on(host_.id), logic_, step),
+      crashes_(loop, *spec_),
+      inspector_(loop, host_.id, *spec_, logic_, crashes_, step),
+      debug_sessions_(loop, signals, *spec_, logic_, crashes_),
+      stop_detector_(loop, spec->layout.ranks_on(host_.id), logic_,
+                     [this](Rank rank) {
+                       return is_held_ || is_suspended_ || is_out_of_lease_ ||
+                              debug_sessions_.is_attached_to(rank);
+                     }),
       singleton_detector_(loop, *spec_, logic_),
       output_(loop, spec_->streams, logic_),
       input_(loop, logic_, spec->layout.ranks_on(host_.id).common(spec->streams.input_ranks),
@@ -57,12 +66,15 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_ser
       keeper_(loop, signals, *spec_, host_, *this),
       files_(loop, {[this](const wire::KeeperOrder& order) { order_keeper(order); },
                     [this](const Error& warning) { logic_.warn(warning); }}),
+      is_held_(spec->is_held),
       pmix_probe_(loop) {
   logic_.add_observer(inspector_);
   if (step_ != nullptr) {
     logic_.add_observer(*step_);
   } else {  // in a step, a library may be wired up by Slurm itself
     logic_.add_observer(singleton_detector_);
+    logic_.add_observer(crashes_);
+    logic_.add_observer(stop_detector_);
   }
 }
 
@@ -115,10 +127,20 @@ void LocalJob::start(const wire::Start& order) {
 }
 
 void LocalJob::renew_lease(Duration time) {
-  if (spec_->strict_timeout && wire_up_) order_keeper(wire::Lease{time});
+  if (!spec_->strict_timeout || !wire_up_) return;
+  is_out_of_lease_ = time == Duration(0);
+  order_keeper(wire::Lease{time});
 }
 
-void LocalJob::signal(int number) { order_keeper(wire::Signal{number}); }
+void LocalJob::signal(int number) {
+  if (number == SIGSTOP || number == SIGCONT) is_suspended_ = number == SIGSTOP;
+  order_keeper(wire::Signal{number});
+}
+
+void LocalJob::let_go() {
+  is_held_ = false;
+  order_keeper(wire::LetGo{});
+}
 
 // Not through the keeper, which may be busy starting ranks.
 void LocalJob::freeze(int pid) {
@@ -137,6 +159,8 @@ bool LocalJob::is_dying(int pid) {
 void LocalJob::end(const wire::End& order) {
   killing_ |= order.kill;
   output_.note_ending();
+  crashes_.note_ending();
+  debug_sessions_.close_all();
   order_keeper(order);
 }
 
@@ -170,15 +194,40 @@ void LocalJob::rank_started(Rank rank, int pid, ranks::Keeper::RankStreams strea
   input_.connect(rank, std::move(streams.input));
 }
 
+// The host's counter rises for any job's kill. That of the job's own group says whether it was this one's.
+std::string LocalJob::memory_evidence_for(const wire::RankExited& exit) const {
+  if (killing_ || os::out_of_memory_kills() == earlier_memory_kills_) return "";
+  const uint64_t used = exit.peak_memory_kib >> 10;
+  if (const std::optional<os::MemoryGroup> group = os::own_memory_group()) {
+    if (group->kills == 0) return "";
+    return format(
+        "It ran out of memory: the job's cgroup on that host is limited to {} MiB, and the rank's peak was "
+        "{} MiB.",
+        group->limit_bytes >> 20, used);
+  }
+  return format(
+      "It probably ran out of memory: the kernel's out-of-memory killer has struck on that host, and the "
+      "rank had used {} MiB.",
+      used);
+}
+
+std::string LocalJob::backtrace_of(Rank rank) const {
+  const auto crash = crashes_.crash_of(rank);
+  if (!crash) return "";
+  const std::string who = crash->process.empty() ? "It" : "Its process " + in_quotes(crash->process);
+  if (crash->stack.empty()) return format("{} has no backtrace: {}.", who, crash->problem);
+  const bool has_exited = WIFEXITED(crash->wait_status);
+  const std::string frames = views::backtrace_text(crash->stack, has_exited);
+  return frames.empty()
+             ? ""
+             : format("{} {} here, innermost call last:\n{}", who, has_exited ? "exited" : "died", frames);
+}
+
 std::string LocalJob::evidence_for(const wire::RankExited& exit) {
   const int status = os::exit_status_of(exit.wait_status);
-  if (status == kStatusSignalBase + SIGKILL && !killing_ &&
-      os::out_of_memory_kills() > earlier_memory_kills_) {
-    return format(
-        "It probably ran out of memory: the kernel's out-of-memory killer has struck on that host, and the "
-        "rank had used {} MiB.",
-        exit.peak_memory_kib >> 10);
-  }
+  if (std::string evidence = status == kStatusSignalBase + SIGKILL ? memory_evidence_for(exit) : "";
+      !evidence.empty())
+    return evidence;
   if (const auto& problem = pmix_probe_.problem(); problem && may_lack_pmix(exit))
     return format("Open MPI needs PMIx, and {}\n{}", problem->message, problem->advice);
   if (status == kStatusNotFound)
@@ -203,8 +252,9 @@ void LocalJob::rank_exited(const wire::RankExited& exit) {
 
 void LocalJob::report_exit(const wire::RankExited& exit) {
   const bool signaled = WIFSIGNALED(exit.wait_status);
+  const std::string evidence(trim(evidence_for(exit) + "\n" + backtrace_of(exit.rank)));
   logic_.exited(exit.rank, {signaled, signaled ? WTERMSIG(exit.wait_status) : WEXITSTATUS(exit.wait_status),
-                            evidence_for(exit), exit.cpu_time, exit.peak_memory_kib});
+                            evidence, exit.cpu_time, exit.peak_memory_kib});
   if (step_ != nullptr) step_->exit_judged(exit.rank, logic_.is_ending());
 }
 

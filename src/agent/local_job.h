@@ -10,9 +10,12 @@
 #include <optional>
 
 #include "inspect/control_port.h"
+#include "inspect/crash_catcher.h"
+#include "inspect/debug_sessions.h"
 #include "inspect/rank_inspector.h"
 #include "inspect/session_deadlock.h"
 #include "inspect/singleton_detector.h"
+#include "inspect/stop_detector.h"
 #include "job/host_job.h"
 #include "pmix/library_probe.h"
 #include "ranks/job_files.h"
@@ -51,6 +54,8 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void survey(const wire::Survey& request) override { inspector_.survey(request); }
   void answer_query(const wire::Answer& answer) override;
   void take_file(const wire::FileGrant& grant) override { output_.take_file(grant); }
+  void let_go() override;
+  void debug(const wire::DebugCall& call) override { debug_sessions_.serve(call); }
 
   // From the keeper.
   void keeper_prepared(const wire::KeeperPrepared& news) override;
@@ -63,6 +68,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void keeper_failed(std::optional<Rank> rank, const Error& error) override { logic_.failed(rank, error); }
   void keeper_warned(const Error& warning) override { logic_.warn(warning); }
   void rank_raised(const wire::RankError& error) override { logic_.report(error); }
+  void some_rank_stopped() override { stop_detector_.look_soon(); }
   void strays_linger(wire::Lingering strays) override;
   void keeper_finished(std::vector<wire::Casualty> casualties) override;
 
@@ -71,6 +77,8 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void report_exit(const wire::RankExited& exit);
   void report_end(std::vector<wire::Casualty> casualties);
   std::string evidence_for(const wire::RankExited& exit);
+  std::string memory_evidence_for(const wire::RankExited& exit) const;
+  std::string backtrace_of(Rank rank) const;
 
   os::Loop& loop_;
 
@@ -80,7 +88,10 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   os::Task on_ended_;
   ranks::StepTasks* step_;
   job::HostJob logic_;
+  inspect::CrashCatcher crashes_;
   inspect::RankInspector inspector_;
+  inspect::DebugSessions debug_sessions_;
+  inspect::StopDetector stop_detector_;
   inspect::SingletonDetector singleton_detector_;
   std::unique_ptr<inspect::ControlPort> control_port_;
   ranks::RankOutput output_;
@@ -93,6 +104,10 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
 
   uint64_t earlier_memory_kills_ = 0;
   bool killing_ = false;
+  // Why the ranks may be stopped.
+  bool is_held_;
+  bool is_suspended_ = false;
+  bool is_out_of_lease_ = false;
   pmix::LibraryProbe pmix_probe_;
 };
 

@@ -32,6 +32,15 @@ std::span<const Option> diagnosis_options() {
       {"--silence-limit", "SECONDS", "after so long a silence, show stacks and end", set_silence_limit},
       {"--silence-warn", "", "only show them, and let the job go on",
        [](Parsing& p, std::string_view) { return turn_on(p.request.diagnosis.silence_only_warns); }},
+      {"--backtrace", "", "on a failure, show where each rank was",
+       [](Parsing& p, std::string_view) { return turn_on(p.request.diagnosis.backtrace); }},
+      {"--no-backtrace", "", "do not, although the policy says so",
+       [](Parsing& p, std::string_view) -> Result<> {
+         p.request.diagnosis.backtrace = false;
+         return {};
+       }},
+      {"--hold", "", "stop each rank before main, until rankctl release",
+       [](Parsing& p, std::string_view) { return turn_on(p.request.diagnosis.hold); }},
       {"--report", "FILE", "write how the job went, as JSON",
        [](Parsing& p, std::string_view v) { return store(p.request.diagnosis.report_file, text_value(v)); }},
   });

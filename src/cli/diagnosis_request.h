@@ -16,6 +16,8 @@ struct DiagnosisRequest {
   std::optional<Duration> silence_limit;
   bool silence_only_warns = false;
   std::string report_file;
+  bool backtrace = false;
+  bool hold = false;
 };
 
 }  // namespace rankrun::cli

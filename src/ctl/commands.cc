@@ -15,12 +15,15 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
     {"ps", "[--json]", "list your jobs on this host; root sees everyone's", run_ps, kPsOptions},
     {"status", "[JOB] [--ranks RANKS] [--all] [--watch] [--json]",
      "show ranks by state; --all lists every rank", run_status, kStatusOptions},
-    {"stacks", "[JOB] [--ranks RANKS] [--full] [--json]", "merge all ranks' stacks; --full goes inside MPI",
-     run_stacks, kStacksOptions},
+    {"stacks", "[JOB] [--ranks RANKS] [--threads] [--samples N] [--full] [--json]",
+     "merge all ranks' stacks; --full goes inside MPI", run_stacks, kStacksOptions},
     {"signal", "SIGNAL [JOB] [--ranks RANKS] [--json]", "send a signal to the ranks", run_signal,
      kSignalOptions},
     {"kill", "[JOB] [--ranks RANKS] [--json]", "end the job, or kill some of its ranks", run_kill,
      kSignalOptions},
+    {"gdb", "RANK [JOB] [--gdb PROGRAM] [-- GDB_ARGUMENT...]",
+     "attach gdb to a rank, on whichever host it runs", run_gdb, kGdbOptions},
+    {"release", "[JOB] [--json]", "let the ranks of rankrun --hold run", run_release, kPsOptions},
     {"diff", "LAUNCHER|FILE LAUNCHER|FILE [--all] [--json]",
      "show what differs for ranks under two launchers", run_diff, kDiffOptions},
     {"probe", "LAUNCHER [--output FILE]", "save what ranks get under a launcher, for diff", run_probe,
@@ -44,7 +47,10 @@ constexpr auto kOwnOptions = std::to_array<OwnOption>({
     {"", {"--ranks", "RANKS", "only these ranks, as in 0,4-7"}},
     {"status", {"--all", "", "list every rank, even of a large group"}},
     {"status", {"--watch", "", "repeat every second until the job ends"}},
-    {"stacks", {"--full", "", "show the frames inside MPI too"}},
+    {"stacks", {"--full", "", "show the frames inside MPI and Python's interpreter too"}},
+    {"stacks", {"--threads", "", "show other threads and child processes too"}},
+    {"stacks", {"--samples", "N", "take N, half a second apart, and say who has not moved"}},
+    {"gdb", {"--gdb", "PROGRAM", "run this in place of gdb"}},
     {"diff", {"--all", "", "show job ids, ports and the launchers' own variables too"}},
     {"probe", {"--output", "FILE", "save the probe in this file"}},
     {"doctor", {"--start-timeout", "SECONDS", "wait this long for hosts to start (default 15)"}},
@@ -90,6 +96,8 @@ std::vector<cli::Option> described_options(const CommandEntry& command) {
 }
 
 Result<int> run(const Arguments& arguments) {
+  if (!arguments.empty() && arguments[0] == kGdbLinkFlag)
+    return run_gdb_link({arguments.begin() + 1, arguments.end()});
   if (arguments.empty()) return fail("rankctl needs a command", "See rankctl --help.");
   if (asks_for_help(arguments[0]) || arguments[0] == "help") return show(general_help());
   if (arguments[0] == "--version") return show(format("rankctl {}\n", version()));

@@ -17,8 +17,9 @@ using Arguments = std::vector<std::string>;
 // The options of each command, as Words::parse takes them.
 inline constexpr std::string_view kPsOptions = "--json";
 inline constexpr std::string_view kStatusOptions = "--ranks= --all --watch --json";
-inline constexpr std::string_view kStacksOptions = "--ranks= --full --json";
+inline constexpr std::string_view kStacksOptions = "--ranks= --full --threads --samples= --json";
 inline constexpr std::string_view kSignalOptions = "--ranks= --json";
+inline constexpr std::string_view kGdbOptions = "--gdb=";
 inline constexpr std::string_view kDiffOptions = "--all --json";
 inline constexpr std::string_view kProbeOptions = "--output= --json";
 inline constexpr std::string_view kDoctorOptions =
@@ -49,6 +50,11 @@ Result<int> run_status(const Arguments& arguments);
 Result<int> run_stacks(const Arguments& arguments);
 Result<int> run_signal(const Arguments& arguments);
 Result<int> run_kill(const Arguments& arguments);
+Result<int> run_gdb(const Arguments& arguments);
+// What gdb runs as its connection to the rank. It is not for users.
+inline constexpr std::string_view kGdbLinkFlag = "--gdb-link";
+Result<int> run_gdb_link(const Arguments& arguments);
+Result<int> run_release(const Arguments& arguments);
 Result<int> run_diff(const Arguments& arguments);
 Result<int> run_probe(const Arguments& arguments);
 Result<int> run_doctor(const Arguments& arguments);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include <array>
 #include "inspect/control_port.h"
 #include "os/clock.h"
 #include "os/foreground.h"
@@ -68,24 +69,25 @@ void send_query(const os::Fd& socket, const wire::Query& query) {
   shutdown(socket.get(), SHUT_WR);
 }
 
-Result<wire::JobView> await_answer(const os::Fd& socket, Duration patience) {
+Result<wire::Answer> await_answer(const os::Fd& socket, Duration patience) {
   std::string bytes;
   for (os::Transfer got{.would_block = true}; !got.is_closed() && bytes.size() <= wire::kMaxFrame;) {
     pollfd watched{socket.get(), POLLIN, 0};
     if (poll(&watched, 1, static_cast<int>(patience.count())) == 0) {
       return fail("it does not answer", "Its rankrun may be suspended; continue it with fg or kill -CONT.");
     }
-    got = os::read_some(socket.get(), os::scratch_buffer());
-    bytes.append(os::scratch_buffer().data(), got.size);
+    std::array<char, size_t{64} << 10> buffer;  // its own, since two threads may be asking
+    got = os::read_some(socket.get(), buffer);
+    bytes.append(buffer.data(), got.size);
   }
   RANKRUN_ASSIGN(wire::Message message, inspect::parse_control_bytes(bytes));
   auto* answer = std::get_if<wire::Answer>(&message);
   if (answer == nullptr) return fail("its answer cannot be read");
   if (answer->error) return fail(*answer->error);
-  return std::move(answer->job);
+  return std::move(*answer);
 }
 
-Result<wire::JobView> ask_and_wait(const JobAddress& job, const wire::Query& query) {
+Result<wire::Answer> ask_and_wait(const JobAddress& job, const wire::Query& query) {
   const os::Fd socket = connect_to(job);
   if (!socket) return fail("it has ended");
   if (const auto pid = stopped_server(socket))
@@ -150,8 +152,9 @@ std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& j
         summaries.emplace_back(
             wire::JobView{.id = jobs[summaries.size()].id, .pid = *pid, .state = "suspended"});
       } else {
-        summaries.push_back(socket ? await_answer(socket, std::max(deadline - os::now(), Duration(0)))
-                                   : fail("it has ended"));
+        summaries.push_back(
+            socket ? await_answer(socket, std::max(deadline - os::now(), Duration(0))).map(&wire::Answer::job)
+                   : fail("it has ended"));
       }
     }
   }
@@ -161,11 +164,18 @@ std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& j
 bool is_present(const JobAddress& job) { return static_cast<bool>(connect_to(job)); }
 
 Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query) {
-  Result<wire::JobView> answer = ask_and_wait(job, query);
+  Result<wire::Answer> answer = ask_and_wait(job, query);
   // A restart closes the socket of the last attempt, with any query that was waiting there.
   if (!answer && answer.error().message == inspect::kNoAnswer && is_present(job))
     answer = ask_and_wait(job, query);
-  return answer.map_error([&](const Error& error) { return located("job " + job.id, error); });
+  return std::move(answer).map(&wire::Answer::job).map_error([&](const Error& error) {
+    return located("job " + job.id, error);
+  });
+}
+
+Result<std::string> take_debug_step(const JobAddress& job, wire::DebugStep step) {
+  return ask_and_wait(job, {.kind = wire::Query::Kind::kDebug, .debug = std::move(step)})
+      .map(&wire::Answer::bytes);
 }
 
 }  // namespace rankrun::ctl

@@ -29,6 +29,8 @@ Result<JobAddress> find_job(const std::optional<std::string>& id);
 bool is_present(const JobAddress& job);
 // An error starts with the job's id.
 Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query);
+// One step of a debug session. It gives the reply's bytes.
+Result<std::string> take_debug_step(const JobAddress& job, wire::DebugStep step);
 // Asks them all at once. Of a job that is suspended, only the id, the pid and that state are known.
 std::vector<Result<wire::JobView>> summaries_of(const std::vector<JobAddress>& jobs);
 

@@ -1,4 +1,4 @@
-// ps, status, stacks, signal and kill.
+// ps, status, stacks, signal, kill and release.
 #include <unistd.h>
 
 #include "base/signal_names.h"
@@ -94,11 +94,32 @@ Result<int> run_status(const Arguments& arguments) {
 }
 
 Result<int> run_stacks(const Arguments& arguments) {
+  constexpr uint32_t kMaxSamples = 100;
+  constexpr useconds_t kTimeBetweenSamples = 500'000;
   RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kStacksOptions));
-  RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStacks));
+  const std::string asked = given.value("--samples").value_or("1");
+  const uint32_t count = parse_integer<uint32_t>(asked).value_or(0);
+  if (count == 0 || count > kMaxSamples)
+    return fail(format("--samples needs a number from 1 to {}, not {}", kMaxSamples, in_quotes(asked)));
+  RANKRUN_ASSIGN(Target target, target_of(given, given.operands(), QueryKind::kStacks));
+
+  std::vector<wire::JobView> earlier;
+  while (earlier.size() + 1 < count) {
+    RANKRUN_ASSIGN(earlier.emplace_back(), ask(target.job, target.query));
+    usleep(kTimeBetweenSamples);
+  }
+  target.query.with_side_stacks = given.has("--threads");
   RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
-  return show(given.has("--json") ? views::stacks_json(job, given.has("--full")).text()
-                                  : views::stacks_text(job, given.has("--full")));
+  const bool whole = given.has("--full");
+  return show(given.has("--json") ? views::stacks_json(job, whole, earlier).text()
+                                  : views::stacks_text(job, whole, earlier));
+}
+
+Result<int> run_release(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kPsOptions));
+  RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kRelease));
+  RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, target.query));
+  return confirm(given, target, job);
 }
 
 Result<int> run_signal(const Arguments& arguments) {

@@ -67,6 +67,36 @@ void Diagnosis::receive(wire::Ended ended) {
   if (!ended.singleton_finding.empty()) singleton_finding_ = std::move(ended.singleton_finding);
 }
 
+void Diagnosis::receive(const wire::RankPids& pids) {
+  if (!spec().parent_id.empty()) return;
+  const bool is_whole = process_table_.add(pids, spec(), callbacks_.names());
+  if (!is_whole || !spec().is_held || is_let_go_) return;
+  if (!request_.diagnosis.hold) return let_go();  // it was held for MPIR
+  outputs_.say({format("the ranks of job {} are held before main", spec().id),
+                "Attach with 'rankctl gdb RANK', and let them run with 'rankctl release'."});
+}
+
+void Diagnosis::let_go() {
+  is_let_go_ = true;
+  note_activity();
+  callbacks_.send(wire::LetGo{});
+}
+
+void Diagnosis::receive(wire::DebugReply reply) {
+  if (const auto call = debug_calls_.extract(reply.request_id)) call.mapped()(std::move(reply));
+}
+
+void Diagnosis::pass_to_debug_session(const wire::Query& query, std::function<void(wire::Answer)> reply) {
+  debugger_heard_at_ = os::now();
+  debug_calls_[++last_request_id_] = [this, from = query.from, id = query.request_id,
+                                      reply = std::move(reply)](wire::DebugReply outcome) {
+    note_activity();
+    if (outcome.error) debugger_heard_at_.reset();
+    reply({from, id, std::move(outcome.error), {}, std::move(outcome.bytes)});
+  };
+  callbacks_.send(wire::DebugCall{spec().layout.host_of(query.debug.rank), last_request_id_, query.debug});
+}
+
 wire::JobView Diagnosis::summary() const {
   std::vector<std::string> commands;
   commands.reserve(spec().programs.size());
@@ -77,7 +107,8 @@ wire::JobView Diagnosis::summary() const {
           .command = join(commands, " : "),
           .launch_host = os::host_name(),
           .pid = getpid(),
-          .state = std::string(supervisor_.state_name()),
+          .state = std::string(
+              spec().is_held && !is_let_go_ && supervisor_.is_running() ? "held" : supervisor_.state_name()),
           .size = spec().layout.size(),
           .elapsed = os::now() - added_at_,
           .host_names = names.fold(IdSet::between(0, static_cast<HostId>(names.size()))),
@@ -137,7 +168,11 @@ void Diagnosis::serve(const wire::Query& query, const std::function<void(wire::A
   } else if (query.kind == kStatus) {
     survey({.with_usage = true}, answer);
   } else if (query.kind == kStacks) {
-    survey({.stack_time = kTimeForAskedStacks}, answer);
+    survey(
+        {.stack_time = kTimeForAskedStacks, .with_side_stacks = query.with_side_stacks, .ranks = query.ranks},
+        answer);
+  } else if (query.kind == kDebug) {
+    pass_to_debug_session(query, reply);
   } else {
     answer(summary());
     callbacks_.supervisor_changed();
@@ -146,17 +181,24 @@ void Diagnosis::serve(const wire::Query& query, const std::function<void(wire::A
 
 Result<> Diagnosis::act_on(const wire::Query& query) {
   using enum wire::Query::Kind;
-  IdSet unknown = query.ranks;
+  IdSet unknown = query.kind == kDebug ? IdSet::of(std::min(query.debug.rank, plan::kMaxRanks)) : query.ranks;
   unknown.remove(IdSet::between(0, spec().layout.size()));
   if (!unknown.empty())
     return fail(
         format("it has {}, and so no rank {}", counted(spec().layout.size(), "rank"), unknown.text()));
   if (query.kind == kKill && query.ranks.empty()) {
     supervisor_.cancel(killed_by_rankctl(), os::now());
-  } else if (query.kind == kKill || query.kind == kSignal) {
-    if (!supervisor_.has_processes())
-      return fail("its ranks are not running",
-                  supervisor_.has_started() ? "" : "It is still starting: try again.");
+    return {};
+  }
+  if (query.kind == kSummary || query.kind == kStatus || query.kind == kStacks) return {};
+
+  if (!supervisor_.has_processes())
+    return fail("its ranks are not running",
+                supervisor_.has_started() ? "" : "It is still starting: try again.");
+  if (query.kind == kRelease) {
+    if (!spec().is_held) return fail("it is not held", "rankrun --hold holds a job's ranks before main.");
+    let_go();
+  } else if (query.kind != kDebug) {
     callbacks_.send(wire::Signal{query.kind == kKill ? SIGKILL : query.signal_number, query.ranks});
   }
   return {};
@@ -179,8 +221,10 @@ void Diagnosis::show(const std::string& heading, const wire::JobView& view) {
 void Diagnosis::check_silence() {
   if (!supervisor_.is_running()) return;
   const Duration limit = *request_.diagnosis.silence_limit;
-  // Ranks that wait for the reader or the scheduler are not silent.
-  if (!outputs_.has_room() || supervisor_.is_suspended()) note_activity();
+  // Ranks that wait for the reader, the scheduler or the user are not silent.
+  const bool is_debugged = debugger_heard_at_ && os::now() - *debugger_heard_at_ < kTimeToAnswer;
+  if (!outputs_.has_room() || supervisor_.is_suspended() || is_debugged || (spec().is_held && !is_let_go_))
+    note_activity();
   const Duration left = last_activity_ + limit - os::now();
   silence_timer_.start(left > Duration(0) ? left : limit);
   if (left > Duration(0)) return;
@@ -196,12 +240,28 @@ void Diagnosis::check_silence() {
   }
 }
 
-void Diagnosis::inspect_before_end() {
-  survey({.with_usage = true, .stack_time = kTimeForOwnStacks}, [this](const wire::JobView& view) {
-    if (!supervisor_.is_over()) show("the job's state before it is ended:", view);
-    supervisor_.finish_inspection(os::now());
-    callbacks_.supervisor_changed();
+void Diagnosis::show_other_ranks(wire::JobView view) {
+  std::erase_if(view.ranks, [](const wire::RankView& rank) {
+    return rank.stack.empty() &&
+           (rank.stage == wire::RankStage::kExited || rank.stack_problem == "it has exited");
   });
+  if (!view.ranks.empty())
+    outputs_.say(
+        {"where the ranks were that still ran:", std::string(trim(views::stacks_text(view, false)))});
+}
+
+void Diagnosis::inspect_before_end() {
+  const bool is_for_backtrace = spec().takes_backtrace && job::is_failure_of_rank(*supervisor_.first_cause());
+  survey({.with_usage = !is_for_backtrace, .stack_time = kTimeForOwnStacks},
+         [this, is_for_backtrace](const wire::JobView& view) {
+           if (is_for_backtrace) {
+             show_other_ranks(view);
+           } else if (!supervisor_.is_over()) {
+             show("the job's state before it is ended:", view);
+           }
+           supervisor_.finish_inspection(os::now());
+           callbacks_.supervisor_changed();
+         });
 }
 
 wire::JobView Diagnosis::final_view() const {

@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "frontend/outputs.h"
+#include "frontend/process_table.h"
 #include "inspect/control_port.h"
 #include "job/supervisor.h"
 #include "views/report.h"
@@ -34,6 +35,8 @@ class Diagnosis {
   void receive(wire::Surveyed part);
   void receive(wire::Joined joined);
   void receive(wire::Ended ended);
+  void receive(const wire::RankPids& pids);
+  void receive(wire::DebugReply reply);
 
   void job_started();
   // Output has come, or something else that ends a silence.
@@ -61,6 +64,9 @@ class Diagnosis {
   void close_survey(uint64_t request_id);
   void serve(const wire::Query& query, const std::function<void(wire::Answer)>& reply);
   Result<> act_on(const wire::Query& query);
+  void pass_to_debug_session(const wire::Query& query, std::function<void(wire::Answer)> reply);
+  void let_go();
+  void show_other_ranks(wire::JobView view);
   void check_start();
   void check_silence();
   void show(const std::string& heading, const wire::JobView& view);
@@ -81,6 +87,10 @@ class Diagnosis {
   bool any_joined_ = false;
   std::string singleton_finding_;
   std::map<Rank, wire::RankView> final_ranks_;
+  ProcessTable process_table_;
+  bool is_let_go_ = false;
+  std::map<uint64_t, std::function<void(wire::DebugReply)>> debug_calls_;
+  std::optional<Instant> debugger_heard_at_;
 };
 
 }  // namespace rankrun::frontend

@@ -78,6 +78,8 @@ class Launch final : private job::FrontEnd {
   static void on(Diagnosis& diagnosis, wire::Joined joined) { diagnosis.receive(joined); }
   static void on(Diagnosis& diagnosis, wire::Surveyed part) { diagnosis.receive(std::move(part)); }
   static void on(Diagnosis& diagnosis, const wire::Query& query) { diagnosis.receive(query); }
+  static void on(Diagnosis& diagnosis, const wire::RankPids& pids) { diagnosis.receive(pids); }
+  static void on(Diagnosis& diagnosis, wire::DebugReply reply) { diagnosis.receive(std::move(reply)); }
   void on(Diagnosis& diagnosis, const wire::FileFailure& failure);
   void on(Diagnosis& diagnosis, const wire::FileStall& stall);
   void on(Diagnosis& /*diagnosis*/, const wire::HostLost& lost) { input_.forget(lost.all()); }

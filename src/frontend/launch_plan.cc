@@ -9,6 +9,7 @@
 
 #include "cli/mpiexec_binding.h"
 #include "cli/program_rules.h"
+#include "frontend/mpir_symbols.h"
 #include "frontend/open_mpi_placement.h"
 #include "frontend/outputs.h"
 #include "frontend/rank_placement.h"
@@ -170,6 +171,8 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.node_variables = inventory.node_variables;
 
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
+  spec.takes_backtrace = request.diagnosis.backtrace;
+  spec.is_held = request.diagnosis.hold || MPIR_being_debugged != 0;
   spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
   RANKRUN_TRY(describe_resilience(request, inventory, spec));
   RANKRUN_ASSIGN(spec.binding.of_hosts, bindings_of_hosts(request, inventory));

@@ -33,6 +33,7 @@ Result<plan::JobSpec> spawned_job(const plan::JobSpec& parent, const plan::Call&
   spec.parent_rank = call.rank;
   spec.step = plan::StepKind::kNone;
   spec.spares = {};
+  spec.is_held = false;
   spec.id = format("{}-{}", parent.id.substr(0, parent.id.find('-')), number);
   spec.streams.input_ranks = {};
   spec.streams.input_inherited = false;

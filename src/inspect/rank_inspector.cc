@@ -9,6 +9,8 @@ namespace rankrun::inspect {
 namespace {
 
 constexpr Duration kSamplingTime{250};
+// No debugger could attach to a job that is over by then.
+constexpr Duration kLifeOfShortJob{100};
 
 bool is_alive(const wire::RankView& view) { return view.pid != 0 && view.stage != wire::RankStage::kExited; }
 
@@ -27,10 +29,30 @@ void measure(wire::RankView& view) {
 
 }  // namespace
 
-RankInspector::RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job,
-                             ranks::StepTasks* tasks)
-    : host_(host), job_(job), stacks_(loop), tasks_(tasks), timer_(loop, [this] { step(); }) {
-  for (const Rank rank : ranks.ids()) records_[rank];
+RankInspector::RankInspector(os::Loop& loop, HostId host, const plan::JobSpec& spec, job::HostJob& job,
+                             CrashCatcher& crashes, ranks::StepTasks* tasks)
+    : host_(host),
+      is_held_(spec.is_held),
+      job_(job),
+      crashes_(crashes),
+      stacks_(loop),
+      tasks_(tasks),
+      timer_(loop, [this] { step(); }),
+      pids_timer_(loop, [this] { report_pids(); }) {
+  for (const Rank rank : spec.layout.ranks_on(host).ids()) records_[rank];
+}
+
+void RankInspector::rank_started(Rank rank, int /*pid*/) {
+  records_.at(rank).started_at = elapsed();
+  // A step has Slurm's srun for a debugger to attach to.
+  if (rank == records_.rbegin()->first && tasks_ == nullptr)
+    pids_timer_.start(is_held_ ? Duration(0) : kLifeOfShortJob);
+}
+
+void RankInspector::report_pids() {
+  wire::RankPids news{host_};
+  for (const auto& [rank, record] : records_) news.pids.push_back(job_.view_of(rank).pid);
+  job_.report(std::move(news));
 }
 
 void RankInspector::begin() { began_ = std::chrono::steady_clock::now(); }
@@ -70,9 +92,19 @@ void RankInspector::survey(const wire::Survey& request) {
   if (work_.size() == 1) step();
 }
 
+void RankInspector::begin_work(Work& work) const {
+  work.has_begun = true;
+  work.views = views();
+  const IdSet& chosen = work.request.ranks;
+  std::erase_if(work.views,
+                [&](const wire::RankView& view) { return !chosen.empty() && !chosen.contains(view.rank); });
+  for (wire::RankView& view : work.views)
+    view.is_stopped = is_alive(view) && ranks::is_rank_stopped(view.pid);
+}
+
 void RankInspector::step() {
   Work& work = work_.front();
-  if (work.views.empty()) work.views = views();
+  if (!work.has_begun) begin_work(work);
   if (work.request.with_usage && !work.sampled_at) {
     for (wire::RankView& view : work.views) measure(view);
     work.sampled_at = os::now();
@@ -99,25 +131,26 @@ void RankInspector::step() {
 void RankInspector::take_next_stack(Work& work) {
   wire::RankView& view = work.views[work.stacks_taken];
   ++work.stacks_taken;
-  const auto note = [this, &view](const StackTaker::Stack& stack) {
-    if (!stack) view.stack_problem = stack.error().message;
-    for (const os::StackFrame& frame : stack.value_or(std::vector<os::StackFrame>()))
-      view.stack.push_back({frame.function, frame.file, frame.line});
-    std::ranges::reverse(view.stack);
+  const auto note = [this, &view](const wire::RankStacks& stacks) {
+    view.stack = stacks.main;
+    view.stack_problem = stacks.problem;
+    view.side_stacks = stacks.others;
     timer_.start(Duration(0));
   };
+  const bool with_side_stacks = work.request.with_side_stacks;
   if (!is_alive(job_.view_of(view.rank))) {
-    note(fail(view.pid == 0 ? "it has not started" : "it has exited"));
+    note({.problem = view.pid == 0 ? "it has not started" : "it has exited"});
   } else if (os::now() - work.asked_at > *work.request.stack_time) {
-    note(fail("the time for taking stacks ran out"));
+    note({.problem = "the time for taking stacks ran out"});
   } else if (tasks_ != nullptr) {
-    tasks_->take_stack(view.rank, [this, &view](wire::TaskStack stack) {
-      view.stack.assign(stack.frames.rbegin(), stack.frames.rend());
-      view.stack_problem = std::move(stack.problem);
-      timer_.start(Duration(0));
-    });
+    tasks_->take_stack(view.rank, with_side_stacks, note);
   } else {
-    stacks_.take(view.pid, note);
+    crashes_.borrow(view.rank, [this, &view, with_side_stacks, note] {
+      stacks_.take(view.pid, with_side_stacks, [this, &view, note](const wire::RankStacks& stacks) {
+        crashes_.give_back(view.rank);
+        note(stacks);
+      });
+    });
   }
 }
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 
+#include "inspect/crash_catcher.h"
 #include "inspect/stack_taker.h"
 #include "job/host_job.h"
 #include "os/loop.h"
@@ -19,11 +20,12 @@ namespace rankrun::inspect {
 class RankInspector final : public job::RankObserver {
  public:
   // `tasks` is null unless the ranks are a step's tasks, which take their own stacks.
-  RankInspector(os::Loop& loop, HostId host, const IdSet& ranks, job::HostJob& job, ranks::StepTasks* tasks);
+  RankInspector(os::Loop& loop, HostId host, const plan::JobSpec& spec, job::HostJob& job,
+                CrashCatcher& crashes, ranks::StepTasks* tasks);
 
   // Times count from here.
   void begin();
-  void rank_started(Rank rank, int /*pid*/) override { records_.at(rank).started_at = elapsed(); }
+  void rank_started(Rank rank, int pid) override;
   void rank_joined(Rank rank) override;
   void rank_wrote(Rank rank) override { records_.at(rank).wrote_at = os::now(); }
   void rank_exited(Rank rank, const job::RankExit& exit) override;
@@ -42,6 +44,7 @@ class RankInspector final : public job::RankObserver {
     wire::Survey request;
     Instant asked_at;
     std::optional<Instant> sampled_at;
+    bool has_begun = false;
     std::vector<wire::RankView> views;
     size_t stacks_taken = 0;
   };
@@ -49,15 +52,20 @@ class RankInspector final : public job::RankObserver {
   wire::Microseconds elapsed() const;
   void step();
   void take_next_stack(Work& work);
+  void begin_work(Work& work) const;
+  void report_pids();
 
   HostId host_;
+  bool is_held_;
   job::HostJob& job_;
+  CrashCatcher& crashes_;
   std::chrono::steady_clock::time_point began_;
   std::map<Rank, Record> records_;
   std::deque<Work> work_;
   StackTaker stacks_;
   ranks::StepTasks* tasks_;
   os::Timer timer_;
+  os::Timer pids_timer_;
 };
 
 }  // namespace rankrun::inspect

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ranks/rank_processes.h"
+#include "ranks/rank_stacks.h"
 
 namespace rankrun::inspect {
 namespace {
@@ -26,10 +26,10 @@ bool SessionDeadlockDetector::is_in_call(Rank rank, std::string_view function) {
   if (view.pid == 0 || view.stage == wire::RankStage::kExited) return false;
   if (!stack_reader_) stack_reader_ = os::StackReader::create();
   if (!*stack_reader_) return false;
-  const auto frames = (**stack_reader_)->read(ranks::working_process(view.pid));
-  return frames && std::ranges::any_of(*frames, [&](const os::StackFrame& frame) {
-           return frame.function.ends_with(function);  // it may begin with MPI or PMPI
-         });
+  return std::ranges::any_of(ranks::take_stacks(***stack_reader_, view.pid, false).main,
+                             [&](const Frame& frame) {
+                               return frame.function.ends_with(function);  // it may begin with MPI or PMPI
+                             });
 }
 
 void SessionDeadlockDetector::look() {

@@ -9,24 +9,23 @@
 
 #include "os/loop.h"
 #include "os/stack_reader.h"
+#include "wire/diagnosis.h"
 
 namespace rankrun::inspect {
 
 class StackTaker {
  public:
-  // Innermost frame first.
-  using Stack = Result<std::vector<os::StackFrame>>;
-  using Done = std::function<void(const Stack&)>;
+  using Done = std::function<void(const wire::RankStacks&)>;
 
   explicit StackTaker(os::Loop& loop) : loop_(loop), deadline_(loop, [this] { give_up(); }) {}
 
-  // Of the process that does the rank's work. `done` is called from the loop, unless this is destroyed first.
-  void take(pid_t rank_pid, Done done);
+  // `done` is called from the loop, unless this is destroyed first.
+  void take(pid_t rank_pid, bool with_side_stacks, Done done);
   void forget() { reader_.reset(); }
 
  private:
   void give_up();
-  void finish(const Stack& stack);
+  void finish(const wire::RankStacks& stacks);
 
   os::Loop& loop_;
   std::shared_ptr<os::StackReader> reader_;  // the thread shares it, and may outlast this object

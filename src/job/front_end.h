@@ -15,9 +15,10 @@ namespace rankrun::job {
 
 // The messages that tell the front end something for rankctl, the report, --dry-run, standard input or the
 // output files.
-using Observation = std::variant<wire::Prepared, wire::Joined, wire::Suspension, wire::Ended, wire::Surveyed,
-                                 wire::Query, wire::InputTaken, wire::FileWish, wire::FileStall,
-                                 wire::FileFailure, wire::RankError, wire::HostLost>;
+using Observation =
+    std::variant<wire::Prepared, wire::Joined, wire::Suspension, wire::Ended, wire::Surveyed, wire::Query,
+                 wire::InputTaken, wire::FileWish, wire::FileStall, wire::FileFailure, wire::RankError,
+                 wire::HostLost, wire::RankPids, wire::DebugReply>;
 
 // A system call on a file of --output, --error or --report, which has not returned yet.
 struct FileCall {

@@ -45,6 +45,8 @@ class Ranks {
   virtual void survey(const wire::Survey& /*request*/) {}
   virtual void answer_query(const wire::Answer& /*answer*/) {}
   virtual void take_file(const wire::FileGrant& /*grant*/) {}
+  virtual void let_go() {}
+  virtual void debug(const wire::DebugCall& /*call*/) {}
 };
 
 class HostJob {
@@ -137,6 +139,10 @@ class HostJob {
   void on(const wire::Answer& answer) { ranks_.answer_query(answer); }
   void on(const plan::Return& result) { ranks_.wire_up(result); }
   void on(const wire::FileGrant& grant) { ranks_.take_file(grant); }
+  void on(const wire::LetGo& /*order*/) {
+    if (started_) ranks_.let_go();
+  }
+  void on(const wire::DebugCall& call) { ranks_.debug(call); }
 
   void end(const wire::End& order);
   void note_the_dying();

@@ -100,7 +100,7 @@ void Supervisor::receive(const News& news, Instant now) {
 void Supervisor::on(const wire::DeathCheckDone& answer, Instant now) {
   unheard_.remove(answer.hosts);
   silent_.remove(answer.hosts);
-  if (unheard_.empty() && phase_ == Phase::kCheckingDeaths) end(*cause_, true, now);
+  if (unheard_.empty() && phase_ == Phase::kCheckingDeaths) end_for_failure(*cause_, true, now);
 }
 
 void Supervisor::on(const wire::Terminated& terminated, Instant now) {
@@ -129,7 +129,7 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
       (failure.kind == kExited || failure.kind == kSignaled || failure.kind == kUnfinalized)) {
     // The rank that aborted is frozen with its connections open, so it cannot have caused this.
     replace_cause(explain_failure(failure, names_));
-    end(*cause_, true, now);
+    end_for_failure(*cause_, true, now);
   }
   if (phase_ > Phase::kRunning) return;
   Cause cause = explain_failure(failure, names_);
@@ -151,7 +151,7 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     return;
   }
   if (ends_job(failure, *spec_)) {
-    end(cause, failure.kind == kAborted, now);
+    end_for_failure(cause, failure.kind == kAborted, now);
     return;
   }
   if (failure.is_survivable) go_on_without(IdSet::of(*failure.rank), cause, now);
@@ -326,6 +326,17 @@ void Supervisor::end(const Cause& cause, bool kill, Instant now) {
   review_notice(now);
 }
 
+void Supervisor::end_for_failure(const Cause& cause, bool kill, Instant now) {
+  if (!spec_->takes_backtrace || !is_failure_of_rank(cause) || end_requested_) return end(cause, kill, now);
+  if (!cause_) cause_ = cause;
+  last_words_ = cause;
+  kills_after_inspection_ = kill;
+  phase_ = Phase::kInspecting;
+  phase_ends_at_.reset();
+  tell_cause_at_.reset();
+  effects_.inspect(key_);
+}
+
 void Supervisor::interrupt(int signal_number, Instant now, bool by_scheduler) {
   if (is_over()) return;
   if (signal_number == SIGTERM || signal_number == SIGHUP) {
@@ -375,7 +386,7 @@ void Supervisor::end_after_inspection(const Cause& cause, Instant now) {
 }
 
 void Supervisor::finish_inspection(Instant now) {
-  if (phase_ == Phase::kInspecting) end(*cause_, false, now);
+  if (phase_ == Phase::kInspecting) end(*cause_, kills_after_inspection_, now);
 }
 
 void Supervisor::forward_signal(int signal_number) {

@@ -41,8 +41,8 @@ class SupervisorEffects : public LaunchEffects {
   // Every host is ready. This is the moment for what a refused launch must not do, such as emptying files.
   // The answer is outputs_opened().
   virtual void open_outputs(wire::JobKey key) = 0;
-  // The job is about to be ended for being stuck: show where its ranks are. The answer is
-  // finish_inspection().
+  // The job is about to be ended for being stuck, or for a failure under --backtrace: show where its ranks
+  // are. The answer is finish_inspection().
   virtual void inspect(wire::JobKey key) = 0;
   // Why the launch ends. The same cause may come twice: early if the end is slow, and after the last output.
   virtual void say_cause(const Error& cause) = 0;
@@ -132,7 +132,7 @@ class Supervisor {
     kPreparing,  // the hosts check the job
     kOpening,    // the front end opens the job's files
     kRunning,
-    kInspecting,      // it is stuck, and its stacks are being taken
+    kInspecting,      // it is about to be ended, and its stacks are being taken
     kCheckingDeaths,  // a rank has aborted, and the hosts look for one that died first
     kTerminating,     // TERM has been sent, and the grace is running
     kKilling,
@@ -166,6 +166,7 @@ class Supervisor {
   void on_time_limit(Instant now);
   void on_phase_overdue(Instant now);
   void end(const Cause& cause, bool kill, Instant now);
+  void end_for_failure(const Cause& cause, bool kill, Instant now);
   void begin_ending(Phase phase, Instant now);
   void send_end(bool kill);
   void time_the_grace();
@@ -193,6 +194,7 @@ class Supervisor {
   bool started_ = false;
   bool has_joined_ = false;
   bool is_wired_up_ = false;
+  bool kills_after_inspection_ = false;
   bool is_ending_ = false;
   bool end_requested_ = false;
   bool spares_strays_ = true;  // as the hosts were last told

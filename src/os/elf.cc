@@ -88,6 +88,13 @@ std::optional<uint64_t> elf_symbol(const std::string& path, std::string_view nam
   return std::nullopt;
 }
 
+uint64_t elf_first_address(const std::string& path) {
+  for (const Elf64_Phdr& segment : segments_of(path)) {
+    if (segment.p_type == PT_LOAD) return segment.p_vaddr - segment.p_offset;
+  }
+  return 0;
+}
+
 std::map<std::string, std::string> resolve_libraries(const std::string& path, const Environment& environment,
                                                      const std::string& directory) {
   constexpr Duration kPatience = std::chrono::seconds(5);

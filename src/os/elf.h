@@ -18,6 +18,8 @@ std::optional<std::string> elf_loader(const std::string& path);
 std::vector<std::string> elf_needed(const std::string& path);
 // Where a library's exported symbol lies, from the address at which the library is loaded.
 std::optional<uint64_t> elf_symbol(const std::string& path, std::string_view name);
+// The address that its first page asks for: 0 unless it is a program that cannot be moved.
+uint64_t elf_first_address(const std::string& path);
 
 // Every library that the loader would load for it, by name, with its path, which is empty if it is not found.
 // It costs as much as starting the program. Nothing is listed where the loader cannot be asked.

@@ -75,6 +75,15 @@ std::vector<pid_t> children_of(pid_t parent) {
   return kernel_lists_children() ? listed_children(parent) : children_by_parent()[parent];
 }
 
+std::vector<pid_t> threads_of(pid_t pid) {
+  std::vector<pid_t> threads{pid};
+  for (const std::string& name : list_directory(format("/proc/{}/task", pid))) {
+    const pid_t thread = parse_integer<pid_t>(name).value_or(pid);
+    if (thread != pid) threads.push_back(thread);
+  }
+  return threads;
+}
+
 std::vector<pid_t> descendants_of(pid_t ancestor) {
   // Enough for any real chain of deaths, and a bound for a job that never stops forking.
   constexpr int kMaxWalks = 8;
@@ -98,11 +107,11 @@ std::vector<pid_t> descendants_of(pid_t ancestor) {
   return found;
 }
 
-Reaped reap_any_child() {
+Reaped reap_any_child(bool tells_stops) {
   const auto in_ms = [](timeval time) { return Duration(time.tv_sec * 1000 + time.tv_usec / 1000); };
   int status = 0;
   rusage usage{};
-  const pid_t pid = wait4(-1, &status, WNOHANG, &usage);
+  const pid_t pid = wait4(-1, &status, WNOHANG | (tells_stops ? WUNTRACED : 0), &usage);
   return {pid, status, static_cast<uint64_t>(usage.ru_maxrss), in_ms(usage.ru_utime) + in_ms(usage.ru_stime)};
 }
 

@@ -23,11 +23,16 @@ struct ProcessStatus {
   uint64_t resident_kib = 0;
   pid_t group = 0;
   int wait_status = 0;  // that it will have, once it is exiting
+
+  // By a signal or by a tracer.
+  bool is_stopped() const { return state == 'T' || state == 't'; }
 };
 
 // None if there is no such process.
 std::optional<ProcessStatus> process_status(pid_t pid);
 std::vector<pid_t> children_of(pid_t parent);
+// The main one first.
+std::vector<pid_t> threads_of(pid_t pid);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t ancestor);
 
@@ -38,8 +43,8 @@ struct Reaped {
   Duration cpu_time{};
 };
 
-// Never blocks.
-Reaped reap_any_child();
+// Never blocks. With `tells_stops`, it may also give a child that has only stopped.
+Reaped reap_any_child(bool tells_stops = false);
 // Reaps a child that has been sent SIGKILL. After about a second it gives false, and leaves one that is stuck
 // in the kernel.
 bool reap_killed(pid_t pid);

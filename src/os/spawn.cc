@@ -10,6 +10,7 @@
 
 #include <csignal>
 
+#include <sys/ptrace.h>
 #include "base/signal_names.h"
 #include "os/fd.h"
 #include "os/host.h"
@@ -24,10 +25,25 @@ namespace {
 struct ChildFailure {
   const char* volatile attempt = nullptr;  // null for the exec itself
   volatile int error = 0;
+  volatile bool is_traced = false;
 };
 
+// A traced process would not gain them.
+bool gains_privileges(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && (status.st_mode & (S_ISUID | S_ISGID)) != 0;
+}
+
+// A traced process stops as its exec ends. Any other has run for a moment by now.
+void leave_stopped(pid_t pid, bool is_traced) {
+  siginfo_t stop{};
+  if (is_traced) waitid(P_PID, pid, &stop, WSTOPPED | WEXITED | WNOWAIT);
+  if (!is_traced || ptrace(PTRACE_DETACH, pid, nullptr, SIGSTOP) != 0) kill(pid, SIGSTOP);
+}
+
 // Runs in the vfork child, so it only makes system calls. Returns what failed.
-const char* set_up_child(const Command& command, pid_t parent, std::span<char> pid_digits) {
+const char* set_up_child(const Command& command, pid_t parent, std::span<char> pid_digits,
+                         ChildFailure& failure) {
   std::to_chars(pid_digits.data(), pid_digits.data() + pid_digits.size(), getpid());
   if (!command.cpus.empty() && !bind_to_cpus(command.cpus)) return "bind it to its CPUs";
   if (command.memory && !set_memory_policy(*command.memory)) return "bind its memory";
@@ -53,6 +69,9 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   sigemptyset(&blocked);
   if (command.blocks_signals) sigfillset(&blocked);
   sigprocmask(SIG_SETMASK, &blocked, nullptr);
+  if (command.may_be_traced_by != 0) prctl(PR_SET_PTRACER, command.may_be_traced_by);
+  if (command.starts_stopped && !gains_privileges(command.path))
+    failure.is_traced = ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0;
   return nullptr;
 }
 
@@ -62,7 +81,7 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   const pid_t parent = getpid();
   const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn cannot bind
   if (pid == 0) {
-    failure.attempt = set_up_child(command, parent, pid_digits);
+    failure.attempt = set_up_child(command, parent, pid_digits, failure);
     if (failure.attempt == nullptr) execve(command.path.c_str(), arguments, environment);
     failure.error = errno;
     _exit(kStatusNotFound);
@@ -113,6 +132,7 @@ Result<pid_t> spawn(const Command& command) {
     return fail(system_failure("start a process").value().message,
                 "The limit on processes (ulimit -u) or the host's memory may be used up.");
   }
+  if (failure.error == 0 && command.starts_stopped) leave_stopped(pid, failure.is_traced);
   if (failure.error == 0) return pid;
   waitpid(pid, nullptr, 0);
   if (const char* attempt = failure.attempt) return system_failure(attempt, failure.error);

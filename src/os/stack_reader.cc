@@ -1,13 +1,15 @@
 #include "os/stack_reader.h"
 
-#include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
 #include <cstdlib>
 #include <map>
 
+#include <algorithm>
 #include "base/text.h"
+#include "os/processes.h"
+#include "os/python_finder.h"
 #include "os/shared_library.h"
 #include "os/tracing.h"
 
@@ -44,14 +46,6 @@ int find_no_debug_file(Dwfl_Module*, void**, const char*, Dwarf_Addr, const char
   return -1;
 }
 
-std::string readable_name(std::string_view symbol) {
-  const std::string name(symbol.substr(0, symbol.find('@')));
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      std::free);
-  return plain ? plain.get() : name;
-}
-
 // Works in two steps, so that a process is stopped only briefly: unwind() collects its addresses, and
 // describe() names them from the files once it runs again.
 class LibdwReader final : public StackReader {
@@ -62,15 +56,25 @@ class LibdwReader final : public StackReader {
         thorough_{.find_elf = dw.dwfl_linux_proc_find_elf,
                   .find_debuginfo = dw.dwfl_standard_find_debuginfo} {}
 
-  Result<std::vector<StackFrame>> read(pid_t pid) override {
-    RANKRUN_ASSIGN(const auto places, unwind(pid));
-    std::vector<StackFrame> stack;
-    for (const CodePlace& place : places) {
-      const auto [known, is_new] = described_.try_emplace(place);
-      if (is_new) known->second = describe(place);
-      stack.insert(stack.end(), known->second.begin(), known->second.end());
+  std::vector<Result<Stack>> read(pid_t pid, const std::vector<pid_t>& threads) override {
+    const Process process = open(pid);
+    std::vector<Result<Stack>> stacks;
+    for (const pid_t thread : threads) {
+      Walk walk{dw_, own_id_of_thread(pid, thread)};
+      const Result<> traced = while_stopped(thread, [&] { unwind(process, thread, walk); });
+      stacks.push_back(traced ? name_frames(process, walk) : fail(traced.error()));
     }
-    return stack;
+    return stacks;
+  }
+
+  Result<Stack> read_dying(pid_t pid, pid_t thread) override {
+    // Its main thread may have gone already, and with it what /proc tells of the process.
+    const Process process = open(process_status(pid).value_or(ProcessStatus{}).state == 'Z' ? thread : pid);
+    Walk walk{dw_, own_id_of_thread(pid, thread)};
+    unwind(process, thread, walk);
+    walk.addresses.erase(walk.addresses.begin(),
+                         walk.addresses.begin() + static_cast<ptrdiff_t>(walk.interrupted));
+    return name_frames(process, walk);
   }
 
  private:
@@ -79,9 +83,21 @@ class LibdwReader final : public StackReader {
     Session session;
     Dwfl_Module* module = nullptr;
   };
+  struct Process {
+    pid_t pid = 0;
+    Session session;
+    bool is_open = false;
+    std::optional<PythonFinder::Interpreter> python;
+  };
+
+  // What is found while a thread is stopped.
   struct Walk {
     const Libdw& dw;
-    std::vector<Dwarf_Addr> addresses;
+    uint32_t own_id = 0;
+    std::vector<Dwarf_Addr> addresses;  // innermost first
+    size_t interrupted = 0;             // the outermost of them at which a signal came
+    std::string problem;
+    Result<std::vector<PythonCall>> python_calls;
   };
 
   static int take_frame(Dwfl_Frame* frame, void* context) {
@@ -89,37 +105,54 @@ class LibdwReader final : public StackReader {
     Dwarf_Addr address = 0;
     bool is_exact = false;
     if (!walk.dw.dwfl_frame_pc(frame, &address, &is_exact)) return DWARF_CB_ABORT;
+    if (is_exact) walk.interrupted = walk.addresses.size();
     walk.addresses.push_back(is_exact ? address : address - 1);  // a return address is already past its call
     return walk.addresses.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
-  Result<std::vector<CodePlace>> unwind(pid_t pid) const {
-    const Session session(dw_.dwfl_begin(&plain_), dw_.dwfl_end);
-    Walk walk{dw_};
-    std::string problem;
-    RANKRUN_TRY(while_stopped(pid, [&] {
-      if (dw_.dwfl_linux_proc_report(session.get(), pid) == 0 &&
-          dw_.dwfl_report_end(session.get(), nullptr, nullptr) == 0 &&
-          dw_.dwfl_linux_proc_attach(session.get(), pid, true) == 0) {
-        dw_.dwfl_getthread_frames(session.get(), pid, take_frame, &walk);
-      }
-      if (walk.addresses.empty()) problem = dw_.dwfl_errmsg(-1);
-    }));
-    if (walk.addresses.empty()) return fail("its stack cannot be unwound: " + problem);
+  Process open(pid_t pid) {
+    Process process{pid, Session(dw_.dwfl_begin(&plain_), dw_.dwfl_end), false, python_finder_.find(pid)};
+    Dwfl* const session = process.session.get();
+    process.is_open = dw_.dwfl_linux_proc_report(session, pid) == 0 &&
+                      dw_.dwfl_report_end(session, nullptr, nullptr) == 0 &&
+                      dw_.dwfl_linux_proc_attach(session, pid, true) == 0;
+    return process;
+  }
 
-    std::vector<CodePlace> places;
+  void unwind(const Process& process, pid_t thread, Walk& walk) const {
+    if (process.is_open) dw_.dwfl_getthread_frames(process.session.get(), thread, take_frame, &walk);
+    if (walk.addresses.empty())
+      walk.problem = process.is_open ? dw_.dwfl_errmsg(-1) : "its memory map cannot be read";
+    if (!process.python) return;
+    walk.python_calls = process.python->runtime.and_then([&](PythonRuntime runtime) {
+      return read_python_calls(memory_of(process.pid), runtime, walk.own_id);
+    });
+  }
+
+  CodePlace place_of(const Process& process, Dwarf_Addr address) const {
+    Dwfl_Module* module = dw_.dwfl_addrmodule(process.session.get(), address);
+    Dwarf_Addr bias = 0;
+    if (module == nullptr || dw_.dwfl_module_getelf(module, &bias) == nullptr) return {};
+    return {dw_.dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr),
+            address - bias};
+  }
+
+  Result<Stack> name_frames(const Process& process, const Walk& walk) {
+    if (walk.addresses.empty()) return fail("its stack cannot be unwound: " + walk.problem);
+    const bool shows_python = walk.python_calls && !walk.python_calls->empty();
+    Stack stack;
     for (const Dwarf_Addr address : walk.addresses) {
-      Dwfl_Module* module = dw_.dwfl_addrmodule(session.get(), address);
-      Dwarf_Addr bias = 0;
-      if (module == nullptr || dw_.dwfl_module_getelf(module, &bias) == nullptr) {
-        places.emplace_back();
-      } else {
-        places.push_back(
-            {dw_.dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr),
-             address - bias});
-      }
+      const CodePlace place = place_of(process, address);
+      const bool is_interpreter = process.python && !place.path.empty() && place.path == process.python->path;
+      const auto [known, is_new] = described_.try_emplace(place);
+      if (is_new) known->second = describe(place, is_interpreter);
+      stack.frames.insert(stack.frames.end(), known->second.begin(), known->second.end());
+      if (is_interpreter && shows_python) stack.frames.back().kind = Frame::Kind::kInterpreter;
     }
-    return places;
+    if (shows_python) stack.frames = join_python_calls(std::move(stack.frames), *walk.python_calls);
+    if (!walk.python_calls) stack.remark = walk.python_calls.error().message;
+    std::ranges::reverse(stack.frames);
+    return stack;
   }
 
   Dwfl_Module* module_of(const std::string& path) {
@@ -132,19 +165,23 @@ class LibdwReader final : public StackReader {
     return files_.emplace(path, std::move(file)).first->second.module;
   }
 
-  // More than one frame where functions were inlined.
-  std::vector<StackFrame> describe(const CodePlace& place) {
+  // More than one frame where functions were inlined. An interpreter's lines take long to read, and are not
+  // shown.
+  std::vector<Frame> describe(const CodePlace& place, bool is_interpreter) {
     Dwfl_Module* module = place.path.starts_with('/') ? module_of(place.path) : nullptr;
     if (module == nullptr) return {{place.path.starts_with("[vdso") ? "[vdso]" : "?"}};
-    std::vector<StackFrame> frames(1);
-    if (Dwfl_Line* line = dw_.dwfl_module_getsrc(module, place.address)) {
+    std::vector<Frame> frames(1);
+    if (Dwfl_Line* line = is_interpreter ? nullptr : dw_.dwfl_module_getsrc(module, place.address)) {
       const char* file = dw_.dwfl_lineinfo(line, nullptr, &frames[0].line, nullptr, nullptr, nullptr);
       frames[0].file = file != nullptr ? file : "";
       add_inlining_callers(module, place.address, frames);
     }
     const char* symbol = dw_.dwfl_module_addrname(module, place.address);
-    frames.back().function =
+    std::string& name = frames.back().function;
+    const std::string readable =
         symbol != nullptr ? readable_name(symbol) : format("{}+{:#x}", base_name(place.path), place.address);
+    // Fortran's symbols are such as "solve_" and "MAIN__", but only they tell a routine's module.
+    if (name.empty() || !is_fortran_file(frames.back().file) || !readable.ends_with('_')) name = readable;
     return frames;
   }
 
@@ -155,7 +192,7 @@ class LibdwReader final : public StackReader {
     return number;
   }
 
-  void add_inlining_callers(Dwfl_Module* module, Dwarf_Addr address, std::vector<StackFrame>& frames) const {
+  void add_inlining_callers(Dwfl_Module* module, Dwarf_Addr address, std::vector<Frame>& frames) const {
     Dwarf_Addr bias = 0;
     Dwarf_Die* unit = dw_.dwfl_module_addrdie(module, address, &bias);
     Dwarf_Die* innermost = nullptr;
@@ -164,9 +201,12 @@ class LibdwReader final : public StackReader {
     const bool found = unit != nullptr && dw_.dwarf_getsrcfiles(unit, &files, nullptr) == 0 &&
                        dw_.dwarf_getscopes(unit, address - bias, &innermost) > 0;
     const int count = found ? dw_.dwarf_getscopes_die(innermost, &scopes) : 0;
-    for (int i = 0; i < count && dw_.dwarf_tag(&scopes[i]) != DW_TAG_subprogram; ++i) {
-      if (dw_.dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine) continue;
+    for (int i = 0; i < count; ++i) {
+      const int tag = dw_.dwarf_tag(&scopes[i]);
       const char* name = dw_.dwarf_diename(&scopes[i]);
+      if (tag == DW_TAG_subprogram && name != nullptr) frames.back().function = name;
+      if (tag == DW_TAG_subprogram) break;
+      if (tag != DW_TAG_inlined_subroutine) continue;
       const char* file = dw_.dwarf_filesrc(files, number_in(scopes[i], DW_AT_call_file), nullptr, nullptr);
       frames.back().function = name != nullptr ? name : "?";
       frames.push_back(
@@ -180,7 +220,8 @@ class LibdwReader final : public StackReader {
   Dwfl_Callbacks plain_;  // never looks for a separate debug file
   Dwfl_Callbacks thorough_;
   std::map<std::string, File> files_;
-  std::map<CodePlace, std::vector<StackFrame>> described_;
+  PythonFinder python_finder_;
+  std::map<CodePlace, std::vector<Frame>> described_;
 };
 
 }  // namespace

@@ -10,14 +10,13 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/frame.h"
 
 namespace rankrun::os {
 
-// One call. `file` and `line` are known only from debug information.
-struct StackFrame {
-  std::string function;
-  std::string file;
-  int line = 0;
+struct Stack {
+  std::vector<Frame> frames;  // outermost first, with Python's among them
+  std::string remark;         // why it has no Python frames, if it is of an interpreter
 };
 
 // Make one with create(), which fails where libdw is not installed, and call read() for each process. One
@@ -27,8 +26,11 @@ class StackReader {
   static Result<std::unique_ptr<StackReader>> create();
   virtual ~StackReader() = default;
 
-  // The main thread's, innermost first. The process is stopped only while it is unwound.
-  virtual Result<std::vector<StackFrame>> read(pid_t pid) = 0;
+  // One for each of the process's `threads`. Each is stopped only while it is unwound.
+  virtual std::vector<Result<Stack>> read(pid_t pid, const std::vector<pid_t>& threads) = 0;
+  // For a thread that the caller traces, and that is stopped as it exits. If it does so from the handler of a
+  // signal, the stack ends where that signal came.
+  virtual Result<Stack> read_dying(pid_t pid, pid_t thread) = 0;
 };
 
 }  // namespace rankrun::os

@@ -10,7 +10,7 @@
 namespace rankrun::os {
 
 // Blocks, for some seconds if the process is slow to stop. `inspect` runs on another thread meanwhile.
-// Stops a process's main thread with ptrace, calls `inspect` as its tracer, and lets it go on as it was.
+// Stops one thread with ptrace, calls `inspect` as its tracer, and lets it go on as it was.
 // An error says why the process cannot be traced.
 Result<> while_stopped(pid_t pid, const std::function<void()>& inspect);
 

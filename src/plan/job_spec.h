@@ -169,6 +169,8 @@ struct JobSpec {
   bool keep_strays = false;
   bool keeps_records = false;  // hosts report each rank's times and memory at the end
   bool only_inspect = false;   // no rank will start: --explain, --dry-run
+  bool is_held = false;        // ranks start stopped, and run once they are let go
+  bool takes_backtrace = false;
   StepKind step = StepKind::kNone;
 
   uint32_t attempt = 0;         // how many came before this one
@@ -209,7 +211,7 @@ struct JobSpec {
             starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
             fabric_key, universe_size, stated_universe, grace, conventions, keep_going, keep_strays,
             keeps_records, only_inspect, step, attempt, restarts, spares, is_spare_check, tolerance,
-            strict_timeout);
+            strict_timeout, is_held, takes_backtrace);
   }
 };
 

@@ -38,6 +38,7 @@ class Keeper {
     virtual void keeper_failed(std::optional<Rank> rank, const Error& error) = 0;
     virtual void keeper_warned(const Error& warning) = 0;
     virtual void rank_raised(const wire::RankError& error) = 0;
+    virtual void some_rank_stopped() = 0;
     virtual void strays_linger(wire::Lingering strays) = 0;
     // Every process of the job has gone, but for casualties that are stuck.
     virtual void keeper_finished(std::vector<wire::Casualty> casualties) = 0;
@@ -68,6 +69,7 @@ class Keeper {
   void on(wire::Lingering& strays, os::Packet& packet);
   void on(const wire::Casualty& casualty, os::Packet& packet);
   void on(const wire::RankError& error, os::Packet& /*packet*/) { listener_.rank_raised(error); }
+  void on(const wire::RankStopped& /*stopped*/, os::Packet& /*packet*/) { listener_.some_rank_stopped(); }
   void on(const wire::KeeperFinished& finished, os::Packet& packet);
   void hand_over_streams(pid_t pid);
 

@@ -50,6 +50,7 @@ class RunningKeeper {
         channel_(channel),
         socket_(socket),
         signals_groups_(spec.conventions.signals_process_groups),
+        is_held_(spec.is_held),
         may_have_errors_(spec.binding.torch_variables ? commands.ranks() : IdSet()),
         directory_(directory, spec.id),
         hooks_(commands, [this](Duration longest) { return wait_for_hooks(longest); }),
@@ -186,8 +187,12 @@ class RunningKeeper {
   // Returns whether any child is left.
   bool reap() {
     while (true) {
-      const os::Reaped child = os::reap_any_child();
+      const os::Reaped child = os::reap_any_child(true);
       if (child.pid <= 0) return child.pid == 0;
+      if (WIFSTOPPED(child.wait_status)) {
+        if (!is_ending_ && !is_paused()) tell(wire::RankStopped{});
+        continue;
+      }
       const auto rank = processes_.ranks().extract(child.pid);
       if (!rank) continue;
       hooks_.note_exit(rank.mapped(), child.wait_status);
@@ -215,7 +220,7 @@ class RunningKeeper {
   void obey(const wire::Signal& order) {
     if (order.number == SIGSTOP || order.number == SIGCONT) {
       is_suspended_ = order.number == SIGSTOP;
-      if (!is_out_of_lease_) processes_.signal_all(order.number);
+      stop_or_continue();
     } else if (!was_sent_to_everyone(order.number)) {
       for (const auto& [pid, rank] : processes_.ranks()) kill(signals_groups_ ? -pid : pid, order.number);
     }
@@ -247,8 +252,15 @@ class RunningKeeper {
     lease_ends_at_.reset();
     if (is_out == is_out_of_lease_) return;
     is_out_of_lease_ = is_out;
-    if (!is_suspended_) processes_.signal_all(is_out ? SIGSTOP : SIGCONT);
+    stop_or_continue();
   }
+
+  void obey(const wire::LetGo& /*order*/) {
+    if (std::exchange(is_held_, false)) stop_or_continue();
+  }
+
+  bool is_paused() const { return is_suspended_ || is_out_of_lease_ || (is_held_ && !in_hooks_); }
+  void stop_or_continue() { processes_.signal_all(is_paused() ? SIGSTOP : SIGCONT); }
 
   void obey(const wire::MakeFiles& order) {
     const auto paths = directory_.make_with_topology(order.topology);
@@ -315,6 +327,7 @@ class RunningKeeper {
   os::PacketChannel& channel_;
   int socket_;
   bool signals_groups_;
+  bool is_held_;
   IdSet may_have_errors_;  // the ranks whose error files are still to be read
   JobDirectory directory_;
   Hooks hooks_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include <unistd.h>
 #include "os/files.h"
 #include "os/limits.h"
 #include "ranks/rank_processes.h"
@@ -137,6 +138,10 @@ Result<os::Command> RankCommands::find_command(Rank rank, LibraryCheck& librarie
     RANKRUN_TRY(libraries.check(command));
   }
   command.umask = spec_->inherited.umask;
+  if (!spec_->is_step()) {
+    command.starts_stopped = spec_->is_held || spec_->takes_backtrace;
+    command.may_be_traced_by = getppid();  // the agent, which starts gdbserver
+  }
   if (spec_->scheduler == "slurm") command.pid_variable = "SLURM_TASK_PID";
   return command;
 }

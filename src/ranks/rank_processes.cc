@@ -15,14 +15,6 @@
 namespace rankrun::ranks {
 namespace {
 
-bool is_wrapper(pid_t pid) {
-  constexpr auto kWrappers =
-      std::to_array<std::string_view>({"sh",    "bash", "dash",    "zsh",  "ksh*",     "csh",     "bsd-csh",
-                                       "tcsh",  "fish", "busybox", "time", "timeout",  "setsid",  "flock",
-                                       "xargs", "tee",  "strace",  "perf", "starter*", "runuser", "su"});
-  return matches_any(kWrappers, base_name(os::real_path(format("/proc/{}/exe", pid)).value_or("")));
-}
-
 std::vector<std::string> files_run_by(const plan::Program& program, const Environment& environment) {
   constexpr size_t kMaxArgumentsTried = 16;
   const size_t count =
@@ -40,6 +32,14 @@ std::vector<std::string> files_run_by(const plan::Program& program, const Enviro
 }
 
 }  // namespace
+
+bool is_wrapper(pid_t pid) {
+  constexpr auto kWrappers =
+      std::to_array<std::string_view>({"sh",    "bash", "dash",    "zsh",  "ksh*",     "csh",     "bsd-csh",
+                                       "tcsh",  "fish", "busybox", "time", "timeout",  "setsid",  "flock",
+                                       "xargs", "tee",  "strace",  "perf", "starter*", "runuser", "su"});
+  return matches_any(kWrappers, base_name(os::real_path(format("/proc/{}/exe", pid)).value_or("")));
+}
 
 bool is_mpi_library(std::string_view path) {
   constexpr auto kNames = std::to_array<std::string_view>(
@@ -127,6 +127,13 @@ pid_t working_process(pid_t rank_pid) {
     if (!is_wrapper(pid)) return pid;
   }
   return family.back();
+}
+
+bool is_rank_stopped(pid_t rank_pid) {
+  const auto is_stopped = [](pid_t pid) {
+    return os::process_status(pid).value_or(os::ProcessStatus{}).is_stopped();
+  };
+  return is_stopped(rank_pid) || is_stopped(working_process(rank_pid));
 }
 
 }  // namespace rankrun::ranks

@@ -20,9 +20,13 @@ bool is_open_mpi(std::string_view library);
 std::vector<std::string> linked_libraries(const plan::Program& program, const Environment& environment);
 std::optional<std::string> linked_mpi_library(const plan::Program& program, const Environment& environment);
 
+// A shell, or a program such as timeout that only runs another.
+bool is_wrapper(pid_t pid);
 // Among a rank's process and its descendants: the one with an MPI library, or else the first that is not a
 // shell or another wrapper.
 pid_t working_process(pid_t rank_pid);
+// Whether that process, or the rank's own, is stopped.
+bool is_rank_stopped(pid_t rank_pid);
 // Those of its descendants that have an MPI library.
 std::vector<pid_t> mpi_processes_below(pid_t ancestor);
 

@@ -122,7 +122,7 @@ void StepTasks::on(Task& /*task*/, const wire::Terminated& /*terminated*/, os::P
   events_.terminated();
 }
 
-void StepTasks::on(Task& task, const wire::TaskStack& stack, os::Packet& /*packet*/) {
+void StepTasks::on(Task& task, const wire::RankStacks& stack, os::Packet& /*packet*/) {
   if (const auto done = std::exchange(task.on_stack, nullptr)) done(stack);
 }
 
@@ -145,7 +145,7 @@ void StepTasks::on_gone(Rank rank, int wait_status) {
   task.connection = nullptr;
   task.is_known = true;
   task.is_finished = true;
-  on(task, wire::TaskStack{.problem = "it has exited"}, none);
+  on(task, wire::RankStacks{.problem = "it has exited"}, none);
   if (!task.exit) on(task, wire::RankExited{rank, task.program_pid, wait_status}, none);
   review_timer_.start(Duration(0));
 }
@@ -234,11 +234,11 @@ void StepTasks::freeze(pid_t program_pid) {
   }
 }
 
-void StepTasks::take_stack(Rank rank, std::function<void(wire::TaskStack)> done) {
+void StepTasks::take_stack(Rank rank, bool with_side_stacks, std::function<void(wire::RankStacks)> done) {
   Task& task = tasks_.at(rank);
   if (task.connection == nullptr) return done({.problem = "it has exited"});
   task.on_stack = std::move(done);
-  send(task, wire::TakeStack{});
+  send(task, wire::TakeStack{with_side_stacks});
 }
 
 void StepTasks::rank_joined(Rank rank) { send(tasks_.at(rank), wire::BringOutLines{}); }

@@ -68,7 +68,7 @@ class StepTasks final : public job::RankObserver {
   void exit_judged(Rank rank, bool is_job_ending);
   void signal(Rank rank, int number);
   void freeze(pid_t program_pid);
-  void take_stack(Rank rank, std::function<void(wire::TaskStack)> done);
+  void take_stack(Rank rank, bool with_side_stacks, std::function<void(wire::RankStacks)> done);
   void rank_joined(Rank rank) override;
 
  private:
@@ -85,7 +85,7 @@ class StepTasks final : public job::RankObserver {
     IdSet cpus;
     std::unique_ptr<os::Watch> pmi;  // until the LocalJob has it
     std::optional<wire::RankExited> exit;
-    std::function<void(wire::TaskStack)> on_stack;
+    std::function<void(wire::RankStacks)> on_stack;
     bool is_finished = false;      // with its epilogs, and its leftovers if it was told to end
     bool is_being_judged = false;  // see exit_judged()
     bool needs_verdict = false;
@@ -97,7 +97,7 @@ class StepTasks final : public job::RankObserver {
   void on(Connection& connection, const wire::TaskHello& hello);
   void on(Task& task, const wire::RankStarted& started, os::Packet& packet);
   void on(Task& task, const wire::Terminated& terminated, os::Packet& packet);
-  static void on(Task& task, const wire::TaskStack& stack, os::Packet& packet);
+  static void on(Task& task, const wire::RankStacks& stack, os::Packet& packet);
   void on(Task& task, const wire::RankExited& exit, os::Packet& packet);
   void on(Task& task, const wire::Casualty& casualty, os::Packet& packet);
   void on(Task& task, const wire::KeeperFinished& finished, os::Packet& packet);
@@ -110,6 +110,7 @@ class StepTasks final : public job::RankObserver {
   void obey(const wire::MakeFiles& order);
   void obey(const wire::SegmentsSeen& seen);
   void obey(const wire::Lease& /*lease*/) {}  // a step is never restarted
+  void obey(const wire::LetGo& /*order*/) {}  // or held
 
   static void send(Task& task, const wire::TaskOrder& order);
   void start(Rank rank);

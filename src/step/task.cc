@@ -18,6 +18,7 @@
 #include "os/signals.h"
 #include "os/stack_reader.h"
 #include "ranks/rank_processes.h"
+#include "ranks/rank_stacks.h"
 #include "ranks/rank_starter.h"
 #include "step/step_agent.h"
 #include "wire/channel.h"
@@ -218,16 +219,10 @@ class Task {
     }
   }
 
-  void obey(const wire::TakeStack& /*order*/) {
-    const auto read = [this](const std::unique_ptr<os::StackReader>& reader) {
-      return reader->read(ranks::working_process(exit_.pid));
-    };
-    const auto frames = is_running() ? os::StackReader::create().and_then(read) : fail("it has exited");
-    wire::TaskStack stack;
-    if (!frames) stack.problem = frames.error().message;
-    for (const os::StackFrame& frame : frames.value_or(std::vector<os::StackFrame>()))
-      stack.frames.push_back({frame.function, frame.file, frame.line});
-    tell(stack);
+  void obey(const wire::TakeStack& order) {
+    const auto reader = is_running() ? os::StackReader::create() : fail("it has exited");
+    tell(reader ? ranks::take_stacks(**reader, exit_.pid, order.with_side_stacks)
+                : wire::RankStacks{.problem = reader.error().message});
   }
 
   void obey(const wire::BringOutLines& /*order*/) {

@@ -14,6 +14,7 @@ struct StackNode {
   wire::Frame frame;
   IdSet ranks;
   std::vector<StackNode> children;
+  size_t count = 0;  // of stacks, since a rank may have several threads here
 };
 
 // "comm_dup" or "comm_dup_f08" as the standard spells it: MPI_Comm_dup.
@@ -41,24 +42,104 @@ std::optional<std::string> library_entry(std::string_view function) {
   return std::nullopt;
 }
 
-// Without the frames before main, and those inside the first call to the library.
-std::vector<wire::Frame> trimmed(std::vector<wire::Frame> stack) {
-  if (const auto main = std::ranges::find(stack, "main", &wire::Frame::function); main != stack.end())
+std::vector<Frame> from_main(std::vector<Frame> stack) {
+  const auto is_main = [](const Frame& frame) {
+    return frame.function == "main" && frame.kind != Frame::Kind::kPython;
+  };
+  if (const auto main = std::ranges::find_if(stack, is_main); main != stack.end())
     stack.erase(stack.begin(), main);
   // A stripped program has no main by name. It comes two frames after this one, or one before glibc 2.34.
-  if (auto start = std::ranges::find(stack, "__libc_start_main", &wire::Frame::function);
-      start != stack.end()) {
+  if (auto start = std::ranges::find(stack, "__libc_start_main", &Frame::function); start != stack.end()) {
     ++start;
     if (start != stack.end() && matches("*libc*", start->function)) ++start;
     if (start != stack.end()) stack.erase(stack.begin(), start);
   }
+  std::erase_if(stack, [](const Frame& frame) { return frame.kind == Frame::Kind::kInterpreter; });
+  return stack;
+}
+
+bool is_in_library(const std::vector<Frame>& stack) {
+  return !stack.empty() && stack.back().kind == Frame::Kind::kNative && library_entry(stack.back().function);
+}
+
+// Without the frames before main, those of Python's interpreter, and those inside the first call to the
+// library.
+std::vector<Frame> trimmed(const std::vector<Frame>& whole) {
+  std::vector<Frame> stack = from_main(whole);
   for (size_t i = 0; i < stack.size(); ++i) {
-    const auto entry = library_entry(stack[i].function);
+    const auto entry =
+        stack[i].kind == Frame::Kind::kNative ? library_entry(stack[i].function) : std::nullopt;
     if (!entry) continue;
     stack[i] = {*entry};
     stack.resize(i + 1);
   }
   return stack;
+}
+
+// Where a rank is in the user's own terms: below a line of Python, a library that waits may go round and
+// round.
+std::vector<Frame> place_of(const wire::RankView& rank) {
+  std::vector<Frame> stack = trimmed(rank.stack);
+  const auto last = std::ranges::find(stack.rbegin(), stack.rend(), Frame::Kind::kPython, &Frame::kind);
+  if (last != stack.rend() && !is_in_library(stack)) stack.erase(last.base(), stack.end());
+  return stack;
+}
+
+// Those outside MPI while at least as many are in it; or else those that are not where most are.
+IdSet odd_ranks(const wire::JobView& job) {
+  std::map<std::vector<Frame>, IdSet> groups;
+  IdSet all;
+  IdSet outside;
+  for (const wire::RankView& rank : job.ranks) {
+    if (rank.stack.empty()) continue;
+    std::vector<Frame> place = place_of(rank);
+    all.add(rank.rank);
+    if (!is_in_library(place)) outside.add(rank.rank);
+    groups[std::move(place)].add(rank.rank);
+  }
+  if (!outside.empty() && outside.size() * 2 <= all.size()) return outside;
+  for (const auto& [place, ranks] : groups) {
+    if (ranks.size() * 2 <= all.size()) continue;
+    all.remove(ranks);
+    return all;
+  }
+  return {};
+}
+
+struct Movement {
+  IdSet still;
+  IdSet moved;
+};
+
+Movement movement_of(const wire::JobView& job, std::span<const wire::JobView> earlier) {
+  std::map<Rank, std::vector<Frame>> places;
+  Movement movement;
+  for (const wire::RankView& rank : job.ranks) {
+    if (rank.stack.empty()) continue;
+    places[rank.rank] = place_of(rank);
+    movement.still.add(rank.rank);
+  }
+  for (const wire::JobView& sample : earlier) {
+    for (const wire::RankView& rank : sample.ranks) {
+      if (!rank.stack.empty() && places.contains(rank.rank) && places[rank.rank] != place_of(rank))
+        movement.moved.add(rank.rank);
+    }
+  }
+  movement.still.remove(movement.moved);
+  return movement;
+}
+
+IdSet stopped_ranks(const wire::JobView& job) {
+  IdSet ranks;
+  for (const wire::RankView& rank : job.ranks) {
+    if (rank.is_stopped) ranks.add(rank.rank);
+  }
+  return ranks;
+}
+
+std::string frame_text(const Frame& frame) {
+  return printable(frame.function) +
+         (frame.file.empty() ? "" : format(" at {}:{}", printable(base_name(frame.file)), frame.line));
 }
 
 void sort_by_size(StackNode& node) {
@@ -68,26 +149,36 @@ void sort_by_size(StackNode& node) {
   for (StackNode& child : node.children) sort_by_size(child);
 }
 
-StackNode merged(const wire::JobView& job, bool whole) {
+enum class Threads : uint8_t { kMain, kOthers, kOfChildren };
+
+StackNode merged(const wire::JobView& job, bool whole, Threads threads = Threads::kMain) {
   StackNode root;
-  for (const wire::RankView& rank : job.ranks) {
+  const auto add = [&](Rank rank, const std::vector<Frame>& stack) {
     StackNode* node = &root;
-    for (const wire::Frame& frame : whole ? rank.stack : trimmed(rank.stack)) {
+    for (const Frame& frame : whole ? stack : trimmed(stack)) {
       auto child = std::ranges::find(node->children, frame, &StackNode::frame);
       if (child == node->children.end()) child = node->children.insert(child, StackNode{frame});
       node = &*child;
-      node->ranks.add(rank.rank);
+      node->ranks.add(rank);
+      ++node->count;
+    }
+  };
+  for (const wire::RankView& rank : job.ranks) {
+    if (threads == Threads::kMain) add(rank.rank, rank.stack);
+    for (const wire::SideStack& side : rank.side_stacks) {
+      if (threads == (side.is_process ? Threads::kOfChildren : Threads::kOthers)) add(rank.rank, side.frames);
     }
   }
   sort_by_size(root);
   return root;
 }
 
-// The ranks that have no stack, by the reason.
-std::map<std::string, IdSet> problems_of(const wire::JobView& job) {
+// By the reason: the ranks that have no stack, or else those whose stacks have no Python frames.
+std::map<std::string, IdSet> problems_of(const wire::JobView& job, bool have_stacks = false) {
   std::map<std::string, IdSet> problems;
   for (const wire::RankView& rank : job.ranks) {
-    if (rank.stack.empty()) problems[rank.stack_problem].add(rank.rank);
+    if (have_stacks ? !rank.stack.empty() && !rank.stack_problem.empty() : rank.stack.empty())
+      problems[rank.stack_problem].add(rank.rank);
   }
   return problems;
 }
@@ -110,14 +201,13 @@ std::string who_text(const IdSet& ranks, const wire::JobView& job, const job::Ho
 void append_branches(const StackNode& parent, const std::string& indent, const wire::JobView& job,
                      const job::HostNames& names, std::string& text) {
   for (const StackNode& branch : parent.children) {
-    text += format("{}{}:\n", indent, who_text(branch.ranks, job, names));
+    const std::string threads =
+        branch.count > branch.ranks.size() ? format(", {} threads", branch.count) : "";
+    text += format("{}{}{}:\n", indent, who_text(branch.ranks, job, names), threads);
     const StackNode* node = &branch;
     for (;; node = &node->children.front()) {
-      const wire::Frame& frame = node->frame;
-      text +=
-          format("{}  {}{}\n", indent, printable(frame.function),
-                 frame.file.empty() ? "" : format(" at {}:{}", printable(base_name(frame.file)), frame.line));
-      if (node->children.size() != 1 || node->children.front().ranks != node->ranks) break;
+      text += format("{}  {}\n", indent, frame_text(node->frame));
+      if (node->children.size() != 1 || node->children.front().count != node->count) break;
     }
     append_branches(*node, indent + "    ", job, names, text);
   }
@@ -131,7 +221,8 @@ Json children_json(const StackNode& parent) {
                                        {"file", has_source ? Json(node.frame.file) : Json()},
                                        {"line", has_source ? Json(node.frame.line) : Json()},
                                        {"ranks", node.ranks.text()},
-                                       {"count", node.ranks.size()},
+                                       {"count", node.count},
+                                       {"python", node.frame.kind == Frame::Kind::kPython},
                                        {"children", children_json(node)}});
   }
   return children;
@@ -139,27 +230,80 @@ Json children_json(const StackNode& parent) {
 
 }  // namespace
 
-std::string stacks_text(const wire::JobView& job, bool whole) {
+std::string stacks_text(const wire::JobView& job, bool whole, std::span<const wire::JobView> earlier) {
   const job::HostNames names = names_in(job);
   std::string text;
   append_branches(merged(job, whole), "", job, names, text);
+  for (const auto& [threads, heading] :
+       {std::pair(Threads::kOthers, "other threads"), std::pair(Threads::kOfChildren, "child processes")}) {
+    const StackNode root = merged(job, whole, threads);
+    if (!root.children.empty()) text += format("{}:\n", heading);
+    append_branches(root, "  ", job, names, text);
+  }
   for (const auto& [problem, ranks] : problems_of(job))
     text += format("{}: no stack: {}\n", who_text(ranks, job, names), problem);
+  for (const auto& [problem, ranks] : problems_of(job, true))
+    text += format("{}: no Python frames: {}\n", who_text(ranks, job, names), problem);
   if (!job.unanswered.empty()) text += format("no answer from {}\n", names.fold(job.unanswered));
+
+  const auto name_if_any = [&](std::string_view what, const IdSet& ranks) {
+    if (!ranks.empty()) text += format("{}: {}\n", what, who_text(ranks, job, names));
+  };
+  name_if_any("stopped", stopped_ranks(job));
+  if (!earlier.empty()) {
+    const Movement movement = movement_of(job, earlier);
+    name_if_any("moved", movement.moved);
+    name_if_any(format("did not move in {} samples", earlier.size() + 1), movement.still);
+  }
+  const IdSet odd = odd_ranks(job);
+  name_if_any(odd.size() == 1 ? "odd one out" : "odd ones out", odd);
   return text;
 }
 
-Json stacks_json(const wire::JobView& job, bool whole) {
+Json stacks_json(const wire::JobView& job, bool whole, std::span<const wire::JobView> earlier) {
   const job::HostNames names = names_in(job);
-  Json::Array problems;
-  for (const auto& [problem, ranks] : problems_of(job)) {
-    problems.emplace_back(
-        Json::Object{{"ranks", ranks.text()}, {"hosts", hosts_of(ranks, job, names)}, {"reason", problem}});
-  }
+  const auto problems_json = [&](bool have_stacks) {
+    Json::Array problems;
+    for (const auto& [problem, ranks] : problems_of(job, have_stacks))
+      problems.emplace_back(
+          Json::Object{{"ranks", ranks.text()}, {"hosts", hosts_of(ranks, job, names)}, {"reason", problem}});
+    return problems;
+  };
   return Json::Object{{"job", job.id},
                       {"stacks", children_json(merged(job, whole))},
-                      {"missing", std::move(problems)},
-                      {"unanswered_hosts", names.fold(job.unanswered)}};
+                      {"threads", children_json(merged(job, whole, Threads::kOthers))},
+                      {"child_processes", children_json(merged(job, whole, Threads::kOfChildren))},
+                      {"missing", problems_json(false)},
+                      {"without_python", problems_json(true)},
+                      {"unanswered_hosts", names.fold(job.unanswered)},
+                      {"stopped", stopped_ranks(job).text()},
+                      {"unmoved", earlier.empty() ? Json() : Json(movement_of(job, earlier).still.text())},
+                      {"odd", odd_ranks(job).text()}};
+}
+
+std::string backtrace_text(std::vector<Frame> stack, bool has_exited) {
+  constexpr size_t kMostShown = 40;
+  stack = from_main(std::move(stack));
+  const auto is_exit = [](const Frame& frame) {
+    return frame.kind == Frame::Kind::kNative &&
+           matches_any(std::array{"exit", "_exit", "_Exit"}, frame.function);
+  };
+  if (const auto exit = std::ranges::find_if(stack, is_exit); has_exited && exit != stack.end()) {
+    if (exit == stack.begin()) return "";
+    stack.erase(exit + 1, stack.end());
+  }
+  // A recursion that has overflowed its stack is one frame, hundreds of times.
+  std::vector<std::string> lines;
+  for (size_t first = 0, next = 0; first < stack.size(); first = next) {
+    while (next < stack.size() && stack[next] == stack[first]) ++next;
+    lines.push_back(format("  {}{}", frame_text(stack[first]),
+                           next - first > 1 ? format(" ({} times)", next - first) : ""));
+  }
+  if (lines.size() > kMostShown) {
+    lines.erase(lines.begin() + 1, lines.end() - kMostShown);
+    lines.insert(lines.begin() + 1, "  ...");
+  }
+  return join(lines, "\n");
 }
 
 }  // namespace rankrun::views

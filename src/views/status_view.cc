@@ -10,11 +10,15 @@ namespace {
 using wire::RankStage;
 using wire::RankView;
 
-// Both in the order of RankStage.
+// How ranks are grouped: by RankStage, with these two after it.
+constexpr size_t kStopped = 5;
+constexpr size_t kWithoutMpi = 6;
 constexpr auto kStageTexts = std::to_array<std::string_view>(
-    {"not yet in init", "waiting in a fence", "running", "finalized", "exited"});
+    {"not yet in init", "waiting in a fence", "running", "finalized", "exited", "stopped", "running"});
 constexpr auto kStageKeys =
-    std::to_array<std::string_view>({"before_init", "in_fence", "running", "finalized", "exited"});
+    std::to_array<std::string_view>({"before_init", "in_fence", "running", "finalized", "exited", "stopped"});
+
+size_t state_of(const RankView& rank) { return rank.is_stopped ? kStopped : static_cast<size_t>(rank.stage); }
 
 struct RankGroup {
   IdSet ranks;
@@ -52,9 +56,9 @@ RankGroup among(const wire::JobView& job, const IdSet& chosen) {
   return ranks_where(job, [&](const RankView& rank) { return chosen.empty() || chosen.contains(rank.rank); });
 }
 
-std::map<RankStage, RankGroup> by_stage(const RankGroup& ranks) {
-  std::map<RankStage, RankGroup> groups;
-  for (const RankView* rank : ranks.members) groups[rank->stage].add(*rank);
+std::map<size_t, RankGroup> by_stage(const RankGroup& ranks) {
+  std::map<size_t, RankGroup> groups;
+  for (const RankView* rank : ranks.members) groups[state_of(*rank)].add(*rank);
   return groups;
 }
 
@@ -89,7 +93,7 @@ Json rank_json(const RankView& rank, const job::HostNames& names) {
   return Json::Object{{"rank", rank.rank},
                       {"host", names[rank.host]},
                       {"pid", rank.pid},
-                      {"state", kStageKeys.at(static_cast<size_t>(rank.stage))},
+                      {"state", kStageKeys.at(state_of(rank))},
                       {"cpu_percent", rank.cpu_percent},
                       {"cpu_seconds", in_seconds(rank.cpu_time)},
                       {"memory_bytes", rank.memory_kib << 10},
@@ -136,8 +140,13 @@ std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet&
                    job.spares.empty() ? "none" : names.fold(job.spares));
   }
   if (!job.dead_ranks.empty()) text += format("going on without: {}\n", job.dead_ranks.text());
+  const bool has_init = std::ranges::any_of(job.ranks, [](const RankView& rank) {
+    return !rank.protocol.empty() ||
+           (rank.stage != RankStage::kBeforeInit && rank.stage != RankStage::kExited);
+  });
   for (const auto& [stage, group] : by_stage(among(job, chosen))) {
-    text += format("{}: {}\n", kStageTexts.at(static_cast<size_t>(stage)), group.text(names));
+    text +=
+        format("{}: {}\n", kStageTexts.at(stage == 0 && !has_init ? kWithoutMpi : stage), group.text(names));
     if (group.members.size() > most_rows) {
       text += range_text(group);
       continue;
@@ -158,7 +167,7 @@ Json status_json(const wire::JobView& job, const IdSet& chosen) {
   const job::HostNames names = names_in(job);
   Json::Object states;
   for (const auto& [stage, group] : by_stage(shown))
-    states.emplace_back(kStageKeys.at(static_cast<size_t>(stage)), group.ranks.text());
+    states.emplace_back(kStageKeys.at(stage), group.ranks.text());
   Json::Array ranks;
   for (const RankView* rank : shown.members) ranks.push_back(rank_json(*rank, names));
   const IdSet waiting = in_fence(job).ranks;

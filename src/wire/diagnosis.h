@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/frame.h"
 #include "base/id_set.h"
 #include "base/text.h"
 #include "wire/route.h"
@@ -19,14 +20,22 @@ namespace rankrun::wire {
 
 using Microseconds = std::chrono::microseconds;
 
-// One call in a rank's stack.
-struct Frame {
-  std::string function;  // or "libc.so.6+0x1234"
-  std::string file;      // empty without debug information
-  int line = 0;
+using rankrun::Frame;
 
-  auto operator<=>(const Frame&) const = default;
-  void serialize(auto& archive) { archive(function, file, line); }
+// Of a rank's other threads, or of the main threads of its child processes.
+struct SideStack {
+  bool is_process = false;
+  std::vector<Frame> frames;  // outermost first
+
+  void serialize(auto& archive) { archive(is_process, frames); }
+};
+
+struct RankStacks {
+  std::vector<Frame> main;  // outermost first
+  std::string problem;      // why there is none; or, if there is, why it has no Python frames
+  std::vector<SideStack> others;
+
+  void serialize(auto& archive) { archive(main, problem, others); }
 };
 
 // How far a rank has come, as its PMI or PMIx server sees it.
@@ -55,15 +64,18 @@ struct RankView {
   bool signaled = false;
   int code = 0;
 
-  std::vector<Frame> stack;  // outermost first
+  std::vector<Frame> stack;  // these three as in RankStacks
   std::string stack_problem;
+  std::vector<SideStack> side_stacks;
+  bool is_stopped = false;  // by a signal or a debugger
 
   // As a shell would report it.
   int exit_status() const { return shell_status(signaled, code); }
 
   void serialize(auto& archive) {
     archive(rank, host, pid, stage, passed_fence, needs_peers, protocol, started_at, joined_at, ended_at,
-            silent_for, cpu_time, cpu_percent, memory_kib, signaled, code, stack, stack_problem);
+            silent_for, cpu_time, cpu_percent, memory_kib, signaled, code, stack, stack_problem, side_stacks,
+            is_stopped);
   }
 };
 
@@ -73,7 +85,10 @@ struct Survey {
   uint64_t request_id = 0;
   bool with_usage = false;             // measure CPU time and memory
   std::optional<Duration> stack_time;  // take stacks, for at most this long
-  void serialize(auto& archive) { archive(request_id, with_usage, stack_time); }
+  bool with_side_stacks = false;
+  IdSet ranks;  // none: all
+
+  void serialize(auto& archive) { archive(request_id, with_usage, stack_time, with_side_stacks, ranks); }
 };
 
 // One host's reply to the Survey with the same `request_id`.
@@ -91,16 +106,69 @@ struct Joined {
   void serialize(auto& /*archive*/) {}
 };
 
+// The process ids of a host's ranks, in their order, for debuggers. They come at once if the ranks are held,
+// and otherwise only if the job lasts.
+struct RankPids {
+  static constexpr Route kRoute = Route::kUp;
+  HostId host = 0;
+  std::vector<int> pids;
+
+  void serialize(auto& archive) { archive(host, pids); }
+};
+
+// Lets ranks run that have been held since their start.
+struct LetGo {
+  static constexpr Route kRoute = Route::kBroadcast;
+
+  void serialize(auto& /*archive*/) {}
+};
+
+// One step of a session between gdb and a gdbserver that is attached to a rank. See inspect/debug_sessions.h.
+struct DebugStep {
+  enum class Kind : uint8_t { kCheck, kOpen, kSend, kReceive, kClose };
+
+  Kind kind = Kind::kCheck;
+  Rank rank = 0;
+  std::string session;  // chosen by rankctl
+  std::string bytes;
+
+  void serialize(auto& archive) { archive(kind, rank, session, bytes); }
+};
+
+struct DebugCall {
+  static constexpr Route kRoute = Route::kToHost;
+  HostId to = 0;
+  uint64_t request_id = 0;
+  DebugStep step;
+
+  void serialize(auto& archive) { archive(to, request_id, step); }
+};
+
+// An error without a message is the session's end. For kCheck, `bytes` is the machine's identity.
+struct DebugReply {
+  static constexpr Route kRoute = Route::kUp;
+  uint64_t request_id = 0;
+  std::optional<Error> error;
+  std::string bytes;
+
+  void serialize(auto& archive) { archive(request_id, error, bytes); }
+};
+
 // A request of rankctl's. It reaches the front end directly, or through the agent on rankctl's host.
 struct Query {
   static constexpr Route kRoute = Route::kUp;
-  enum class Kind : uint8_t { kSummary, kStatus, kStacks, kSignal, kKill };
+  enum class Kind : uint8_t { kSummary, kStatus, kStacks, kSignal, kKill, kRelease, kDebug };
   Kind kind = Kind::kSummary;
   IdSet ranks;  // none: the whole job
   int signal_number = 0;
   HostId from = 0;  // that agent's host, to which the Answer goes
   uint64_t request_id = 0;
-  void serialize(auto& archive) { archive(kind, ranks, signal_number, from, request_id); }
+  bool with_side_stacks = false;
+  DebugStep debug;
+
+  void serialize(auto& archive) {
+    archive(kind, ranks, signal_number, from, request_id, with_side_stacks, debug);
+  }
 };
 
 // A job's state at a moment, from which views/ makes text and JSON.
@@ -135,7 +203,9 @@ struct Answer {
   uint64_t request_id = 0;
   std::optional<Error> error;
   JobView job;
-  void serialize(auto& archive) { archive(to, request_id, error, job); }
+  std::string bytes;  // of a DebugReply
+
+  void serialize(auto& archive) { archive(to, request_id, error, job, bytes); }
 };
 
 }  // namespace rankrun::wire

@@ -41,7 +41,7 @@ struct Lease {
   void serialize(auto& archive) { archive(time); }
 };
 
-using KeeperOrder = std::variant<StartRanks, Signal, End, MakeFiles, SegmentsSeen, Lease>;
+using KeeperOrder = std::variant<StartRanks, Signal, End, MakeFiles, SegmentsSeen, Lease, LetGo>;
 
 // Whether the job can run here, and what the agent must know of it without touching a file.
 struct KeeperPrepared {
@@ -94,6 +94,11 @@ struct RankExited {
   void serialize(auto& archive) { archive(rank, pid, wait_status, peak_memory_kib, cpu_time, input_used); }
 };
 
+// Someone other than rankrun has stopped a rank.
+struct RankStopped {
+  void serialize(auto& /*archive*/) {}
+};
+
 // It carries the reading end of a pipe that a process of the rank writes to, and whose reader has been
 // killed.
 struct PipeRescued {
@@ -115,8 +120,9 @@ struct KeeperFinished {
 };
 
 // A Lingering without names only shows that the keeper is waiting for a good reason, such as an epilog.
-using KeeperEvent = std::variant<KeeperPrepared, RankStarting, RankStarted, RankNotStarted, RankExited,
-                                 PipeRescued, FilesMade, Lingering, Casualty, RankError, KeeperFinished>;
+using KeeperEvent =
+    std::variant<KeeperPrepared, RankStarting, RankStarted, RankNotStarted, RankExited, PipeRescued,
+                 FilesMade, Lingering, Casualty, RankError, RankStopped, KeeperFinished>;
 
 std::string encode_order(const KeeperOrder& order);
 std::string encode_event(const KeeperEvent& event);

@@ -464,7 +464,8 @@ using Message =
                  Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer, plan::SlotClaim,
                  ClaimAnswer, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady, StepWaiting,
                  StepLeaving, AesOffer, AesBegins, DirectWish, DirectOffer, LinkMoves, FileWish, FileGrant,
-                 FileStall, FileFailure, StrictWatch, WiredUp, RanksDied, RankError>;
+                 FileStall, FileFailure, StrictWatch, WiredUp, RanksDied, RankError, RankPids, LetGo,
+                 DebugCall, DebugReply>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {

@@ -3,7 +3,7 @@
 //   task                                  agent
 //   TaskHello                             TaskSetup
 //   RankStarted, with the PMI socket      End, TakeStack, BringOutLines
-//   Terminated, TaskStack
+//   Terminated, RankStacks
 //   RankExited, Casualty, KeeperFinished  TaskRelease
 //
 // A task that does not start its program skips RankStarted. TaskRelease may also stand for TaskSetup.
@@ -33,17 +33,12 @@ struct TaskSetup {
 
 // These two need an ancestor of the rank, where the kernel has Yama, and the agent is none.
 struct TakeStack {
-  void serialize(auto& /*archive*/) {}
+  bool with_side_stacks = false;
+
+  void serialize(auto& archive) { archive(with_side_stacks); }
 };
 struct BringOutLines {
   void serialize(auto& /*archive*/) {}
-};
-
-struct TaskStack {
-  std::vector<Frame> frames;  // innermost first
-  std::string problem;
-
-  void serialize(auto& archive) { archive(frames, problem); }
 };
 
 // The task may exit.
@@ -55,7 +50,7 @@ struct TaskRelease {
 };
 
 using TaskEvent =
-    std::variant<TaskHello, RankStarted, Terminated, TaskStack, RankExited, Casualty, KeeperFinished>;
+    std::variant<TaskHello, RankStarted, Terminated, RankStacks, RankExited, Casualty, KeeperFinished>;
 using TaskOrder = std::variant<TaskSetup, End, TakeStack, BringOutLines, TaskRelease>;
 
 std::string encode_task_event(const TaskEvent& event);

@@ -1,0 +1,163 @@
+"""rankctl gdb, --hold and MPIR, with the real gdb."""
+
+import re
+import signal
+
+import pytest
+
+from cluster import wait_until
+from harness.looking import GUEST, RANKCTL, as_user, ask
+from programs import RANKRUN, require_command
+from programs.compiler import compile_program
+
+pytestmark = pytest.mark.release_only
+
+
+@pytest.fixture(autouse=True)
+def gdb():
+    require_command("gdbserver")
+    return require_command("gdb")
+
+
+@pytest.fixture
+def crasher():
+    return compile_program("crasher", "debug", ["cc", "-g", "-O0", "-pthread"])
+
+
+def is_free(rank):
+    return "TracerPid:\t0" in rank.proc_file("status") and not rank.is_stopped()
+
+
+def start_waiting(site, command):
+    job = site.start(command)
+    wait_until((site.directory / "waiting").exists, "the rank")
+    return job
+
+
+@pytest.mark.parametrize("options", ["", "--backtrace"])
+def test_gdb_attaches_behind_a_script_on_another_host_and_the_job_goes_on(head, crasher, options):
+    head.script(f"{crasher} plain; exit")
+    job = start_waiting(head, f"rankrun --hosts n1 {options} ./app")
+    shown = head.run(f"{RANKCTL} gdb 0 -- -batch -ex bt -ex 'shell ss -Hltn | grep -v :22'").out
+    assert re.search(r"in wait_for_ever \(\) at .*crasher.c", shown) and "LISTEN" not in shown
+    [rank] = head.processes("crasher")
+    wait_until(lambda: not rank.is_stopped() and not head.processes("gdbserver"), "gdb to detach")
+    job.send(signal.SIGTERM)
+    job.finish(143)
+
+
+def test_the_silence_limit_waits_for_the_debugger(local, crasher):
+    job = local.start(f"rankrun --hold --silence-limit 0.3 {crasher} plain")
+    job.wait_for_message("held before main")
+    local.run(f"{RANKCTL} gdb 0 -- -batch -ex 'shell {RANKCTL} release; sleep 1; {RANKCTL} signal URG'")
+    job.finish(124)
+
+
+@pytest.mark.parametrize("victim", ["gdb", "rankctl"])
+def test_a_rank_runs_on_when_its_debugger_is_killed(head, crasher, victim):
+    job = start_waiting(head, f"rankrun --hosts n1 {crasher} plain")
+    debugger = head.start(f"{RANKCTL} gdb 0 -- -ex 'echo attached\\n'")
+    debugger.wait_for("attached")
+    assert ask(head, "status")["states"] == {"stopped": "0"}
+    head.processes(victim)[0].send(signal.SIGKILL)
+    wait_until(lambda: is_free(head.processes("crasher")[0]), "the rank to be let go")
+    debugger.close()
+    job.send(signal.SIGTERM)
+    job.finish(143)
+
+
+def test_a_job_ends_although_a_debugger_holds_a_rank(head, crasher):
+    job = start_waiting(head, f"rankrun --hosts n1 {crasher} plain")
+    debugger = head.start(f"{RANKCTL} gdb 0 -- -ex 'echo attached\\n'")
+    debugger.wait_for("attached")
+    job.send(signal.SIGTERM)
+    assert "killed" not in job.finish(143).err
+    debugger.close_input()
+    debugger.close()
+
+
+def test_held_ranks_run_nothing_until_they_are_released(site):
+    job = site.start("rankrun -n 2 --hold touch ran")
+    job.wait_for_message("held before main")
+    status = ask(site, "status")
+    assert (status["state"], status["states"]) == ("held", {"stopped": "0-1"})
+    job.send(signal.SIGCONT)
+    assert ask(site, "status")["states"] == {"stopped": "0-1"} and not (site.directory / "ran").exists()
+    site.run(f"{RANKCTL} release")
+    job.finish()
+    assert (site.directory / "ran").exists()
+
+
+def test_gdb_stops_a_held_rank_at_main(head, crasher):
+    job = head.start(f"rankrun --hosts n1,n2 --hold {crasher} handled")
+    job.wait_for_message("held before main")
+    shown = head.run(f"{RANKCTL} gdb 1 -- -batch -ex 'break main' -ex 'shell {RANKCTL} release' -ex continue")
+    assert "Breakpoint 1, main" in shown.out
+    assert job.finish().lines == ["survived 1000"] * 2
+
+
+@pytest.mark.parametrize("arguments, words", [("gdb", "needs a rank"), ("gdb 7", "no rank 7"),
+                                              ("gdb one", "not a rank"), ("release", "not held")])
+def test_a_mistake_is_explained(local, crasher, arguments, words):
+    job = start_waiting(local, f"rankrun {crasher} plain")
+    assert local.run(f"{RANKCTL} {arguments}", status=125).says(words)
+    job.send(signal.SIGTERM)
+    job.finish(143)
+
+
+def test_another_user_is_refused(local, crasher):
+    job = start_waiting(local, f"rankrun {crasher} plain")
+    name = ask(local, "status")["job"]
+    for command in (f"gdb 0 {name}", f"release {name}", f"--gdb-link 0 {name}"):
+        assert local.run(f"{as_user(GUEST)} {RANKCTL} {command}", status=125).says("another user")
+    job.send(signal.SIGTERM)
+    job.finish(143)
+
+
+# --- MPIR ----------------------------------------------------------------------------------------
+
+PRINT_TABLE = """
+    set $i = 0
+    while $i < MPIR_proctable_size
+      printf "entry %s %s %d\\n", MPIR_proctable[$i].host_name, MPIR_proctable[$i].executable_name, \\
+        MPIR_proctable[$i].pid
+      set $i = $i + 1
+    end
+"""
+
+
+def table_in(text):
+    return [tuple(line.split()[1:]) for line in text.splitlines() if line.startswith("entry ")]
+
+
+def ranks_in(site):
+    return [tuple(site.read(f"rank.{rank}").split()) for rank in range(2)]
+
+
+@pytest.mark.parametrize("line", ["--hosts n1,n2", "--dialect mpirun -H n1,n2",
+                                  "--dialect mpiexec -hosts n1,n2"])
+def test_a_tool_that_starts_the_job_gets_the_table_before_any_rank_runs(head, line):
+    head.script('echo $(hostname) $PWD/./app $$ > rank.$rank')
+    head.write("tool", """
+        set startup-with-shell off
+        starti
+        set var MPIR_being_debugged = 1
+        break MPIR_Breakpoint
+        continue
+        printf "state %d\\n", MPIR_debug_state
+        shell sleep 0.2; ls
+        """.replace("        ", "    ") + PRINT_TABLE + "    continue\n")
+    shown = head.run(f"gdb -batch -x tool --args {RANKRUN} {line} ./app").out
+    assert "state 1" in shown and "rank.0" not in shown and "exited normally" in shown
+    assert table_in(shown) == ranks_in(head)
+
+
+def test_a_tool_that_attaches_later_reads_the_table(head):
+    head.script('echo $(hostname) $PWD/./app $$ > rank.$rank; echo ready; await test -e end')
+    head.write("tool", PRINT_TABLE)
+    job = head.start("rankrun --hosts n1,n2 ./app")
+    job.wait_for("ready", 2)
+    table = wait_until(lambda: table_in(head.run(f"gdb -batch -p {job.pid} -x tool").out), "the table")
+    assert table == ranks_in(head)
+    head.touch("end")
+    job.finish()
