@@ -6,6 +6,9 @@
 #pragma GCC visibility push(default)
 extern "C" {
 
+// clang describes a type in full only where an object has it.
+[[gnu::used]] static const MPIR_PROCDESC kExample{};
+
 MPIR_PROCDESC* MPIR_proctable = nullptr;
 int MPIR_proctable_size = 0;
 volatile int MPIR_being_debugged = 0;

@@ -132,12 +132,19 @@ void TreeNode::child_not_started(wire::StartFailed failure) {
 }
 
 void TreeNode::child_gone(LinkId link, const std::string& reason, bool may_be_unaware) {
+  const auto child = children_.find(link);
+  if (child == children_.end()) return;
+  // A host behind it may have been cut off a moment ago, and then does not see its own link close.
+  const bool must_wait = may_be_unaware || child->second.hosts.size() > 1;
+  lose_child(link, reason, must_wait ? strict_timeout_.value_or(Duration()) : Duration());
+}
+
+void TreeNode::lose_child(LinkId link, const std::string& reason, Duration time_to_notice) {
   auto child = children_.extract(link);
   if (!child) return;
   links_.drop_child(link);
   if (shutting_down_) return;
   child.mapped().hosts.remove(link);
-  const Duration time_to_notice = may_be_unaware ? strict_timeout_.value_or(Duration()) : Duration();
   pass_up(wire::HostLost{link, std::move(child.mapped().hosts), reason, time_to_notice + kTimeToKillRanks});
 }
 
@@ -236,7 +243,7 @@ void TreeNode::tick(int missed) {
     links_.send(link, {wire::kTree, heartbeat});
     if (auto reason = reason_for_loss(child.silence)) lost[link] = std::move(*reason);
   }
-  for (const auto& [link, reason] : lost) child_gone(link, reason);
+  for (const auto& [link, reason] : lost) lose_child(link, reason, Duration());
 }
 
 }  // namespace rankrun::job

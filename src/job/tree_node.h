@@ -74,6 +74,7 @@ class TreeNode {
   void from_child(LinkId link, wire::Envelope envelope);
   void shut_down(const wire::Shutdown& order);
   void add_job(wire::JobKey key, const Shared<plan::JobSpec>& spec);
+  void lose_child(LinkId link, const std::string& reason, Duration time_to_notice);
   void watch_as_jobs_need();
   void set_watch(std::optional<Duration> strict_timeout);
   // In ticks: since the front end was last known to be there.

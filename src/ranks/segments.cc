@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
+#include <csignal>
 #include <set>
 
 #include "base/format.h"
@@ -29,6 +31,15 @@ bool has_segment_name(std::string_view name) {
   return matches_any(kPerRankNames, name) || matches_any(kOtherNames, name) ||
          (name.find_first_not_of("0123456789:") == std::string_view::npos &&
           matches(format("*:{}:*", getuid()), name));
+}
+
+// LLVM's OpenMP runtime, which PyTorch and Intel's compilers use, notes each process in a file that it does
+// not keep open.
+bool is_note_of_dead_process(std::string_view name) {
+  constexpr std::string_view kPrefix = "__KMP_REGISTERED_LIB_";
+  if (!name.starts_with(kPrefix)) return false;
+  const std::optional<pid_t> pid = parse_integer<pid_t>(split(name.substr(kPrefix.size()), '_').front());
+  return pid && *pid > 0 && kill(*pid, 0) != 0 && errno == ESRCH;
 }
 
 // Without following it, which could hang on another file system.
@@ -145,7 +156,7 @@ void Segments::remove(std::string_view job_id) const {
   const auto families = families_of(inodes_);
   for (const std::string& name : os::list_directory(std::string(kSharedMemory))) {
     const bool needs_no_sighting =
-        matches_any(own_names, name) ||
+        matches_any(own_names, name) || is_note_of_dead_process(name) ||
         (older_than_end_ && !older_than_end_->contains(name) && has_segment_name(name)) ||
         (families.contains(without_rank(name)) && parse_integer<uint32_t>(name.substr(name.rfind('.') + 1)));
     if (!needs_no_sighting && !inodes_.contains(name)) continue;

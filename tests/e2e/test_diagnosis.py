@@ -47,7 +47,7 @@ def test_a_silence_may_only_warn(local):
 
 def test_a_time_limit_shows_status_and_stacks(local):
     result = local.run("rankrun -n 2 --timeout 1 signal_reporter", 124)
-    assert result.says("not yet in init: ranks 0-1", "2 ranks (0-1)", "sigwait")
+    assert result.says("running: ranks 0-1", "2 ranks (0-1)", "sigwait")
 
 
 @pytest.mark.release_only

@@ -76,7 +76,7 @@ def test_the_frames_are_those_that_py_spy_finds(local, version):
     parts = ("stacks", "threads", "child_processes")
     stacks = wait_for_stacks(local, "--threads", lambda found: all(is_asleep(found[part]) for part in parts))
     pid = ask(local, "status")["ranks"][0]["pid"]
-    threads = json.loads(local.run(f"{installed('pytorch', 'py-spy')} dump --json -f --pid {pid}").out)
+    threads = json.loads(local.run(f"{installed('pytorch', 'py-spy')} dump --json --full-filenames -p {pid}").out)
     theirs = [[(frame["name"], frame["filename"], frame["line"]) for frame in reversed(thread["frames"])]
               for thread in threads]
     assert sorted([python_frames(stacks["stacks"]), python_frames(stacks["threads"])]) == sorted(theirs)

@@ -86,7 +86,7 @@ def test_status_sees_a_pmix_fence_that_a_neighbour_holds_up(head, name):
 def test_watch_refreshes_until_the_job_ends(local):
     job = start_idle_job(local)
     watch = local.start(f"{RANKCTL} status --watch")
-    watch.wait_for("not yet in init: ranks 0-1", 2)
+    watch.wait_for("running: ranks 0-1", 2)
     end(local, job)
     watch.finish()
 

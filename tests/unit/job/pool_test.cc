@@ -197,7 +197,7 @@ TEST(PoolScheduler, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
   scene.ask(20, 2);
   scene.ask(30, 3);
   scene.scheduler.from_tree({wire::kTree, wire::HostLost{0}});
-  EXPECT_EQ(scene.news(), "client 10/0 lost;client 30/1 refused;");
+  EXPECT_EQ(scene.news(), "client 10/0 lost;client 20/0 lost;client 30/0 lost;client 30/1 refused;");
   scene.scheduler.from_tree({1, wire::Ended{IdSet::of(1)}});
   scene.scheduler.from_client(10, {1, wire::Release{}});
   EXPECT_EQ(scene.news(), "client 10/1 other;tree 1 release;client 20/1 granted;");

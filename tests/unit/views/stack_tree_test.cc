@@ -32,6 +32,7 @@ TEST(StackTree, IndentsWhereRanksPartAndPutsTheOddOneLast) {
     rank 0 on n1:
       read_input at io.c:17
       read
+odd one out: rank 0 on n1
 )");
   EXPECT_THAT(stacks_text(job, true),
               testing::AllOf(testing::HasSubstr("_start"), testing::HasSubstr("sched_yield")));
