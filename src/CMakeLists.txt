@@ -28,7 +28,8 @@ rankrun_folder(agent rankrun::links rankrun::inspect rankrun::views)
 rankrun_folder(frontend rankrun::agent rankrun::cli)
 rankrun_folder(step rankrun::frontend)
 rankrun_folder(pool rankrun::frontend)
-rankrun_folder(ctl rankrun::pool)
+rankrun_folder(sweep rankrun::pool)
+rankrun_folder(ctl rankrun::sweep)
 
 # These run once in a launch, or wait for system calls. Their size costs more, in memory and page faults.
 # On x86, GCC would then copy memory with "rep movsb", which is several times slower than memcpy. Output would pass
@@ -36,7 +37,7 @@ rankrun_folder(ctl rankrun::pool)
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)
 set(small_code -Os $<$<BOOL:${HAS_STRINGOP_STRATEGY}>:-mstringop-strategy=libcall>)
-foreach(name cli policy starters pmix links ranks inspect agent frontend step pool ctl)
+foreach(name cli policy starters pmix links ranks inspect agent frontend step pool sweep ctl)
   target_compile_options(rankrun_${name} PRIVATE "$<$<CONFIG:Release>:${small_code}>")
 endforeach()
 

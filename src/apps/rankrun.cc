@@ -19,7 +19,6 @@
 #include "os/processes.h"
 #include "os/thread.h"
 #include "pmix/server_main.h"
-#include "policy/built_in.h"
 #include "policy/undo_record.h"
 #include "pool/pool_client.h"
 #include "starters/ssh_proxy.h"
@@ -34,21 +33,11 @@ Result<> print(std::string_view text) {
   return error == 0 ? Result<>() : os::system_failure("write to standard output", error);
 }
 
-Result<frontend::LaunchPlan> plan_launch(cli::Request& request, const Environment& caller,
-                                         const plan::Inventory* pool, frontend::PlanningLimit& limit,
-                                         std::vector<std::string>& notes) {
-  RANKRUN_ASSIGN(frontend::LaunchPlan plan, frontend::make_launch_plan(request, caller, pool, notes));
-  std::vector<std::string> messages;
-  const auto changed = frontend::submit(request, *plan.spec, messages);
-  for (const std::string& message : messages) os::write_all(STDERR_FILENO, render({message}));
-  if (!changed) return fail(changed.error());
-  if (*changed) {
-    limit.set(request);
-    notes.clear();
-    RANKRUN_ASSIGN(plan, frontend::make_launch_plan(request, caller, pool, notes));
-  }
-  RANKRUN_TRY(policy::check_transport(*plan.spec));
-  return plan;
+[[noreturn]] void run_launch(os::Loop& loop, os::Signals& signals, const cli::Request& request,
+                             frontend::LaunchPlan plan, frontend::Tree& tree, Instant launched_at) {
+  frontend::Launch launch(loop, request, std::move(plan), tree, launched_at);
+  signals.on_signal([&launch](os::CaughtSignal caught) { launch.on_signal(caught); });
+  launch.run();
 }
 
 // Returns only if the launch is refused.
@@ -57,11 +46,16 @@ Result<> launch(cli::Request& request, const Environment& caller, frontend::Plan
   std::unique_ptr<pool::PoolClient> pool;
   plan::Inventory pool_hosts;
   if (const auto name = caller.get(frontend::kPoolVariable); name && !name->empty()) {
-    RANKRUN_ASSIGN(pool, pool::PoolClient::connect(*loop, *name));
-    RANKRUN_ASSIGN(pool_hosts, pool->inventory());
+    limit.finish();  // a pool that has many jobs waiting lets the next wait to be heard
+    RANKRUN_ASSIGN(const auto link, pool::PoolLink::connect(*loop, *name, request.queue_timeout));
+    RANKRUN_ASSIGN(pool_hosts, link->inventory());
+    pool = std::make_unique<pool::PoolClient>(*loop, link);
+    limit = {};
+    limit.set(request);
   }
   std::vector<std::string> notes;
-  auto plan = plan_launch(request, caller, pool ? &pool_hosts : nullptr, limit, notes);
+  auto plan = frontend::plan_with_policy(request, caller, pool ? &pool_hosts : nullptr, notes,
+                                         [&] { limit.set(request); });
   if (request.verbose && !pool) {
     for (const std::string& note : notes) os::write_all(STDERR_FILENO, render({note}));
   }
@@ -74,9 +68,9 @@ Result<> launch(cli::Request& request, const Environment& caller, frontend::Plan
   }
   const Instant launched_at = limit.finish();
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop, request.more_signals));
-  if (pool) frontend::Launch(*loop, *signals, request, std::move(*plan), *pool, launched_at).run();
+  if (pool) run_launch(*loop, *signals, request, std::move(*plan), *pool, launched_at);
   frontend::OwnTree tree(*loop, *signals, request, *plan);
-  frontend::Launch(*loop, *signals, request, std::move(*plan), tree, launched_at).run();
+  run_launch(*loop, *signals, request, std::move(*plan), tree, launched_at);
 }
 
 Result<> run(std::string_view invoked_as, const std::vector<std::string>& arguments) {

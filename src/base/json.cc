@@ -78,6 +78,10 @@ std::string Json::text() const {
   return to_library(*this).dump(2, ' ', false, Library::error_handler_t::replace) + "\n";
 }
 
+std::string Json::line() const {
+  return to_library(*this).dump(-1, ' ', false, Library::error_handler_t::replace) + "\n";
+}
+
 const Json& Json::operator[](std::string_view name) const {
   static const Json missing;
   if (const auto* members = as<Object>()) {

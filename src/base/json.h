@@ -44,6 +44,9 @@ class Json {
   // Indented, with a last newline.
   std::string text() const;
 
+  // The same on one line.
+  std::string line() const;
+
   const Value& value() const { return value_; }
   // The value, if it has the type T, which is one of Value's. Otherwise nullptr.
   template <class T>

@@ -50,6 +50,24 @@ Result<std::vector<std::string>> split_command(std::string_view command) {
   return found;
 }
 
+std::string_view without_comment(std::string_view command) {
+  bool in_word = false;
+  char open_quote = 0;
+  for (size_t i = 0; i < command.size(); ++i) {
+    const char c = command[i];
+    if (c == '#' && !in_word) return command.substr(0, i);
+    in_word = open_quote != 0 || (c != ' ' && c != '\t');
+    if (c == '\\' && open_quote != '\'') {
+      ++i;
+    } else if (c == open_quote) {
+      open_quote = 0;
+    } else if (open_quote == 0 && (c == '\'' || c == '"')) {
+      open_quote = c;
+    }
+  }
+  return command;
+}
+
 Result<std::string> escape_for_any_shell(std::string_view word) {
   if (word.empty()) return "''";
   std::string escaped;

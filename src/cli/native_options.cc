@@ -25,6 +25,8 @@ constexpr auto kRankOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return action::set_variable(p.request.every_program, p.caller, v); }},
     {"--unset", "NAME", "remove a variable", unset_variable},
     {"--wdir", "DIR", "directory to run in", action::set_directory},
+    {"--name", "NAME", "name the job, in a pool or a sweep",
+     [](Parsing& p, Text v) { return store(p.request.name, text_value(v)); }},
 });
 
 constexpr auto kStreamOptions = std::to_array<Option>({
@@ -42,6 +44,8 @@ constexpr auto kStreamOptions = std::to_array<Option>({
 
 constexpr auto kEndingOptions = std::to_array<Option>({
     {"--timeout", "SECONDS", "end the job with status 124 after this long", action::set_timeout},
+    {"--queue-timeout", "SECONDS", "in a pool, give up with 124 after waiting this long",
+     [](Parsing& p, Text v) { return store(p.request.queue_timeout, seconds_value(v)); }},
     {"--grace", "SECONDS", "time to end after TERM (default 3; more for outside signals)",
      [](Parsing& p, Text v) {
        p.request.grace.is_chosen = true;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "base/text.h"
 #include "cli/diagnosis_request.h"
 #include "cli/job_size.h"
@@ -80,6 +81,7 @@ struct Request {
   MpiInstallation installation;       // whose mpirun or mpiexec this stands in for
   std::vector<std::string> warnings;  // printed before the launch; see action::warn()
 
+  std::string name;  // for messages, and for the results of a sweep
   std::vector<ProgramRequest> programs;
   ProgramRequest every_program;            // what holds for each, unless it says otherwise
   std::vector<ProgramRule> program_rules;  // if any, they give the one program its arguments for each rank
@@ -111,9 +113,13 @@ struct Request {
   bool append_to_files = false;
   bool prints_filed_output = false;  // what goes to files goes to stdout and stderr too
   bool line_buffered = false;
+  // A sweep runs many launches in one process, and gives each two files as its stdout and stderr.
+  bool is_in_sweep = false;
+  std::array<int, 2> standard_fds{1, 2};
 
   // How the job ends.
   std::optional<Duration> timeout;
+  std::optional<Duration> queue_timeout;
   plan::GraceTime grace;
   plan::Conventions conventions;
   std::vector<int> more_signals;  // to pass on to the ranks, besides USR1 and USR2

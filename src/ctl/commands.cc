@@ -7,6 +7,7 @@
 #include "cli/command_line.h"
 #include "ctl/policy_check_options.h"
 #include "ctl/words.h"
+#include "sweep/own_pool.h"
 
 namespace rankrun::ctl {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 constexpr auto kCommands = std::to_array<CommandEntry>({
     {"ps", "[--json]", "list your jobs on this host; root sees everyone's", run_ps, kPsOptions},
     {"status", "[JOB] [--ranks RANKS] [--all] [--watch] [--json]",
-     "show ranks by state; --all lists every rank", run_status, kStatusOptions},
+     "show a job's ranks by state, or a pool's slots and queue", run_status, kStatusOptions},
     {"stacks", "[JOB] [--ranks RANKS] [--threads] [--samples N] [--full] [--json]",
      "merge all ranks' stacks; --full goes inside MPI", run_stacks, kStacksOptions},
     {"signal", "SIGNAL [JOB] [--ranks RANKS] [--json]", "send a signal to the ranks", run_signal,
@@ -32,6 +33,8 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
      "check what a launch needs on every host", run_doctor, kDoctorOptions},
     {"pool", "[--hosts LIST] [--hostfile FILE] [--ppn SLOTS] -- COMMAND...",
      "keep agents up for every rankrun that COMMAND runs", run_pool, kPoolOptions},
+    {"sweep", "--results FOLDER [--retries N] [POOL_OPTION...] FILE",
+     "run a job for each line of FILE; run it again to resume", run_sweep, kSweepOptions},
     {"policy", "check [OPTION...] [FILE...] [-- PROGRAM [ARGUMENT...]]", "test a policy before deploying it",
      run_policy},
 });
@@ -55,6 +58,9 @@ constexpr auto kOwnOptions = std::to_array<OwnOption>({
     {"probe", {"--output", "FILE", "save the probe in this file"}},
     {"doctor", {"--start-timeout", "SECONDS", "wait this long for hosts to start (default 15)"}},
     {"pool", {"--ppn", "SLOTS", "slots on each host"}},
+    {"sweep", {"--ppn", "SLOTS", "slots on each host"}},
+    {"sweep", {"--results", "FOLDER", "for results.jsonl and each job's output"}},
+    {"sweep", {"--retries", "N", "run a job that fails up to N more times (default 0)"}},
 });
 
 cli::Option described_option(std::string_view command, std::string_view name) {
@@ -98,6 +104,8 @@ std::vector<cli::Option> described_options(const CommandEntry& command) {
 Result<int> run(const Arguments& arguments) {
   if (!arguments.empty() && arguments[0] == kGdbLinkFlag)
     return run_gdb_link({arguments.begin() + 1, arguments.end()});
+  if (arguments.size() > 1 && arguments[0] == sweep::kOwnPoolFlag)
+    return run_pool_of_sweep({arguments.begin() + 1, arguments.end()});
   if (arguments.empty()) return fail("rankctl needs a command", "See rankctl --help.");
   if (asks_for_help(arguments[0]) || arguments[0] == "help") return show(general_help());
   if (arguments[0] == "--version") return show(format("rankctl {}\n", version()));

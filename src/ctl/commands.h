@@ -29,6 +29,11 @@ inline constexpr std::string_view kPoolOptions =
     "--hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= --iface= --port-range= "
     "--no-direct-links --start-timeout= --lost-timeout= -v";
 
+inline constexpr std::string_view kSweepOptions =
+    "--results= --retries= --hosts= --hostfile= --ppn= --starter= --ssh= --agent-path= --fanout= --iface= "
+    "--port-range= --no-direct-links --start-timeout= --lost-timeout= -v";
+static_assert(kSweepOptions.ends_with(kPoolOptions));
+
 // One row of that table.
 struct CommandEntry {
   std::string_view name;
@@ -59,6 +64,9 @@ Result<int> run_diff(const Arguments& arguments);
 Result<int> run_probe(const Arguments& arguments);
 Result<int> run_doctor(const Arguments& arguments);
 Result<int> run_pool(const Arguments& arguments);
+Result<int> run_sweep(const Arguments& arguments);
+// See sweep/own_pool.h. It is not for users.
+Result<int> run_pool_of_sweep(const Arguments& arguments);
 Result<int> run_policy(const Arguments& arguments);
 
 }  // namespace rankrun::ctl

@@ -105,11 +105,19 @@ std::vector<JobAddress> reachable_jobs() {
   return jobs;
 }
 
-Result<JobAddress> find_job(const std::optional<std::string>& id) {
+bool JobAddress::is_pool() const { return id.starts_with(inspect::kPoolIdPrefix); }
+
+Result<JobAddress> find_job(const std::optional<std::string>& id, bool or_pool) {
   if (id == "") return fail("the job id is empty", "rankctl ps lists the jobs.");
   std::vector<JobAddress> jobs = all_jobs();
   // Even root must name another user's job: a bare rankctl kill is never meant for that.
   if (!id) std::erase_if(jobs, [](const JobAddress& job) { return job.owner != geteuid(); });
+  if (!id) {
+    const auto is_first_job = [](const JobAddress& job) { return job.id.find('-') == std::string::npos; };
+    const bool means_pool = or_pool && std::ranges::count_if(jobs, &JobAddress::is_pool) == 1 &&
+                            std::ranges::count_if(jobs, is_first_job) != 1;
+    std::erase_if(jobs, [&](const JobAddress& job) { return job.is_pool() != means_pool; });
+  }
   // Where several match, an exact id wins, then the caller's own job, then one that was not spawned.
   const auto keep_if_any = [&](auto is_better) {
     if (std::ranges::any_of(jobs, is_better)) std::erase_if(jobs, std::not_fn(is_better));
@@ -170,6 +178,12 @@ Result<wire::JobView> ask(const JobAddress& job, const wire::Query& query) {
     answer = ask_and_wait(job, query);
   return std::move(answer).map(&wire::Answer::job).map_error([&](const Error& error) {
     return located("job " + job.id, error);
+  });
+}
+
+Result<wire::Answer> ask_pool_status(const JobAddress& pool) {
+  return ask_and_wait(pool, {.kind = wire::Query::Kind::kStatus}).map_error([&](const Error& error) {
+    return located(pool.id, error);
   });
 }
 

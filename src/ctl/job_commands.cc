@@ -7,6 +7,7 @@
 #include "os/loop.h"
 #include "os/signals.h"
 #include "os/terminal.h"
+#include "views/pool_view.h"
 #include "views/stack_tree.h"
 #include "views/status_view.h"
 
@@ -29,8 +30,23 @@ Result<Target> target_of(const Words& given, const Arguments& operands, QueryKin
     if (!ranks) return fail(format("--ranks needs ranks, as in 0,4-7, not {}", in_quotes(*text)));
     target.query.ranks = *ranks;
   }
-  RANKRUN_ASSIGN(target.job, find_job(operands.empty() ? std::nullopt : std::optional(operands[0])));
+  RANKRUN_ASSIGN(target.job, find_job(operands.empty() ? std::nullopt : std::optional(operands[0]),
+                                      kind == QueryKind::kStatus));
   return target;
+}
+
+Result<std::string> status_of(const Target& target, const Words& given) {
+  constexpr size_t kUsualRows = 32;
+  const size_t most_rows = given.has("--all") ? SIZE_MAX : kUsualRows;
+  if (target.job.is_pool()) {
+    RANKRUN_ASSIGN(const wire::Answer answer, ask_pool_status(target.job));
+    return given.has("--json") ? views::pool_json(answer.job, answer.pool).text()
+                               : views::pool_text(answer.job, answer.pool, most_rows);
+  }
+  const IdSet& chosen = target.query.ranks;
+  RANKRUN_ASSIGN(const wire::JobView job, ask(target.job, {.kind = QueryKind::kStatus}));
+  return given.has("--json") ? views::status_json(job, chosen).text()
+                             : views::status_text(job, most_rows, chosen);
 }
 
 Result<int> confirm(const Words& given, const Target& target, const wire::JobView& job) {
@@ -46,6 +62,8 @@ Result<int> run_ps(const Arguments& arguments) {
   constexpr std::string_view kRow = "{:<10} {:>6} {:>8} {:<9} {:>6} {:>9}  {:<16} {}\n";
   std::string table = format(kRow, "JOB", "UID", "PID", "STATE", "RANKS", "TIME", "HOSTS", "COMMAND");
   Json::Array list;
+  Json::Array pools;
+  std::string pool_rows;
   const std::vector<JobAddress> addresses = reachable_jobs();
   const auto answers = summaries_of(addresses);
   for (size_t i = 0; i < addresses.size(); ++i) {
@@ -53,6 +71,13 @@ Result<int> run_ps(const Arguments& arguments) {
     const auto& answer = answers[i];
     if (!answer && !is_present(address)) continue;
     const wire::JobView job = answer.value_or(wire::JobView{.id = address.id, .state = "no answer"});
+    if (address.is_pool()) {
+      pool_rows += format(kRow, job.id, address.owner, job.pid, "pool", "-", views::clock_text(job.elapsed),
+                          views::names_in(job).fold(job.hosts), printable(job.command));
+      pools.emplace_back(
+          Json::Object{{"pool", job.id}, {"command", job.command}, {"pid", job.pid}, {"uid", address.owner}});
+      continue;
+    }
     table += job.size > 0 ? format(kRow, job.id, address.owner, job.pid, job.state, job.size,
                                    views::clock_text(job.elapsed), views::names_in(job).fold(job.hosts),
                                    printable(job.command))
@@ -62,11 +87,12 @@ Result<int> run_ps(const Arguments& arguments) {
     entry.emplace_back("uid", address.owner);
     list.emplace_back(std::move(entry));
   }
-  return show(given.has("--json") ? Json(Json::Object{{"jobs", std::move(list)}}).text() : table);
+  return show(given.has("--json")
+                  ? Json(Json::Object{{"jobs", std::move(list)}, {"pools", std::move(pools)}}).text()
+                  : table + pool_rows);
 }
 
 Result<int> run_status(const Arguments& arguments) {
-  constexpr size_t kUsualRows = 32;
   constexpr std::string_view kClearScreen = "\x1b[H\x1b[2J";
   RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kStatusOptions));
   RANKRUN_ASSIGN(const Target target, target_of(given, given.operands(), QueryKind::kStatus));
@@ -78,17 +104,13 @@ Result<int> run_status(const Arguments& arguments) {
   const bool redraws = given.has("--watch") && !given.has("--json") && os::is_terminal(STDOUT_FILENO);
   for (bool first = true; first || given.has("--watch"); first = false) {
     if (!first) sleep(1);
-    const auto job = ask(target.job, {.kind = QueryKind::kStatus});
-    const bool ended_while_watched = !job && !first && !is_present(target.job);
+    const Result<std::string> text = status_of(target, given);
+    const bool ended_while_watched = !text && !first && !is_present(target.job);
     if (ended_while_watched) return 0;
-    if (!job) return fail(job.error());
-
-    const size_t most_rows = given.has("--all") ? job->size : kUsualRows;
-    const std::string text = given.has("--json") ? views::status_json(*job, chosen).text()
-                                                 : views::status_text(*job, most_rows, chosen);
+    if (!text) return fail(text.error());
     std::string separator = first ? "" : "\n";
     if (redraws) separator = kClearScreen;
-    RANKRUN_TRY(show(separator + text));
+    RANKRUN_TRY(show(separator + *text));
   }
   return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <fcntl.h>
 #include "cli/command_line.h"
 #include "ctl/words.h"
 #include "frontend/launch_plan.h"
@@ -40,12 +41,7 @@ Result<cli::Request> pool_request(const Words& given, const Environment& caller)
   return request;
 }
 
-}  // namespace
-
-Result<int> run_pool(const Arguments& arguments) {
-  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kPoolOptions, true));
-  if (given.operands().empty())
-    return fail("rankctl pool needs a command", "Try: rankctl pool --hosts n1:8,n2:8 -- make -j check");
+Result<int> serve_pool(const Words& given, pool::Owner owner) {
   os::fill_standard_descriptors();
   const Environment caller = os::own_environment();
   RANKRUN_ASSIGN(cli::Request request, pool_request(given, caller));
@@ -55,7 +51,24 @@ Result<int> run_pool(const Arguments& arguments) {
     os::write_all(STDERR_FILENO, render({warning}));
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
-  pool::serve(*loop, *signals, request, caller, plan, given.operands());
+  pool::serve(*loop, *signals, request, caller, plan, std::move(owner));
+}
+
+}  // namespace
+
+Result<int> run_pool(const Arguments& arguments) {
+  RANKRUN_ASSIGN(const Words given, Words::parse(arguments, kPoolOptions, true));
+  if (given.operands().empty())
+    return fail("rankctl pool needs a command", "Try: rankctl pool --hosts n1:8,n2:8 -- make -j check");
+  return serve_pool(given, {given.operands()});
+}
+
+Result<int> run_pool_of_sweep(const Arguments& arguments) {
+  const int socket = parse_integer<int>(arguments.front()).value_or(-1);
+  if (socket <= STDERR_FILENO || fcntl(socket, F_SETFD, FD_CLOEXEC) != 0)
+    return fail("only rankctl sweep starts a pool like this");
+  RANKRUN_ASSIGN(const Words given, Words::parse({arguments.begin() + 1, arguments.end()}, kPoolOptions));
+  return serve_pool(given, {{"rankctl", "sweep"}, os::Fd(socket)});
 }
 
 }  // namespace rankrun::ctl

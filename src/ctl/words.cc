@@ -20,7 +20,7 @@ Result<Words> Words::parse(const Arguments& arguments, std::string_view options,
   bool only_operands = false;
   for (size_t next = 0; next < arguments.size();) {
     const std::string& word = arguments[next++];
-    if (only_operands || !word.starts_with('-')) {
+    if (only_operands || !word.starts_with('-') || word == "-") {
       parsed.operands_.push_back(word);
       only_operands |= operand_ends_options;
       continue;

@@ -78,7 +78,7 @@ void BackgroundWriter::flush(const Destination& destination, std::function<void(
 }
 
 void BackgroundWriter::enqueue(Piece piece) {
-  has_thread_ = has_thread_ || os::start_thread([this] { run(); }) == 0;
+  has_thread_ = has_thread_ || (!may_block_ && os::start_thread([this] { run(); }) == 0);
   // With no process to spare, waiting for the reader is better than losing the message that says so.
   if (!has_thread_) return write_and_report({std::move(piece)});
   {

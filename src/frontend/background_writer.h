@@ -29,13 +29,17 @@ struct Destination {
   mode_t mode = 0;  // as stat gave it
 };
 
-// Never destroyed once it has written: its thread may be blocked until the process ends.
+// Never destroyed once it has a thread, which may be blocked until the process ends.
 class BackgroundWriter {
  public:
   // Both are called on the loop. After an error, all that goes to that destination is dropped.
   using Failure = std::function<void(const Destination&, int error_number)>;
-  BackgroundWriter(os::Loop& loop, os::Task on_progress, Failure on_failure)
-      : loop_(loop), on_progress_(std::move(on_progress)), on_failure_(std::move(on_failure)) {}
+  // One that `may_block` writes at once, and never has a thread.
+  BackgroundWriter(os::Loop& loop, os::Task on_progress, Failure on_failure, bool may_block = false)
+      : loop_(loop),
+        on_progress_(std::move(on_progress)),
+        on_failure_(std::move(on_failure)),
+        may_block_(may_block) {}
 
   void write(const Destination& destination, std::string bytes);
   // Once all that was given for the file so far has been written, sends it on to the file's server, where
@@ -73,6 +77,7 @@ class BackgroundWriter {
   os::Loop& loop_;
   os::Task on_progress_;
   Failure on_failure_;
+  bool may_block_;
   bool has_thread_ = false;
   std::map<const Destination*, DestinationState> states_;
   std::set<const Destination*> failed_;  // the thread's, once there is one

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/shell_words.h"
+#include "frontend/tree.h"
 #include "os/host.h"
 #include "views/stack_tree.h"
 #include "views/status_view.h"
@@ -97,18 +98,19 @@ void Diagnosis::pass_to_debug_session(const wire::Query& query, std::function<vo
   callbacks_.send(wire::DebugCall{spec().layout.host_of(query.debug.rank), last_request_id_, query.debug});
 }
 
+std::string_view Diagnosis::state_name() const {
+  if (!supervisor_.is_placed() && !supervisor_.is_over() && callbacks_.is_queued()) return "waiting";
+  return spec().is_held && !is_let_go_ && supervisor_.is_running() ? "held" : supervisor_.state_name();
+}
+
 wire::JobView Diagnosis::summary() const {
-  std::vector<std::string> commands;
-  commands.reserve(spec().programs.size());
-  for (const plan::Program& program : spec().programs) commands.push_back(command_text(program.arguments));
   const job::HostNames& names = callbacks_.names();
   return {.id = spec().id,
           .parent = spec().parent_id,
-          .command = join(commands, " : "),
+          .command = command_of(spec()),
           .launch_host = os::host_name(),
           .pid = getpid(),
-          .state = std::string(
-              spec().is_held && !is_let_go_ && supervisor_.is_running() ? "held" : supervisor_.state_name()),
+          .state = std::string(state_name()),
           .size = spec().layout.size(),
           .elapsed = os::now() - added_at_,
           .host_names = names.fold(IdSet::between(0, static_cast<HostId>(names.size()))),

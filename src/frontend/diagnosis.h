@@ -26,6 +26,7 @@ class Diagnosis {
     std::function<void(wire::Message)> send;       // to the job's hosts
     std::function<const job::HostNames&()> names;  // for the hosts of its present layout
     os::Task supervisor_changed;
+    std::function<bool()> is_queued;  // in a pool
   };
 
   Diagnosis(os::Loop& loop, const cli::Request& request, job::Supervisor& supervisor, Outputs& outputs,
@@ -60,6 +61,7 @@ class Diagnosis {
   const plan::JobSpec& spec() const { return supervisor_.spec(); }
   // All that can be said of the job without asking its hosts.
   wire::JobView summary() const;
+  std::string_view state_name() const;
   void survey(wire::Survey request, Done done);
   void close_survey(uint64_t request_id);
   void serve(const wire::Query& query, const std::function<void(wire::Answer)>& reply);

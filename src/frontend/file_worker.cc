@@ -32,9 +32,9 @@ void FileWorker::run(Work work) {
 void FileWorker::start_next() {
   if (running_ || waiting_.empty()) return;
   running_ = std::make_shared<FileProgress>();
-  const auto body = [this, progress = running_, work = std::move(waiting_.front())] {
-    loop_.post([this, progress, task = work(*progress)] {
-      if (progress != running_) return;
+  const auto body = [this, &loop = loop_, progress = running_, work = std::move(waiting_.front())] {
+    loop.post([this, progress, task = work(*progress)] {
+      if (progress->is_abandoned()) return;
       running_.reset();
       task();
       start_next();

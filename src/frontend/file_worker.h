@@ -40,6 +40,9 @@ class FileWorker {
   using Work = std::function<os::Task(FileProgress&)>;
 
   explicit FileWorker(os::Loop& loop) : loop_(loop) {}
+  FileWorker(const FileWorker&) = delete;
+  FileWorker& operator=(const FileWorker&) = delete;
+  ~FileWorker() { abandon(); }
 
   void run(Work work);
   // Forgets all work, running or waiting. Its tasks are never run.

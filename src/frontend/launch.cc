@@ -28,13 +28,13 @@ plan::RestartRules restart_rules(const cli::Request& request, const plan::JobSpe
 
 }  // namespace
 
-Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree,
-               Instant launched_at)
+Launch::Launch(os::Loop& loop, const cli::Request& request, LaunchPlan plan, Tree& tree, Instant launched_at)
     : loop_(loop),
       request_(request),
       plan_(std::move(plan)),
       tree_(tree),
       launched_at_(launched_at),
+      began_(request.is_in_sweep ? os::uptime() : wire::Microseconds()),
       worker_(loop),
       outputs_(
           loop, worker_, request, tree.names(), [this] { advance(); },
@@ -42,17 +42,16 @@ Launch::Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request
       input_(
           loop, [this](wire::Input input) { send({first_key(), std::move(input)}); },
           [this](const Error& error) { on_failure(error); }),
-      logic_(tree.names(), {request.tree.start_timeout, request.grace, request.timeout, launched_at},
+      logic_(tree.names(),
+             {request.tree.start_timeout, request.grace, request.timeout, launched_at, tree.is_shared()},
              uses_files(request), *this, restart_rules(request, *plan_.spec, tree)),
-      milestones_{.planned = os::uptime()},
+      milestones_{.planned = age()},
       timer_(loop,
              [this] {
                logic_.on_time(os::now());
                advance();
              }),
-      pulse_(loop, [this] { pulse_.start(os::kClockPulse); }) {
-  signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
-}
+      pulse_(loop, [this] { pulse_.start(os::kClockPulse); }) {}
 
 void Launch::offer_descriptors() {
   plan::JobSpec spec = *plan_.spec;
@@ -63,17 +62,20 @@ void Launch::offer_descriptors() {
 void Launch::run() {
   os::use_all_open_files();
   // In a pool and under Slurm, an agent runs the ranks of this host too.
-  if (plan_.spec->inherited.environment.has(kPoolVariable) ||
-      (!plan_.own_host && !plan_.spec->scheduler.empty()))
-    offer_descriptors();
+  if (tree_.is_shared() || (!plan_.own_host && !plan_.spec->scheduler.empty())) offer_descriptors();
+  start(nullptr);
+  loop_.run();
+  end_process(logic_.status());
+}
+
+void Launch::start(std::function<void(const views::JobRecord&)> on_end) {
+  on_end_ = std::move(on_end);
   if (request_.timeout || request_.diagnosis.silence_limit) pulse_.start(os::kClockPulse);
   if (plan_.spec->restarts > 0) input_.note_start();
   logic_.jobs().begin(plan_.spec);
   tree_.place_first(first_key(), plan_.spec, tree_events(),
                     [this](const job::Placement& placement) { on_placed(job::kFirstJob, placement); });
   advance();
-  loop_.run();
-  exit(logic_.status());
 }
 
 // ---- Events ----
@@ -110,10 +112,14 @@ Tree::Events Launch::tree_events() {
 }
 
 void Launch::on_placed(wire::JobKey key, const job::Placement& placement) {
+  if (key == job::kFirstJob && tree_.is_shared()) {
+    milestones_.agents_up = milestones_.planned;
+    milestones_.dequeued = age();
+  }
   if (key == first_key() && placement) {
     plan_.spec = *placement;
     plan_.names = tree_.names();
-    if (!milestones_.agents_up) milestones_.agents_up = os::uptime();
+    if (!milestones_.agents_up) milestones_.agents_up = age();
     log("every agent is up");
   }
   logic_.jobs().placed(key, placement, os::now());
@@ -127,7 +133,7 @@ void Launch::on_signal(os::CaughtSignal caught) {
     const bool by_scheduler = agent::is_from_scheduler(caught, !plan_.spec->scheduler.empty());
     logic_.interrupt(number, os::now(), by_scheduler);
   } else if (number == SIGTSTP) {
-    logic_.jobs().forward_signal(SIGSTOP);
+    stop_ranks();
     const auto stop = [this, caught] {
       const bool has_stopped = os::stop_self(caught.from_terminal);
       if (!has_stopped) logic_.jobs().forward_signal(SIGCONT);
@@ -146,7 +152,17 @@ void Launch::on_failure(const Error& error) {
 }
 
 void Launch::log(const std::string& text) {
-  if (request_.verbose) say({format("[{} ms] {}", (os::now() - launched_at_).count(), text)});
+  if (request_.verbose) outputs_.say({format("[{} ms] {}", (os::now() - launched_at_).count(), text)});
+}
+
+// The jobs of a pool often write to one terminal or log.
+Error Launch::about_launch(const Error& note) const {
+  constexpr size_t kLongestCommand = 100;
+  if (!tree_.is_shared() || request_.is_in_sweep || note.message.empty()) return note;
+  return located(
+      format("job {} ({}{})", plan_.spec->id, request_.name.empty() ? "" : printable(request_.name) + ": ",
+             printable(command_of(*plan_.spec), kLongestCommand)),
+      note);
 }
 
 // ---- Jobs ----
@@ -200,7 +216,7 @@ void Launch::end_attempt() {
   jobs_.clear();
   end_cause_.reset();
   spawned_ranks_ = 0;
-  milestones_.restarted = os::uptime();
+  milestones_.restarted = age();
   milestones_.ready.reset();
 }
 
@@ -232,7 +248,8 @@ void Launch::job_added(job::Supervisor& supervisor) {
       .names = [this, &supervisor]() -> const job::HostNames& {
         return supervisor.is_placed() || supervisor.key() != job::kFirstJob ? tree_.names() : plan_.names;
       },
-      .supervisor_changed = [this] { advance(); }};
+      .supervisor_changed = [this] { advance(); },
+      .is_queued = [this] { return tree_.is_shared(); }};
   jobs_[key] = {&supervisor,
                 std::make_unique<Diagnosis>(loop_, request_, supervisor, outputs_, std::move(callbacks))};
 }
@@ -267,7 +284,7 @@ void Launch::on_outputs_opened(wire::JobKey key, const Result<Rank>& first_numbe
   found->second.last_words.emplace(found->second.supervisor->spec());
   found->second.diagnosis->job_started();
   if (key != first_key()) return;
-  milestones_.ready = os::uptime();
+  milestones_.ready = age();
   log("every host is ready; starting the ranks");
   input_.serve(plan_.spec->layout.hosts_of(plan_.spec->streams.input_ranks));
 }
@@ -352,7 +369,7 @@ void Launch::finish_output() {
     if (request_.dry_run) outputs_.print(dry_run_text(request_, plan_, findings_));
     if (!request_.policy.explained.empty()) outputs_.print(explanation_text(request_, plan_, findings_));
   }
-  milestones_.ended = os::uptime();
+  milestones_.ended = age();
   // Ranks that were ended from outside, or could not be loaded, may never have got as far as making contact.
   // And
   // after rankrun's own failure, such as a missing libpmix, they are not to blame for the lack of it.
@@ -378,7 +395,7 @@ void Launch::close_files() {
 views::JobRecord Launch::record() const {
   return {.job = jobs_.at(first_key()).diagnosis->final_view(),
           .starter = plan_.spec->starter,
-          .began_at_ms = os::wall_clock_ms() - os::uptime().count() / 1000,
+          .began_at_ms = os::wall_clock_ms() - age().count() / 1000,
           .milestones = milestones_,
           .exit_status = logic_.status(),
           .cause = logic_.first_cause(),
@@ -410,6 +427,11 @@ void Launch::write_report() {
 }
 
 void Launch::exit(int status) {
+  if (!on_end_) end_process(status);
+  on_end_(record());
+}
+
+void Launch::end_process(int status) const {
   // Only a command that dies of Ctrl-C makes the shell leave the loop or script that it is in.
   if (interrupted_at_terminal_ && status == kStatusSignalBase + SIGINT) os::die_of(SIGINT);
   os::exit_now(status);

@@ -1,20 +1,22 @@
-// The front end's process, from the finished plan to its exit. It decides nothing itself: it joins
+// A launch's front end, from the finished plan to its exit status. It decides nothing itself: it joins
 // job::LaunchLogic to the tree, the signals, the clock, the terminal and the user's files.
 //
 // run() asks the Tree to place the first job, and runs the event loop. Each event goes to the logic, followed
-// by advance(). The logic acts through the methods of job::FrontEnd, the last of which ends the process.
+// by advance(). The logic acts through the methods of job::FrontEnd, the last of which ends the launch.
 #pragma once
 
 #include <map>
 #include <memory>
 #include <optional>
 
+#include <csignal>
 #include "frontend/diagnosis.h"
 #include "frontend/input_forwarder.h"
 #include "frontend/launch_plan.h"
 #include "frontend/spawn_hosts.h"
 #include "frontend/tree.h"
 #include "job/launch_logic.h"
+#include "os/clock.h"
 #include "os/signals.h"
 #include "ranks/caller_descriptors.h"
 #include "views/last_words.h"
@@ -23,11 +25,17 @@ namespace rankrun::frontend {
 
 class Launch final : private job::FrontEnd {
  public:
-  // The time limit counts from `launched_at`.
-  Launch(os::Loop& loop, os::Signals& signals, const cli::Request& request, LaunchPlan plan, Tree& tree,
-         Instant launched_at);
+  // The time limit counts from `launched_at`, or in a pool from the end of the wait.
+  Launch(os::Loop& loop, const cli::Request& request, LaunchPlan plan, Tree& tree, Instant launched_at);
 
+  // As the whole of this process, which it ends.
   [[noreturn]] void run();
+  // As one of many in a sweep, which runs the loop. The launch may be destroyed once `on_end` has been
+  // called, and all that was posted or deferred by then has been run.
+  void start(std::function<void(const views::JobRecord&)> on_end);
+
+  void on_signal(os::CaughtSignal caught);
+  void stop_ranks() { logic_.jobs().forward_signal(SIGSTOP); }
 
  private:
   // What the front end keeps for each job of the logic.
@@ -40,8 +48,8 @@ class Launch final : private job::FrontEnd {
 
   // job::FrontEnd.
   void send(wire::Envelope envelope) override { tree_.send(std::move(envelope)); }
-  void say(const Error& note) override { outputs_.say(note); }
-  void say_cause(const Error& cause) override { outputs_.say_cause(cause); }
+  void say(const Error& note) override { outputs_.say(about_launch(note)); }
+  void say_cause(const Error& cause) override { outputs_.say_cause(about_launch(cause)); }
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
   void place_spawned(wire::JobKey key, const plan::JobSpec& parent, const plan::Call& call) override;
   void place_again(wire::JobKey key, const Shared<plan::JobSpec>& spec) override;
@@ -68,7 +76,8 @@ class Launch final : private job::FrontEnd {
   void finish_output() override;
   void close_files() override;
   void write_report() override;
-  [[noreturn]] void exit(int status) override;
+  void exit(int status) override;
+  [[noreturn]] void end_process(int status) const;
 
   // One for each kind of job::Observation.
   void on(Diagnosis& diagnosis, const wire::Prepared& prepared);
@@ -90,11 +99,12 @@ class Launch final : private job::FrontEnd {
   void on_placed(wire::JobKey key, const job::Placement& placement);
   void add_to_outputs(wire::JobKey key);
   void on_outputs_opened(wire::JobKey key, const Result<Rank>& first_number);
-  void on_signal(os::CaughtSignal caught);
   void on_failure(const Error& error);
   void advance();
 
   void offer_descriptors();
+  Error about_launch(const Error& note) const;
+  wire::Microseconds age() const { return os::uptime() - began_; }
   void log(const std::string& text);
   views::JobRecord record() const;
 
@@ -103,6 +113,8 @@ class Launch final : private job::FrontEnd {
   LaunchPlan plan_;
   Tree& tree_;
   Instant launched_at_;
+  wire::Microseconds began_;  // as os::uptime() has it
+  std::function<void(const views::JobRecord&)> on_end_;
   FileWorker worker_;
   Outputs outputs_;
   InputForwarder input_;

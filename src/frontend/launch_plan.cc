@@ -173,7 +173,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   spec.only_inspect = request.dry_run || !request.policy.explained.empty();
   spec.takes_backtrace = request.diagnosis.backtrace;
   spec.is_held = request.diagnosis.hold || MPIR_being_debugged != 0;
-  spec.keeps_records = request.verbose || !request.diagnosis.report_file.empty();
+  spec.keeps_records = request.verbose || request.is_in_sweep || !request.diagnosis.report_file.empty();
   RANKRUN_TRY(describe_resilience(request, inventory, spec));
   RANKRUN_ASSIGN(spec.binding.of_hosts, bindings_of_hosts(request, inventory));
   RANKRUN_TRY(describe_programs(request, caller, spec));
@@ -185,7 +185,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   }
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
   describe_outputs(request, spec.streams);
-  if (!spec.scheduler.empty() || caller.has(kPoolVariable)) spec.streams.rescue = rescue_files(request);
+  if (!spec.scheduler.empty() || launch.hosts.starter == nullptr) spec.streams.rescue = rescue_files(request);
   return spec;
 }
 

@@ -93,29 +93,34 @@ struct StandardStream {
 };
 
 // Even fstat can hang with its file system. So the streams are looked at once, while the launch is planned.
-const StandardStream& standard_stream(int fd) {
+StandardStream standard_stream(int fd) {
+  if (fd > STDERR_FILENO) return StandardStream(fd);  // a sweep's
   static const std::array streams{StandardStream(STDOUT_FILENO), StandardStream(STDERR_FILENO)};
   return streams.at(fd - STDOUT_FILENO);
 }
 
-bool is_on_terminal(int fd) { return standard_stream(fd).is_terminal; }
+bool is_on_terminal(const cli::Request& request, int fd) {
+  return !request.is_in_sweep && standard_stream(fd).is_terminal;
+}
 
-bool standard_streams_are_one() {
-  return os::is_same_file(standard_stream(STDOUT_FILENO).status, standard_stream(STDERR_FILENO).status);
+bool standard_streams_are_one(const cli::Request& request) {
+  return !request.is_in_sweep &&
+         os::is_same_file(standard_stream(STDOUT_FILENO).status, standard_stream(STDERR_FILENO).status);
 }
 
 }  // namespace
 
 void describe_outputs(const cli::Request& request, plan::Streams& streams) {
-  const bool on_terminal = is_on_terminal(STDOUT_FILENO) && request.output_pattern.empty();
+  const bool on_terminal = is_on_terminal(request, STDOUT_FILENO) && request.output_pattern.empty();
   streams.output_terminal = on_terminal || request.line_buffered;
-  streams.error_terminal = on_terminal && request.error_pattern.empty() && is_on_terminal(STDERR_FILENO);
+  streams.error_terminal =
+      on_terminal && request.error_pattern.empty() && is_on_terminal(request, STDERR_FILENO);
   const auto tells_streams_apart = [](const std::string& pattern) {
     return plan::expand_pattern(pattern, {}) != plan::expand_pattern(pattern, {.is_error_stream = true});
   };
   const bool same_place = are_same_pattern(request.output_pattern, request.error_pattern) &&
                           !tells_streams_apart(request.output_pattern) &&
-                          (!request.output_pattern.empty() || standard_streams_are_one());
+                          (!request.output_pattern.empty() || standard_streams_are_one(request));
   streams.merged = request.errors_to_output || (same_place && !tells_streams_apart(request.label));
   streams.output_has_own_file = gives_own_file(request, request.output_pattern);
   streams.errors_have_own_file = gives_own_file(request, request.error_pattern);
@@ -125,8 +130,8 @@ void describe_outputs(const cli::Request& request, plan::Streams& streams) {
 }
 
 plan::RescueFiles rescue_files(const cli::Request& request) {
-  return {rescue_pattern(request.output_pattern, STDOUT_FILENO),
-          rescue_pattern(request.error_pattern, STDERR_FILENO), request.label};
+  return {rescue_pattern(request.output_pattern, request.standard_fds[0]),
+          rescue_pattern(request.error_pattern, request.standard_fds[1]), request.label};
 }
 
 Outputs::Sink::Sink(Destination its_destination, BackgroundWriter& writer, views::LineMerger::Options options)
@@ -167,19 +172,21 @@ Outputs::Outputs(os::Loop& loop, FileWorker& worker, const cli::Request& request
       request_(request),
       names_(names),
       on_failure_(std::move(on_failure)),
-      main_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
-      error_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
-      file_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this)),
+      main_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this), request.is_in_sweep),
+      error_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this), request.is_in_sweep),
+      file_writer_(loop, on_progress, std::bind_front(&Outputs::on_write_error, this), request.is_in_sweep),
       ticker_(loop, [this] { tick(); }) {
   const auto add_standard = [this](std::string name, int fd, BackgroundWriter& writer) {
-    const auto& status = standard_stream(fd).status;
-    Sink* sink = &add_sink({std::move(name), fd, status ? status->st_mode : 0}, is_on_terminal(fd), writer);
+    const auto status = standard_stream(fd).status;
+    Sink* sink =
+        &add_sink({std::move(name), fd, status ? status->st_mode : 0}, is_on_terminal(request_, fd), writer);
     if (status) by_file_[id_of(*status)] = sink;
     return sink;
   };
-  standard_[0] = add_standard("standard output", STDOUT_FILENO, main_writer_);
-  standard_[1] = standard_streams_are_one() ? standard_[0]
-                                            : add_standard("standard error", STDERR_FILENO, error_writer_);
+  standard_[0] = add_standard("standard output", request.standard_fds[0], main_writer_);
+  standard_[1] = standard_streams_are_one(request)
+                     ? standard_[0]
+                     : add_standard("standard error", request.standard_fds[1], error_writer_);
 
   std::set<FileId> already_open;
   for (const auto& [id, sink] : by_file_) already_open.insert(id);
@@ -331,7 +338,7 @@ void Outputs::hand_over(views::Source source, std::function<void(std::optional<w
 void Outputs::add_to(Sink* sink, wire::Output output) {
   if (sink == standard_[1] || sink == standard_[0]) {
     if (request_.diagnosis.only && !request_.diagnosis.only->contains(output.rank)) return;
-    if (is_waiting_shown_ && is_on_terminal(STDERR_FILENO)) show_waiting("");
+    if (is_waiting_shown_ && is_on_terminal(request_, STDERR_FILENO)) show_waiting("");
     told_cause_.reset();
   }
   sink->add({output.rank, output.stream}, std::move(output.bytes));
@@ -349,7 +356,7 @@ void Outputs::tick() {
 
 void Outputs::say(const Error& note) {
   if (note.message.empty()) return;
-  if (is_on_terminal(STDERR_FILENO)) show_waiting("");
+  if (is_on_terminal(request_, STDERR_FILENO)) show_waiting("");
   write_message(render(note));
 }
 
@@ -369,7 +376,7 @@ void Outputs::show_waiting(const std::string& text) {
   const bool was_shown = is_waiting_shown_;
   is_waiting_shown_ = !text.empty();
   if (text.empty() && !was_shown) return;
-  if (is_on_terminal(STDERR_FILENO)) {
+  if (is_on_terminal(request_, STDERR_FILENO)) {
     const size_t columns = os::terminal_size(STDERR_FILENO).columns;
     const std::string line = text.empty() ? "" : "rankrun: " + text;
     write_message(std::string(kEraseLine) + line.substr(0, columns - 1));  // 0 columns: unknown

@@ -6,7 +6,9 @@
 
 #include "cli/command_line.h"
 #include "frontend/slurm_submission.h"
+#include "os/fd.h"
 #include "os/users.h"
+#include "policy/built_in.h"
 #include "policy/sandbox.h"
 #include "policy/traced_environment.h"
 
@@ -72,6 +74,23 @@ Result<cli::Request> request_with_policy(const RequestParser& parse, const Envir
   input.site_directory = policy::site_directory(caller);
   input.explained = request.policy.explained;
   return request;
+}
+
+Result<LaunchPlan> plan_with_policy(cli::Request& request, const Environment& caller,
+                                    const plan::Inventory* pool, std::vector<std::string>& notes,
+                                    const std::function<void()>& on_change) {
+  RANKRUN_ASSIGN(LaunchPlan plan, make_launch_plan(request, caller, pool, notes));
+  std::vector<std::string> messages;
+  const auto changed = submit(request, *plan.spec, messages);
+  for (const std::string& message : messages) os::write_all(request.standard_fds[1], render({message}));
+  if (!changed) return fail(changed.error());
+  if (*changed) {
+    on_change();
+    notes.clear();
+    RANKRUN_ASSIGN(plan, make_launch_plan(request, caller, pool, notes));
+  }
+  RANKRUN_TRY(policy::check_transport(*plan.spec));
+  return plan;
 }
 
 Result<bool> submit(cli::Request& request, const plan::JobSpec& spec, std::vector<std::string>& messages,

@@ -20,6 +20,12 @@ using RequestParser = std::function<Result<cli::Request>(cli::Request defaults)>
 // since it is the command line that names the policy.
 Result<cli::Request> request_with_policy(const RequestParser& parse, const Environment& caller);
 
+// Plans the job, and again if the scripts change it. `pool` and `notes` are as for make_launch_plan(). What
+// the scripts print goes to the launch's stderr.
+Result<LaunchPlan> plan_with_policy(
+    cli::Request& request, const Environment& caller, const plan::Inventory* pool,
+    std::vector<std::string>& notes, const std::function<void()>& on_change = [] {});
+
 // Runs the scripts on the planned job, and lets them change `request`. Returns whether they did, and so
 // whether the job must be planned again. `messages` gets what they print.
 Result<bool> submit(cli::Request& request, const plan::JobSpec& spec, std::vector<std::string>& messages,

@@ -1,5 +1,6 @@
 #include "frontend/tree.h"
 
+#include "base/shell_words.h"
 #include "os/host.h"
 #include "plan/hosts.h"
 #include "starters/support.h"
@@ -46,6 +47,13 @@ Result<plan::SlotClaim> claim_of_spawn(const plan::JobSpec& spec, const std::vec
     claim.requests.push_back({spec.programs[i].rank_count, std::move(chosen)});
   }
   return claim;
+}
+
+std::string command_of(const plan::JobSpec& spec) {
+  std::vector<std::string> commands;
+  commands.reserve(spec.programs.size());
+  for (const plan::Program& program : spec.programs) commands.push_back(command_text(program.arguments));
+  return join(commands, " : ");
 }
 
 plan::Layout layout_of(const std::vector<plan::SlotShare>& shares) {

@@ -46,6 +46,8 @@ class Tree {
   virtual void place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) = 0;
   // Whether place_again() finds hosts by itself, whatever the layout says.
   virtual bool places_afresh() const { return false; }
+  // Whether other launches use it too, so that a job may have to wait for them.
+  virtual bool is_shared() const { return false; }
   // Gives up whatever is being placed.
   virtual void cancel(const job::Cause& cause) = 0;
 
@@ -53,6 +55,9 @@ class Tree {
   virtual void send(wire::Envelope envelope) = 0;
   virtual void shut_down(const wire::Verdict& verdict) = 0;
 };
+
+// Its programs with their arguments, as a user would type them.
+std::string command_of(const plan::JobSpec& spec);
 
 // For an alias, the host that runs its ranks.
 std::optional<HostId> host_named(const std::string& name, const job::HostNames& names);

@@ -19,6 +19,8 @@ namespace rankrun::inspect {
 // A socket's name goes on with UID.JOB.RANDOM. Every user can see a job's id, so without the last part
 // another could take the name first on the job's other hosts.
 inline constexpr std::string_view kControlPrefix = "rankrun.job.";
+// A pool has a port too, with an id that begins like this.
+inline constexpr std::string_view kPoolIdPrefix = "pool-";
 inline constexpr std::string_view kNoAnswer = "it ended without an answer";
 
 std::string control_bytes(wire::Message message);

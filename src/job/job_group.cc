@@ -42,6 +42,10 @@ void JobGroup::remove(wire::JobKey key) {
 void JobGroup::placed(wire::JobKey key, const Placement& placement, Instant now) {
   if (key == first_key_ && placement) {
     held_ = *placement;
+    if (std::exchange(deadlines_.is_queued, false)) {
+      deadlines_.launched_at = now;
+      jobs_.at(key).supervisor.start_time_limit(deadlines_.time_limit());
+    }
     if (first_key_ == kFirstJob && !first().is_over()) unchecked_spares_ = (*placement)->spares;
     check_next_spares();
     place_first(now);

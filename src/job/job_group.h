@@ -56,6 +56,7 @@ class JobGroup {
   std::optional<Cause> first_cause() const;
 
   const Supervisor& first() const { return jobs_.at(first_key_).supervisor; }
+  const Deadlines& deadlines() const { return deadlines_; }
   wire::JobKey last_key() const { return last_key_; }
   const std::vector<Death>& deaths() const { return deaths_; }
   // Whether first_cause() arose in that job, and not in a spawned one.

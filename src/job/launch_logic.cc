@@ -25,7 +25,7 @@ Error gave_up_on(const FileCall& call, std::string_view consequence) {
 LaunchLogic::LaunchLogic(const HostNames& names, Deadlines deadlines, bool uses_files, FrontEnd& front_end,
                          plan::RestartRules restarts)
     : names_(names),
-      deadlines_(deadlines),
+
       front_end_(front_end),
       jobs_(std::make_unique<JobGroup>(names, deadlines, front_end)),
       attempts_(std::move(restarts), names, deadlines.launched_at),
@@ -113,7 +113,8 @@ void LaunchLogic::end_attempt(Instant now) {
 
 void LaunchLogic::restart(Attempts::Decision decision) {
   lost_earlier_ = lost_hosts();
-  deadlines_.launched_at += jobs_->first().time_suspended();
+  Deadlines deadlines = jobs_->deadlines();
+  deadlines.launched_at += jobs_->first().time_suspended();
   front_end_.abandon_file_work();
   front_end_.say_cause(jobs_->verdict());
   front_end_.say(decision.note);
@@ -121,7 +122,7 @@ void LaunchLogic::restart(Attempts::Decision decision) {
 
   const wire::JobKey key = jobs_->last_key() + 1;
   const Shared<plan::JobSpec> spec(std::move(*decision.next));
-  jobs_ = std::make_unique<JobGroup>(names_, deadlines_, front_end_, key);
+  jobs_ = std::make_unique<JobGroup>(names_, deadlines, front_end_, key);
   jobs_->begin(spec, decision.not_before);
   front_end_.place_again(key, spec);
 }
@@ -187,9 +188,9 @@ void LaunchLogic::look_at_files(Instant now) {
     file_notice_.begin(now);
   } else if (check_progress_at_) {
     file_notice_.end();  // its lines would count as progress
-  } else if (has_passed(deadlines_.time_limit(), now) && !jobs_->has_processes()) {
+  } else if (has_passed(jobs_->deadlines().time_limit(), now) && !jobs_->has_processes()) {
     // A job whose ranks have ended has kept its limit, and may wait for a reader, but not for a stalled file.
-    request_end(explain_timeout(*deadlines_.timeout));
+    request_end(explain_timeout(*jobs_->deadlines().timeout));
   } else if (has_passed(file_notice_.deadline(), now)) {
     file_notice_.show(now, name_file(*call));
   }
@@ -197,7 +198,7 @@ void LaunchLogic::look_at_files(Instant now) {
 
 Duration LaunchLogic::patience() const {
   if (phase_ == Phase::kLeaving && is_output_given_up_) return kTimeForLastMessage;
-  return std::max(deadlines_.grace.time, kLeastPatience);
+  return std::max(jobs_->deadlines().grace.time, kLeastPatience);
 }
 
 void LaunchLogic::expect_progress(Instant now) {
@@ -223,7 +224,8 @@ void LaunchLogic::check_progress(Instant now) {
 void LaunchLogic::fail_for_end_request(Instant now) {
   if (status() != 0) return;
   // A job that has aborted with 0 keeps no other cause, though its time limit or rankctl asked for the end.
-  if (has_passed(deadlines_.time_limit(), now)) request_end(explain_timeout(*deadlines_.timeout));
+  if (has_passed(jobs_->deadlines().time_limit(), now))
+    request_end(explain_timeout(*jobs_->deadlines().timeout));
   late_cause_ = end_request_.value_or(Cause{{"the job's output or report is incomplete"}});
   front_end_.say(*late_cause_);
 }

@@ -71,7 +71,7 @@ class LaunchLogic {
   void fail_for_end_request(Instant now);
 
   const HostNames& names_;
-  Deadlines deadlines_;
+
   FrontEnd& front_end_;
   std::unique_ptr<JobGroup> jobs_;
   Attempts attempts_;

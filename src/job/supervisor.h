@@ -28,8 +28,10 @@ struct Deadlines {
   std::optional<Duration> timeout;
   Instant launched_at{};  // `timeout` counts from here, for every job of the launch
 
+  bool is_queued = false;  // in a pool, whose wait does not count: `launched_at` is set anew after it
+
   std::optional<Instant> time_limit() const {
-    return timeout ? std::optional(launched_at + *timeout) : std::nullopt;
+    return timeout && !is_queued ? std::optional(launched_at + *timeout) : std::nullopt;
   }
 };
 
@@ -62,6 +64,7 @@ class Supervisor {
              SupervisorEffects& effects);
 
   void placed(const Placement& placement, Instant now);
+  void start_time_limit(std::optional<Instant> limit) { time_limit_ = limit; }
   void outputs_opened(const Result<>& opened, Instant now);
   void receive(const News& news, Instant now);
   // Some rank has begun its init.

@@ -79,6 +79,19 @@ Result<std::string> read_private_file(const std::string& path, size_t limit) {
   return read_to_end(file, path, limit, std::nullopt);
 }
 
+Result<std::string> read_standard_input(size_t limit) {
+  std::string contents;
+  while (contents.size() <= limit) {
+    const std::span<char> buffer = scratch_buffer();
+    const Transfer got = read_some(STDIN_FILENO, buffer);
+    if (got.error != 0) return system_failure("read standard input", got.error);
+    if (got.is_closed()) return contents;
+    if (got.would_block) wait_until_ready(STDIN_FILENO, POLLIN);
+    contents.append(buffer.data(), got.size);
+  }
+  return fail("standard input has more than " + size_text(limit));
+}
+
 std::string read_system_file(const std::string& path) {
   constexpr size_t kLimit = size_t{256} << 20;
   const auto file = open_file(path, O_RDONLY);

@@ -21,6 +21,8 @@ namespace rankrun::os {
 Result<std::string> read_file(const std::string& path, size_t limit);
 // The same, with `patience` in place of that minute.
 Result<std::string> read_file_within(const std::string& path, size_t limit, Duration patience);
+// To its end, however long that takes.
+Result<std::string> read_standard_input(size_t limit);
 // For /proc and /sys: empty if it cannot be read.
 std::string read_system_file(const std::string& path);
 // At most `size` bytes from `offset`; fewer, or none, if there are not so many or it cannot be read.

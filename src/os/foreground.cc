@@ -6,8 +6,10 @@
 
 #include <csignal>
 
+#include <sys/resource.h>
 #include "base/text.h"
 #include "os/fd.h"
+#include "os/limits.h"
 #include "os/signals.h"
 #include "os/spawn.h"
 
@@ -18,6 +20,7 @@ Result<pid_t> start_in_foreground(const std::vector<std::string>& command, const
   const std::vector<char*> variables = null_terminated(environment.entries());
   // The child sends its errno here if it cannot exec. A successful exec closes the socket instead.
   RANKRUN_ASSIGN(auto report, make_socket_pair(SOCK_STREAM));
+  const rlimit open_files{initial_limit(RLIMIT_NOFILE), current_limit(RLIMIT_NOFILE).hard};
   const pid_t parent = getpid();
   const pid_t pid = fork();
   if (pid < 0) return system_failure("start " + in_quotes(command[0]));
@@ -25,6 +28,7 @@ Result<pid_t> start_in_foreground(const std::vector<std::string>& command, const
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     restore_ignored_signals();
+    setrlimit(RLIMIT_NOFILE, &open_files);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);

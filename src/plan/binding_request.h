@@ -96,7 +96,8 @@ struct BindingRequest {
   Environment device_lists;         // from the command line; they replace those that a host has
 
   bool report = false;
-  bool describe = false;  // fill in the findings, for --dry-run
+  bool describe = false;    // fill in the findings, for --dry-run
+  bool lists_gpus = false;  // with `describe`, for a pool
   bool torch_variables = false;
   uint32_t pals_depth = 0;  // if not 0, ranks get the variables that PALS sets
   std::string master_address;
@@ -115,8 +116,8 @@ struct BindingRequest {
   void serialize(auto& archive) {
     archive(level, cpus_per_rank, counts_threads, sets_thread_count, spread, spread_run, assumed_units,
             only_cores, listed, listed_by_rank, may_share, memory, gpus_per_rank, gpu_peers,
-            follows_slurm_gpus, device_lists, report, describe, torch_variables, master_address, open_mpi,
-            mpiexec, needs_all_levels, pals_depth, of_hosts);
+            follows_slurm_gpus, device_lists, report, describe, lists_gpus, torch_variables, master_address,
+            open_mpi, mpiexec, needs_all_levels, pals_depth, of_hosts);
   }
 };
 
@@ -143,7 +144,9 @@ struct BindingFindings {
   IdSet granted;
   std::vector<RankResources> all_resources;  // for each rank of the host
 
-  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources); }
+  std::vector<RankResources> gpus;  // with `lists_gpus`: each that a job could get, with the CPUs near it
+
+  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources, gpus); }
 };
 
 }  // namespace rankrun::plan

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <utility>
 #include "base/text.h"
 
 namespace rankrun::plan {
@@ -110,6 +111,22 @@ GpuList usable_gpus(const Hardware& hardware, const Environment& environment) {
   if (const auto hip = environment.get(kHipList); hip && source == kRocrList && hip != inherited)
     narrow_to_positions(gpus, *hip);
   return gpus;
+}
+
+std::vector<std::string> listed_gpus(const Environment& environment) {
+  std::vector<std::string> names;
+  for (GpuList::Device& device : usable_gpus({}, environment).devices)
+    names.push_back(std::move(device.name));
+  return names;
+}
+
+void narrow_to_names(GpuList& gpus, const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  const std::vector<GpuList::Device> all = std::exchange(gpus.devices, {});
+  for (const std::string& name : names) {
+    const auto device = std::ranges::find(all, name, &GpuList::Device::name);
+    if (device != all.end()) gpus.devices.push_back(*device);
+  }
 }
 
 Result<> take_device_lists(JobSpec& spec) {

@@ -27,6 +27,11 @@ struct GpuList {
 // Those of one vendor, within the device list that `environment` has, if it has one.
 GpuList usable_gpus(const Hardware& hardware, const Environment& environment);
 
+// The names in the device list of `environment`, if it has one.
+std::vector<std::string> listed_gpus(const Environment& environment);
+// Keeps those that a pool has granted, in the order of `names`. No names change nothing.
+void narrow_to_names(GpuList& gpus, const std::vector<std::string>& names);
+
 // A device list that --env sets is one to share out, and must not reach every rank whole. This moves such
 // lists from the programs' variables into the binding request.
 Result<> take_device_lists(JobSpec& spec);

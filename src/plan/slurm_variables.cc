@@ -16,6 +16,13 @@ std::vector<std::string> repeated_counts(const std::vector<IdSet>& ranks_by_node
   return items;
 }
 
+// Container runtimes join the tasks that have one step id, so jobs that share the agents' step each need
+// their own. These lie far above any real step's, and below those that have a special meaning.
+std::string step_id_of(const JobSpec& spec) {
+  constexpr size_t kFirst = size_t{1} << 30;
+  return std::to_string(kFirst + std::hash<std::string>()(format("{}.{}", spec.id, spec.attempt)) % kFirst);
+}
+
 }  // namespace
 
 void describe_job_as_slurm_step(Environment& environment, const JobSpec& spec, HostId host) {
@@ -36,6 +43,9 @@ void describe_job_as_slurm_step(Environment& environment, const JobSpec& spec, H
   // A rank that is started by ssh from salloc's shell must not pass for that shell, whose counts are the
   // job's.
   if (environment.get("SLURM_STEP_ID") == kSlurmInteractiveStep) environment.unset("SLURM_STEP_ID");
+  const bool shares_step = !spec.shares.empty() || !spec.parent_id.empty() || spec.attempt > 0;
+  if (shares_step && environment.has("SLURM_STEP_ID"))
+    set(step_id_of(spec), {"SLURM_STEP_ID", "SLURM_STEPID"});
   environment.unset("SLURM_TASK_PID");  // the agent's, or the script's
 }
 

@@ -1,16 +1,11 @@
 #include "pool/pool_client.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-
-#include "os/local_socket.h"
-#include "wire/protocol_version.h"
+#include "job/job_group.h"
+#include "plan/gpus.h"
 
 namespace rankrun::pool {
 namespace {
-
-constexpr Duration kTimeToGreet = std::chrono::seconds(60);
 
 // Whether the command line asks for some hosts, or rules some out.
 bool names_hosts(const cli::Request& request) {
@@ -54,63 +49,15 @@ plan::Layout without_aliases(const plan::Layout& layout, const std::vector<HostI
 
 }  // namespace
 
-std::string pool_link_key() {
-  std::string key(wire::protocol_version());
-  key.resize(wire::kKeySize);
-  return key;
-}
-
-Result<std::unique_ptr<PoolClient>> PoolClient::connect(os::Loop& loop, std::string_view name) {
-  const std::string advice = format("To run outside it, unset {}.", frontend::kPoolVariable);
-  auto socket = os::connect_locally(name);
-  if (!socket)
-    return fail(format("the pool that {} names has ended, or is on another host", frontend::kPoolVariable),
-                advice);
-  if (os::peer_user(socket->get()) != geteuid())
-    return fail(format("the pool that {} names belongs to another user", frontend::kPoolVariable), advice);
-  auto client = std::make_unique<PoolClient>(loop, std::move(*socket));
-  // In steps, so that time spent suspended together with the pool counts as one of them.
-  constexpr Duration kStep = std::chrono::seconds(1);
-  Duration waited{};
-  os::Timer deadline(loop, [&] {
-    waited += kStep;
-    if (waited < kTimeToGreet) {
-      deadline.start(kStep);
-    } else {
-      loop.stop();
-    }
-  });
-  deadline.start(kStep);
-  loop.run();
-  if (!client->offer_)
-    return fail("the pool does not answer: it is suspended, or runs another version of rankrun", advice);
-  return client;
-}
-
-PoolClient::PoolClient(os::Loop& loop, os::Fd socket)
+PoolClient::PoolClient(os::Loop& loop, std::shared_ptr<PoolLink> link, os::Task on_dequeued)
     : loop_(loop),
-      link_(loop, std::move(socket), os::Fd(), wire::Side::kChild, pool_link_key(),
-            {[this](wire::Envelope envelope) { receive(std::move(envelope)); },
-             [this](const std::string&) { on_closed(); }, [this] { greet(); }}) {}
-
-// Nothing can be sent until the pool has proved the key, which is the link's first activity.
-void PoolClient::greet() {
-  if (has_greeted_) return;
-  has_greeted_ = true;
-  link_.send({wire::kTree, wire::Hello{}});
-}
-
-Result<plan::Inventory> PoolClient::inventory() const {
-  plan::Inventory pool{
-      .starter = offer_->starter, .scheduler = offer_->scheduler, .node_variables = offer_->node_variables};
-  for (HostId host = 0; host < names_.size(); ++host) {
-    const uint32_t slots = offer_->slots[host];
-    if (slots != 0)
-      pool.hosts.push_back({{.name = names_[host], .slots = slots, .slots_given = true}, slots});
-  }
-  if (pool.hosts.empty()) return fail("the pool has lost all its hosts");
-  return pool;
-}
+      link_(std::move(link)),
+      offer_(link_->offer()),
+      names_(link_->names()),
+      on_dequeued_(std::move(on_dequeued)),
+      long_wait_(loop, [this] { send({job::kFirstJob, wire::WaitReason{}}); }),
+      queue_deadline_(
+          loop, [this] { cancel({explain_queue_timeout(*queue_timeout_), job::Cause::Kind::kTimeout}); }) {}
 
 PoolClient::Freedom PoolClient::freedom_of(const cli::Request& request) {
   if (names_hosts(request)) return Freedom::kNamedHosts;
@@ -123,7 +70,9 @@ PoolClient::Freedom PoolClient::freedom_of(const cli::Request& request) {
 Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPlan& plan) {
   freedom_ = freedom_of(request);
   spreads_ = frontend::spreads_ranks(request);
-  slots_per_rank_ = std::max(request.binding.cpus_per_rank, 1U);
+  name_ = request.name;
+  queue_timeout_ = request.queue_timeout;
+  is_in_sweep_ = request.is_in_sweep;
   oversubscribes_ = request.oversubscribe;
   permitted_hosts_ = names_hosts(request) ? hosts_among(plan.names, names_) : names_.all();
   places_afresh_ =
@@ -133,9 +82,8 @@ Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPl
   for (const HostId planned : planned_hosts.ids()) {
     const std::string& name = plan.names[planned];
     const auto host = frontend::host_named(name, names_);
-    if (!host)
-      return fail(format("{} is not in the pool, which has {}", name, printable(offer_->host_names)));
-    if (offer_->slots[*host] == 0) return fail(format("the pool has lost {}", name));
+    if (!host) return fail(format("{} is not in the pool, which has {}", name, printable(offer_.host_names)));
+    if (offer_.slots[*host] == 0) return fail(format("the pool has lost {}", name));
     if (plan.spec->spares.contains(planned)) {
       spares_.add(*host);
     } else {
@@ -146,10 +94,26 @@ Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPl
   return {};
 }
 
+void PoolClient::complete(plan::SlotClaim& claim, const plan::JobSpec& spec) const {
+  claim.job = spec.id;
+  claim.command = printable((name_.empty() ? "" : name_ + ": ") + frontend::command_of(spec));
+  if (claim.requests.empty()) return;
+  const plan::BindingRequest& binding = spec.binding;
+  claim.cpus_per_rank = std::max(binding.cpus_per_rank, 1U);
+  claim.counts_threads = binding.counts_threads || binding.level == plan::Level::kThread;
+  claim.gpus_per_rank = binding.gpus_per_rank;
+  if (claim.gpus_per_rank == 0) return;
+  claim.may_share_gpus = oversubscribes_;
+  Environment environment = spec.inherited.environment;
+  for (const std::string& entry : binding.device_lists.entries()) {
+    const std::string_view name = Environment::name_of(entry);
+    environment.set(name, binding.device_lists.get(name).value_or(""));
+  }
+  claim.listed_gpus = plan::listed_gpus(environment);
+}
+
 plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool keeps_shape) const {
-  plan::SlotClaim claim{.slots_per_rank = slots_per_rank_,
-                        .may_wait = true,
-                        .may_oversubscribe = oversubscribes_ && keeps_shape};
+  plan::SlotClaim claim{.may_wait = true, .may_oversubscribe = oversubscribes_ && keeps_shape};
   if (!keeps_shape) {
     claim.requests.push_back({layout.size(), permitted_hosts_});
     return claim;
@@ -170,18 +134,32 @@ void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Event
   pooled.streams.input_inherited = false;
   // A rank that used the pool could wait for its own slots.
   pooled.inherited.environment.unset(frontend::kPoolVariable);
+  link_->attach(*this);
+  if (!is_in_sweep_) long_wait_.start(kLongWait);
+  // A job for which there is room gets it, however short its limit.
+  constexpr Duration kTimeForAnswer{500};
+  if (queue_timeout_) queue_deadline_.start(std::max(*queue_timeout_, kTimeForAnswer));
   claim_as_planned(key, std::move(pooled), std::move(done));
+}
+
+void PoolClient::end_wait() {
+  long_wait_.stop();
+  queue_deadline_.stop();
+  if (on_dequeued_) std::exchange(on_dequeued_, {})();
 }
 
 void PoolClient::claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed done) {
   spec.layout = planned_layout_;
   uint64_t usable_slots = 0;
-  for (const HostId host : permitted_hosts_.ids()) usable_slots += offer_->slots[host];
+  for (const HostId host : permitted_hosts_.ids()) usable_slots += offer_.slots[host];
   spec.universe_size = static_cast<uint32_t>(std::max<uint64_t>(usable_slots, spec.layout.size()));
   // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
   const bool keeps_shape =
-      freedom_ != Freedom::kAnySlots || uint64_t{spec.layout.size()} * slots_per_rank_ > usable_slots;
+      freedom_ != Freedom::kAnySlots ||
+      uint64_t{spec.layout.size()} * (oversubscribes_ ? std::max(spec.binding.cpus_per_rank, 1U) : 1) >
+          usable_slots;
   plan::SlotClaim claim = first_claim(spec.layout, keeps_shape);
+  complete(claim, spec);
   placing_.emplace(
       key, Placing{std::move(spec), std::move(done), keeps_shape ? Shape::kOnOtherHosts : Shape::kAsGranted});
   send({key, std::move(claim)});
@@ -189,15 +167,14 @@ void PoolClient::claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed d
 }
 
 void PoolClient::place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) {
-  if (has_closed_) return refuse(std::move(done), {"the pool has ended"});
+  if (link_->has_ended()) return refuse(std::move(done), {"the pool has ended"});
   if (places_afresh_) return claim_as_planned(key, *spec, std::move(done));
   // A check starts no ranks, and so claims nothing but a place among the pool's jobs.
-  plan::SlotClaim claim{.slots_per_rank = slots_per_rank_,
-                        .may_wait = !spec->is_spare_check,
-                        .may_oversubscribe = oversubscribes_};
+  plan::SlotClaim claim{.may_wait = !spec->is_spare_check, .may_oversubscribe = oversubscribes_};
   for (const HostId host : spec->is_spare_check ? std::vector<HostId>() : spec->layout.nodes())
     claim.requests.push_back(
         {static_cast<uint32_t>(spec->layout.ranks_on(host).size()), IdSet::of(host), true});
+  complete(claim, *spec);
   placing_.emplace(key, Placing{*spec, std::move(done), Shape::kAsItIs});
   send({key, std::move(claim)});
 }
@@ -209,7 +186,7 @@ void PoolClient::place_spawned(wire::JobKey key, plan::JobSpec spec, const std::
     refuse(std::move(done), located("cannot spawn", claim.error()));
     return;
   }
-  claim->slots_per_rank = slots_per_rank_;
+  complete(*claim, spec);
   // A replacement for a dead rank finds that one's slot still taken.
   claim->may_oversubscribe = oversubscribes_ || spec.tolerance == plan::Tolerance::kUlfm;
   claim->spreads = spreads_;
@@ -225,6 +202,7 @@ void PoolClient::refuse(Placed done, const Error& error) {
 void PoolClient::on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted) {
   auto entry = placing_.extract(key);
   if (!entry) return;
+  end_wait();
   auto& [spec, done, shape, spawn_claim] = entry.mapped();
   if (spawn_claim && !granted.refusal) retries_.note_granted(key);
   if (spawn_claim && granted.refusal) {
@@ -248,25 +226,16 @@ void PoolClient::on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& gran
 }
 
 void PoolClient::receive(wire::Envelope envelope) {
-  if (auto* offer = std::get_if<wire::PoolOffer>(&envelope.message)) {
-    names_ = job::HostNames(expand_host_list(offer->host_names).value_or(std::vector<std::string>()));
-    for (const auto& [alias, main] : offer->aliases) names_.join(alias, main);
-    offer_ = std::move(*offer);
-    loop_.stop();
-  } else if (const auto* granted = std::get_if<wire::ClaimAnswer>(&envelope.message)) {
+  if (const auto* granted = std::get_if<wire::ClaimAnswer>(&envelope.message)) {
     on_claim_answer(envelope.job, *granted);
-  } else if (events_.message) {
+  } else if (const auto* wait = std::get_if<wire::WaitReason>(&envelope.message)) {
+    events_.say(wait->reason);
+  } else {
     events_.message(std::move(envelope));
   }
 }
 
-void PoolClient::on_closed() {
-  if (!events_.message) {
-    offer_.reset();
-    loop_.stop();
-    return;
-  }
-  has_closed_ = true;
+void PoolClient::on_pool_ended() {
   const std::string reason = "the pool has ended";
   cancel({{reason}});
   if (granted_hosts_.empty()) return;
@@ -277,15 +246,18 @@ void PoolClient::on_closed() {
 
 void PoolClient::cancel(const job::Cause& cause) {
   retries_.cancel();
+  end_wait();
   for (auto& [key, placing] : std::exchange(placing_, {})) {
+    send({key, wire::Release{}});
     events_.say({cause.message, "It was still waiting for slots in the pool."});
     loop_.defer([done = std::move(placing.done), cause] { done(tl::unexpected(cause)); });
   }
 }
 
-// The pool takes the link's end for the end of its jobs.
 void PoolClient::shut_down(const wire::Verdict& /*verdict*/) {
-  link_.close();
+  link_->detach(*this);
+  if (!is_in_sweep_) link_->close();  // a pool that is ending waits for that
+
   loop_.defer(events_.down);
 }
 

@@ -1,11 +1,7 @@
-// The Tree of a rankrun that runs under "rankctl pool": it borrows the pool's standing agents.
+// The Tree of a launch in a pool: it borrows the pool's standing agents.
 //
-// connect() gets the pool's offer, and inventory() gives its hosts to plan the launch on. adopt() then takes
-// that plan. From there on it is driven like any frontend::Tree: each job claims slots, and is moved onto the
-// hosts that the pool's answer names.
-//
-// The pool listens on a local socket that RANKRUN_POOL names. Both ends check the other's user with the
-// kernel, so the link's key need not be a secret.
+// The launch is planned on PoolLink::inventory(), and adopt() takes that plan. From there on it is driven
+// like any frontend::Tree: each job claims slots, and is moved onto the hosts that the pool's answer names.
 #pragma once
 
 #include <map>
@@ -15,21 +11,18 @@
 #include "frontend/launch_plan.h"
 #include "frontend/spawn_retries.h"
 #include "frontend/tree.h"
-#include "links/link.h"
+#include "pool/pool_link.h"
 
 namespace rankrun::pool {
 
-// It depends on the version, so that programs of different versions cannot misread each other.
-std::string pool_link_key();
-
-class PoolClient final : public frontend::Tree {
+class PoolClient final : public frontend::Tree, private PoolLink::Member {
  public:
-  // Runs the loop until the pool has described itself.
-  static Result<std::unique_ptr<PoolClient>> connect(os::Loop& loop, std::string_view name);
-  PoolClient(os::Loop& loop, os::Fd socket);
+  // `on_dequeued` is called once, when the first job's wait is over for whatever reason.
+  PoolClient(os::Loop& loop, std::shared_ptr<PoolLink> link, os::Task on_dequeued = {});
+  PoolClient(const PoolClient&) = delete;
+  PoolClient& operator=(const PoolClient&) = delete;
+  ~PoolClient() override { link_->detach(*this); }
 
-  // The hosts that the pool still has, or an error if there are none.
-  Result<plan::Inventory> inventory() const;
   // Checks that the planned hosts are in the pool, and notes how freely the request lets its ranks be moved.
   Result<> adopt(const cli::Request& request, const frontend::LaunchPlan& plan);
 
@@ -40,7 +33,8 @@ class PoolClient final : public frontend::Tree {
   void place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) override;
   bool places_afresh() const override { return places_afresh_; }
   void cancel(const job::Cause& cause) override;
-  void send(wire::Envelope envelope) override { link_.send(envelope); }
+  bool is_shared() const override { return true; }
+  void send(wire::Envelope envelope) override { link_->send(*this, std::move(envelope)); }
   void shut_down(const wire::Verdict& verdict) override;
 
  private:
@@ -67,25 +61,29 @@ class PoolClient final : public frontend::Tree {
   static Freedom freedom_of(const cli::Request& request);
   plan::SlotClaim first_claim(const plan::Layout& layout, bool keeps_shape) const;
 
-  void greet();
+  // Says what each rank needs, and whose claim it is.
+  void complete(plan::SlotClaim& claim, const plan::JobSpec& spec) const;
+  void end_wait();
   void claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed done);
-  void receive(wire::Envelope envelope);
+  void receive(wire::Envelope envelope) override;
   void on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted);
-  void on_closed();
+  void on_pool_ended() override;
   void refuse(Placed done, const Error& error);
 
   os::Loop& loop_;
-  links::Link link_;
-  std::optional<wire::PoolOffer> offer_;
-  job::HostNames names_{{}};
+  std::shared_ptr<PoolLink> link_;
+  const wire::PoolOffer& offer_;
+  const job::HostNames& names_;
+  os::Task on_dequeued_;
+  std::string name_;
+  std::optional<Duration> queue_timeout_;
+  bool is_in_sweep_ = false;
   Freedom freedom_ = Freedom::kAnySlots;
   bool oversubscribes_ = false;
   bool spreads_ = false;
   bool places_afresh_ = false;
   plan::Layout planned_layout_;
-  uint32_t slots_per_rank_ = 1;
-  bool has_greeted_ = false;
-  bool has_closed_ = false;
+
   std::vector<HostId> planned_hosts_;  // the pool's id of each host of the first job's plan
   IdSet permitted_hosts_;  // those of the pool that the command line leaves to the launch and its spawns
   IdSet spares_;
@@ -93,6 +91,9 @@ class PoolClient final : public frontend::Tree {
   Events events_;
   std::map<wire::JobKey, Placing> placing_;
   frontend::SpawnRetries retries_{loop_};
+  // While the first job waits.
+  os::Timer long_wait_;
+  os::Timer queue_deadline_;
 };
 
 }  // namespace rankrun::pool

@@ -7,16 +7,21 @@
 #include <csignal>
 
 #include "agent/signal_sorter.h"
+#include "base/shell_words.h"
 #include "frontend/own_tree.h"
+#include "inspect/control_port.h"
 #include "job/grace.h"
 #include "job/pool_scheduler.h"
+#include "os/clock.h"
 #include "os/files.h"
 #include "os/foreground.h"
 #include "os/host.h"
 #include "os/limits.h"
 #include "os/local_socket.h"
 #include "os/network.h"
-#include "pool/pool_client.h"
+#include "plan/gpus.h"
+#include "pool/hardware_survey.h"
+#include "pool/pool_link.h"
 
 namespace rankrun::pool {
 namespace {
@@ -51,24 +56,28 @@ std::vector<uint32_t> slots_of(const plan::Inventory& inventory, const cli::Requ
 class Pool {
  public:
   Pool(os::Loop& loop, os::Signals& signals, const cli::Request& request, const Environment& caller,
-       const frontend::TreePlan& plan, std::vector<std::string> command)
+       const frontend::TreePlan& plan, Owner owner)
       : loop_(loop),
         signals_(signals),
         request_(request),
         environment_(caller),
         inventory_(plan.hosts.inventory),
         folded_names_(plan.names.fold(plan.names.all())),
-        command_(std::move(command)),
+        owner_(std::move(owner)),
         tree_(loop, signals, request, plan),
         scheduler_(slots_of(inventory_, request),
                    {[this](uint64_t client, const wire::Envelope& envelope) { to_client(client, envelope); },
-                    [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }}),
+                    [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); },
+                    [this] { survey_.start(inventory_, environment_); }, os::now}),
+        survey_(loop, tree_, scheduler_.slots(), request.tree.start_timeout,
+                std::bind_front(&Pool::on_surveyed, this)),
         suspension_(loop, [this] { os::stop_self(is_stopped_at_terminal_); }),
         last_call_(loop, [this] { shut_down(); }) {
     signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
   }
 
   [[noreturn]] void run() {
+    os::use_all_open_files();
     const auto log = [this](const std::string& text) {
       if (request_.verbose) complain({text});
     };
@@ -111,16 +120,81 @@ class Pool {
     const std::string name = "rankrun.pool." + to_hex(os::random_bytes(8));
     RANKRUN_ASSIGN(os::Fd socket, os::listen_locally(name));
     listener_ = std::make_unique<os::Watch>(loop_, std::move(socket), [this] { admit(); });
+    port_ = inspect::ControlPort::open(loop_, id_, [this](const wire::Query& query) { on_query(query); });
+    RANKRUN_TRY(owner_.sweep ? tell_sweep(name) : run_command(name));
+    os::keep_inherited_descriptors_private();  // each job brings its own
+    most_clients_ = room_for_clients();
+    return {};
+  }
+
+  Result<> run_command(const std::string& name) {
     Environment environment = environment_;
     environment.set(frontend::kPoolVariable, name);
-    RANKRUN_ASSIGN(command_pid_, os::start_in_foreground(command_, environment));
-    os::use_all_open_files();                  // only now, so that the command keeps the caller's limit
-    os::keep_inherited_descriptors_private();  // each job brings its own
+    RANKRUN_ASSIGN(command_pid_, os::start_in_foreground(owner_.command, environment));
     signals_.watch_child(command_pid_, [this](int wait_status) {
       died_of_interrupt_ = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
       close(os::exit_status_of(wait_status));
     });
     return {};
+  }
+
+  Result<> tell_sweep(const std::string& name) {
+    command_pid_ = getppid();
+    if (const int error = os::write_all(owner_.sweep.get(), name); error != 0)
+      return os::system_failure("reach the sweep", error);
+    sweep_ = std::make_unique<os::Watch>(loop_, std::move(owner_.sweep), [this] {
+      sweep_->close();
+      close(0);
+    });
+    return {};
+  }
+
+  // Ranks that run here take their descriptors from this process, and jobs that only wait must leave them
+  // those.
+  size_t room_for_clients() const {
+    constexpr uint64_t kOwn = 32;
+    constexpr uint64_t kForSlot = 16;  // a rank's, and a job's
+    constexpr uint64_t kEnough = 1 << 20;
+    uint64_t reserved = kOwn + inventory_.hosts.size();  // links that move to TCP
+    for (HostId host = 0; host < inventory_.hosts.size(); ++host) {
+      if (inventory_.hosts[host].is_own) reserved += kForSlot * scheduler_.slots()[host];
+    }
+    const uint64_t spare = os::spare_descriptors(kEnough);
+    return std::max<uint64_t>({spare - std::min(spare, reserved), spare / kForSlot, 1});
+  }
+
+  void on_surveyed(const HardwareSurvey::Found& found, const IdSet& silent) {
+    if (!silent.empty()) {
+      complain({format("{} did not list its cores and GPUs within {} (--start-timeout)",
+                       tree_.names().fold(silent), seconds_text(request_.tree.start_timeout)),
+                "The pool gives out no GPUs there."});
+    }
+    scheduler_.hardware_found(found);
+    for (const wire::Query& query : std::exchange(held_queries_, {})) on_query(query);
+  }
+
+  void on_query(const wire::Query& query) {
+    using enum wire::Query::Kind;
+    if (query.kind == kStatus && !survey_.is_done()) {
+      held_queries_.push_back(query);
+      survey_.start(inventory_, environment_);
+      return;
+    }
+    wire::Answer answer{.request_id = query.request_id};
+    if (query.kind != kStatus && query.kind != kSummary)
+      answer.error = Error{"it is a pool, and has no ranks of its own", "rankctl ps lists its jobs."};
+    IdSet hosts = tree_.names().all();
+    for (const wire::HostAlias& alias : aliases_) hosts.remove(alias.alias);
+    answer.job = {.id = id_,
+                  .command = command_text(owner_.command),
+                  .launch_host = os::host_name(),
+                  .pid = getpid(),
+                  .state = "pool",
+                  .elapsed = os::now() - began_at_,
+                  .host_names = folded_names_,
+                  .hosts = hosts};
+    if (query.kind == kStatus) answer.pool = scheduler_.view();
+    port_->answer(answer);
   }
 
   void admit() {
@@ -137,6 +211,7 @@ class Pool {
       if (!status_) listener_->want_read(true);
       if (status_ && clients_.empty()) shut_down();
     };
+    if (clients_.size() + 1 >= most_clients_) listener_->want_read(false);
     clients_[client].pid = os::peer_process(socket->get());
     clients_[client].link =
         std::make_unique<links::Link>(loop_, std::move(*socket), os::Fd(), wire::Side::kParent,
@@ -148,8 +223,13 @@ class Pool {
       to_client(client,
                 {wire::kTree, wire::PoolOffer{folded_names_, scheduler_.slots(), inventory_.starter,
                                               inventory_.scheduler, inventory_.node_variables, aliases_}});
-      return;
     }
+    // A list that it has only inherited from the pool says nothing of other hosts, whose scheduler may give
+    // them another.
+    if (auto* claim = std::get_if<plan::SlotClaim>(&envelope.message);
+        claim != nullptr && !claim->listed_gpus.empty() &&
+        claim->listed_gpus == plan::listed_gpus(environment_))
+      claim->listed_gpus.clear();
     auto* prepare = std::get_if<wire::Prepare>(&envelope.message);
     if (prepare != nullptr) longest_grace_ = std::max(longest_grace_, prepare->spec->grace.time);
     if (prepare != nullptr && !inventory_.scheduler.empty()) {
@@ -174,6 +254,7 @@ class Pool {
     }
     if (const auto* terminated = std::get_if<wire::Terminated>(&envelope.message))
       is_ended_by_scheduler_ |= terminated->by_scheduler;
+    survey_.receive(envelope);
     scheduler_.from_tree(std::move(envelope));
   }
 
@@ -183,6 +264,8 @@ class Pool {
       suspension_.start(kTimeToSuspendJobs);
     } else if (command_pid_ == 0) {
       if (os::is_ending_signal(caught.number)) tree_.cancel(job::explain_interruption(caught.number));
+    } else if (sweep_ && caught.number != SIGTERM) {
+      return;  // it was most likely sent to the process group, and the sweep must not get it twice
     } else if (!caught.from_terminal && !status_) {
       kill(command_pid_, caught.number);  // the terminal's signals reach it by themselves
     }
@@ -196,7 +279,7 @@ class Pool {
     if (listener_) listener_->close();
     // Each ends its job as it would outside a pool, so that the ranks get their grace and are heard.
     for (const auto& [id, client] : clients_) {
-      if (!client.pid) continue;
+      if (!client.pid || sweep_) continue;
       kill(*client.pid, SIGCONT);  // first, so that it cannot reach one that is already exiting
       kill(*client.pid, SIGTERM);
     }
@@ -221,14 +304,21 @@ class Pool {
   const Environment& environment_;
   const plan::Inventory& inventory_;
   std::string folded_names_;
-  std::vector<std::string> command_;
+  Owner owner_;
+  std::string id_ = std::string(inspect::kPoolIdPrefix) + to_hex(os::random_bytes(2));
+  Instant began_at_ = os::now();
   frontend::OwnTree tree_;
   job::PoolScheduler scheduler_;
+  HardwareSurvey survey_;
   std::vector<wire::HostAlias> aliases_;
   os::Timer suspension_;
   os::Timer last_call_;
   std::unique_ptr<os::Watch> listener_;
+  std::unique_ptr<os::Watch> sweep_;
+  std::unique_ptr<inspect::ControlPort> port_;
+  std::vector<wire::Query> held_queries_;  // until the GPUs are known
   std::map<uint64_t, Client> clients_;
+  size_t most_clients_ = 0;
   uint64_t last_client_ = 0;
   pid_t command_pid_ = 0;
   std::optional<int> status_;
@@ -243,8 +333,8 @@ class Pool {
 }  // namespace
 
 void serve(os::Loop& loop, os::Signals& signals, const cli::Request& request, const Environment& caller,
-           const frontend::TreePlan& plan, std::vector<std::string> command) {
-  Pool(loop, signals, request, caller, plan, std::move(command)).run();
+           const frontend::TreePlan& plan, Owner owner) {
+  Pool(loop, signals, request, caller, plan, std::move(owner)).run();
 }
 
 }  // namespace rankrun::pool

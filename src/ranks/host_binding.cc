@@ -67,9 +67,9 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
   if (request.needs_hardware()) {
     RANKRUN_ASSIGN(hardware, os::find_hardware(query_for(request)));
   } else if (request.describe) {
-    hardware = os::find_hardware().value_or(Hardware());
+    hardware = os::find_hardware({.with_gpus = request.lists_gpus}).value_or(Hardware());
   }
-  if (request.gives_gpus()) {
+  if (request.gives_gpus() || request.lists_gpus) {
     const plan::Program& program = spec_->programs[spec_->program_of(ranks.first())];
     Environment environment = plan::host_environment(*spec_, program, host);
     for (const std::string& entry : request.device_lists.entries()) {
@@ -77,6 +77,7 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
       environment.set(name, *request.device_lists.get(name));
     }
     gpus_ = plan::usable_gpus(hardware, environment);
+    plan::narrow_to_names(gpus_, plan::gpus_of_shares(spec_->shares, host.id));
     if (!request.mpiexec.gpus.empty() && gpus_.devices.empty())
       return fail("--gpu-bind names GPUs, and the job has none there");
   }
@@ -100,6 +101,9 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
     RANKRUN_TRY(follow_slurm_gpus(host, granted));
   }
   if (request.describe) findings = {findings.agreement, std::move(hardware), granted, resources_};
+  if (!request.lists_gpus) return {};
+  for (const plan::GpuList::Device& device : gpus_.devices)
+    findings.gpus.push_back({.cpus = device.cpus, .gpus = {device.name}});
   return {};
 }
 

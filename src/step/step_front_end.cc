@@ -73,7 +73,7 @@ class StepFrontEnd {
     const cli::Request request = part_for_step(request_);
     frontend::LaunchPlan plan = make_plan();
     frontend::OwnTree tree(loop_, *signals, request, plan);
-    frontend::Launch launch(loop_, *signals, request, std::move(plan), tree, os::now());
+    frontend::Launch launch(loop_, request, std::move(plan), tree, os::now());
     // Signals are srun's business, and Slurm sends the tasks their own.
     signals->on_signal([this, srun](os::CaughtSignal /*caught*/) {
       if (getppid() != srun && !exit_timer_.is_running()) exit_timer_.start(kTimeForLastMessage);

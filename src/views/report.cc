@@ -30,6 +30,7 @@ std::vector<std::pair<std::string_view, Microseconds>> phases_of(const JobRecord
   const std::pair<std::string_view, std::optional<Microseconds>> ends[] = {
       {"plan", at.planned},
       {"agents", at.agents_up},
+      {"queue", at.dequeued},
       {"earlier_attempts", at.restarted},
       {"check", at.ready},
       {"spawn", latest(&wire::RankView::started_at)},

@@ -19,6 +19,7 @@ inline constexpr int kReportVersion = 1;
 // began; none for a point that it never reached.
 struct Milestones {
   std::optional<wire::Microseconds> planned, agents_up, ready, ended;
+  std::optional<wire::Microseconds> dequeued;   // in a pool: when the wait for slots was over
   std::optional<wire::Microseconds> restarted;  // when the last attempt began, if it was not the first
 };
 

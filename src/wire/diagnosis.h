@@ -196,6 +196,31 @@ struct JobView {
   }
 };
 
+// A pool's state at a moment.
+struct PoolView {
+  struct Host {
+    uint32_t slots = 0;  // 0: it has been lost
+    uint64_t free_slots = 0;
+    uint64_t gpus = 0;
+    uint64_t free_gpus = 0;
+    void serialize(auto& archive) { archive(slots, free_slots, gpus, free_gpus); }
+  };
+  struct Job {
+    std::string id;
+    std::string command;
+    uint32_t ranks = 0;
+    uint64_t gpus = 0;
+    IdSet hosts;         // none while it waits
+    Duration elapsed{};  // of its run or its wait
+    void serialize(auto& archive) { archive(id, command, ranks, gpus, hosts, elapsed); }
+  };
+  std::vector<Host> hosts;  // by id
+  std::vector<Job> running;
+  std::vector<Job> waiting;  // in the order of asking
+
+  void serialize(auto& archive) { archive(hosts, running, waiting); }
+};
+
 // The front end's reply to the Query with the same `request_id`.
 struct Answer {
   static constexpr Route kRoute = Route::kToHost;
@@ -205,7 +230,9 @@ struct Answer {
   JobView job;
   std::string bytes;  // of a DebugReply
 
-  void serialize(auto& archive) { archive(to, request_id, error, job, bytes); }
+  PoolView pool;  // from a pool, for which `job` gives only the command and the hosts
+
+  void serialize(auto& archive) { archive(to, request_id, error, job, bytes, pool); }
 };
 
 }  // namespace rankrun::wire

@@ -448,6 +448,13 @@ struct ClaimAnswer {
   void serialize(auto& archive) { archive(refusal, shares); }
 };
 
+// A job that has waited long sends it empty, and the pool answers with what the job is waiting for.
+struct WaitReason {
+  static constexpr Route kRoute = Route::kTree;
+  Error reason;
+  void serialize(auto& archive) { archive(reason); }
+};
+
 // These are defined in plan/, where the PMI servers can use them.
 template <>
 inline constexpr Route kRouteOf<plan::Call> = Route::kUp;
@@ -462,10 +469,10 @@ using Message =
                  DeathCheckDone, End, EndHeard, Lingering, Terminated, Suspension, Note, Ended, Drained,
                  Release, Fence, ModexRequest, ModexReply, Output, Credit, Input, InputTaken, Survey,
                  Surveyed, Joined, Query, Answer, plan::Call, plan::Return, PoolOffer, plan::SlotClaim,
-                 ClaimAnswer, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady, StepWaiting,
-                 StepLeaving, AesOffer, AesBegins, DirectWish, DirectOffer, LinkMoves, FileWish, FileGrant,
-                 FileStall, FileFailure, StrictWatch, WiredUp, RanksDied, RankError, RankPids, LetGo,
-                 DebugCall, DebugReply>;
+                 ClaimAnswer, WaitReason, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady,
+                 StepWaiting, StepLeaving, AesOffer, AesBegins, DirectWish, DirectOffer, LinkMoves, FileWish,
+                 FileGrant, FileStall, FileFailure, StrictWatch, WiredUp, RanksDied, RankError, RankPids,
+                 LetGo, DebugCall, DebugReply>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {

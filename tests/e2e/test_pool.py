@@ -10,13 +10,12 @@ import pytest
 
 from cluster import wait_until
 from harness.batch import SlurmJob
+from harness.pools import POOL, close_pool, hold, open_pool, queue
 from programs import DEPS, MPI_BUILDS, RANKRUN, Unavailable, require_command
 
-POOL = f"{RANKRUN.with_name('rankctl')} pool"
 TWO_HOSTS = "--hosts n1:2,n2:2"
 SALLOC = "salloc -Q -N2 --ntasks-per-node=2"
 CTRL_C, CTRL_Z = "\x03", "\x1a"
-HOLD = 'echo "holding $(hostname)"; await test -e "$1"'
 # mkdir fails if another rank is on the same slot, or there are more ranks than slots.
 TAKE_A_SLOT = """
     for slot in 1 2; do
@@ -32,20 +31,6 @@ NAME_SERVICE = """
     [[ $1 == cmd=publish_name ]] && await test -e end
     ask cmd=finalize
 """
-
-
-def open_pool(site, options, before=""):
-    """Every later command of `site` runs as if under the pool, which ends when its input does."""
-    pool = site.start(f"{before} {POOL} {options} -- sh -c 'echo $RANKRUN_POOL; exec cat'")
-    pool.wait_for("\n")
-    site.environment["RANKRUN_POOL"] = pool.out.strip()
-    site.script(HOLD, "hold")
-    return pool
-
-
-def close_pool(pool):
-    pool.close_input()
-    return pool.finish()
 
 
 @pytest.fixture(params=["one_host", "ssh",
@@ -66,18 +51,6 @@ def small(local):
     pool = open_pool(local, "--ppn 4")
     yield local
     assert close_pool(pool).err == ""
-
-
-def hold(site, ranks, until="end", options=""):
-    job = site.start(f"rankrun -n {ranks} {options} ./hold {until}")
-    job.wait_for("holding", ranks)
-    return job
-
-
-def queue(site, command):
-    job = site.start(f"rankrun -v {command}")
-    job.wait_for_message("asked the pool for slots")
-    return job
 
 
 # --- Jobs are separate ---------------------------------------------------------------------------

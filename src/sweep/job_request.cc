@@ -1,0 +1,77 @@
+#include "sweep/job_request.h"
+
+#include <algorithm>
+#include <set>
+#include "base/format.h"
+#include "cli/command_line.h"
+#include "frontend/submission.h"
+#include "frontend/user_files.h"
+
+namespace rankrun::sweep {
+namespace {
+
+Result<cli::Request> parse_line(const std::vector<std::string>& line, const Environment& caller,
+                                cli::Request defaults) {
+  if (base_name(line.front()) == "rankrun")
+    return fail("the line begins with rankrun", "Write only what would follow it.");
+  RANKRUN_ASSIGN(cli::Request request,
+                 cli::parse_command_line("rankrun", line, caller, std::move(defaults),
+                                         frontend::read_user_file, frontend::local_file_lookup(caller)));
+  if (request.action != cli::Request::Action::kLaunch || request.dry_run || !request.policy.explained.empty())
+    return fail("the line starts no job", "Try it with rankrun itself.");
+  request.is_in_sweep = true;
+  return request;
+}
+
+Error at_line_of(const ListedJob& job, std::string_view source, const Error& error) {
+  return located(format("{}:{}", source, job.line), error);
+}
+
+// Lines that differ only in their names and their last program's arguments are planned alike.
+std::vector<std::string> shape_of(std::vector<std::string> line, const cli::Request& request) {
+  if (!request.programs.empty())
+    line.resize(line.size() - std::min(line.size(), request.programs.back().arguments.size()));
+  if (!request.name.empty())
+    std::erase_if(line, [&](const std::string& word) { return word == "--name=" + request.name; });
+  const auto option = std::ranges::find(line, "--name");
+  if (line.end() - option >= 2) line.erase(option, option + 2);
+  return line;
+}
+
+}  // namespace
+
+Result<cli::Request> request_of(const ListedJob& job, const Environment& caller) {
+  const std::vector<std::string> line = job.words();
+  return frontend::request_with_policy(
+      [&](cli::Request defaults) { return parse_line(line, caller, std::move(defaults)); }, caller);
+}
+
+Result<> check_options(const std::vector<ListedJob>& jobs, std::string_view source,
+                       const Environment& caller) {
+  for (const ListedJob& job : jobs) {
+    // Only the policy's defaults can make a line right that is wrong alone, and reading it takes far longer.
+    if (parse_line(job.words(), caller, {})) continue;
+    if (const auto request = request_of(job, caller); !request)
+      return fail(at_line_of(job, source, request.error()));
+  }
+  return {};
+}
+
+Result<> check_plans(const std::vector<ListedJob>& jobs, std::string_view source, const Environment& caller,
+                     const plan::Inventory& pool, const std::function<bool(size_t)>& is_wanted) {
+  std::set<std::vector<std::string>> checked;
+  for (size_t place = 0; place < jobs.size(); ++place) {
+    if (!is_wanted(place)) continue;
+    const std::vector<std::string> line = jobs[place].words();
+    const Result<cli::Request> bare = parse_line(line, caller, {});
+    if (bare && !checked.insert(shape_of(line, *bare)).second) continue;
+    std::vector<std::string> notes;
+    const auto plan = request_of(jobs[place], caller).and_then([&](const cli::Request& request) {
+      return frontend::make_launch_plan(request, caller, &pool, notes);
+    });
+    if (!plan) return fail(at_line_of(jobs[place], source, plan.error()));
+  }
+  return {};
+}
+
+}  // namespace rankrun::sweep

@@ -1,0 +1,21 @@
+// From a line of a sweep's file to what a launch needs, and the checks that come before any job starts.
+#pragma once
+
+#include <functional>
+#include "cli/request.h"
+#include "plan/inventory.h"
+#include "sweep/job_list.h"
+
+namespace rankrun::sweep {
+
+// With the policy's defaults and rules.
+Result<cli::Request> request_of(const ListedJob& job, const Environment& caller);
+
+// Each gives the first error, with `source` and the line's number in front.
+Result<> check_options(const std::vector<ListedJob>& jobs, std::string_view source,
+                       const Environment& caller);
+// Whether those that are wanted can be laid out on the pool's hosts.
+Result<> check_plans(const std::vector<ListedJob>& jobs, std::string_view source, const Environment& caller,
+                     const plan::Inventory& pool, const std::function<bool(size_t)>& is_wanted);
+
+}  // namespace rankrun::sweep

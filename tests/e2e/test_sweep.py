@@ -1,0 +1,149 @@
+"""rankctl sweep: a job for each line of a file, with results that a second run resumes from."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from cluster import wait_until
+from harness.looking import RANKCTL
+from harness.pools import close_pool, open_pool
+
+SWEEP = f"{RANKCTL} sweep --results out"
+SAVED = Path(__file__).with_name("saved")
+NOTE = 'echo "$1" >>ran'
+
+
+def results(site):
+    return [json.loads(line) for line in site.read("out/results.jsonl").splitlines()]
+
+
+def ran(site):
+    return sorted(site.read("ran").split()) if (site.directory / "ran").exists() else []
+
+
+def test_each_job_has_its_files_and_a_result(head):
+    head.write("jobs", """# a comment
+        -n 3 --name wide/one pmi1_client
+
+        -n 1 sh -c 'echo "$0 $1"; echo oops >&2; exit 3' '$(touch x) # text' >y  # no shell reads it
+        -n 1 ./missing
+    """)
+    result = head.run(f"{SWEEP} --hosts n1:2,n2:2 --retries 1 jobs", status=1)
+    assert result.out == "3 jobs: 1 succeeded, 2 failed\n"
+    by_attempt = {(line["line"], line["attempt"]): line for line in results(head)}
+    assert {key: line["exit_status"] for key, line in by_attempt.items()} == {
+        (2, 0): 0, (4, 0): 3, (4, 1): 3, (5, 0): 127}
+    wide, failed = by_attempt[2, 0], by_attempt[4, 1]
+    assert (wide["name"], wide["hosts"], wide["first_cause"], wide["version"]) == ("wide/one", "n[1-2]", None, 1)
+    assert wide["peak_memory_bytes"] > 0 and wide["start_time"] <= wide["end_time"]
+    assert head.read(f"out/{wide['output']}").count("read 3") == 3
+    assert head.read(f"out/{failed['output']}") == "$(touch x) # text >y\n"
+    assert head.read(f"out/{failed['error']}").startswith("oops\nrankrun: rank 0")
+    assert (failed["first_cause"]["kind"], failed["first_cause"]["rank"]) == ("exit", 0)
+    assert result.says("jobs:4: rank 0", "status 3", f"out/{failed['output']}", "jobs:5:", "./missing")
+
+
+def test_a_second_run_resumes_although_lines_were_added_and_moved(local):
+    local.script(f'{NOTE}; test "$1" != b || test -e mended')
+    local.write("jobs", "-n 1 ./app a\n-n 1 ./app a\n-n 1 ./app b\n")
+    local.run(f"{SWEEP} jobs", status=1)
+    local.run("rm ran; touch mended")
+    local.write("jobs", "\ufeff-n 1 ./app b\r\n-n\t1  './app' a\r\n-n 1 ./app c\r\n-n 1 ./app a\r\n-n 1 ./app a")
+    assert local.run(f"{SWEEP} - <jobs").out == "5 jobs: 5 succeeded (2 of them earlier)\n"
+    assert ran(local) == ["a", "b", "c"]
+    assert [line["attempt"] for line in results(local) if line["command"].endswith("b")] == [0, 1]
+    local.run(f"{SWEEP} jobs")
+    assert ran(local) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("line, words", [
+    ("-n 1 --tiemout 3 ./app", "--timeout"), ("-n 1 ./app 'open", "unclosed quote"), ("-n 2", "program"),
+    ("rankrun -n 1 ./app", "begins with rankrun"), ("-n 1 ./app \\", "backslash"), ("--help", "no job"),
+    ("--hostfile nowhere ./app", "nowhere"), ("-n 99 ./app", "99"), ("--hosts elsewhere ./app", "elsewhere")])
+def test_the_whole_file_is_checked_before_anything_starts(local, line, words):
+    local.script(NOTE)
+    local.write("jobs", f"-n 1 ./app a\n\n{line}\n")
+    assert local.run(f"{SWEEP} --ppn 2 jobs", status=125).says("jobs:3: ", words)
+    assert ran(local) == []
+
+
+@pytest.mark.parametrize("number, status", [(signal.SIGINT, 1), (signal.SIGTERM, 1), (signal.SIGKILL, -9)])
+def test_a_sweep_that_is_ended_keeps_what_has_finished_and_no_more(local, number, status):
+    local.script(f'trap "exit 0" TERM; {NOTE}; test "$1" -le 3 || await test -e go')
+    local.write("jobs", "".join(f"-n 1 ./app {job}\n" for job in range(1, 9)))
+    sweep = local.start(f"{SWEEP} --ppn 2 jobs")
+    wait_until(lambda: len(ran(local)) == 5 and len(results(local)) == 3, "three jobs to end")
+    assert local.run(f"{SWEEP} jobs", status=125).says("another sweep is using")
+    sweep.send(number)
+    sweep.finish(status)
+    local.wait_until_clean()
+    assert sum(line["exit_status"] == 0 for line in results(local)) == 3
+    local.run(f"rm ran; touch go; {SWEEP} jobs")
+    assert ran(local) == list("45678")
+
+
+def test_half_a_last_line_is_dropped_and_other_damage_is_named(local):
+    local.script(NOTE)
+    local.write("jobs", "-n 1 ./app a\n-n 1 ./app b\n")
+    local.run(f"{SWEEP} --ppn 1 jobs; rm ran; truncate -s -20 out/results.jsonl; {SWEEP} jobs")
+    assert ran(local) == ["b"] and len(results(local)) == 2
+    before = "notes\n" + local.read("out/results.jsonl")
+    local.write("out/results.jsonl", before)
+    assert local.run(f"{SWEEP} jobs", status=125).says("results.jsonl:1: ")
+    assert local.read("out/results.jsonl") == before
+
+
+def test_a_full_disk_loses_no_result(head):
+    head.script(f'{NOTE}; test "$1" != 3 || test -e roomy || head -c 1000000 /dev/zero')
+    head.write("jobs", "".join(f"-n 1 ./app {job}\n" for job in range(1, 7)))
+    head.script(f"""mkdir out; mount -t tmpfs -o size=256k none out
+        {SWEEP} --ppn 1 jobs; echo "status $?"; cp out/results.jsonl first; cp ran ran-first; rm ran
+        mount -o remount,size=8m out; touch roomy; {SWEEP} jobs""", "batch")
+    result = head.run("unshare --mount ./batch")
+    assert "status 1" in result.out and "6 succeeded" in result.out and result.says("is full")
+    first = {line["command"][-1]: line["exit_status"] for line in map(json.loads, head.read("first").splitlines())}
+    assert sorted(first) == sorted(head.read("ran-first").split()) and first["3"] == 125
+    assert ran(head) == [job for job in "123456" if first.get(job) != 0]
+
+
+def test_a_job_on_a_lost_host_runs_again_without_a_retry(head):
+    head.script('touch "on-$(hostname)"; await test -e go')
+    head.write("jobs", "-n 1 ./app\n" * 2)
+    sweep = head.start(f"{SWEEP} --hosts n1,n2 jobs")
+    wait_until(lambda: len(list(head.directory.glob("on-*"))) == 2, "both jobs to start")
+    head.agents()["n2"].kill()
+    wait_until(lambda: results(head), "the loss to be noted")
+    head.touch("go")
+    assert sweep.finish().out == "2 jobs: 2 succeeded\n"
+    assert [(line["hosts"], line["exit_status"]) for line in results(head)] == [("n2", 125), ("n1", 0), ("n1", 0)]
+
+
+def test_it_uses_the_pool_that_it_runs_in_and_lines_keep_all_their_options(head):
+    pool = open_pool(head, "--hosts n2:2")
+    head.write("jobs", """-n 2 --label --output own.%r --report report.json hostname
+        -n 1 --restarts 1 sh -c 'test $RANKRUN_ATTEMPT = 1'
+        -n 1 --timeout 0.1 sleep infinity
+    """)
+    head.run(f"{SWEEP} jobs", status=1)
+    assert {line["line"]: line["exit_status"] for line in results(head)} == {1: 0, 2: 0, 3: 124}
+    assert head.read("own.1") == "1: n2\n" and json.loads(head.read("report.json"))["size"] == 2
+    assert head.run(f"{SWEEP} --hosts n1 jobs", status=125).says("--hosts", "RANKRUN_POOL")
+    close_pool(pool)
+
+
+def test_a_terminal_shows_progress(local):
+    local.script('test "$1" = quick || await test -e go')
+    local.write("jobs", "-n 1 ./app quick\n-n 1 false\n" + "-n 1 ./app slow\n" * 3)
+    sweep = local.start_on_terminal(f"{SWEEP} --ppn 1 jobs")
+    sweep.wait_for("1 done, 1 failed, 1 running, 2 waiting, about ")
+    local.touch("go")
+    sweep.finish(1)
+
+
+def test_the_saved_results_of_version_1_can_be_resumed_from(local):
+    shutil.copytree(SAVED / "sweep-1", local.directory / "out")
+    assert local.run(f"{SWEEP} out/jobs.txt", status=1).out == "4 jobs: 3 succeeded (3 of them earlier), 1 failed\n"
+    assert (results(local)[-1]["command"], results(local)[-1]["attempt"]) == ("-n 1 false", 2)
