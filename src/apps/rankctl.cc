@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
   rankrun::os::limit_thread_stacks();
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::keep_child_statuses();
+  rankrun::os::obey_signals_as_init();
   const auto status = rankrun::ctl::run({argv + std::min(argc, 1), argv + argc});
   if (status) return *status;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(status.error()));

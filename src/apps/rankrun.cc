@@ -5,6 +5,7 @@
 #include "agent/remote_agent.h"
 #include "cli/command_line.h"
 #include "cli/srun_line.h"
+#include "frontend/joining.h"
 #include "frontend/launch.h"
 #include "frontend/own_tree.h"
 #include "frontend/planning_limit.h"
@@ -40,7 +41,26 @@ Result<> print(std::string_view text) {
   launch.run();
 }
 
-// Returns only if the launch is refused.
+// These two return only if the launch is refused.
+Result<> launch_with_joined_hosts(cli::Request& request, Environment caller, frontend::PlanningLimit& limit,
+                                  const std::vector<std::string>& command_line) {
+  RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
+  limit.finish();  // --start-timeout bounds the wait for the hosts
+  RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop, request.more_signals));
+  RANKRUN_ASSIGN(const auto desk, frontend::join_hosts(*loop, *signals, request, caller, command_line));
+  limit = {};
+  limit.set(request);
+  std::vector<std::string> notes;
+  auto plan = frontend::plan_with_policy(request, caller, nullptr, notes, [&] { limit.set(request); });
+  if (!plan) {
+    desk->close(plan.error());
+    return fail(plan.error());
+  }
+  plan->tree.join_desk = desk;
+  frontend::OwnTree tree(*loop, *signals, request, *plan);
+  run_launch(*loop, *signals, request, std::move(*plan), tree, limit.finish());
+}
+
 Result<> launch(cli::Request& request, const Environment& caller, frontend::PlanningLimit& limit) {
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   std::unique_ptr<pool::PoolClient> pool;
@@ -97,7 +117,15 @@ Result<> run(std::string_view invoked_as, const std::vector<std::string>& argume
     return print(cli::information_text(request));
   }
   for (const std::string& warning : request.warnings) os::write_all(STDERR_FILENO, render({warning}));
-  const Error refusal = launch(request, caller, limit).error();
+  std::vector<std::string> command_line;
+  if (request.starter == "join") {
+    command_line = arguments;
+    command_line.emplace(command_line.begin(), invoked_as);
+  }
+  const Error refusal =
+      (command_line.empty() ? launch(request, caller, limit)
+                            : launch_with_joined_hosts(request, caller, limit, command_line))
+          .error();
   // First, because the report's file may hang.
   os::write_all(STDERR_FILENO, render(refusal));
   frontend::report_refusal(request.diagnosis.report_file, {refusal});
@@ -117,6 +145,7 @@ int main(int argc, char** argv) {
   rankrun::pmix::act_as_server_if_asked(argc, argv);
   rankrun::os::fill_standard_descriptors();
   rankrun::os::keep_child_statuses();
+  rankrun::os::obey_signals_as_init();
   const auto outcome = rankrun::run(argc > 0 ? argv[0] : "", {argv + std::min(argc, 1), argv + argc});
   if (outcome) return 0;
   rankrun::os::write_all(STDERR_FILENO, rankrun::render(outcome.error()));

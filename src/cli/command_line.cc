@@ -114,6 +114,9 @@ Result<> check_programs(const Parsing& parsing) {
         format("{} were asked for, and {} are listed", counted(total, "rank"), request.mapping.turns.size()));
   if (request.restarts.restarts == 0 && (request.restarts.spares > 0 || request.restarts.least_hosts))
     return fail(format("{} needs --restarts", request.restarts.spares > 0 ? "--spares" : "--min-hosts"));
+  if (request.starter != "join" && (request.join.host_count || request.join.index))
+    return fail(format("{} needs --join, or --starter join", request.join.index ? "--node-index" : "--nodes"),
+                "To choose hosts that rankrun reaches by itself, use --hosts.");
   if (request.json && !request.dry_run) return fail("--json needs --dry-run");
   if (request.binding.gpu_peers && request.binding.gpus_per_rank == 0)
     return fail("--gpu-peers needs --gpus-per-rank");

@@ -58,7 +58,7 @@ constexpr auto kEndingOptions = std::to_array<Option>({
 });
 
 constexpr auto kAgentOptions = std::to_array<Option>({
-    {"--starter", "NAME", "local, ssh, slurm, lsf, pbs, sge or flux",
+    {"--starter", "NAME", "local, ssh, slurm, lsf, pbs, sge, flux or join",
      [](Parsing& p, Text v) { return store(p.request.starter, text_value(v)); }},
     {"--ssh", "COMMAND", "use this in place of ssh", action::set_ssh},
     {"--agent-path", "PATH", "where rankrun is on the other hosts",
@@ -86,6 +86,35 @@ constexpr auto kAgentOptions = std::to_array<Option>({
      }},
 });
 
+// HOST, HOST:PORT, an IPv6 address, or [ADDRESS]:PORT.
+Result<> set_first_host(Parsing& parsing, Text text) {
+  plan::JoinSettings& join = parsing.request.join;
+  Text host = text;
+  const size_t colon = text.rfind(':');
+  if (colon != Text::npos && (colon == text.find(':') || text[colon - 1] == ']')) {
+    host = text.substr(0, colon);
+    join.port = parse_integer<uint16_t>(text.substr(colon + 1)).value_or(0);
+  }
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty() || join.port == 0) return fail(format("needs HOST:PORT, not {}", in_quotes(text)));
+  join.first_host = host;
+  parsing.request.starter = "join";
+  return {};
+}
+
+Result<> set_node_index(Parsing& parsing, Text text) {
+  parsing.request.join.index = parse_integer<uint32_t>(text);
+  if (!parsing.request.join.index) return fail(format("needs a number from 0, not {}", in_quotes(text)));
+  return {};
+}
+
+constexpr auto kJoinOptions = std::to_array<Option>({
+    {"--join", "HOST:PORT", "join the job whose host 0 is there", set_first_host},
+    {"--nodes", "N", "how many hosts join it, host 0 included",
+     [](Parsing& p, Text v) { return store(p.request.join.host_count, count_value(v)); }},
+    {"--node-index", "I", "which of them this is, from 0", set_node_index},
+});
+
 constexpr auto kGeneralOptions = std::to_array<Option>({
     {"--dialect", "NAME", "read the options as mpirun, mpiexec or srun would",
      [](Parsing&, Text) -> Result<> { return fail("must be the first option"); }},
@@ -106,6 +135,7 @@ std::span<const OptionGroup> native_options() {
       {"Policy and transports", policy_options()},
       {"Finding out why", diagnosis_options()},
       {"Reaching hosts", kAgentOptions},
+      {"One command on every host", kJoinOptions},
       {"General", kGeneralOptions},
   });
   return kGroups;

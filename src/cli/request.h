@@ -15,6 +15,7 @@
 #include "cli/policy_request.h"
 #include "plan/host_rounds.h"
 #include "plan/job_spec.h"
+#include "plan/join_settings.h"
 #include "plan/open_mpi_rules.h"
 #include "plan/placement.h"
 #include "plan/restart_rules.h"
@@ -132,6 +133,7 @@ struct Request {
 
   // How other hosts are reached.
   std::string starter;
+  plan::JoinSettings join;
   bool is_for_pool = false;  // the hosts are for the jobs of a pool, whose policies are not yet known
   std::vector<std::string> ssh_command;
   std::vector<std::string> starter_arguments;  // more words for the starter's command

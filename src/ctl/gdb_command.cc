@@ -9,6 +9,7 @@
 #include "ctl/commands.h"
 #include "ctl/job_client.h"
 #include "ctl/words.h"
+#include "inspect/mapped_files.h"
 #include "os/fd.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -58,16 +59,15 @@ Result<int> run_gdb(const Arguments& arguments) {
   if (!path)
     return fail(format("{} was not found in PATH", in_quotes(name)),
                 "Install it, or name a debugger with --gdb.", kStatusNotFound);
-  const Result<std::string> machine = take_debug_step(job, {StepKind::kCheck, rank});
-  if (!machine) return fail(located("job " + job.id, machine.error()));
+  const Result<std::string> files = take_debug_step(job, {StepKind::kCheck, rank});
+  if (!files) return fail(located("job " + job.id, files.error()));
 
   // gdb hands the command to a shell. Its words are our own, but for a path that is escaped.
   RANKRUN_ASSIGN(const std::string self, os::own_executable().and_then(escape_for_any_shell));
   RANKRUN_ASSIGN(const std::string id, escape_for_any_shell(job.id));
   Arguments command{name, "-q", "-iex", "set remotetimeout 60", "-iex", "handle SIGCONT nostop noprint pass"};
-  // Another host's libraries may differ, so gdb fetches those.
-  if (!machine->empty() && *machine == os::machine_identity())
-    command.insert(command.end(), {"-iex", "set sysroot /"});
+  // Otherwise gdb fetches them.
+  if (inspect::has_same_files(*files)) command.insert(command.end(), {"-iex", "set sysroot /"});
   command.insert(command.end(),
                  {"-ex", format("target remote | exec {} {} {} {}", self, kGdbLinkFlag, rank, id)});
   command.insert(command.end(), operands.begin() + static_cast<ptrdiff_t>(own_count), operands.end());

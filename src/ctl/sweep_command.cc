@@ -27,8 +27,8 @@ Arguments pool_options_among(const Words& given) {
 Result<std::optional<os::CaughtSignal>> run_in_pool(const std::string& pool_name, const sweep::Sweep& sweep) {
   RANKRUN_ASSIGN(os::Loop* const loop, os::Loop::create());
   RANKRUN_ASSIGN(const auto link, pool::PoolLink::connect(*loop, pool_name));
-  RANKRUN_ASSIGN(const plan::Inventory hosts, link->inventory());
-  RANKRUN_TRY(sweep::check_plans(sweep.jobs, sweep.source, sweep.caller, hosts,
+
+  RANKRUN_TRY(sweep::check_plans(sweep.jobs, sweep.source, sweep.caller, *loop, link,
                                  [&](size_t job) { return !sweep.queue.has_succeeded(job); }));
   RANKRUN_ASSIGN(const auto signals, os::Signals::claim(*loop));
   return sweep::Runner(*loop, *signals, link, sweep).run();

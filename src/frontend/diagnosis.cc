@@ -100,7 +100,8 @@ void Diagnosis::pass_to_debug_session(const wire::Query& query, std::function<vo
 
 std::string_view Diagnosis::state_name() const {
   if (!supervisor_.is_placed() && !supervisor_.is_over() && callbacks_.is_queued()) return "waiting";
-  return spec().is_held && !is_let_go_ && supervisor_.is_running() ? "held" : supervisor_.state_name();
+  return spec().is_held && !is_let_go_ && supervisor_.state_name() == "running" ? "held"
+                                                                                : supervisor_.state_name();
 }
 
 wire::JobView Diagnosis::summary() const {
@@ -247,6 +248,8 @@ void Diagnosis::show_other_ranks(wire::JobView view) {
     return rank.stack.empty() &&
            (rank.stage == wire::RankStage::kExited || rank.stack_problem == "it has exited");
   });
+  for (wire::RankView& rank : view.ranks)
+    rank.is_stopped = false;  // one that has aborted is stopped by rankrun
   if (!view.ranks.empty())
     outputs_.say(
         {"where the ranks were that still ran:", std::string(trim(views::stacks_text(view, false)))});

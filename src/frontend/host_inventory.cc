@@ -113,6 +113,9 @@ Result<ResolvedHosts> resolve_hosts(const cli::Request& request, const Environme
   context.wants_cpu_counts = request.is_for_pool || policy::needs_inquiry(request.policy.input.rules);
   context.keeps_ssh_to_allocation = !request.open_mpi || !request.open_mpi->ignores_allocation;
   const bool is_confined_to_own_host = !context.keeps_ssh_to_allocation && context.listed.empty();
+  if (request.starter == "join" && !request.join.index)
+    return fail("--starter join is for rankrun itself",
+                "A pool has to reach its hosts by ssh or through a scheduler.");
   const std::string starter = is_confined_to_own_host ? "local" : request.starter;
   RANKRUN_ASSIGN(starters::Choice choice, starters::Choice::make(std::move(context), starter, notes));
   RANKRUN_ASSIGN(resolved.inventory, choice.inventory());

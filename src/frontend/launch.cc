@@ -23,6 +23,7 @@ bool uses_files(const cli::Request& request) {
 plan::RestartRules restart_rules(const cli::Request& request, const plan::JobSpec& spec, const Tree& tree) {
   plan::RestartRules rules = spec.is_step() ? plan::RestartRules() : request.restarts;
   rules.is_placed_afresh = tree.places_afresh();
+  rules.hosts_can_return = spec.starter == "join";
   return rules;
 }
 

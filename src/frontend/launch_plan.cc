@@ -141,13 +141,13 @@ IdSet spares_of(const plan::Inventory& inventory) {
 
 Result<> describe_resilience(const cli::Request& request, const plan::Inventory& inventory,
                              plan::JobSpec& spec) {
-  constexpr Duration kUsualStrictTimeout = std::chrono::seconds(10);
   spec.restarts = request.restarts.restarts;
   spec.spares = spares_of(inventory);
   if (request.tells_of_deaths && request.keep_going) spec.tolerance = plan::Tolerance::kHydra;
   if (request.is_fault_tolerant) spec.tolerance = plan::Tolerance::kUlfm;
   if (spec.restarts > 0 || request.is_fault_tolerant)
-    spec.strict_timeout = request.is_lost_timeout_chosen ? request.tree.lost_timeout : kUsualStrictTimeout;
+    spec.strict_timeout =
+        request.is_lost_timeout_chosen ? request.tree.lost_timeout : plan::kUsualStrictTimeout;
   const size_t host_count = spec.layout.hosts().size();
   if (request.restarts.least_hosts > host_count)
     return fail(format("--min-hosts is {}, and the job begins with {}", *request.restarts.least_hosts,
@@ -219,6 +219,9 @@ Result<TreePlan> plan_tree(ResolvedHosts hosts, IdSet wanted, const cli::Request
     RANKRUN_ASSIGN(agents, plan_agents(hosts, wanted, settings));
   }
   job::HostNames names(hosts.inventory.names());
+  // A pod's own name need not be one that the others can look up.
+  if (agents.own_host && !request.join.first_host.empty())
+    names.set_address(agents.own_host->id, request.join.first_host);
   return TreePlan{std::move(agents), std::move(hosts), std::move(names)};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "links/join_desk.h"
 #include "os/host.h"
 #include "starters/support.h"
 
@@ -13,6 +14,7 @@ OwnTree::OwnTree(os::Loop& loop, os::Signals& signals, const cli::Request& reque
       request_(request),
       hosts_(plan.hosts),
       names_(plan.names),
+      join_desk_(plan.tree.join_desk),
       agent_(loop, signals, with_callbacks(plan.tree), plan.own_host,
              {.send = [this](wire::Envelope envelope) { receive(std::move(envelope)); },
               .finished = [this] { events_.down(); }}),
@@ -23,6 +25,11 @@ OwnTree::OwnTree(os::Loop& loop, os::Signals& signals, const cli::Request& reque
       }) {
   if (plan.own_host) own_host_ = plan.own_host->id;
   std::ignore = os::own_executable();  // a spawn needs the path as it is now, before any new installation
+}
+
+void OwnTree::shut_down(const wire::Verdict& verdict) {
+  if (join_desk_) join_desk_->close({"", "", verdict.status});
+  send({wire::kTree, wire::Shutdown{verdict}});
 }
 
 void OwnTree::send(wire::Envelope envelope) {
@@ -46,7 +53,8 @@ void OwnTree::receive(wire::Envelope envelope) {
   if (lost != nullptr) {
     up_.remove(lost->all());
     // The next attempt starts new agents on the hosts that were only cut off.
-    unusable_.add(first_spec_->restarts > 0 ? IdSet::of(lost->host) : lost->all());
+    if (!join_desk_ || first_spec_->restarts == 0)
+      unusable_.add(first_spec_->restarts > 0 ? IdSet::of(lost->host) : lost->all());
   }
   if (envelope.job == wire::kTree && start_) {
     start_->receive(envelope.message, os::now());
@@ -88,6 +96,7 @@ void OwnTree::place_again(wire::JobKey /*key*/, Shared<plan::JobSpec> spec, Plac
 
 void OwnTree::start_first(QueuedJob job, Events events) {
   events_ = std::move(events);
+  if (join_desk_) join_desk_->events.refused = events_.say;
   await(job.hosts);
   queue_.push_back(std::move(job));
   agent_.start();
@@ -98,6 +107,13 @@ links::TreeSetup OwnTree::with_callbacks(links::TreeSetup setup) {
   setup.on_late_login = [this] {
     if (start_) start_->restart_time_limit(os::now());
   };
+  setup.join_desk = join_desk_;
+  setup.on_renamed = [this](HostId host, const std::string& name) {
+    events_.say({format("{} has joined in the place of {}", name, names_[host])});
+    names_.rename(host, name);
+    hosts_.inventory.hosts.at(host).name = name;
+  };
+  if (join_desk_) setup.settings.fanout = kMaxHosts;  // only this host has an address that the others know
   return setup;
 }
 
@@ -145,7 +161,9 @@ void OwnTree::finish_start() {
   unusable_.add(missing);
   if (queue_.front().is_restart) {
     for (const HostId host : missing.ids())
-      events_.message({wire::kTree, wire::HostLost{host, {}, "its agent cannot be started"}});
+      events_.message(
+          {wire::kTree,
+           wire::HostLost{.host = host, .reason = "its agent cannot be started", .takes_behind = true}});
   }
   refuse_first(start_cause_.value_or(job::Cause{}));
 }
@@ -158,6 +176,11 @@ Result<bool> OwnTree::start_agents_for(QueuedJob& job) {
     return fail(names_.fold(bad) + " cannot be reached");
   IdSet missing = job.hosts;
   missing.remove(up_);
+  if (missing.empty() && job.is_restart && join_desk_) {
+    plan::JobSpec renamed = *job.spec;
+    job::set_layout(renamed, renamed.layout, names_);
+    job.spec = Shared(std::move(renamed));
+  }
   if (missing.empty()) return false;
   RANKRUN_TRY(start_more_agents(missing, job.is_restart));
   return true;

@@ -36,7 +36,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   void place_again(wire::JobKey key, Shared<plan::JobSpec> spec, Placed done) override;
   void cancel(const job::Cause& cause) override;
   void send(wire::Envelope envelope) override;
-  void shut_down(const wire::Verdict& verdict) override { send({wire::kTree, wire::Shutdown{verdict}}); }
+  void shut_down(const wire::Verdict& verdict) override;
 
  private:
   struct QueuedJob {
@@ -78,6 +78,7 @@ class OwnTree final : public Tree, private job::LaunchEffects {
   ResolvedHosts hosts_;
   job::HostNames names_;
   Events events_;
+  std::shared_ptr<links::JoinDesk> join_desk_;  // where the hosts come by themselves
   agent::Agent agent_;
   Shared<plan::JobSpec> first_spec_;
   plan::StartMethod method_;  // that started the latest agents

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include "base/format.h"
+#include "inspect/mapped_files.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/spawn.h"
@@ -55,8 +56,9 @@ void DebugSessions::serve(const wire::DebugCall& call) {
   using enum wire::DebugStep::Kind;
   const wire::DebugStep& step = call.step;
   if (step.kind == kCheck)
-    return reply(call.request_id,
-                 find_server(step.rank).map([](const std::string&) { return os::machine_identity(); }));
+    return reply(call.request_id, find_server(step.rank).map([&](const std::string&) {
+      return describe_mapped_files(ranks::working_process(job_.view_of(step.rank).pid));
+    }));
   if (step.kind == kOpen) {
     crashes_.borrow(step.rank, [this, call] {
       const Result<> opened = open(call.step);

@@ -1,5 +1,6 @@
 #include "job/attempts.h"
 
+#include <utility>
 #include "base/format.h"
 #include "job/moved_job.h"
 
@@ -18,6 +19,9 @@ std::optional<Error> Attempts::note_loss(const wire::HostLost& lost, const plan:
   IdSet spares = for_good.common(spec.spares);
   spares.remove(lost_);
   lost_.add(for_good);
+  may_return_.remove(for_good);
+  if (rules_.hosts_can_return && !lost.takes_behind && spec.layout.hosts().contains(lost.host))
+    may_return_.add(lost.host);
   has_new_loss_ = true;
   safe_at_ = std::max(safe_at_, now + lost.may_run_for);
   if (spares.empty()) return std::nullopt;
@@ -47,6 +51,8 @@ Result<> Attempts::replace_lost_hosts(plan::JobSpec& spec, std::vector<std::stri
     if (const std::optional<HostId> spare = take_spare(spec)) {
       spec.layout.replace_host(host, *spare);
       steps.push_back(format("{} takes the place of {}", names_[*spare], names_[host]));
+    } else if (may_return_.contains(host)) {
+      steps.push_back(format("it waits for a host to join in the place of {}", names_[host]));
     } else {
       unreplaced.add(host);
     }
@@ -110,6 +116,7 @@ Attempts::Decision Attempts::conclude(const Outcome& outcome, Instant now) {
     if (const Result<> replaced = replace_lost_hosts(next, steps); !replaced) return refuse(replaced.error());
     if (outcome.has_started) replace_failing_host(next, steps);
   }
+  lost_.remove(std::exchange(may_return_, {}).common(next.layout.hosts()));
   set_layout(next, next.layout, names_);
 
   std::string text =

@@ -59,6 +59,7 @@ class Attempts {
   Instant began_;
   Instant safe_at_{};
   IdSet lost_;
+  IdSet may_return_;           // of those
   bool has_new_loss_ = false;  // since the present attempt was planned
 };
 

@@ -22,6 +22,15 @@ class HostNames {
   // Its id is the former size().
   void add(std::string name) { names_.push_back(std::move(name)); }
 
+  void rename(HostId host, std::string name) { names_.at(host) = std::move(name); }
+
+  // What other hosts know it by, where that is not its name.
+  void set_address(HostId host, std::string address) { addresses_[host] = std::move(address); }
+  const std::string& address(HostId host) const {
+    const auto found = addresses_.find(host);
+    return found == addresses_.end() ? names_.at(host) : found->second;
+  }
+
   // `alias` has turned out to be on the machine of `main`, which runs the ranks of both.
   void join(HostId alias, HostId main) { main_hosts_[alias] = main; }
   // By alias.
@@ -41,6 +50,7 @@ class HostNames {
  private:
   std::vector<std::string> names_;
   std::map<HostId, HostId> main_hosts_;
+  std::map<HostId, std::string> addresses_;
 };
 
 }  // namespace rankrun::job

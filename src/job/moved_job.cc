@@ -12,7 +12,7 @@ void set_layout(plan::JobSpec& spec, plan::Layout layout, const HostNames& names
   spec.host_names = fold_host_list(nodes);
   // A host need not be able to resolve its own name.
   if (spec.binding.torch_variables)
-    spec.binding.master_address = nodes.size() == 1 ? "127.0.0.1" : names[spec.layout.host_of(0)];
+    spec.binding.master_address = nodes.size() == 1 ? "127.0.0.1" : names.address(spec.layout.host_of(0));
 }
 
 Result<plan::JobSpec> without_hosts(plan::JobSpec spec, const IdSet& hosts, const HostNames& names) {

@@ -74,9 +74,11 @@ void AgentListener::admit() {
       discard(loop_, take(number));
     }
   };
-  strangers_[number] = std::make_unique<Link>(
-      loop_, std::move(*socket), os::Fd(), wire::Side::kParent, key_,
-      Link::Events{on_message, [this, number](const std::string&) { discard(loop_, take(number)); }});
+  strangers_[number] = std::make_unique<Link>(loop_, std::move(*socket), os::Fd(), wire::Side::kParent, key_,
+                                              Link::Events{on_message, [this, number](const std::string&) {
+                                                             ++dropped_count_;
+                                                             discard(loop_, take(number));
+                                                           }});
 }
 
 }  // namespace rankrun::links

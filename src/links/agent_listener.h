@@ -27,6 +27,8 @@ class AgentListener {
   // All that an agent might reach it by. Only trying them tells which do.
   const std::vector<std::string>& addresses() const { return addresses_; }
 
+  size_t dropped_count() const { return dropped_count_; }
+
  private:
   void admit();
   std::unique_ptr<Link> take(uint64_t number);
@@ -39,6 +41,7 @@ class AgentListener {
   os::Watch listener_;
   std::map<uint64_t, std::unique_ptr<Link>> strangers_;  // not yet proven, by order of arrival
   uint64_t last_number_ = 0;
+  size_t dropped_count_ = 0;  // of those that closed their connections
 };
 
 }  // namespace rankrun::links

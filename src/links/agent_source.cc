@@ -1,6 +1,7 @@
 #include "links/agent_source.h"
 
 #include "links/collective_source.h"
+#include "links/join_source.h"
 #include "links/per_host_source.h"
 
 namespace rankrun::links {
@@ -28,6 +29,8 @@ class LinkedSource final : public AgentSource {
 
 std::unique_ptr<AgentSource> AgentSource::make(os::Loop& loop, os::Signals& signals, TreeSetup setup,
                                                Events events) {
+  if (setup.join_desk)
+    return std::make_unique<JoinSource>(loop, signals, std::move(setup), std::move(events));
   if (setup.take_link)
     return std::make_unique<LinkedSource>(loop, signals, std::move(setup), std::move(events));
   if (setup.settings.method.is_collective())

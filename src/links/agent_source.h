@@ -21,6 +21,8 @@ namespace rankrun::links {
 // After a link closes, or a task is said to have ended, the starter's command gets this long to say why.
 inline constexpr Duration kTimeForLastWords{500};
 
+class JoinDesk;
+
 // What a node needs to start the hosts below it.
 struct TreeSetup {
   plan::TreeSettings settings;
@@ -33,6 +35,9 @@ struct TreeSetup {
   os::Task on_late_login;                       // a login that had to wait for its turn begins
   // Set where the agents are there already, and no command is run: it gives up a host's link.
   std::function<std::unique_ptr<Link>(HostId)> take_link;
+  // Set where the hosts come by themselves. One that takes a lost host's place may have another name.
+  std::shared_ptr<JoinDesk> join_desk;
+  std::function<void(HostId, const std::string&)> on_renamed;
 };
 
 class AgentSource {

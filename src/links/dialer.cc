@@ -37,17 +37,25 @@ Dialer::Dialer(os::Loop& loop, const std::vector<std::string>& addresses, const 
   deadline_.start(open_count_ == 0 ? Duration(0) : kDialTime);
 }
 
-void Dialer::finish(std::unique_ptr<Link> link) {
+std::string Dialer::failures() const {
+  std::vector<std::string> texts;
+  texts.reserve(attempts_.size());
+  for (const Attempt& attempt : attempts_)
+    texts.push_back(format("{} ({})", attempt.address, attempt.failure));
+  return join(texts, ", ");
+}
+
+void Dialer::cancel() {
   deadline_.stop();
-  std::vector<std::string> failures;
-  for (Attempt& attempt : attempts_) {
-    discard(loop_, std::move(attempt.link));
-    failures.push_back(format("{} ({})", attempt.address, attempt.failure));
-  }
+  for (Attempt& attempt : attempts_) discard(loop_, std::move(attempt.link));
+}
+
+void Dialer::finish(std::unique_ptr<Link> link) {
+  cancel();
   if (link) {
     done_(std::move(link));
   } else {
-    done_(fail("the agent cannot connect back to " + join(failures, ", "),
+    done_(fail("the agent cannot connect back to " + failures(),
                "If a firewall is in the way, name open ports with --port-range or a network with --iface."));
   }
 }

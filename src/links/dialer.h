@@ -19,6 +19,12 @@ class Dialer {
   // `done` is called once, from the loop.
   Dialer(os::Loop& loop, const std::vector<std::string>& addresses, const std::string& key, Done done);
 
+  // "10.0.0.1:80 (Connection refused), ...": how each address has fared so far.
+  std::string failures() const;
+
+  // `done` is then never called.
+  void cancel();
+
  private:
   struct Attempt {
     std::string address;

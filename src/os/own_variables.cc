@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 
+#include <cstring>
 #include "base/text.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -59,6 +60,11 @@ void replace_own_environment(const Environment& wanted) {
     if (value && value != current.get(name)) setenv(name.c_str(), std::string(*value).c_str(), 1);
   }
   show_environment_in_proc(wanted);
+}
+
+void erase_own_variable(const char* name) {
+  if (char* value = getenv(name)) explicit_bzero(value, strlen(value));
+  unsetenv(name);
 }
 
 }  // namespace rankrun::os

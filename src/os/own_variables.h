@@ -9,4 +9,7 @@ namespace rankrun::os {
 // PR_SET_MM_MAP, in /proc/PID/environ.
 void replace_own_environment(const Environment& wanted);
 
+// Unsets it, and overwrites the copy that /proc/PID/environ shows.
+void erase_own_variable(const char* name);
+
 }  // namespace rankrun::os

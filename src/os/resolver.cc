@@ -17,4 +17,14 @@ std::vector<Endpoint> addresses_of_host(const std::string& name) {
   return addresses;
 }
 
+std::string canonical_name(const std::string& name) {
+  addrinfo hints{};
+  hints.ai_flags = AI_CANONNAME;
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return name;
+  std::string canonical = found->ai_canonname != nullptr ? found->ai_canonname : name;
+  freeaddrinfo(found);
+  return canonical;
+}
+
 }  // namespace rankrun::os

@@ -12,4 +12,7 @@ namespace rankrun::os {
 // Empty if the name is unknown.
 std::vector<Endpoint> addresses_of_host(const std::string& name);
 
+// With its domain. The name itself if it is unknown.
+std::string canonical_name(const std::string& name);
+
 }  // namespace rankrun::os

@@ -134,6 +134,14 @@ void exit_now(int status) {
   _exit(status);
 }
 
+void obey_signals_as_init() {
+  if (getpid() != 1) return;
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    const auto before = signal(number, [](int caught) { _exit(kStatusSignalBase + caught); });
+    if (before == SIG_IGN) signal(number, SIG_IGN);
+  }
+}
+
 void die_of(int signal_number) {
   const sigset_t only = set_of(signal_number);
   sigprocmask(SIG_UNBLOCK, &only, nullptr);

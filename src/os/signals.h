@@ -50,6 +50,10 @@ class Signals {
 
 // INT, TERM, HUP and QUIT.
 bool is_ending_signal(int number);
+// The kernel drops a signal to the first process of a container unless that has a handler, or has it blocked.
+// This makes such a process obey until claim().
+void obey_signals_as_init();
+
 // Where SIGCHLD is inherited as ignored, no child's status can be had.
 void keep_child_statuses();
 // In a child that is about to exec: ignores again what this process was started ignoring.

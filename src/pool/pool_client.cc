@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "job/job_group.h"
+#include "job/pool_messages.h"
 #include "plan/gpus.h"
 
 namespace rankrun::pool {
@@ -91,6 +92,7 @@ Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPl
     }
   }
   permitted_hosts_.remove(spares_);
+  planned_layout_ = without_aliases(plan.spec->layout, planned_hosts_);
   return {};
 }
 
@@ -112,9 +114,9 @@ void PoolClient::complete(plan::SlotClaim& claim, const plan::JobSpec& spec) con
   claim.listed_gpus = plan::listed_gpus(environment);
 }
 
-plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool keeps_shape) const {
-  plan::SlotClaim claim{.may_wait = true, .may_oversubscribe = oversubscribes_ && keeps_shape};
-  if (!keeps_shape) {
+plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool is_shaped) const {
+  plan::SlotClaim claim{.may_wait = true, .may_oversubscribe = oversubscribes_ && is_shaped};
+  if (!is_shaped) {
     claim.requests.push_back({layout.size(), permitted_hosts_});
     return claim;
   }
@@ -129,7 +131,7 @@ plan::SlotClaim PoolClient::first_claim(const plan::Layout& layout, bool keeps_s
 void PoolClient::place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) {
   events_ = std::move(events);
   plan::JobSpec pooled = *spec;
-  planned_layout_ = without_aliases(spec->layout, planned_hosts_);
+
   pooled.spares = spares_;
   pooled.streams.input_inherited = false;
   // A rank that used the pool could wait for its own slots.
@@ -148,20 +150,32 @@ void PoolClient::end_wait() {
   if (on_dequeued_) std::exchange(on_dequeued_, {})();
 }
 
+size_t PoolClient::usable_slots() const {
+  size_t count = 0;
+  for (const HostId host : permitted_hosts_.ids()) count += offer_.slots[host];
+  return count;
+}
+
+// A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
+bool PoolClient::keeps_shape(const plan::JobSpec& spec) const {
+  const size_t width = oversubscribes_ ? std::max(spec.binding.cpus_per_rank, 1U) : 1;
+  return freedom_ != Freedom::kAnySlots || planned_layout_.size() * width > usable_slots();
+}
+
+Result<> PoolClient::check_fit(const plan::JobSpec& spec) const {
+  const plan::SlotClaim claim = first_claim(planned_layout_, keeps_shape(spec));
+  const job::SlotBook book(offer_.slots);
+  return book.could_fit(claim) ? Result<>() : fail(job::explain_misfit(claim, book));
+}
+
 void PoolClient::claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed done) {
   spec.layout = planned_layout_;
-  uint64_t usable_slots = 0;
-  for (const HostId host : permitted_hosts_.ids()) usable_slots += offer_.slots[host];
-  spec.universe_size = static_cast<uint32_t>(std::max<uint64_t>(usable_slots, spec.layout.size()));
-  // A job larger than the pool waits for the whole of each host, and does not crowd in beside other jobs.
-  const bool keeps_shape =
-      freedom_ != Freedom::kAnySlots ||
-      uint64_t{spec.layout.size()} * (oversubscribes_ ? std::max(spec.binding.cpus_per_rank, 1U) : 1) >
-          usable_slots;
-  plan::SlotClaim claim = first_claim(spec.layout, keeps_shape);
+  spec.universe_size = static_cast<uint32_t>(std::max<size_t>(usable_slots(), spec.layout.size()));
+  const bool is_shaped = keeps_shape(spec);
+  plan::SlotClaim claim = first_claim(spec.layout, is_shaped);
   complete(claim, spec);
   placing_.emplace(
-      key, Placing{std::move(spec), std::move(done), keeps_shape ? Shape::kOnOtherHosts : Shape::kAsGranted});
+      key, Placing{std::move(spec), std::move(done), is_shaped ? Shape::kOnOtherHosts : Shape::kAsGranted});
   send({key, std::move(claim)});
   events_.log("asked the pool for slots");
 }

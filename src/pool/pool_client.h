@@ -26,6 +26,10 @@ class PoolClient final : public frontend::Tree, private PoolLink::Member {
   // Checks that the planned hosts are in the pool, and notes how freely the request lets its ranks be moved.
   Result<> adopt(const cli::Request& request, const frontend::LaunchPlan& plan);
 
+  // After adopt(): whether the pool has the slots that the job needs, as far as can be told without asking
+  // it.
+  Result<> check_fit(const plan::JobSpec& spec) const;
+
   const job::HostNames& names() const override { return names_; }
   void place_first(wire::JobKey key, Shared<plan::JobSpec> spec, Events events, Placed done) override;
   void place_spawned(wire::JobKey key, plan::JobSpec spec, const std::vector<std::string>& hosts,
@@ -59,11 +63,13 @@ class PoolClient final : public frontend::Tree, private PoolLink::Member {
   };
 
   static Freedom freedom_of(const cli::Request& request);
-  plan::SlotClaim first_claim(const plan::Layout& layout, bool keeps_shape) const;
+  plan::SlotClaim first_claim(const plan::Layout& layout, bool is_shaped) const;
 
   // Says what each rank needs, and whose claim it is.
   void complete(plan::SlotClaim& claim, const plan::JobSpec& spec) const;
   void end_wait();
+  size_t usable_slots() const;
+  bool keeps_shape(const plan::JobSpec& spec) const;
   void claim_as_planned(wire::JobKey key, plan::JobSpec spec, Placed done);
   void receive(wire::Envelope envelope) override;
   void on_claim_answer(wire::JobKey key, const wire::ClaimAnswer& granted);

@@ -199,7 +199,7 @@ void JobProcesses::terminate(bool spares_strays, bool was_sent) {
   }
   if (is_frozen) signal_groups(SIGCONT);
   // One that is stopped could neither act on the signal nor finish its reading.
-  send(SIGCONT, [](const Process& process) { return process.status.state == 'T'; });
+  send(SIGCONT, [](const Process& process) { return process.status.is_stopped(); });
 }
 
 bool JobProcesses::is_due_for_kill(const Process& process) const {

@@ -11,7 +11,7 @@
 namespace rankrun::starters {
 namespace {
 
-constexpr std::array kStarters{&kFlux, &kSlurm, &kLsf, &kPbs, &kGridEngine, &kSsh, &kLocal};
+constexpr std::array kStarters{&kFlux, &kSlurm, &kLsf, &kPbs, &kGridEngine, &kSsh, &kLocal, &kJoin};
 
 std::string outcome_for(const Starter& starter, bool applies, const Starter& chosen,
                         const std::string& wanted) {
@@ -175,6 +175,8 @@ Result<plan::Inventory> Choice::inventory() const {
   RANKRUN_ASSIGN(std::vector<plan::Host> hosts, chosen_hosts());
   for (plan::Host& host : hosts) inventory.hosts.push_back(describe(std::move(host)));
   if (inventory.is_default) inventory.hosts[0].capacity = static_cast<uint32_t>(os::usable_cpus().size());
+  // The platform has given each host an environment of its own.
+  inventory.node_variables.follows_changes = starter_ == &kJoin;
   if (scheduler_ == nullptr) return inventory;
 
   inventory.scheduler = scheduler_->name;

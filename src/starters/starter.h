@@ -80,6 +80,6 @@ struct Starter {
   void (*consult)(const LaunchContext&, Allocation&) = nullptr;
 };
 
-extern const Starter kLocal, kSsh, kSlurm, kLsf, kPbs, kGridEngine, kFlux;
+extern const Starter kLocal, kSsh, kSlurm, kLsf, kPbs, kGridEngine, kFlux, kJoin;
 
 }  // namespace rankrun::starters

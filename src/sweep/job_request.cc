@@ -6,6 +6,7 @@
 #include "cli/command_line.h"
 #include "frontend/submission.h"
 #include "frontend/user_files.h"
+#include "pool/pool_client.h"
 
 namespace rankrun::sweep {
 namespace {
@@ -20,6 +21,10 @@ Result<cli::Request> parse_line(const std::vector<std::string>& line, const Envi
   if (request.action != cli::Request::Action::kLaunch || request.dry_run || !request.policy.explained.empty())
     return fail("the line starts no job", "Try it with rankrun itself.");
   request.is_in_sweep = true;
+  // By a pool's own default, each line would take the whole pool.
+  const bool says_size = request.ranks_per_host || !request.hosts.empty() || !request.dialect.empty() ||
+                         request.programs.size() != 1 || request.programs.front().rank_count;
+  if (!says_size) request.programs.front().rank_count = 1;
   return request;
 }
 
@@ -58,17 +63,24 @@ Result<> check_options(const std::vector<ListedJob>& jobs, std::string_view sour
 }
 
 Result<> check_plans(const std::vector<ListedJob>& jobs, std::string_view source, const Environment& caller,
-                     const plan::Inventory& pool, const std::function<bool(size_t)>& is_wanted) {
+                     os::Loop& loop, const std::shared_ptr<pool::PoolLink>& link,
+                     const std::function<bool(size_t)>& is_wanted) {
+  RANKRUN_ASSIGN(const plan::Inventory hosts, link->inventory());
+  const auto check = [&](const cli::Request& request) -> Result<> {
+    std::vector<std::string> notes;
+    RANKRUN_ASSIGN(const frontend::LaunchPlan plan,
+                   frontend::make_launch_plan(request, caller, &hosts, notes));
+    pool::PoolClient client(loop, link);
+    RANKRUN_TRY(client.adopt(request, plan));
+    return client.check_fit(*plan.spec);
+  };
   std::set<std::vector<std::string>> checked;
   for (size_t place = 0; place < jobs.size(); ++place) {
     if (!is_wanted(place)) continue;
     const std::vector<std::string> line = jobs[place].words();
     const Result<cli::Request> bare = parse_line(line, caller, {});
     if (bare && !checked.insert(shape_of(line, *bare)).second) continue;
-    std::vector<std::string> notes;
-    const auto plan = request_of(jobs[place], caller).and_then([&](const cli::Request& request) {
-      return frontend::make_launch_plan(request, caller, &pool, notes);
-    });
+    const Result<> plan = request_of(jobs[place], caller).and_then(check);
     if (!plan) return fail(at_line_of(jobs[place], source, plan.error()));
   }
   return {};

@@ -3,7 +3,7 @@
 
 #include <functional>
 #include "cli/request.h"
-#include "plan/inventory.h"
+#include "pool/pool_link.h"
 #include "sweep/job_list.h"
 
 namespace rankrun::sweep {
@@ -16,6 +16,7 @@ Result<> check_options(const std::vector<ListedJob>& jobs, std::string_view sour
                        const Environment& caller);
 // Whether those that are wanted can be laid out on the pool's hosts.
 Result<> check_plans(const std::vector<ListedJob>& jobs, std::string_view source, const Environment& caller,
-                     const plan::Inventory& pool, const std::function<bool(size_t)>& is_wanted);
+                     os::Loop& loop, const std::shared_ptr<pool::PoolLink>& link,
+                     const std::function<bool(size_t)>& is_wanted);
 
 }  // namespace rankrun::sweep

@@ -33,6 +33,7 @@ std::optional<std::string> library_entry(std::string_view function) {
   constexpr auto kProfilingEntries = std::to_array<std::string_view>({"PMPI_*", "pshmem_*"});
   // Open MPI's entries jump to these, and so leave no frame of their own.
   if (function == "ompi_mpi_finalize") return "MPI_Finalize";
+  if (function == "ompi_mpi_abort") return "MPI_Abort";
   if (function == "oshmem_shmem_finalize") return "shmem_finalize";
   // Fortran's. A plain mpi_* may well be the user's own routine.
   if (matches("pmpi_*", function) || matches("ompi_*_f", function))
@@ -137,8 +138,23 @@ IdSet stopped_ranks(const wire::JobView& job) {
   return ranks;
 }
 
+// A long C++ name without what is in its brackets. The JSON has it whole.
+std::string short_function_name(std::string_view name) {
+  constexpr size_t kLong = 80;
+  std::string shortened;
+  int depth = 0;
+  for (const char c : name) {
+    if (c == '>' || c == ')') --depth;
+    if (depth == 0) shortened += c;
+    if (c != '<' && c != '(') continue;
+    if (depth == 0) shortened += "...";
+    ++depth;
+  }
+  return name.size() > kLong && depth == 0 ? shortened : std::string(name);
+}
+
 std::string frame_text(const Frame& frame) {
-  return printable(frame.function) +
+  return printable(short_function_name(frame.function)) +
          (frame.file.empty() ? "" : format(" at {}:{}", printable(base_name(frame.file)), frame.line));
 }
 

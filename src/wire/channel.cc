@@ -89,7 +89,7 @@ Result<std::optional<std::string>> Channel::open_frame() {
 
   std::string frame(size, '\0');
   if (!receiving_->open(nonce_of(frames_received_), unread().substr(kLengthSize, size + kTagSize), frame)) {
-    return fail(is_proven() ? "the data on the link was altered" : "the other side has a different key");
+    return fail(std::string(is_proven() ? "the data on the link was altered" : kDifferentKey));
   }
   ++frames_received_;
   consumed_ += kLengthSize + size + kTagSize;

@@ -21,6 +21,8 @@ namespace rankrun::wire {
 inline constexpr size_t kMaxFrame = size_t{1} << 30;
 inline constexpr size_t kMaxFirstFrame = 512;  // all that a stranger can make us hold
 
+inline constexpr std::string_view kDifferentKey = "the other side has a different key";
+
 // The parent is the end nearer to the front end, whichever of them dialled.
 enum class Side : uint8_t { kParent, kChild };
 

@@ -102,7 +102,7 @@ struct HostLost {
   IdSet behind;  // hosts that were reached through it
   std::string reason;
   Duration may_run_for{};     // until the ranks of those hosts have surely ended, under a strict watch
-  bool takes_behind = false;  // a pool does not start those behind it again
+  bool takes_behind = false;  // none of them will be started again
 
   IdSet all() const {
     IdSet hosts = behind;

@@ -25,6 +25,7 @@ ELSEWHERE = {
     "./app --resume": "test_restarts.py::test_a_job_outlives_a_node_that_slurm_sets_down",
     "torch python train.py": "test_pytorch.py::test_lightning_runs_from_the_documented_script",
     "--fault-tolerant ./solver": "test_fault_tolerance.py::test_the_documented_script_outlives_a_node",
+    "--node-index $I": "test_join.py::test_the_documented_line_gives_every_host_the_jobs_status",
     "#BSUB": ON_STAND_INS,
     "#PBS": ON_STAND_INS,
     "#flux:": ON_STAND_INS,

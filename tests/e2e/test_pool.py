@@ -167,35 +167,30 @@ def test_jobs_at_once_get_separate_cores(local):
     close_pool(pool)
 
 
-def test_jobs_wait_in_order_and_a_small_one_does_not_overtake(small):
+def test_jobs_start_in_order_unless_one_fits_beside_those_that_wait(small):
     small.script('((rank == 0)) && echo "$1" >>order; true')
     running = hold(small, 3)
-    waiting = [queue(small, f"-n {ranks} ./app {name}") for name, ranks in (("a", 4), ("b", 1), ("c", 4))]
+    waiting = [queue(small, f"-n {ranks} ./app {name}") for name, ranks in (("a", 4), ("b", 3), ("c", 4))]
     small.run("rankrun -n 5 true", status=125)  # A refusal does not wait its turn.
-    assert not (small.directory / "order").exists()
+    small.run("rankrun -n 1 ./app small")
     small.touch("end")
     for job in (running, *waiting):
         job.finish()
-    assert small.read("order") == "a\nb\nc\n"
+    assert small.read("order") == "small\na\nb\nc\n"
 
 
 @pytest.mark.parametrize("number, status", [(signal.SIGTERM, 143), (signal.SIGKILL, -signal.SIGKILL)])
 def test_a_job_that_stops_waiting_lets_the_next_one_in(small, number, status):
     running = hold(small, 3)
-    leaver, follower = queue(small, "-n 4 touch ran"), queue(small, "-n 1 true")
+    leaver = queue(small, "-n 4 touch ran")
+    small.run("for i in $(seq 8); do rankrun -n 1 true; done")  # No more may pass it.
+    follower = queue(small, "-n 1 true")
     leaver.send(number)
     leaver.finish(status)
     follower.finish()
     small.touch("end")
     running.finish()
     assert not (small.directory / "ran").exists()
-
-
-def test_the_time_limit_covers_the_wait(small):
-    running = hold(small, 4)
-    assert small.run("rankrun -n 1 --timeout 0.1 true", status=124).says("waiting for slots")
-    small.touch("end")
-    running.finish()
 
 
 def test_a_job_that_can_never_fit_is_refused_unless_it_oversubscribes(pooled):
@@ -262,7 +257,7 @@ def test_a_lost_host_fails_only_the_jobs_on_it(request, head, cluster, how):
     else:
         pool = open_pool(head, f"{TWO_HOSTS} --lost-timeout {1.5 if how == 'cut' else 1000}")
     doomed, bystander = hold(head, 2, options="--hosts n1:1,n2:1"), hold(head, 1, options="--hosts n2")
-    too_large, patient = queue(head, "-n 3 true"), queue(head, "-n 1 hostname")
+    too_large, patient = queue(head, "-n 3 true"), queue(head, "-n 1 --hosts n2 hostname")
     if how == "cut":
         cluster.cut("n1")
     else:

@@ -135,7 +135,7 @@ def test_a_pool_raises_its_own_limit_on_files_and_not_its_commands(head):
 
 def test_a_failure_names_its_job_and_command(local):
     pool = open_pool(local, "--ppn 1")
-    result = local.run("rankrun --name seven -n 1 sh -c 'echo $RANKRUN_JOB_ID; exit 7'", status=7)
+    result = local.run("rankrun --name seven -n 1 sh -c 'echo $RANKRUN_JOB; exit 7'", status=7)
     assert result.err.startswith(f"rankrun: job {result.out.strip()} (seven: sh -c ")
     close_pool(pool)
 

@@ -25,8 +25,9 @@ def ran(site):
 
 
 def test_each_job_has_its_files_and_a_result(head):
+    head.script("exec pmi1_client")
     head.write("jobs", """# a comment
-        -n 3 --name wide/one pmi1_client
+        -n 3 --name wide/one ./app
 
         -n 1 sh -c 'echo "$0 $1"; echo oops >&2; exit 3' '$(touch x) # text' >y  # no shell reads it
         -n 1 ./missing
@@ -87,8 +88,8 @@ def test_a_sweep_that_is_ended_keeps_what_has_finished_and_no_more(local, number
 
 def test_half_a_last_line_is_dropped_and_other_damage_is_named(local):
     local.script(NOTE)
-    local.write("jobs", "-n 1 ./app a\n-n 1 ./app b\n")
-    local.run(f"{SWEEP} --ppn 1 jobs; rm ran; truncate -s -20 out/results.jsonl; {SWEEP} jobs")
+    local.write("jobs", "./app a\n./app b\n")
+    local.run(f"{SWEEP} --ppn 1 jobs; rm ran; truncate -s -20 out/results.jsonl; {SWEEP} --ppn 2 jobs")
     assert ran(local) == ["b"] and len(results(local)) == 2
     before = "notes\n" + local.read("out/results.jsonl")
     local.write("out/results.jsonl", before)
@@ -114,7 +115,7 @@ def test_a_job_on_a_lost_host_runs_again_without_a_retry(head):
     head.write("jobs", "-n 1 ./app\n" * 2)
     sweep = head.start(f"{SWEEP} --hosts n1,n2 jobs")
     wait_until(lambda: len(list(head.directory.glob("on-*"))) == 2, "both jobs to start")
-    head.agents()["n2"].kill()
+    head.agents()["n2"].send(signal.SIGKILL)
     wait_until(lambda: results(head), "the loss to be noted")
     head.touch("go")
     assert sweep.finish().out == "2 jobs: 2 succeeded\n"

@@ -176,9 +176,67 @@ TEST(PoolScheduler, AKilledClientsSlotsAreFreeOnlyOnceItsProcessesHaveGone) {
   scene.ask(20, 1);
   scene.scheduler.client_gone(10);
   scene.scheduler.from_tree({1, wire::Ended{IdSet::of(0)}});
-  EXPECT_EQ(scene.news(), "tree 1 end;");
+  EXPECT_EQ(scene.news(), "tree 1 end;client 20/1 granted;");
+  scene.ask(30, 2);
+  EXPECT_EQ(scene.news(), "");
   scene.scheduler.from_tree({1, wire::Ended{IdSet::of(1)}});
-  EXPECT_EQ(scene.news(), "tree 1 release;client 20/1 granted;");
+  EXPECT_EQ(scene.news(), "client 30/1 granted;tree 1 release;");
+}
+
+TEST(PoolScheduler, OnlySoManyJobsPassOneThatWaits) {
+  DeskScene scene;
+  scene.start(10, 1);
+  scene.ask(20, 4);
+  size_t passed = 0;
+  for (PoolScheduler::ClientId client = 100; client < 200; ++client) {
+    scene.ask(client, 1);
+    if (!scene.news().ends_with("granted;")) break;
+    ++passed;
+    scene.scheduler.client_gone(client);
+  }
+  EXPECT_EQ(passed, 8U);
+  scene.scheduler.from_tree({1, wire::Ended{IdSet::of(0)}});
+  EXPECT_EQ(scene.news(), "client 10/1 other;client 20/1 granted;");
+}
+
+// Four slots of two CPUs. The first GPU is near the last four CPUs, and the second near the first four.
+plan::SlotHardware two_gpus() {
+  plan::BindingFindings findings{.granted = IdSet::between(0, 8)};
+  for (uint32_t cpu = 0; cpu < 8; ++cpu) findings.hardware.cores.push_back(IdSet::of(cpu));
+  findings.gpus = {{.cpus = IdSet::between(4, 8), .gpus = {"a"}},
+                   {.cpus = IdSet::between(0, 4), .gpus = {"b"}}};
+  return plan::hardware_of_slots(4, findings);
+}
+
+TEST(SlotBook, GivesEachGpuOnceWithTheSlotsNearIt) {
+  SlotBook book({4});
+  book.describe(0, two_gpus());
+  plan::SlotClaim claim = claim_for(1);
+  claim.gpus_per_rank = 1;
+  claim.cpus_per_rank = 2;
+  const SlotBook::Shares first = book.take(claim).value();
+  const SlotBook::Shares second = book.take(claim).value();
+  EXPECT_EQ(join(first.at(0).gpus, ",") + first.at(0).slots.text(), "a2");
+  EXPECT_EQ(join(second.at(0).gpus, ",") + second.at(0).slots.text(), "b0");
+  EXPECT_FALSE(book.take(claim));
+  book.give_back(first);
+  claim.cpus_per_rank = 3;
+  EXPECT_EQ(book.take(claim).value().at(0).slots.text(), "2-3");
+}
+
+TEST(PoolScheduler, AJobThatWaitsForGpusKeepsNoCpusIdle) {
+  DeskScene scene;
+  scene.scheduler.hardware_found({{0, two_gpus()}});
+  plan::SlotClaim claim = claim_for(1);
+  claim.gpus_per_rank = 2;
+  for (const PoolScheduler::ClientId client : {10, 20}) scene.scheduler.from_client(client, {1, claim});
+  EXPECT_EQ(scene.news(), "client 10/1 granted;");
+  for (PoolScheduler::ClientId client = 100; client < 120; ++client) {
+    scene.ask(client, 1);
+    EXPECT_EQ(scene.news(), format("client {}/1 granted;", client));
+    scene.scheduler.client_gone(client);
+    scene.log.clear();
+  }
 }
 
 TEST(PoolScheduler, SpawnsAndRefusalsDoNotWaitTheirTurn) {
@@ -200,7 +258,7 @@ TEST(PoolScheduler, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
   EXPECT_EQ(scene.news(), "client 10/0 lost;client 20/0 lost;client 30/0 lost;client 30/1 refused;");
   scene.scheduler.from_tree({1, wire::Ended{IdSet::of(1)}});
   scene.scheduler.from_client(10, {1, wire::Release{}});
-  EXPECT_EQ(scene.news(), "client 10/1 other;tree 1 release;client 20/1 granted;");
+  EXPECT_EQ(scene.news(), "client 10/1 other;client 20/1 granted;tree 1 release;");
 }
 
 RC_GTEST_PROP(PoolScheduler, SeatsInOrderOfAskingAsSoonAsThereIsRoom, ()) {
