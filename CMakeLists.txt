@@ -23,6 +23,8 @@ set(RANKRUN_SANITIZE_EXCEPT "" CACHE STRING "Checks of those to leave out, such 
 include(CMakeDependentOption)
 cmake_dependent_option(RANKRUN_MANUAL "Write the man pages and the shells' completion" ON
   "NOT CMAKE_CROSSCOMPILING;NOT RANKRUN_SANITIZE" OFF)
+cmake_dependent_option(RANKRUN_OLD_GLIBC "Link the tarballs' programs so that they run on glibc 2.28" ON
+  "RANKRUN_STATIC;NOT RANKRUN_SANITIZE" OFF)
 
 include(GNUInstallDirs)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
@@ -32,6 +34,9 @@ include(cmake/CompilerOptions.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+if(RANKRUN_OLD_GLIBC)
+  include(cmake/OldGlibc.cmake)
+endif()
 include(cmake/Packages.cmake)
 if(RANKRUN_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -16,6 +16,12 @@ endif()
 # A release build has debug information only for MPIR's table, which debuggers need.
 file(GLOB_RECURSE programs ${stage}/*/rankrun ${stage}/*/rankctl ${stage}/*/spank_rankrun.so)
 list(FILTER programs INCLUDE REGEX "/bin/rank[a-z]+$|[.]so$")
+if(CPACK_RANKRUN_OLD_GLIBC_DIR AND NOT CPACK_GENERATOR STREQUAL "DEB") # see OldGlibc.cmake
+  foreach(program IN LISTS programs)
+    cmake_path(GET program FILENAME name)
+    file(COPY_FILE ${CPACK_RANKRUN_OLD_GLIBC_DIR}/${name} ${program})
+  endforeach()
+endif()
 if(programs)
   execute_process(COMMAND ${CPACK_RANKRUN_STRIP} --keep-section=.debug_* ${programs} COMMAND_ERROR_IS_FATAL ANY)
 endif()
