@@ -110,6 +110,7 @@ std::string plan_as_json(const LaunchPlan& launch, const FindingsByHost& finding
     hosts.emplace_back(Json::Object{{"name", launch.names[host]},
                                     {"ranks", Json::array_of(here)},
                                     {"cpus", Json::array_of(binding.granted.ids())},
+                                    {"cpu_quota", binding.cpu_quota ? Json(*binding.cpu_quota) : Json()},
                                     {"sockets", binding.hardware.sockets.size()},
                                     {"numa_nodes", count_units(binding.hardware, plan::Level::kNuma)},
                                     {"l3_caches", count_units(binding.hardware, plan::Level::kL3)},

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "base/shell_words.h"
+#include "os/cgroup.h"
 #include "os/hardware.h"
 #include "os/host.h"
 #include "os/spawn.h"
@@ -73,6 +74,13 @@ uint32_t HostSurvey::count(HostId host, plan::Level level) {
   return std::max(count_here(level) * cores / count_here(plan::Level::kCore), 1U);
 }
 
+std::optional<uint32_t> HostSurvey::cpu_quota(HostId host) {
+  const bool is_real = !own_hardware_ || !own_hardware_->is_foreign;
+  if (!quotas_.contains(host) && inventory_.hosts[host].is_own && is_real)
+    quotas_[host] = os::own_cpu_quota();
+  return quotas_[host];
+}
+
 Result<> HostSurvey::ask(const IdSet& hosts) {
   constexpr size_t kLongestAnswer = size_t{256} << 20;
   RANKRUN_ASSIGN(const std::string program, os::own_executable());
@@ -92,6 +100,8 @@ Result<> HostSurvey::ask(const IdSet& hosts) {
   for (const Json& host : *described) {
     const auto* name = host["name"].as<std::string>();
     if (name == nullptr || !ids.contains(*name)) continue;
+    if (const auto* quota = host["cpu_quota"].as<int64_t>())
+      quotas_[ids.at(*name)] = std::max<int64_t>(*quota, 1);
     for (const auto& [level, member] : kCountedUnits) {
       if (const auto* count = host[member].as<int64_t>())
         answers_[ids.at(*name)][level] = std::max<int64_t>(*count, 1);

@@ -22,6 +22,9 @@ class HostSurvey {
   uint32_t count(HostId host, plan::Level level);
   const std::optional<Error>& failure() const { return failure_; }
 
+  // The CPUs' worth of time that a host's cgroup allows. None for another host until it has been asked.
+  std::optional<uint32_t> cpu_quota(HostId host);
+
   // It blocks while agents start on `hosts`.
   Result<> ask(const IdSet& hosts);
 
@@ -36,6 +39,7 @@ class HostSurvey {
   std::optional<Hardware> own_hardware_;
   UnitCounts own_counts_;
   std::map<HostId, UnitCounts> answers_;
+  std::map<HostId, std::optional<uint32_t>> quotas_;
   std::optional<Error> failure_;
 };
 

@@ -199,6 +199,7 @@ Result<MappedJob> map_with_true_units(const JobToMap& job, const Machines& machi
       has_counted = true;
       return survey.count(host, level);
     };
+    watched.cpu_quota = [&](HostId host) { return survey.cpu_quota(host); };
     Result<MappedJob> mapped = plan::open_mpi::map_job(job, watched);
     if (survey.failure()) return fail(*survey.failure());
     const bool is_in_doubt = mapped ? mapped->relies_on_units && mapped->used_hosts.overlaps(unasked)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/mpiexec_placement.h"
+#include "os/cgroup.h"
 #include "os/hardware.h"
 #include "os/host.h"
 #include "plan/binding.h"
@@ -53,8 +54,8 @@ Result<uint32_t> count_own_units(plan::Level level, bool only_usable) {
   RANKRUN_ASSIGN(const Hardware hardware, os::find_hardware());
   IdSet cpus;
   for (const IdSet& core : hardware.cores) cpus.add(core);
-  if (only_usable && !hardware.is_foreign) cpus = os::usable_cpus();
-  return plan::units_within(hardware, level, cpus).size();
+  if (!only_usable || hardware.is_foreign) return plan::units_within(hardware, level, cpus).size();
+  return os::within_cpu_quota(plan::units_within(hardware, level, os::usable_cpus()).size());
 }
 
 Result<PlacedRanks> place_ranks(const cli::Request& request, const HostLists& lists,

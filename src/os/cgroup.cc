@@ -73,4 +73,8 @@ std::optional<uint32_t> own_cpu_quota() {
   return cpus;
 }
 
+uint32_t within_cpu_quota(uint32_t count) {
+  return count <= 1 ? count : std::min(count, own_cpu_quota().value_or(count));
+}
+
 }  // namespace rankrun::os

@@ -18,4 +18,7 @@ std::optional<MemoryGroup> own_memory_group();
 // How many CPUs' worth of time it may use, rounded up. None if there is no quota.
 std::optional<uint32_t> own_cpu_quota();
 
+// `count`, or the quota if that is lower.
+uint32_t within_cpu_quota(uint32_t count);
+
 }  // namespace rankrun::os

@@ -142,8 +142,9 @@ struct BindingFindings {
   Hardware hardware;
   IdSet granted;
   std::vector<RankResources> all_resources;  // for each rank of the host
+  std::optional<uint32_t> cpu_quota;
 
-  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources); }
+  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources, cpu_quota); }
 };
 
 }  // namespace rankrun::plan

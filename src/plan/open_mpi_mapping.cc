@@ -88,7 +88,10 @@ class Mapper {
 
   uint64_t slots_of(HostId host) const {
     if (states_[host].slots) return *states_[host].slots;
-    return machines_.units(host, rules_.slot_level.value_or(cpu_level()));
+    const uint32_t units = machines_.units(host, rules_.slot_level.value_or(cpu_level()));
+    // Open MPI knows no quota. So a job that states its size keeps the slots that it would have there.
+    if (job_.programs.front().rank_count) return units;
+    return std::min(units, machines_.cpu_quota(host).value_or(units));
   }
 
   // A host that a file names once without a count has its default, and each further mention adds a slot.

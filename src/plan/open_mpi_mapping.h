@@ -38,6 +38,7 @@ struct Machines {
   std::optional<HostId> own;               // the launch host
   bool leaves_out_own = false;
   std::function<uint32_t(HostId, Level)> units;
+  std::function<std::optional<uint32_t>(HostId)> cpu_quota = [](HostId) { return std::nullopt; };
 };
 
 struct MappedJob {

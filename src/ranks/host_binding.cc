@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "os/cgroup.h"
 #include "os/hardware.h"
 #include "plan/binding.h"
 #include "plan/slurm_gpus.h"
@@ -99,7 +100,9 @@ Result<> HostBinding::find_resources(const plan::HostFacts& host, plan::BindingF
   if (request.follows_slurm_gpus) {
     RANKRUN_TRY(follow_slurm_gpus(host, granted));
   }
-  if (request.describe) findings = {findings.agreement, std::move(hardware), granted, resources_};
+  if (!request.describe) return {};
+  const auto quota = hardware.is_foreign ? std::nullopt : os::own_cpu_quota();
+  findings = {findings.agreement, std::move(hardware), granted, resources_, quota};
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "os/cgroup.h"
 #include "os/host.h"
 #include "os/network.h"
 #include "starters/address_book.h"
@@ -174,7 +175,7 @@ Result<plan::Inventory> Choice::inventory() const {
                             .starter = std::string(starter_->name)};
   RANKRUN_ASSIGN(std::vector<plan::Host> hosts, chosen_hosts());
   for (plan::Host& host : hosts) inventory.hosts.push_back(describe(std::move(host)));
-  if (inventory.is_default) inventory.hosts[0].capacity = static_cast<uint32_t>(os::usable_cpus().size());
+  if (inventory.is_default) inventory.hosts[0].capacity = os::within_cpu_quota(os::usable_cpus().size());
   if (scheduler_ == nullptr) return inventory;
 
   inventory.scheduler = scheduler_->name;
