@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "inspect/isolation.h"
 #include "os/cgroup.h"
 #include "os/files.h"
 #include "os/host.h"
@@ -50,7 +51,11 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_ser
       host_(within_shares(std::move(host), *spec)),
       on_ended_(std::move(on_ended)),
       step_(step),
-      logic_(spec, host_.id, *this, std::move(report)),
+      logic_(spec, host_.id, *this,
+             [this, report = std::move(report)](wire::Message message) {
+               if (auto* failure = std::get_if<wire::Failure>(&message)) add_isolation(*failure);
+               report(std::move(message));
+             }),
       crashes_(loop, *spec_),
       inspector_(loop, host_.id, *spec_, logic_, crashes_, step),
       debug_sessions_(loop, signals, *spec_, logic_, crashes_),
@@ -209,6 +214,11 @@ std::string LocalJob::memory_evidence_for(const wire::RankExited& exit) const {
       "It probably ran out of memory: the kernel's out-of-memory killer has struck on that host, and the "
       "rank had used {} MiB.",
       used);
+}
+
+void LocalJob::add_isolation(wire::Failure& failure) const {
+  if (!failure.rank || failure.kind == wire::Failure::Kind::kOwn) return;
+  failure.isolation = inspect::isolation_at_failure(logic_, spec_->layout.ranks_on(host_.id), *failure.rank);
 }
 
 std::string LocalJob::backtrace_of(Rank rank) const {

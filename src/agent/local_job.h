@@ -79,6 +79,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   std::string evidence_for(const wire::RankExited& exit);
   std::string memory_evidence_for(const wire::RankExited& exit) const;
   std::string backtrace_of(Rank rank) const;
+  void add_isolation(wire::Failure& failure) const;
 
   os::Loop& loop_;
 

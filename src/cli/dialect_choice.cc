@@ -101,8 +101,17 @@ BestReaders best_readers(std::span<const std::string> arguments) {
   return best;
 }
 
+// Kubeflow's mpi-operator names its host file in a variable that only one family reads.
+std::optional<const Dialect*> operators_dialect(const Environment& caller) {
+  if (!caller.has("K_MPI_JOB_ROLE")) return std::nullopt;
+  if (caller.has("OMPI_MCA_orte_default_hostfile")) return &kOpenMpiDialect;
+  if (caller.has("HYDRA_HOST_FILE") || caller.has("I_MPI_HYDRA_HOST_FILE")) return &kHydraDialect;
+  return std::nullopt;
+}
+
 DialectChoice choose_among_mpis(std::string_view command, std::span<const std::string> arguments,
-                                const InstallationFinder& finder, const FileLookup& files) {
+                                const InstallationFinder& finder, const Environment& caller,
+                                const FileLookup& files) {
   BestReaders best = best_readers(arguments);
   std::vector<const Dialect*>& dialects = best.dialects;
   const MpiLibrary library = dialects.size() > 1 ? library_of(best.command, files) : MpiLibrary::kUnknown;
@@ -110,7 +119,7 @@ DialectChoice choose_among_mpis(std::string_view command, std::span<const std::s
   if (library == MpiLibrary::kOpenMpi && dialects.front() == &kOpenMpiDialect) dialects.resize(1);
 
   if (auto installed = finder.first_of(dialects)) return std::move(*installed);
-  const auto by_name = std::ranges::find(dialects, find_dialect(command));
+  const auto by_name = std::ranges::find(dialects, operators_dialect(caller).value_or(find_dialect(command)));
   return finder.with_dialect(by_name != dialects.end() ? *by_name : dialects.front());
 }
 
@@ -140,7 +149,7 @@ Result<DialectChoice> choose_dialect(std::string_view invoked_as, std::span<cons
   if (command != "mpirun" && command != "mpiexec") return finder.named(command).value_or(DialectChoice());
   const std::string_view preferred = caller.get("RANKRUN_DIALECT").value_or("");
   if (!preferred.empty()) return named_choice(finder, "RANKRUN_DIALECT", preferred);
-  return choose_among_mpis(command, arguments, finder, files);
+  return choose_among_mpis(command, arguments, finder, caller, files);
 }
 
 }  // namespace rankrun::cli

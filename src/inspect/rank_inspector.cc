@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "inspect/isolation.h"
 #include "os/processes.h"
 #include "ranks/rank_processes.h"
 
@@ -100,6 +101,7 @@ void RankInspector::begin_work(Work& work) const {
                 [&](const wire::RankView& view) { return !chosen.empty() && !chosen.contains(view.rank); });
   for (wire::RankView& view : work.views)
     view.is_stopped = is_alive(view) && ranks::is_rank_stopped(view.pid);
+  if (work.request.with_usage) note_isolation(work.views);
 }
 
 void RankInspector::step() {

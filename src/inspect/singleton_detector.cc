@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "inspect/isolation.h"
+#include "job/isolation_advice.h"
 #include "os/files.h"
 #include "ranks/rank_processes.h"
 
@@ -13,11 +15,18 @@ constexpr std::string_view kNoKnownReason =
     "Either the library was built for another launcher, without PMI or PMIx, or a wrapper hid the PMI_* and "
     "PMIX_* variables from it.";
 
-std::string reason_in(const Environment& environment, const plan::JobSpec& spec) {
+std::string reason_in(const Environment& environment, const plan::JobSpec& spec, pid_t pid) {
+  const wire::Isolation isolation = isolation_of({&pid, 1}).front();
   std::vector<std::string_view> missing;
   for (const std::string_view name : {spec.has_pmi_ports() ? "PMI_PORT" : "PMI_FD", "PMI_RANK", "PMI_SIZE",
                                       "PMIX_NAMESPACE", "PMIX_RANK", "PMIX_SERVER_URI4", "OMPI_MCA_schizo"}) {
     if (!environment.has(name)) missing.push_back(name);
+  }
+  if (!missing.empty() && isolation.is_contained) {
+    return format(
+        "Its container cuts it off from rankrun's wire-up: it started without {}.\n"
+        "Let the runtime pass the environment on: leave out options such as --cleanenv and --unset-env.",
+        join(missing, ", "));
   }
   if (!missing.empty())
     return format("It started without {}, which a wrapper script, --unset or a policy must have removed.",
@@ -28,7 +37,8 @@ std::string reason_in(const Environment& environment, const plan::JobSpec& spec)
     if (value && value != "ompi")
       return format("{}={} turns the library away from rankrun: unset it.", name, printable(*value));
   }
-  return std::string(kNoKnownReason);
+  const std::string barrier = job::wire_up_barrier_text(isolation);
+  return barrier.empty() ? std::string(kNoKnownReason) : barrier;
 }
 
 }  // namespace
@@ -52,7 +62,7 @@ void SingletonDetector::look() {
     finding_ =
         format("It links {}. {}", *library,
                environment.entries().size() > 1 || os::access_error(format("/proc/{}/exe", pid), F_OK) == 0
-                   ? reason_in(environment, spec_)
+                   ? reason_in(environment, spec_, pid)
                    : kNoKnownReason);
   } else if (pause_ < kLongestPause) {
     pause_ += pause_ / 2;

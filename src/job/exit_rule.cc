@@ -116,7 +116,9 @@ Cause explain_stranding(const wire::Failure& waiter, const HostNames& names) {
 
 Cause explain_failure(const wire::Failure& failure, const HostNames& names) {
   if (failure.awaited) return explain_stranding(failure, names);
-  return {text_of(failure, names), kind_of_cause(failure.kind), failure.rank, failure.host};
+  Cause cause{text_of(failure, names), kind_of_cause(failure.kind), failure.rank, failure.host};
+  cause.isolation = failure.isolation;
+  return cause;
 }
 
 Cause explain_loss(const wire::HostLost& lost, const HostNames& names) {

@@ -30,6 +30,7 @@ struct Cause : Error {
   std::optional<HostId> host;
   std::string exception;   // that the rank has raised, if it is Python's
   std::string last_lines;  // of the rank's stderr
+  wire::Isolation isolation;
 };
 
 // Ranks that a job has gone on without.

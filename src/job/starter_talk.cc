@@ -56,6 +56,10 @@ bool was_turned_away(std::string_view ssh_errors) {
   return is_certain || (has_hung_up && !says_more);
 }
 
+bool has_unknown_name(std::string_view ssh_errors) {
+  return ssh_errors.find("Could not resolve hostname") != std::string_view::npos;
+}
+
 std::optional<Duration> BackOff::next_pause(Duration limit, uint8_t chance) {
   const Duration usual = kFirstPause * (1 << std::min(failures_, kMaxDoublings));
   ++failures_;

@@ -14,6 +14,9 @@ namespace rankrun::job {
 // is how it sheds connections beyond MaxStartups.
 bool was_turned_away(std::string_view ssh_errors);
 
+// Whether ssh failed because it found no address for a name.
+bool has_unknown_name(std::string_view ssh_errors);
+
 // The pauses between attempts on one host.
 class BackOff {
  public:

@@ -12,7 +12,15 @@
 namespace rankrun::links {
 namespace {
 
-Error turned_away(const plan::StartMethod& method) {
+bool may_work_later(const plan::StartMethod& method, std::string_view errors) {
+  return job::was_turned_away(errors) || (method.awaits_names && job::has_unknown_name(errors));
+}
+
+Error turned_away(const plan::StartMethod& method, std::string_view refusal) {
+  if (job::has_unknown_name(refusal)) {
+    return {format("{} found no address for that name, at each of its attempts", method.name),
+            "Check that the worker's pod is running. If it is only slow to start, raise --start-timeout."};
+  }
   return {format("{} was turned away before the login, at each of its attempts", method.name),
           "An sshd, there or on a jump host, sheds connections beyond its MaxStartups, or refuses this "
           "host.\nStart fewer jobs at once, lower --fanout, or share agents with rankctl pool."};
@@ -213,7 +221,8 @@ void PerHostSource::on_command_ended(HostId host, Login& login) {
   // Some schedulers' commands return 0 as soon as they have passed the request on.
   if (!carries_streams() && wait_status == 0) return;
   // An agent does nothing without its ticket, which answers its greeting. So no host can get two.
-  if (carries_streams() && !login.command->has_greeted() && job::was_turned_away(login.command->errors())) {
+  if (carries_streams() && !login.command->has_greeted() &&
+      may_work_later(setup_.settings.method, login.command->errors())) {
     try_again_later(host, login);
     return;
   }
@@ -226,7 +235,7 @@ void PerHostSource::try_again_later(HostId host, Login& login) {
   login.refusal = login.command->said();
   const auto pause = login.back_off.next_pause(settings.start_timeout, os::random_bytes(1)[0]);
   if (!pause) {
-    events_.failed(host, turned_away(settings.method));
+    events_.failed(host, turned_away(settings.method, *login.refusal));
     return;
   }
   log(format("{} to {} was turned away; attempt {} follows in {}", settings.method.name, target(host).name,
@@ -267,7 +276,7 @@ Error PerHostSource::explain_delay(HostId host) {
   const Login& login = logins_.at(host);
   if (login.phase == Login::Phase::kQueued)
     return {format("{} was not run, because {} other logins did not finish", method.name, kMaxLogins)};
-  if (login.is_being_turned_away()) return turned_away(method);
+  if (login.is_being_turned_away()) return turned_away(method, *login.refusal);
   if (login.wait_status()) return {method.name + " reported success, but no agent answered", method.advice};
   if (login.command && login.command->has_greeted())
     return {method.name + " started the agent, but it did not connect back", method.advice};

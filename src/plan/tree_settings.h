@@ -45,11 +45,12 @@ struct StartMethod {
   // Set where the command may reach another host than the one that it is given: what to do if it has.
   std::string misplacement_advice;
   bool may_lack_input = false;  // a site's own command for kBothWays, which may pass only stdout after all
+  bool awaits_names = false;    // the hosts' names may enter DNS only after the launch has begun
 
   bool is_collective() const { return !name_variable.empty(); }
   void serialize(auto& archive) {
     archive(name, command, streams, shell_parses, name_variable, after_host, runs, ticket_directories, advice,
-            runs_proxies, misplacement_advice, may_lack_input);
+            runs_proxies, misplacement_advice, may_lack_input, awaits_names);
   }
 };
 

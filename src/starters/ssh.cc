@@ -58,7 +58,9 @@ Result<Start> prepare_ssh(const StartRequest& request) {
                  .command = std::move(command),
                  .advice = format("Check that '{} HOST true' works there, and asks for no password.", name),
                  .runs_proxies = runs_proxies,
-                 .may_lack_input = !runs_proxies},
+                 .may_lack_input = !runs_proxies,
+                 // Kubeflow's mpi-operator starts its launcher's pod together with the workers'.
+                 .awaits_names = context.environment.has("K_MPI_JOB_ROLE")},
       .environment = context.environment,
       .handles = std::move(handles)};
 }

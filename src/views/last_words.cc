@@ -4,6 +4,7 @@
 #include <array>
 #include <csignal>
 #include "base/format.h"
+#include "job/isolation_advice.h"
 
 namespace rankrun::views {
 namespace {
@@ -167,6 +168,10 @@ void LastWords::explain(job::Cause& cause, const plan::JobSpec& spec, const job:
     add_advice(cause, is_merged_ ? "The last that it wrote:" : "The last that it wrote on stderr:");
     for (const std::string_view line : lines) cause.advice += "\n| " + printable(line, 300);
   }
+
+  const std::string container = job::container_advice(
+      cause.isolation, spec.programs.at(spec.program_of(rank)).arguments, join(lines_of(rank), "\n"));
+  if (!container.empty()) add_advice(cause, container);
 
   const bool may_have_read = cause.kind != kSignal && !spec.is_step() && spec.parent_id.empty();
   if (may_have_read && spec.layout.size() > 1 && !spec.streams.input_ranks.contains(rank) &&

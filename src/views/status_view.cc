@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include "job/isolation_advice.h"
 
 namespace rankrun::views {
 namespace {
@@ -87,6 +88,22 @@ std::string range_text(const RankGroup& group) {
                 latest ? format("last output {} ago", clock_text(*latest)) : "no output");
 }
 
+// A rank that has made contact is past any barrier to the wire-up.
+std::string container_text(const RankGroup& ranks, const job::HostNames& names) {
+  std::map<std::string, RankGroup> groups;
+  for (const RankView* rank : ranks.members) {
+    std::string barrier = rank->protocol.empty() ? job::wire_up_barrier_text(rank->isolation) : "";
+    if (barrier.empty()) barrier = job::memory_barrier_text(rank->isolation);
+    if (!barrier.empty()) groups[barrier].add(*rank);
+  }
+  std::string text;
+  for (const auto& [barrier, group] : groups) {
+    text += format("isolated: {}{}\n", group.ranks.size() > 1 ? "each of " : "", group.text(names));
+    for (const std::string_view line : split(barrier, '\n')) text += format("  {}\n", line);
+  }
+  return text;
+}
+
 double in_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 Json rank_json(const RankView& rank, const job::HostNames& names) {
@@ -158,6 +175,7 @@ std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet&
   if (const RankGroup missing = outside_fence(job); !in_fence(job).ranks.empty() && !missing.ranks.empty()) {
     text += format("not arrived at the open fence: {}\n", missing.text(names));
   }
+  text += container_text(among(job, chosen), names);
   if (!job.unanswered.empty()) text += format("no answer from {}\n", names.fold(job.unanswered));
   return text;
 }

@@ -14,6 +14,7 @@
 #include "base/frame.h"
 #include "base/id_set.h"
 #include "base/text.h"
+#include "wire/isolation.h"
 #include "wire/route.h"
 
 namespace rankrun::wire {
@@ -68,6 +69,7 @@ struct RankView {
   std::string stack_problem;
   std::vector<SideStack> side_stacks;
   bool is_stopped = false;  // by a signal or a debugger
+  Isolation isolation;      // of an MPI program, in a survey with usage
 
   // As a shell would report it.
   int exit_status() const { return shell_status(signaled, code); }
@@ -75,7 +77,7 @@ struct RankView {
   void serialize(auto& archive) {
     archive(rank, host, pid, stage, passed_fence, needs_peers, protocol, started_at, joined_at, ended_at,
             silent_for, cpu_time, cpu_percent, memory_kib, signaled, code, stack, stack_problem, side_stacks,
-            is_stopped);
+            is_stopped, isolation);
   }
 };
 

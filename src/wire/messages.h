@@ -23,6 +23,7 @@
 #include "wire/busy_link.h"
 #include "wire/diagnosis.h"
 #include "wire/ending.h"
+#include "wire/isolation.h"
 #include "wire/route.h"
 #include "wire/step.h"
 #include "wire/waits.h"
@@ -198,9 +199,10 @@ struct Failure {
   bool had_peers = false;  // it was between init and finalize; for an abort, it is also frozen
   std::optional<GoneRank> awaited;
   bool is_survivable = false;  // the other ranks can be told, and go on
+  Isolation isolation;
 
   void serialize(auto& archive) {
-    archive(kind, host, rank, pid, code, detail, had_peers, awaited, is_survivable);
+    archive(kind, host, rank, pid, code, detail, had_peers, awaited, is_survivable, isolation);
   }
 };
 
