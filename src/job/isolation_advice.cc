@@ -74,7 +74,7 @@ std::string container_advice(const wire::Isolation& isolation, std::span<const s
     return seen.empty() ? suspicion_text(isolation, command, kFromWireUp, kWireUpRemedy) : seen;
   }
   if (!complains_of(kMemoryComplaints, last_words)) return "";
-  const std::string seen = memory_barrier_text(isolation);
+  std::string seen = memory_barrier_text(isolation);
   // Ranks that are seen to share a container have some other trouble, such as Yama or a full /dev/shm.
   if (!seen.empty() || isolation.is_known) return seen;
   return suspicion_text(isolation, command, kFromMemory, kMemoryRemedy);
