@@ -5,6 +5,7 @@
 #include "base/format.h"
 #include "job/exit_rule.h"
 #include "links/join_caller.h"
+#include "os/cgroup.h"
 #include "os/files.h"
 #include "os/hardware.h"
 #include "os/host.h"
@@ -64,7 +65,7 @@ std::optional<size_t> slots_from_platform(const Environment& caller) {
       text == "cpu" ? 0
                     : plan::usable_gpus(os::find_hardware({.with_gpus = true}).value_or(Hardware()), caller)
                           .devices.size();
-  return gpus > 0 ? gpus : os::usable_cpus().size();
+  return gpus > 0 ? gpus : os::within_cpu_quota(os::usable_cpus().size());
 }
 
 // `environment` still has the key.

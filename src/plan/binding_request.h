@@ -143,10 +143,11 @@ struct BindingFindings {
   Hardware hardware;
   IdSet granted;
   std::vector<RankResources> all_resources;  // for each rank of the host
+  std::optional<uint32_t> cpu_quota;
 
   std::vector<RankResources> gpus;  // with `lists_gpus`: each that a job could get, with the CPUs near it
 
-  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources, gpus); }
+  void serialize(auto& archive) { archive(agreement, hardware, granted, all_resources, cpu_quota, gpus); }
 };
 
 }  // namespace rankrun::plan
