@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from cluster import wait_until
+from harness import mpir
 from harness.looking import GUEST, RANKCTL, as_user, ask
 from programs import RANKRUN, require_command
 from programs.compiler import compile_program
@@ -38,8 +39,11 @@ def start_waiting(site, command):
 def test_gdb_attaches_behind_a_script_on_another_host_and_the_job_goes_on(head, crasher, options):
     head.script(f"{crasher} plain; exit")
     job = start_waiting(head, f"rankrun --hosts n1 {options} ./app")
-    shown = head.run(f"{RANKCTL} gdb 0 -- -batch -ex bt -ex 'shell ss -Hltn | grep -v :22'").out
-    assert re.search(r"in wait_for_ever \(\) at .*crasher.c", shown) and "LISTEN" not in shown
+    head.script("{ ss -Hltn; ssh n1 ss -Hltn; } | sort > $1", "ports")
+    head.run("./ports before")
+    shown = head.run(f"{RANKCTL} gdb 0 -- -batch -ex bt -ex 'shell ./ports meanwhile'").out
+    assert re.search(r"in wait_for_ever \(\) at .*crasher.c", shown)
+    assert "LISTEN" in head.read("before") == head.read("meanwhile")
     [rank] = head.processes("crasher")
     wait_until(lambda: not rank.is_stopped() and not head.processes("gdbserver"), "gdb to detach")
     job.send(signal.SIGTERM)
@@ -116,48 +120,19 @@ def test_another_user_is_refused(local, crasher):
 
 # --- MPIR ----------------------------------------------------------------------------------------
 
-PRINT_TABLE = """
-    set $i = 0
-    while $i < MPIR_proctable_size
-      printf "entry %s %s %d\\n", MPIR_proctable[$i].host_name, MPIR_proctable[$i].executable_name, \\
-        MPIR_proctable[$i].pid
-      set $i = $i + 1
-    end
-"""
-
-
-def table_in(text):
-    return [tuple(line.split()[1:]) for line in text.splitlines() if line.startswith("entry ")]
-
-
-def ranks_in(site):
-    return [tuple(site.read(f"rank.{rank}").split()) for rank in range(2)]
-
 
 @pytest.mark.parametrize("line", ["--hosts n1,n2", "--dialect mpirun -H n1,n2",
                                   "--dialect mpiexec -hosts n1,n2"])
 def test_a_tool_that_starts_the_job_gets_the_table_before_any_rank_runs(head, line):
-    head.script('echo $(hostname) $PWD/./app $$ > rank.$rank')
-    head.write("tool", """
-        set startup-with-shell off
-        starti
-        set var MPIR_being_debugged = 1
-        break MPIR_Breakpoint
-        continue
-        printf "state %d\\n", MPIR_debug_state
-        shell sleep 0.2; ls
-        """.replace("        ", "    ") + PRINT_TABLE + "    continue\n")
-    shown = head.run(f"gdb -batch -x tool --args {RANKRUN} {line} ./app").out
-    assert "state 1" in shown and "rank.0" not in shown and "exited normally" in shown
-    assert table_in(shown) == ranks_in(head)
+    mpir.check_launch_by_tool(head, f"{RANKRUN} {line}")
 
 
 def test_a_tool_that_attaches_later_reads_the_table(head):
-    head.script('echo $(hostname) $PWD/./app $$ > rank.$rank; echo ready; await test -e end')
-    head.write("tool", PRINT_TABLE)
+    head.script(f"{mpir.DESCRIBE_RANK}; echo ready; await test -e end")
+    head.write("tool", mpir.PRINT_TABLE)
     job = head.start("rankrun --hosts n1,n2 ./app")
     job.wait_for("ready", 2)
-    table = wait_until(lambda: table_in(head.run(f"gdb -batch -p {job.pid} -x tool").out), "the table")
-    assert table == ranks_in(head)
+    table = wait_until(lambda: mpir.table_in(head.run(f"gdb -batch -p {job.pid} -x tool").out), "the table")
+    assert table == mpir.ranks_in(head)
     head.touch("end")
     job.finish()

@@ -61,12 +61,14 @@ def test_the_survivors_outlive_a_host(head, cluster, loss):
 
 def test_a_job_whose_ranks_all_die_has_failed(head):
     head.load(OPEN_MPI)
-    assert head.run(f"rankrun -n 2 {TOLERANT} {OPEN_MPI.ulfm_probe()} kill 0,1", status=137).says("every rank")
+    result = head.run(f"rankrun -n 2 {TOLERANT} {OPEN_MPI.ulfm_probe()} kill 0,1", status=137)
+    assert result.says("every rank")
 
 
 def test_a_survivor_that_fails_gives_the_status(head):
     head.load(OPEN_MPI)
-    head.script(f"((rank == 1)) && exec {OPEN_MPI.ulfm_probe()} kill 1; {OPEN_MPI.ulfm_probe()} kill 1; exit 4")
+    probe = f"{OPEN_MPI.ulfm_probe()} kill 1"
+    head.script(f"((rank == 1)) && exec {probe}; {probe}; exit 4")
     head.run(f"rankrun -n 2 {TOLERANT} ./app", status=4)
 
 

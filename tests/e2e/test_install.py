@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import mpir
 from harness.manual import documented
 from programs import BUILD, DEPS, MPI_BUILDS, Unavailable, require_command
 
@@ -97,6 +98,7 @@ def test_the_debs_are_complete_and_take_no_other_packages_names(local):
 
     kinds = local.run("file main/usr/bin/* spank/usr/lib/rankrun/spank_rankrun.so").lines
     assert [line.rsplit(", ", 1)[1] for line in kinds] == ["stripped"] * 3
+    mpir.check_launch_by_tool(local, "main/usr/bin/rankrun -n 2")  # Stripping has kept what debuggers need.
     assert local.run("dpkg-deb -c rankrun_*.deb | grep -vE '^(.rwxr-xr-x|-rw-r--r--|l\\w+) root/root'",
                      status=1).out == ""
 

@@ -12,6 +12,7 @@ from cluster import wait_until
 from harness.looking import RANKCTL, stuck_program
 from harness.manual import PAGES, TUTORIALS, anchors_of, documented, examples
 from harness.policy import EXAMPLES, site_policy
+from harness.scenes import SCENES
 from programs import BUILD, CHECKOUT, Unavailable
 
 pytestmark = pytest.mark.release_only
@@ -25,6 +26,7 @@ ELSEWHERE = {
     "./app --resume": "test_restarts.py::test_a_job_outlives_a_node_that_slurm_sets_down",
     "torch python train.py": "test_pytorch.py::test_lightning_runs_from_the_documented_script",
     "--fault-tolerant ./solver": "test_fault_tolerance.py::test_the_documented_script_outlives_a_node",
+    "def load_batch": "harness/scenes.py::hung_python_job",
     "#BSUB": ON_STAND_INS,
     "#PBS": ON_STAND_INS,
     "#flux:": ON_STAND_INS,
@@ -63,7 +65,7 @@ def test_no_example_is_left_out():
 @pytest.mark.parametrize("words, place", ELSEWHERE.items())
 def test_an_example_that_is_run_elsewhere_is_taken_from_the_manual(words, place):
     file, name = place.split("::")
-    module = ast.parse(Path(__file__).with_name(file).read_text())
+    module = ast.parse((Path(__file__).parent / file).read_text())
     (function,) = [node for node in module.body if isinstance(node, ast.FunctionDef) and node.name == name]
     nodes = list(ast.walk(function))
     assert words in [node.value for node in nodes if isinstance(node, ast.Constant)]
@@ -176,6 +178,8 @@ def test_command(request, example):
     furnish(site)
     if example.text == "rankctl stacks":
         check_stacks(site, example)
+    elif scene := SCENES.get(example.text):
+        scene(site, example)
     elif example.output is not None:
         check_session(site, example)
     elif "--bind core" in example.text or "--gpus-per-rank" in example.text:

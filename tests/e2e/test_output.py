@@ -184,6 +184,23 @@ def test_label_prefixes_every_line_of_both_streams(site):
     assert sorted(result.err.splitlines()) == ["0: err", "1: err"]
 
 
+@pytest.mark.parametrize("option", ["--label", "--fold"])
+def test_each_state_of_a_progress_bar_is_shown_at_once_with_its_rank(local, option):
+    local.script(r"""
+        ((rank)) || exit 0
+        printf '\r10%%'; await test -e more; printf '\r50%%\r90%%'; await test -e end; printf '\r100%%\r\n'
+    """)
+    job = local.start(f"rankrun -n 2 {option} ./app")
+    job.wait_for("1: 10%")
+    local.touch("more")
+    job.wait_for("1: 90%")
+    local.touch("end")
+    shown = job.finish().out
+    # A bar that was held back like any other open line would have been ended with a newline.
+    assert shown.count("\n") == 1 and shown.endswith("1: 100%\r\n")
+    assert {state for state in shown.split("\r") if "%" in state} == {f"1: {n}%" for n in (10, 50, 90, 100)}
+
+
 def test_output_and_error_write_a_file_for_each_rank(site):
     site.script("echo out $rank; echo err $rank >&2")
     result = site.run("echo stale stale >out.0; rankrun -n 2 --output out.%r --error err.%3r ./app")

@@ -138,3 +138,16 @@ def test_torch_variables_let_ranks_meet(site):
     """)
     expected = ["0 0 2 0", "1 1 2 0", "2 0 1 1"] if site.across_hosts else ["0 0 3 0", "1 1 3 0", "2 2 3 0"]
     assert site.run("rankrun -n 3 --rank-vars torch python3 -S meet.py").lines == expected
+
+
+def test_an_exported_master_port_is_kept(head):
+    result = head.run("MASTER_PORT=29511 rankrun --hosts n1,n2 --rank-vars torch printenv MASTER_PORT")
+    assert (result.lines, result.err) == (["29511"] * 2, "")
+
+
+@pytest.mark.parametrize("port, reason", [("22", "cannot be listened on"), ("http", "is not a port")])
+def test_an_exported_master_port_that_is_unusable_is_replaced_with_a_warning(head, port, reason):
+    """The cluster's sshd has port 22."""
+    result = head.run(f"MASTER_PORT={port} rankrun -n 2 --hosts n1:2 --rank-vars torch printenv MASTER_PORT")
+    (chosen,) = set(result.lines)
+    assert chosen != port and result.says(f"MASTER_PORT is {chosen}", reason, "--env MASTER_PORT")

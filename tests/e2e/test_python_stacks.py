@@ -76,7 +76,8 @@ def test_the_frames_are_those_that_py_spy_finds(local, version):
     parts = ("stacks", "threads", "child_processes")
     stacks = wait_for_stacks(local, "--threads", lambda found: all(is_asleep(found[part]) for part in parts))
     pid = ask(local, "status")["ranks"][0]["pid"]
-    threads = json.loads(local.run(f"{installed('pytorch', 'py-spy')} dump --json --full-filenames -p {pid}").out)
+    py_spy = installed("pytorch", "py-spy")
+    threads = json.loads(local.run(f"{py_spy} dump --json --full-filenames -p {pid}").out)
     theirs = [[(frame["name"], frame["filename"], frame["line"]) for frame in reversed(thread["frames"])]
               for thread in threads]
     assert sorted([python_frames(stacks["stacks"]), python_frames(stacks["threads"])]) == sorted(theirs)
@@ -108,6 +109,7 @@ def test_python_frames_lead_to_the_mpi_call_and_the_odd_rank_is_named(head):
         MPI.COMM_WORLD.Barrier()
     """)
     job = head.start(f"rankrun --hosts n1:2,n2:1 --fast-start {PYTHON} solve.py")
+    wait_until(lambda: head.processes("python3"), "the ranks")
     stacks = wait_for_stacks(head, "", lambda found: found["odd"] == "1" and "MPI_Barrier" in str(found))
     assert [python_frames([branch])[0][2] for branch in stacks["stacks"]] == [5, 4]
     assert head.run(f"{RANKCTL} stacks").out.endswith("odd one out: rank 1 on n1\n")

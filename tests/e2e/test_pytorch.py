@@ -39,7 +39,8 @@ def test_ranks_get_every_variable_that_torchrun_sets(torch):
 
 
 def test_training_outlives_a_rank_and_a_host_with_the_same_loss(torch, cluster):
-    launch = f"rankrun --hosts n[1-3] --spares 1 --restarts 3 --lost-timeout 3 --rank-vars torch python {TRAIN}"
+    launch = ("rankrun --hosts n[1-3] --spares 1 --restarts 3 --lost-timeout 3 --rank-vars torch "
+              f"python {TRAIN}")
     calm = re.search("from step 0(.*)", torch.run(f"{launch} && rm checkpoint.pt").out)[1]
     job = torch.start(f"env PAUSES='4 8' {launch}")
     job.wait_for("paused in attempt 0", 2)
@@ -67,7 +68,7 @@ def test_the_rank_that_raised_is_named_although_its_peer_exits_first(torch, deco
             dist.all_reduce(torch.ones(1))
         main()
     """)
-    result = torch.run("rankrun --hosts n1,n2 --rank-vars torch --report report.json python train.py", status=1)
+    result = torch.run("rankrun --hosts n1,n2 --rank-vars torch --report report.json python train.py", 1)
     assert "rankrun: rank 1 on n2 raised ValueError: a bad batch" in result.err
     cause = json.loads(torch.read("report.json"))["first_cause"]
     assert (cause["rank"], cause["host"], cause["exception"]) == (1, "n2", "ValueError: a bad batch")
@@ -97,7 +98,8 @@ def test_lammps_resumes_from_its_restart_file_with_the_same_result(head, cluster
     head.write("melt.in", """
         if "$(is_file(melt.restart))" then "read_restart melt.restart" else &
             "lattice fcc 0.8442" "region box block 0 5 0 5 0 5" "create_box 1 box" "create_atoms 1 box" &
-            "mass 1 1.0" "velocity all create 3.0 87287 loop geom" "pair_style lj/cut 2.5" "pair_coeff 1 1 1 1"
+            "mass 1 1.0" "velocity all create 3.0 87287 loop geom" &
+            "pair_style lj/cut 2.5" "pair_coeff 1 1 1 1"
         fix 1 all nve
         neigh_modify every 1 delay 0 check yes
         label again

@@ -73,6 +73,14 @@ def test_some_endings_are_final(local, options, script, status):
     assert local.run(f"rankrun --restarts 3 {options} ./app", status=status).lines == ["started"]
 
 
+@pytest.mark.parametrize("client", ["pmi1_client", "pmix_client"])
+@pytest.mark.parametrize("code, attempts", [(0, 1), (7, 2)])
+def test_an_abort_is_final_only_with_0(local, client, code, attempts):
+    result = local.run(f"rankrun -n 2 --restarts 1 --report report.json {client} abort 1 {code}", status=code)
+    assert result.out.count("last words") == len(report_of(local)["attempts"]) == attempts
+    assert ("restart" in result.err) == (code != 0)
+
+
 def test_a_missing_program_is_not_tried_again(site):
     assert "restart" not in site.run("rankrun -n 2 --restarts 3 ./absent", status=127).err
 
