@@ -96,8 +96,8 @@ def test_the_debs_are_complete_and_take_no_other_packages_names(local):
     assert [name for name in files if "rankrun" not in name and "rankctl" not in name] == []
     assert [name for name in files if name.endswith(".so")] == []
 
-    kinds = local.run("file main/usr/bin/* spank/usr/lib/rankrun/spank_rankrun.so").lines
-    assert [line.rsplit(", ", 1)[1] for line in kinds] == ["stripped"] * 3
+    for program in ("main/usr/bin/rankrun", "main/usr/bin/rankctl", "spank/usr/lib/rankrun/spank_rankrun.so"):
+        assert ".symtab" not in local.run(f"readelf --sections {program}").out
     mpir.check_launch_by_tool(local, "main/usr/bin/rankrun -n 2")  # Stripping has kept what debuggers need.
     assert local.run("dpkg-deb -c rankrun_*.deb | grep -vE '^(.rwxr-xr-x|-rw-r--r--|l\\w+) root/root'",
                      status=1).out == ""

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from programs import RANKRUN
-from soak import Lane, Scenario, draw, run_launch
+from soak import Lane, RestartPlan, Scenario, draw, restart_plan, run_launch
 from soak.oracle import Evidence, judge
 from soak.scenario import BYSTANDERS, FAULTS, OUTPUTS, SETTINGS, TEMPORARY, WRITERS
 
@@ -28,7 +28,7 @@ def test_a_seeded_run_finds_nothing(cluster, shared_slurm):
 def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
     scenarios = [draw(SEED, number) for number in range(2000)]
     assert {kind for scenario in scenarios for kind in scenario.kinds().values()} >= {
-        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY, *WRITERS, *BYSTANDERS}
+        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY, *WRITERS, *BYSTANDERS, *restart_plan.FAULTS}
     assert {scenario.client for scenario in scenarios if "keep-going" in scenario.traits} == {
         "plain", "pmi1", "pmi2", "pmix"}
     assert draw(SEED, 7) == scenarios[7] != draw(SEED + 1, 7)
@@ -51,6 +51,8 @@ def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
      "broken ssh sharers"),
     ("launch; rm -f /dev/shm/mvp_*", Scenario(bystander="shm-files", traits=("gated",)), "harmed bystanders"),
     ("launch; rm -r /tmp/rankrun*", Scenario(bystander="earlier-job"), "harmed bystanders"),
+    ('arguments=(--keep-strays "$@"); launch', RestartPlan(traits=("stray",)), "overlapping attempts"),
+    ('arguments=("${@/n1,n2/n2,n1}"); launch', RestartPlan("ssh-flat", spares=1), "wrong attempts"),
 ])
 def test_a_faulty_launcher_is_counted(cluster, head, wrapper, scenario, counter):
     head.script(f'arguments=("$@"); launch() {{ {RANKRUN} "${{arguments[@]}}"; }}; {wrapper}')

@@ -13,10 +13,10 @@ from multiprocessing.connection import Connection, wait
 from cluster import Cluster
 from programs import RANKRUN
 
+from . import draw, run_launch
 from .lane import Lane
-from .launch import Outcome, run_launch
-from .oracle import COUNTERS, LEFTOVERS, Finding
-from .scenario import NODES, draw
+from .oracle import COUNTERS, LEFTOVERS, Finding, Outcome
+from .scenario import NODES
 
 
 def parse_options() -> argparse.Namespace:
@@ -79,7 +79,7 @@ class Tally:
             print(textwrap.fill(counts, 110, initial_indent=f"  {aspect:18}", subsequent_indent=" " * 20,
                                 break_on_hyphens=False))
         for counter, count in self.counters.items():
-            print(f"{counter:20}{count}")
+            print(f"{counter:22}{count}")
 
 
 def main() -> int:

@@ -4,13 +4,12 @@ import os
 import shlex
 import subprocess
 import time
-from dataclasses import dataclass
 
 from .bystanders import Bystander
 from .command import arguments_of
 from .folder import LaunchFolder, read_output
 from .lane import SMALL_DISK, Lane
-from .oracle import Evidence, Finding, judge
+from .oracle import Evidence, Outcome, judge
 from .reader import Reader
 from .scenario import CUTS, HOST_LOSSES, NODES, SUSPENSIONS, Scenario
 from .striker import Striker
@@ -18,13 +17,6 @@ from .striker import Striker
 POLL_SECONDS = 0.004
 STALL_SECONDS = 0.5
 SECONDS_TO_GIVE_UP = 60  # for an agent that nobody has welcomed
-
-
-@dataclass(frozen=True)
-class Outcome:
-    findings: list[Finding]
-    account: str
-    """The command, and what rankrun and the ranks' libraries said."""
 
 
 def _start(lane: Lane, scenario: Scenario, folder: LaunchFolder) -> tuple[subprocess.Popen[bytes], Reader]:
@@ -92,7 +84,7 @@ def _leftovers(lane: Lane, scenario: Scenario) -> list[str]:
                           more_seconds=SECONDS_TO_GIVE_UP if scenario.fault == "cut-at-start" else 0)
 
 
-def run_launch(lane: Lane, scenario: Scenario) -> Outcome:
+def run_scenario(lane: Lane, scenario: Scenario) -> Outcome:
     with LaunchFolder(lane.cluster.folder, scenario) as folder:
         bystander = Bystander(lane, scenario, folder.path)
         if scenario.bystander.startswith("earlier"):

@@ -9,9 +9,10 @@ from .scenario import (CUTS, FAILING_OUTPUTS, FILTERS, HARMLESS, HOST_LOSSES, LI
 from .texts import STREAMS, lines_by_rank, messages_in, part_of
 
 COUNTERS = ("hangs", "wrong statuses", "lost bytes", "leftovers", "lost in filters", "lost in buffers",
-            "early limits", "stranded at start", "broken ssh sharers", "harmed bystanders")
+            "early limits", "stranded at start", "broken ssh sharers", "harmed bystanders",
+            "overlapping attempts", "wrong attempts")
 (HANGS, WRONG_STATUSES, LOST_BYTES, LEFTOVERS, LOST_IN_FILTERS, LOST_IN_BUFFERS,
- EARLY_LIMITS, STRANDED, BROKEN_SHARERS, HARMED_BYSTANDERS) = COUNTERS
+ EARLY_LIMITS, STRANDED, BROKEN_SHARERS, HARMED_BYSTANDERS, OVERLAPS, WRONG_ATTEMPTS) = COUNTERS
 TIME_LIMIT, OWN_FAILURE, BROKEN_PIPE = 124, 125, 141
 OPEN_LINE_SECONDS = 3.0
 LOSSES_BY_WRITER = dict.fromkeys(FILTERS, LOST_IN_FILTERS) | dict.fromkeys(PRINTERS, LOST_IN_BUFFERS)
@@ -22,6 +23,13 @@ class Finding:
     counter: str
     detail: str
     amount: int = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: list[Finding]
+    account: str
+    """The command, and what rankrun and the ranks' libraries said."""
 
 
 @dataclass

@@ -103,7 +103,7 @@ class Scenario:
                 "temporary folder": self.temporary, "writer": self.writer, "bystander": self.bystander}
 
 
-def _pick(chance: random.Random, weights: Mapping[str, float], without: set[str] | None = None) -> str:
+def pick(chance: random.Random, weights: Mapping[str, float], without: set[str] | None = None) -> str:
     names = [name for name in weights if name not in (without or ())]
     return chance.choices(names, [weights[name] for name in names])[0]
 
@@ -146,7 +146,7 @@ def _impossible_faults(scenario: Scenario) -> set[str]:
 
 
 def _add_fault(chance: random.Random, scenario: Scenario) -> Scenario:
-    fault = _pick(chance, FAULTS, _impossible_faults(scenario))
+    fault = pick(chance, FAULTS, _impossible_faults(scenario))
     needs_agent = fault in HOST_LOSSES | {"outage"}
     victims = [rank for rank, host in enumerate(scenario.rank_hosts)
                if not needs_agent or host != scenario.launch_host]
@@ -179,7 +179,7 @@ def _add_output(chance: random.Random, scenario: Scenario) -> Scenario:
     is_brief = scenario.writer in PRINTERS or scenario.fault in SUSPENSIONS
     if is_brief:
         unfit |= {"slow-reader", "stuck-reader"}
-    output = _pick(chance, OUTPUTS, unfit)
+    output = pick(chance, OUTPUTS, unfit)
     is_large = output in FAILING_OUTPUTS | {"slow-reader", "stuck-reader"} or chance.random() < 0.1
     # A large text overflows a pipe and the small disk, and often the credit and the queue too.
     size = chance.randint(3 * PIPE_BYTES, 12 * PIPE_BYTES) if is_large else chance.choice((0, 100, 20000))
@@ -212,7 +212,7 @@ def _add_traits(chance: random.Random, scenario: Scenario) -> Scenario:
         traits.append("gated")
     # Slurm and the MPI libraries need room for files of their own.
     unfit = {"all-full"} if scenario.is_under_slurm else set()
-    temporary = "roomy" if scenario.client in MPI_CLIENTS else _pick(chance, TEMPORARY, unfit)
+    temporary = "roomy" if scenario.client in MPI_CLIENTS else pick(chance, TEMPORARY, unfit)
     return replace(scenario, traits=tuple(traits), temporary=temporary)
 
 
@@ -224,15 +224,15 @@ def _add_bystander(chance: random.Random, scenario: Scenario) -> Scenario:
     unfit = set() if scenario.setting.startswith("ssh") else {*SHARED_SSH}
     if scenario.writer in PRINTERS or fault in ("not-found", "not-executable", "timeout"):
         unfit |= {"shm-files", "later-login", "later-job"}  # These ranks do not wait at the gate.
-    scenario = replace(scenario, bystander=_pick(chance, BYSTANDERS, unfit))
+    scenario = replace(scenario, bystander=pick(chance, BYSTANDERS, unfit))
     return replace(scenario, traits=(*scenario.traits, "gated")) if scenario.has_late_bystander else scenario
 
 
-def draw(seed: int, number: int) -> Scenario:
+def draw_scenario(seed: int, number: int) -> Scenario:
     chance = random.Random(f"{seed}/{number}")
-    writer = _pick(chance, WRITERS)
-    scenario = Scenario(f"{seed}/{number}", _pick(chance, SETTINGS), writer=writer,
-                        client=_pick(chance, PRINTING_CLIENTS if writer in PRINTERS else CLIENTS))
+    writer = pick(chance, WRITERS)
+    scenario = Scenario(f"{seed}/{number}", pick(chance, SETTINGS), writer=writer,
+                        client=pick(chance, PRINTING_CLIENTS if writer in PRINTERS else CLIENTS))
     for step in (_place, _add_fault, _add_output, _add_traits, _add_bystander):
         scenario = step(chance, scenario)
     return scenario

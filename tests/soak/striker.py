@@ -17,10 +17,30 @@ SUSPENSION_SECONDS = LIMIT_SECONDS + 0.3
 SECONDS_AFTER_SUSPENSION = 0.15  # for a limit that is wrongly due to strike
 
 
-def _wait(seconds: float) -> Iterator[None]:
+def wait(seconds: float) -> Iterator[None]:
     until = time.monotonic() + seconds
     while time.monotonic() < until:
         yield
+
+
+def _is_target(scenario: Scenario, process: Process) -> bool:
+    if scenario.fault != "kill-starter":
+        is_of_kind = process.is_keeper if scenario.fault == "kill-keeper" else process.is_agent
+        return is_of_kind and process.host == scenario.victim_host
+    if scenario.is_under_slurm:
+        return process.name == "srun"
+    return process.name == "ssh" and scenario.victim_host in process.arguments
+
+
+def find_target(lane: Lane, scenario: Scenario) -> Process | None:
+    """The victim's keeper, agent or starter. What stands for other launches is spared."""
+    spared = {pid for name, holder in lane.standing.items() for pid in holder.pids
+              if not (scenario.is_pooled and name == scenario.setting)}
+    spared |= lane.spared_pids
+    found = {process.pid: process for process in lane.cluster.ps()
+             if process.pid not in spared and _is_target(scenario, process)}
+    # Between its fork and its exec, a child looks like its parent.
+    return next((process for process in found.values() if process.parent() not in (None, *found)), None)
 
 
 class Striker:
@@ -37,25 +57,6 @@ class Striker:
         self.has_struck = False
         self.seconds_suspended = 0.0
 
-    def _is_target(self, process: Process) -> bool:
-        scenario = self._scenario
-        if scenario.fault != "kill-starter":
-            is_of_kind = process.is_keeper if scenario.fault == "kill-keeper" else process.is_agent
-            return is_of_kind and process.host == scenario.victim_host
-        if scenario.is_under_slurm:
-            return process.name == "srun"
-        return process.name == "ssh" and scenario.victim_host in process.arguments
-
-    def _find_target(self) -> Process | None:
-        # What stands for other launches is spared.
-        spared = {pid for name, holder in self._lane.standing.items() for pid in holder.pids
-                  if not (self._scenario.is_pooled and name == self._scenario.setting)}
-        spared |= self._lane.spared_pids
-        found = {process.pid: process for process in self._lane.cluster.ps()
-                 if process.pid not in spared and self._is_target(process)}
-        # Between its fork and its exec, a child looks like its parent.
-        return next((process for process in found.values() if process.parent() not in (None, *found)), None)
-
     def _aim(self) -> Callable[[], None] | None:
         """The strike, if its target exists."""
         scenario = self._scenario
@@ -67,14 +68,14 @@ class Striker:
             pid = self._folder.pids()[scenario.victim] if scenario.fault == "kill-rank" else self._front_end
             target = Process("", pid, "", ()) if pid else None
         else:
-            target = self._find_target()
+            target = find_target(self._lane, self._scenario)
         return functools.partial(target.send, scenario.code or signal.SIGKILL) if target else None
 
     def _has_come(self, moment: str) -> bool:
         if moment == "login":
             return self._folder.has_logged_in()
         if moment == "early" and self._scenario.fault == "cut-at-start":
-            return self._find_target() is not None
+            return find_target(self._lane, self._scenario) is not None
         if moment == "early":
             return self._aim() is not None
         if moment == "running" or self._scenario.fault == "outage":
@@ -86,15 +87,15 @@ class Striker:
         front_end = Process("", self._front_end, "", ())
         while not front_end.is_stopped():
             yield
-        yield from _wait(SUSPENSION_SECONDS)
+        yield from wait(SUSPENSION_SECONDS)
         self.seconds_suspended = SUSPENSION_SECONDS
         front_end.send(signal.SIGCONT)
-        yield from _wait(SECONDS_AFTER_SUSPENSION)
+        yield from wait(SECONDS_AFTER_SUSPENSION)
 
     def _follow_up(self) -> Iterator[None]:
         """What comes after the strike. It yields whenever it has to wait."""
         if self._scenario.fault == "outage":
-            yield from _wait(OUTAGE_SECONDS)
+            yield from wait(OUTAGE_SECONDS)
             self._lane.cluster.heal(self._scenario.victim_host)
         if self._scenario.fault in SUSPENSIONS:
             yield from self._resume()
