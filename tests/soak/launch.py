@@ -13,6 +13,7 @@ from .oracle import Evidence, Outcome, judge
 from .reader import Reader
 from .scenario import CUTS, HOST_LOSSES, NODES, SUSPENSIONS, Scenario
 from .striker import Striker
+from .texts import without_quotations
 
 POLL_SECONDS = 0.004
 STALL_SECONDS = 0.5
@@ -68,7 +69,7 @@ def _follow(lane: Lane, scenario: Scenario, folder: LaunchFolder, bystander: Bys
         reader.close()
     evidence.has_struck, evidence.seconds_suspended = striker.has_struck, striker.seconds_suspended
     files = [*folder.path.glob("out.*"), *lane.cluster.path(scenario.launch_host, SMALL_DISK).glob("out.*")]
-    evidence.outputs = reader.outputs + [read_output(file) for file in files]
+    evidence.outputs = [without_quotations(output) for output in (*reader.outputs, *map(read_output, files))]
     return evidence
 
 

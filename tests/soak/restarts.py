@@ -154,7 +154,7 @@ class RestartLaunch:
 
     def _leftovers(self) -> list[str]:
         lane = self._lane
-        if self._plan.has_any(*{*FAULTS} - {*RANK_FAULTS}):
+        if self._plan.setting == "pool" and self._plan.has_any(*{*FAULTS} - {*RANK_FAULTS}):
             lane.dismiss("pool")
         # A host that is cut off must clean up alone, but Slurm's own process there waits for the network.
         leftovers = lane.leftovers(but="slurmstepd")

@@ -5,6 +5,7 @@ All are above 127, which sets them apart from newlines, labels and rankrun's mes
 
 import functools
 import random
+import re
 
 from .scenario import Scenario
 
@@ -33,6 +34,11 @@ def make_text(scenario: Scenario, rank: int, stream: int) -> bytes:
         text[ends] = b"\n" * len(text[ends])
         text[-1:] = b"\n"
     return bytes(text)
+
+
+def without_quotations(output: bytes) -> bytes:
+    """A failure's message may repeat the rank's last lines, and those must not count twice."""
+    return re.sub(rb"(?m)^  \| .*\n?", b"", output)
 
 
 def part_of(output: bytes, rank: int, stream: int) -> bytes:
