@@ -98,7 +98,9 @@ class BacktraceCost:
 
     def run(self, cluster: Cluster, rounds: int | None) -> Outcome:
         (cluster.folder / "melt.in").write_text(MELT)
-        lammps = ["--fast-start", str(require_command("lmp")), "-in", "melt.in", "-log", "none"]
+        # Ranks that spin would make any other work on the machine count many times over.
+        lammps = ["--fast-start", "--env", "OMPI_MCA_mpi_yield_when_idle=1",
+                  str(require_command("lmp")), "-in", "melt.in", "-log", "none"]
         try:
             with contextlib.closing(HostStopwatch(cluster)) as watch:
                 idle = self._pairs(watch, ["/bin/true"], 50)

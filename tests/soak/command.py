@@ -2,7 +2,7 @@
 
 from programs import MPI_BUILDS, SOURCES, program
 
-from .lane import LOST_TIMEOUT, SMALL_DISK
+from .lane import LOST_TIMEOUT, SMALL_DISK, STAY_ON_SSH
 from .scenario import CUTS, HARMLESS, LIMIT_SECONDS, MPI_CLIENTS, PRINTERS, STRIKES, Scenario
 
 OUTPUT_OPTIONS = {"files": ["--output", "out.%r", "--error", "out.%r.errors"],
@@ -55,6 +55,7 @@ def arguments_of(scenario: Scenario) -> list[str]:
     for is_wanted, options in ((scenario.is_chain, ("--fanout", "1")),
                                (scenario.setting == "ssh-tcp", ("--iface", "eth0")),
                                (scenario.fault in CUTS, LOST_TIMEOUT),
+                               (scenario.fault == "kill-starter", STAY_ON_SSH),
                                (scenario.fault == "timeout", ("--timeout", f"{3 * scenario.delay + 0.01:f}")),
                                (scenario.output == "stuck-reader", ("--grace", "0.1")),
                                (scenario.client == "python", ("--rank-vars", "torch")),

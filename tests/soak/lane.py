@@ -15,6 +15,9 @@ from programs import RANKRUN, program
 from .scenario import NODES, SLOTS, SMALL_DISK_BYTES, Scenario
 
 LOST_TIMEOUT = ("--lost-timeout", "2")
+# A busy link would leave its ssh, and then outlive it.
+STAY_ON_SSH = ("--no-direct-links",)
+POOL_OPTIONS = {"cut": LOST_TIMEOUT, "kill-starter": STAY_ON_SSH}
 FULL_TMPDIR, SMALL_DISK, FILLER = "/run/full", "/run/small", "filler"
 
 
@@ -73,12 +76,12 @@ class Lane:
         """Starts the allocation and the pool that the launch needs, unless they stand."""
         environment = self._allocation() if scenario.is_under_slurm else self._environment
         if scenario.is_pooled:
-            if scenario.fault == "cut":
+            options = POOL_OPTIONS.get(scenario.fault, ())
+            if options:
                 self.dismiss(scenario.setting)
             if scenario.setting not in self.standing:
                 hosts = ",".join(f"{node}:{SLOTS}" for node in NODES)
-                command = [str(RANKRUN.with_name("rankctl")), "pool", "--hosts", hosts,
-                           *(LOST_TIMEOUT if scenario.fault == "cut" else ()), "--"]
+                command = [str(RANKRUN.with_name("rankctl")), "pool", "--hosts", hosts, *options, "--"]
                 self.standing[scenario.setting] = Standing(self.cluster, command, environment)
             environment = self.standing[scenario.setting].environment
         return environment | ({"TMPDIR": FULL_TMPDIR} if scenario.temporary.startswith("tmpdir") else {})
