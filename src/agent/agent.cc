@@ -156,7 +156,7 @@ void Agent::renew_leases() {
 
 // Forgets the jobs that are over, and sees whether the agent is.
 void Agent::review() {
-  std::erase_if(jobs_, [](const auto& entry) { return entry.second->logic().is_over(); });
+  std::erase_if(jobs_, [](const auto& entry) { return entry.second->wind_up(); });
   if (!node_.is_shutting_down()) return;
   for (links::ChildAgents& batch : batches_) batch.stop_receiving();
   if (node_.has_children() || std::ranges::any_of(batches_, &links::ChildAgents::has_processes)) {

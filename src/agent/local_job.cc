@@ -44,7 +44,7 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_ser
                    const Shared<plan::JobSpec>& spec, plan::HostFacts host, job::HostJob::Report report,
                    os::Task on_ended, ranks::StepTasks* step)
     : loop_(loop),
-
+      signals_(signals),
       pmix_servers_(pmix_servers),
       spec_(spec),
       host_(within_shares(std::move(host), *spec)),
@@ -92,6 +92,27 @@ void LocalJob::order_keeper(const wire::KeeperOrder& order) {
 
 void LocalJob::prepare() {
   if (step_ != nullptr) return step_->prepare(*this);
+  if (!spec_->copies.is_wanted()) return fork_keeper();
+  receiver_ = std::make_unique<ranks::FileReceiver>(
+      loop_, signals_, *spec_, host_,
+      ranks::FileReceiver::Events{[this](wire::CopyTaken taken) { logic_.report(std::move(taken)); },
+                                  std::bind_front(&LocalJob::files_received, this)});
+}
+
+void LocalJob::files_received(const wire::CopyOutcome& outcome) {
+  // With neither, another host has a problem, and the job will not start.
+  if (!outcome.copies) return logic_.prepared({.problem = outcome.problem});
+  host_.copies = *outcome.copies;
+  fork_keeper();
+}
+
+bool LocalJob::wind_up() {
+  if (!logic_.is_over()) return false;
+  if (receiver_) receiver_->remove(on_ended_);
+  return !receiver_ || receiver_->is_removed();
+}
+
+void LocalJob::fork_keeper() {
   const auto forked = ranks::reserve_descriptors(*spec_, spec_->layout.ranks_on(host_.id)).and_then([this] {
     return keeper_.prepare();
   });
@@ -266,7 +287,11 @@ void LocalJob::strays_linger(wire::Lingering strays) {
 void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
   input_.remove_all();
   files_.close();
-  pmix_probe_.when_idle([this, casualties = std::move(casualties)] { report_end(casualties); });
+  const auto report = [this, casualties = std::move(casualties)] {
+    pmix_probe_.when_idle([this, casualties] { report_end(casualties); });
+  };
+  if (receiver_) return receiver_->remove(report);
+  report();
 }
 
 void LocalJob::report_end(std::vector<wire::Casualty> casualties) {

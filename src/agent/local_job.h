@@ -18,6 +18,7 @@
 #include "inspect/stop_detector.h"
 #include "job/host_job.h"
 #include "pmix/library_probe.h"
+#include "ranks/file_receiver.h"
 #include "ranks/job_files.h"
 #include "ranks/keeper.h"
 #include "ranks/rank_input.h"
@@ -36,6 +37,9 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   ~LocalJob() override;
 
   job::HostJob& logic() { return logic_; }
+
+  // Whether it can be destroyed. If only its files are left, `on_ended` is called again when they have gone.
+  bool wind_up();
   // See wire::Lease. It does nothing for a job that needs no strict watch.
   void renew_lease(Duration time);
 
@@ -55,6 +59,9 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void answer_query(const wire::Answer& answer) override;
   void take_file(const wire::FileGrant& grant) override { output_.take_file(grant); }
   void let_go() override;
+  void copy(const job::CopyMessage& message) override {
+    if (receiver_) receiver_->receive(message);
+  }
   void debug(const wire::DebugCall& call) override { debug_sessions_.serve(call); }
 
   // From the keeper.
@@ -72,6 +79,8 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void strays_linger(wire::Lingering strays) override;
   void keeper_finished(std::vector<wire::Casualty> casualties) override;
 
+  void fork_keeper();
+  void files_received(const wire::CopyOutcome& outcome);
   void order_keeper(const wire::KeeperOrder& order);
   bool may_lack_pmix(const wire::RankExited& exit) const;
   void report_exit(const wire::RankExited& exit);
@@ -81,6 +90,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   std::string backtrace_of(Rank rank) const;
 
   os::Loop& loop_;
+  os::Signals& signals_;
 
   pmix::Servers& pmix_servers_;
   Shared<plan::JobSpec> spec_;
@@ -98,6 +108,7 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   ranks::RankInput input_;
   ranks::Keeper keeper_;
   ranks::JobFiles files_;
+  std::unique_ptr<ranks::FileReceiver> receiver_;  // if the job brings files
   wire::KeeperPrepared prepared_;
   std::unique_ptr<ranks::WireUp> wire_up_;
   std::optional<inspect::SessionDeadlockDetector> session_detector_;

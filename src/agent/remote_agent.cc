@@ -13,6 +13,7 @@
 #include "job/credit.h"
 #include "job/grace.h"
 #include "links/agent_command.h"
+#include "links/agent_copy.h"
 #include "links/agent_listener.h"
 #include "links/carrier.h"
 #include "links/dialer.h"
@@ -340,6 +341,7 @@ class RemoteAgent {
 };
 
 Result<> serve(std::vector<std::string> arguments) {
+  if (std::erase(arguments, links::kCopiedFlag) > 0) links::settle_as_copy();
   const bool may_listen = arguments.size() == 1 && arguments[0] == links::kMayListenFlag;
   if (may_listen) arguments.clear();
   const bool listens = may_listen && lacks_input();

@@ -56,6 +56,20 @@ Result<> add_program_host_file(Parsing& parsing, Text paths) {
   return {};
 }
 
+// ---- Copies ----
+
+Result<> preload_binary(Parsing& parsing, Text /*value*/) {
+  parsing.request.copies.runs_in_folder = true;
+  return turn_on(parsing.request.copies.has_programs);
+}
+
+Result<> preload_files(Parsing& parsing, Text paths) {
+  for (const Text path : split(paths, ',')) {
+    RANKRUN_ASSIGN(parsing.request.copies.files.emplace_back(), text_value(path));
+  }
+  return turn_on(parsing.request.copies.fills_directory);
+}
+
 // ---- Variables ----
 
 // In version 5, the first program's variables are the whole job's.
@@ -236,6 +250,8 @@ constexpr auto kOptions = std::to_array<Option>({
     {"--display-comm-finalize", "", "",
      [](Parsing& p, Text) { return display_communication(p, "mpi_finalize"); }},
     {"--wdir --wd", "DIR", "directory to run in", action::set_directory},
+    {"-s --preload-binary", "", "copy the program to each host, and run it in that folder", preload_binary},
+    {"--preload-files", "FILES", "copy these files to the working directory on each host", preload_files},
     {"--path", "DIRS", "look for the program here first", action::extend_program_path},
     {"--prefix", "DIR", "put DIR/bin and DIR/lib on the search paths", set_prefix},
     {"--app", "FILE", "programs from a file, one a line", use_app_file},
@@ -275,7 +291,7 @@ constexpr auto kOptions = std::to_array<Option>({
      "--fwd-environment -p --parseable --parsable --soft",
      "[VALUE]", "", action::ignore},
     {"--tmpdir --cartofile -cf --pmix-prefix --arch --file", "VALUE", "", action::ignore},
-    {"-s --preload-binary --preload-files --xml --xml-file --xterm --debug --debugger --tv --ompi-server "
+    {"--xml --xml-file --xterm --debug --debugger --tv --ompi-server "
      "--report-uri --report-pid --report-events --hnp --dvm --set-cwd-to-session-dir --index-argv-by-rank "
      "--report-child-jobs-separately --add-host --add-hostfile --pset --app-pmix-prefix --stop-on-exec "
      "--stop-in-init --stop-in-app --crdebug --sstore-load",

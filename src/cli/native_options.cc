@@ -25,6 +25,10 @@ constexpr auto kRankOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return action::set_variable(p.request.every_program, p.caller, v); }},
     {"--unset", "NAME", "remove a variable", unset_variable},
     {"--wdir", "DIR", "directory to run in", action::set_directory},
+    {"--copy", "", "send each host the program, and the libraries that it lacks",
+     [](Parsing& p, Text) { return turn_on(p.request.copies.has_programs); }},
+    {"--copy-file", "PATH", "send each host this file or folder, to $RANKRUN_FILES",
+     [](Parsing& p, Text v) { return store(p.request.copies.files.emplace_back(), text_value(v)); }},
 });
 
 constexpr auto kStreamOptions = std::to_array<Option>({
@@ -57,8 +61,11 @@ constexpr auto kAgentOptions = std::to_array<Option>({
     {"--starter", "NAME", "local, ssh, slurm, lsf, pbs, sge or flux",
      [](Parsing& p, Text v) { return store(p.request.starter, text_value(v)); }},
     {"--ssh", "COMMAND", "use this in place of ssh", action::set_ssh},
-    {"--agent-path", "PATH", "where rankrun is on the other hosts",
-     [](Parsing& p, Text v) { return store(p.request.tree.agent_path, text_value(v)); }},
+    {"--agent-path", "PATH", "where rankrun is on the other hosts; it is then not copied",
+     [](Parsing& p, Text v) {
+       p.request.tree.may_copy_agent = false;
+       return store(p.request.tree.agent_path, text_value(v));
+     }},
     {"--fanout", "K", "hosts that each agent starts (default 16)",
      [](Parsing& p, Text v) {
        p.request.is_fanout_chosen = true;

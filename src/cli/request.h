@@ -86,6 +86,7 @@ struct Request {
 
   std::optional<uint32_t> umask;  // in place of the caller's
   std::string memory_kinds;       // MPI's "mpi_memory_alloc_kinds"
+  plan::CopyRequest copies;
 
   // Where ranks run.
   std::vector<HostSource> hosts;

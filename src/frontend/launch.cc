@@ -94,6 +94,7 @@ void Launch::advance() {
 
 Tree::Events Launch::tree_events() {
   const auto on_message = [this](wire::Envelope envelope) {
+    file_sender_.note(envelope);
     logic_.receive(std::move(envelope), os::now());
     advance();
   };

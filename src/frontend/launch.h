@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "frontend/diagnosis.h"
+#include "frontend/file_sender.h"
 #include "frontend/input_forwarder.h"
 #include "frontend/launch_plan.h"
 #include "frontend/spawn_hosts.h"
@@ -39,7 +40,10 @@ class Launch final : private job::FrontEnd {
   };
 
   // job::FrontEnd.
-  void send(wire::Envelope envelope) override { tree_.send(std::move(envelope)); }
+  void send(wire::Envelope envelope) override {
+    file_sender_.note(envelope);
+    tree_.send(std::move(envelope));
+  }
   void say(const Error& note) override { outputs_.say(note); }
   void say_cause(const Error& cause) override { outputs_.say_cause(cause); }
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
@@ -104,6 +108,7 @@ class Launch final : private job::FrontEnd {
   Tree& tree_;
   Instant launched_at_;
   FileWorker worker_;
+  FileSender file_sender_{loop_, [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }};
   Outputs outputs_;
   InputForwarder input_;
   job::LaunchLogic logic_;

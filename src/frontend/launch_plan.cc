@@ -9,6 +9,7 @@
 
 #include "cli/mpiexec_binding.h"
 #include "cli/program_rules.h"
+#include "frontend/copy_list.h"
 #include "frontend/mpir_symbols.h"
 #include "frontend/open_mpi_placement.h"
 #include "frontend/outputs.h"
@@ -80,6 +81,15 @@ Result<> describe_programs(const cli::Request& request, const Environment& calle
     RANKRUN_TRY(size.add_edits(spec.programs.back().edits));
   }
   return {};
+}
+
+Result<> describe_copies(const cli::Request& request, const Environment& caller, plan::JobSpec& spec) {
+  if (!request.copies.is_wanted()) return {};
+  spec.copies = request.copies;
+  RANKRUN_ASSIGN(spec.copies.directory, os::current_directory(caller.get("PWD")));
+  const auto names_directory = [](const cli::ProgramRequest& program) { return !program.directory.empty(); };
+  if (std::ranges::any_of(request.programs, names_directory)) spec.copies.runs_in_folder = false;
+  return check_copy_sources(spec);
 }
 
 plan::BindingRequest describe_binding(const cli::Request& request, const TreePlan& launch) {
@@ -177,6 +187,7 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   RANKRUN_TRY(describe_resilience(request, inventory, spec));
   RANKRUN_ASSIGN(spec.binding.of_hosts, bindings_of_hosts(request, inventory));
   RANKRUN_TRY(describe_programs(request, caller, spec));
+  RANKRUN_TRY(describe_copies(request, caller, spec));
   if (spec.binding.gpus_per_rank > 0) {
     RANKRUN_TRY(plan::take_device_lists(spec));
   } else if (spec.starter == "slurm" && (request.dialect.empty() || request.dialect == "srun")) {

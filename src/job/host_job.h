@@ -23,6 +23,8 @@ namespace rankrun::job {
 using WireUpMessage =
     std::variant<wire::Fence, wire::ModexRequest, wire::ModexReply, plan::Return, wire::RanksDied>;
 
+using CopyMessage = std::variant<wire::CopyOffer, wire::CopyRound, wire::CopyPiece, wire::CopyEnd>;
+
 // What a host job does to its processes.
 class Ranks {
  public:
@@ -46,6 +48,7 @@ class Ranks {
   virtual void answer_query(const wire::Answer& /*answer*/) {}
   virtual void take_file(const wire::FileGrant& /*grant*/) {}
   virtual void let_go() {}
+  virtual void copy(const CopyMessage& /*message*/) {}
   virtual void debug(const wire::DebugCall& /*call*/) {}
 };
 
@@ -143,6 +146,7 @@ class HostJob {
     if (started_) ranks_.let_go();
   }
   void on(const wire::DebugCall& call) { ranks_.debug(call); }
+  void on(const CopyMessage& message) { ranks_.copy(message); }
 
   void end(const wire::End& order);
   void note_the_dying();

@@ -64,7 +64,9 @@ template <class T>
 void JobRelay::pass_up(LinkId link, T& message) {
   using enum wire::Route;
   constexpr wire::Route kRoute = wire::kRouteOf<T>;
-  if constexpr (kRoute == kOnCredit) {
+  if constexpr (std::is_same_v<T, wire::CopyTaken>) {
+    note_copy_progress(link, std::move(message));
+  } else if constexpr (kRoute == kOnCredit) {
     waiting_output_.emplace_back(link, std::move(message));
     pass_output_up();
   } else if constexpr (kRoute == kGathered) {
@@ -157,6 +159,14 @@ void JobRelay::pass_output_up() {
     send(kParentLink, std::move(message));
     waiting_output_.pop_front();
   }
+}
+
+void JobRelay::note_copy_progress(LinkId link, wire::CopyTaken report) {
+  if (copy_progress_.is_idle()) {
+    for (const auto& [id, branch] : branches_)
+      copy_progress_.expect(id, branch.hosts.common(spec_->layout.hosts()));
+  }
+  if (auto sum = copy_progress_.add(link, std::move(report))) send(kParentLink, std::move(*sum));
 }
 
 }  // namespace rankrun::job

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "job/copy_progress.h"
 #include "job/credit.h"
 #include "job/links.h"
 
@@ -54,6 +55,7 @@ class JobRelay {
 
   void pass_to_root_and_down(wire::Message message);
   void pass_output_up();
+  void note_copy_progress(LinkId link, wire::CopyTaken report);
 
   wire::JobKey key_;
   Shared<plan::JobSpec> spec_;
@@ -65,6 +67,7 @@ class JobRelay {
   IdSet dead_;
   std::deque<std::pair<LinkId, wire::Message>> waiting_output_;
   Allowance allowance_;
+  CopyProgress copy_progress_;
   // A type of message is known by its place in wire::Message.
   std::set<size_t> passed_once_;
   std::map<std::pair<size_t, wire::Barrier>, uint32_t> last_rounds_;

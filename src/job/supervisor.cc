@@ -70,6 +70,18 @@ void Supervisor::on(const wire::Prepared& prepared, Instant /*now*/) {
   effects_.open_outputs(key_);
 }
 
+// The time limit is for a copy that stands still, and not for a large one.
+void Supervisor::on(const wire::CopyTaken& taken, Instant now) {
+  if (phase_ != Phase::kPreparing) return;
+  slowest_to_copy_ = taken.slowest;
+  phase_ends_at_ = now + deadlines_.start_timeout;
+}
+
+std::string Supervisor::slowest_to_copy() const {
+  const IdSet slowest = slowest_to_copy_.common(checks_.awaited());
+  return names_.fold(slowest.empty() ? checks_.awaited() : slowest);
+}
+
 void Supervisor::outputs_opened(const Result<>& opened, Instant now) {
   if (phase_ != Phase::kOpening) return;
   if (!opened) {
@@ -417,6 +429,8 @@ Supervisor::Wait Supervisor::present_wait() const {
 
 std::string Supervisor::wait_text() const {
   if (noticed_ == Wait::kScheduler) return "the scheduler to resume the job";
+  if (noticed_ == Wait::kChecks && spec_->copies.is_wanted())
+    return "the job's files to be copied to " + slowest_to_copy();
   if (noticed_ == Wait::kChecks)
     return names_.fold(checks_.awaited()) + " to check the program and directory";
   if (noticed_ == Wait::kStrays) return strays_.awaited_text();
@@ -454,7 +468,12 @@ void Supervisor::on_time_limit(Instant now) {
 }
 
 void Supervisor::on_phase_overdue(Instant now) {
-  if (phase_ == Phase::kPreparing) {
+  if (phase_ == Phase::kPreparing && spec_->copies.is_wanted()) {
+    const Error stalled{format("the copy of the job's files to {} has stood still for {} (--start-timeout)",
+                               slowest_to_copy(), seconds_text(deadlines_.start_timeout)),
+                        "A file system may be hanging, there or here, or the network may be down."};
+    end({stalled}, true, now);
+  } else if (phase_ == Phase::kPreparing) {
     const Error late{
         format("{} did not finish checking the program and directory within {} (--start-timeout)",
                names_.fold(checks_.awaited()), seconds_text(deadlines_.start_timeout)),

@@ -55,7 +55,7 @@ class Supervisor {
   // The messages from hosts that bear on the job's course.
   using News = std::variant<wire::Prepared, wire::Failure, wire::DeathCheckDone, wire::EndHeard,
                             wire::Lingering, wire::Terminated, wire::Suspension, wire::Note, wire::Ended,
-                            wire::Drained, wire::HostLost, wire::WiredUp>;
+                            wire::Drained, wire::HostLost, wire::WiredUp, wire::CopyTaken>;
 
   // Until placed(), the layout of `spec` is only what was planned.
   Supervisor(wire::JobKey key, Shared<plan::JobSpec> spec, const HostNames& names, Deadlines deadlines,
@@ -151,6 +151,7 @@ class Supervisor {
   void on(const wire::Suspension& suspension, Instant now) { set_suspended(suspension.has_begun, now); }
   void on(const wire::Note& note, Instant now);
   void on(const wire::Ended& ended, Instant now);
+  void on(const wire::CopyTaken& taken, Instant now);
   void on(const wire::Drained& drained, Instant /*now*/) { undrained_.remove(drained.hosts); }
   void on(const wire::HostLost& lost, Instant now);
   void on(const wire::WiredUp& /*wired_up*/, Instant /*now*/) { is_wired_up_ = true; }
@@ -172,6 +173,7 @@ class Supervisor {
   void time_the_grace();
   Wait present_wait() const;
   std::string wait_text() const;
+  std::string slowest_to_copy() const;
   void review_notice(Instant now);
   bool may_have_caused_failure(const IdSet& hosts) const;
   void blame_lost_host(Cause loss);
@@ -211,6 +213,7 @@ class Supervisor {
   IdSet newly_departed_;  // of which the other hosts have yet to be told
   IdSet evicted_;
   IdSet lost_spares_;
+  IdSet slowest_to_copy_;
 
   std::optional<Cause> cause_;
   Error last_words_;              // about the cause, or about what ended a job that had kept going

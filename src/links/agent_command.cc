@@ -21,12 +21,18 @@ Result<std::vector<std::string>> agent_command(const plan::TreeSettings& setting
     agent.emplace_back(kMayListenFlag);
   }
 
+  return command_on_host(method, target, agent);
+}
+
+Result<std::vector<std::string>> command_on_host(const plan::StartMethod& method,
+                                                 const plan::AgentTarget& target,
+                                                 const std::vector<std::string>& remote) {
   std::vector<std::string> command = method.command;
   const auto hosts = method.is_collective() ? method.runs.at(parse_integer<size_t>(target.handle).value_or(0))
                                             : std::vector{target.handle};
   command.insert(command.end(), hosts.begin(), hosts.end());
   command.insert(command.end(), method.after_host.begin(), method.after_host.end());
-  for (const std::string& word : agent) {
+  for (const std::string& word : remote) {
     RANKRUN_ASSIGN(command.emplace_back(), method.shell_parses ? escape_for_any_shell(word) : word);
   }
   return command;

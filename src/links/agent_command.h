@@ -1,6 +1,7 @@
 // The command line that starts an agent. It never holds the key, or anything of the job.
 //
 //   rankrun --agent                        greets on stdout, then reads its ticket from stdin
+//   rankrun --agent --copied               the same, in a copy: see links/agent_copy.h
 //   rankrun --agent --may-listen           the same; but with no stdin it prints a ticket, and awaits a call
 //   rankrun --agent --name-from VARIABLE   reads a shared ticket from stdin; the variable names its host
 //   rankrun --agent --ticket NAME FILE...  reads a shared ticket from the first file that is there
@@ -22,6 +23,11 @@ inline constexpr std::string_view kMayListenFlag = "--may-listen";
 Result<std::vector<std::string>> agent_command(const plan::TreeSettings& settings,
                                                const plan::AgentTarget& target,
                                                const std::vector<std::string>& ticket_files);
+
+// The starter's command that runs `remote` there.
+Result<std::vector<std::string>> command_on_host(const plan::StartMethod& method,
+                                                 const plan::AgentTarget& target,
+                                                 const std::vector<std::string>& remote);
 
 // For a starter's command that has ended, although its agent never answered.
 Error early_exit_error(const plan::TreeSettings& settings, int wait_status);

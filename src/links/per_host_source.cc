@@ -96,12 +96,25 @@ Result<> PerHostSource::run_command(HostId host, Login& login) {
   if (!carries_streams() && ticket_files_.empty()) {
     RANKRUN_TRY(write_ticket_files());
   }
-  RANKRUN_ASSIGN(const auto command, agent_command(setup_.settings, target(host), ticket_files_));
+  if (login.copy) login.copy.emplace(image_);
+  RANKRUN_ASSIGN(const auto command, login.copy
+                                         ? copying_command(setup_.settings, target(host))
+                                         : agent_command(setup_.settings, target(host), ticket_files_));
   log("running " + command_text(command));
   StarterProcess::Events events{
       .greeted = [this, host] { with_login(host, std::bind_front(&PerHostSource::on_greeted, this)); },
-      .misspoke = [this, host](const Error& error) { events_.failed(host, error); },
+      .misspoke =
+          [this, host](const Error& error) {
+            with_login(host, [this, &error](HostId id, Login& own) {
+              if (!try_again_with_copy(id, own)) events_.failed(id, error);
+            });
+          },
       .exited = [this, host] { with_login(host, std::bind_front(&PerHostSource::on_command_ended, this)); }};
+  events.stirred = [this, host] {
+    with_login(host, [](HostId, Login& own) {
+      if (own.copy && own.command) own.copy->proceed(*own.command);
+    });
+  };
   RANKRUN_ASSIGN(login.command,
                  StarterProcess::start(loop_, signals_, setup_.settings.method.streams, command,
                                        setup_.starter_environment, std::move(events)));
@@ -209,6 +222,7 @@ void PerHostSource::on_command_ended(HostId host, Login& login) {
     events_.command_ended(host);
     return;
   }
+  if (!login.wait_status()) return;  // it has been replaced
   const int wait_status = *login.wait_status();
   // Some schedulers' commands return 0 as soon as they have passed the request on.
   if (!carries_streams() && wait_status == 0) return;
@@ -217,7 +231,25 @@ void PerHostSource::on_command_ended(HostId host, Login& login) {
     try_again_later(host, login);
     return;
   }
-  events_.failed(host, early_exit_error(setup_.settings, wait_status));
+  const bool lacks_agent = !login.command->has_greeted() &&
+                           job::shows_lack_of_agent(os::exit_status_of(wait_status), login.command->errors(),
+                                                    setup_.settings.agent_path);
+  if (lacks_agent && try_again_with_copy(host, login)) return;
+  const auto of_copy =
+      login.copy && !login.command->has_greeted() ? login.copy->explain_end(*login.command) : std::nullopt;
+  events_.failed(host, of_copy.value_or(early_exit_error(setup_.settings, wait_status)));
+}
+
+bool PerHostSource::try_again_with_copy(HostId host, Login& login) {
+  if (!setup_.settings.may_copy_agent || !carries_streams() || login.copy) return false;
+  if (!image_) image_ = AgentImage::open(setup_.settings, setup_.is_root).value_or(nullptr);
+  if (!image_) return false;
+  log(format("{} lacks this build of rankrun, and gets a copy", target(host).name));
+  login.copy.emplace(image_);
+  login.refusal.reset();
+  loop_.dispose(std::move(login.command));
+  after(Duration(0), host, login, std::bind_front(&PerHostSource::attempt, this));
+  return true;
 }
 
 // The login keeps its turn during the pause, since further ones would only add to the sshd's load.
@@ -244,12 +276,15 @@ AgentSource::CommandReport PerHostSource::report_on(HostId host) {
     report.said = login.command->said();
     report.may_say_more = !report.wait_status;
   }
+  // The script's remarks are in the error already.
+  if (login.copy && login.command && login.command->errors().empty()) report.said.clear();
   if (login.is_being_turned_away() && !report.wait_status) report.said = *login.refusal;
   return report;
 }
 
 bool PerHostSource::has_reached(HostId host) const {
   const Login& login = logins_.at(host);
+  if (login.copy && !(login.command && login.command->has_greeted())) return true;
   // A scheduler's command connects to the scheduler, and an agent that has greeted may yet fail to dial back.
   return setup_.settings.method.runs_proxies && login.command && !login.wait_status() &&
          !login.command->has_greeted() && os::has_tcp_connection(login.command->pid());
@@ -271,6 +306,7 @@ Error PerHostSource::explain_delay(HostId host) {
   if (login.wait_status()) return {method.name + " reported success, but no agent answered", method.advice};
   if (login.command && login.command->has_greeted())
     return {method.name + " started the agent, but it did not connect back", method.advice};
+  if (login.copy && login.copy->has_reached_shell()) return AgentCopy::explain_delay();
   return {method.name + " started no agent", method.advice};
 }
 

@@ -5,12 +5,14 @@
 // the same streams become the link, or the agent dials back. An agent that finds it has no stdin, as under
 // kubectl exec, offers a port and a key instead, and is dialled. Other commands carry no streams, so their
 // agents read the ticket from a file, and dial back. A login that a busy sshd sheds is tried again.
+// One that finds no rankrun of this build is followed by a second, which brings a copy.
 #pragma once
 
 #include <deque>
 #include <map>
 
 #include "job/starter_talk.h"
+#include "links/agent_copy.h"
 #include "links/agent_source.h"
 #include "links/dialer.h"
 
@@ -41,6 +43,7 @@ class PerHostSource final : public AgentSource {
     std::unique_ptr<Dialer> dialer;           // to an agent that has no stdin
     std::unique_ptr<os::Timer> timer;         // for the next attempt, or for the command's last words
     job::BackOff back_off;
+    std::optional<AgentCopy> copy;       // once the host is known to need one
     std::optional<std::string> refusal;  // what ssh said when it was last turned away
 
     std::optional<int> wait_status() const { return command ? command->wait_status() : std::nullopt; }
@@ -68,12 +71,15 @@ class PerHostSource final : public AgentSource {
   void on_link_ended(HostId host, Login& login, const std::string& reason);
   void on_command_ended(HostId host, Login& login);
   void try_again_later(HostId host, Login& login);
+  // Returns whether it does, which is at most once for a host.
+  bool try_again_with_copy(HostId host, Login& login);
 
   std::map<HostId, Login> logins_;
   std::deque<HostId> queue_;  // may name hosts that have been forgotten
   size_t under_way_ = 0;
   os::Timer next_turn_;
   std::vector<std::string> ticket_files_;
+  std::shared_ptr<const AgentImage> image_;  // from the first copy on
 };
 
 }  // namespace rankrun::links

@@ -59,7 +59,8 @@ StarterProcess::StarterProcess(os::Loop& loop, os::Signals& signals, pid_t pid, 
     : signals_(signals),
       pid_(pid),
       events_(std::move(events)),
-      talk_(loop, std::move(talk), [this] { read_output(); }),
+      talk_(
+          loop, std::move(talk), [this] { read_output(); }, [this] { events_.stirred(); }),
       errors_(loop, std::move(errors), [this] { read_errors(); }) {
   signals.watch_child(pid, [this](int wait_status) {
     wait_status_ = wait_status;
@@ -96,6 +97,7 @@ bool StarterProcess::read_output() {
   greeted_ = found.value_or(false);
   if (greeted_) events_.greeted();
   if (!found) events_.misspoke(found.error());
+  if (found && !greeted_ && events_.stirred) events_.stirred();
   return found.has_value();
 }
 

@@ -25,6 +25,8 @@ class StarterProcess {
     std::function<bool(std::string_view)> complained;
     // Whole lines on its stdout, where no greeting is then looked for.
     std::function<void(std::string)> printed;
+    // Also optional. It has printed something that is no greeting, or has the room that was wanted.
+    os::Task stirred;
   };
 
   static Result<std::unique_ptr<StarterProcess>> start(os::Loop& loop, os::Signals& signals,
@@ -38,12 +40,19 @@ class StarterProcess {
   // To its stdin. `text` is short, so this does not block.
   void write(std::string_view text);
   void end_input();
+  // For more than that. Neither blocks.
+  os::Transfer write_some(std::string_view bytes) { return os::write_some(talk_.fd(), bytes); }
+  void want_room(bool wanted) {
+    if (talk_.is_open()) talk_.want_write(wanted);
+  }
   // Its stdin and stdout, for use as the link.
   os::Fd take_socket() { return talk_.release(); }
 
   std::optional<int> wait_status() const { return wait_status_; }
   bool has_greeted() const { return greeted_; }
   pid_t pid() const { return pid_; }
+  // The end of its stdout, up to the greeting.
+  std::string_view noise() const { return greeting_.noise(); }
   // After the greeting of an agent that has no stdin.
   std::optional<wire::Ticket> offered_ticket() const { return wire::offered_ticket(greeting_.noise()); }
   // The last lines of its stderr, or else of its stdout.

@@ -96,7 +96,8 @@ uint64_t elf_first_address(const std::string& path) {
 }
 
 std::map<std::string, std::string> resolve_libraries(const std::string& path, const Environment& environment,
-                                                     const std::string& directory) {
+                                                     const std::string& directory,
+                                                     std::set<std::string>* too_old) {
   constexpr Duration kPatience = std::chrono::seconds(5);
   constexpr size_t kLongestListing = size_t{1} << 20;
   // The real path, because $ORIGIN is the directory of the file and not of a link to it.
@@ -108,8 +109,14 @@ std::map<std::string, std::string> resolve_libraries(const std::string& path, co
 
   Command lister{*loader, {*loader, *program}, environment, directory};
   lister.environment.set("LD_TRACE_LOADED_OBJECTS", "1");
-  const std::string listing =
-      run_and_capture(std::move(lister), kPatience, kLongestListing).value_or(Captured{}).output;
+  const Captured run = run_and_capture(std::move(lister), kPatience, kLongestListing).value_or(Captured{});
+  const std::string& listing = run.output;
+  const std::string complaints = too_old != nullptr ? run.errors + run.output : "";
+  for (const std::string_view line : split(complaints, '\n')) {
+    const size_t end = line.find(": version `");  // "app: /lib/libz.so.1: version `Z_2' not found"
+    if (end != std::string_view::npos) too_old->emplace(base_name(line.substr(0, end)));
+  }
+
   std::map<std::string, std::string> libraries;
   for (const std::string_view line : split(listing, '\n')) {
     const size_t arrow = line.find(" => ");  // "libm.so.6 => /lib/libm.so.6 (0x...)", or "=> not found"

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "base/environment.h"
 
 namespace rankrun::os {
@@ -23,7 +24,9 @@ uint64_t elf_first_address(const std::string& path);
 
 // Every library that the loader would load for it, by name, with its path, which is empty if it is not found.
 // It costs as much as starting the program. Nothing is listed where the loader cannot be asked.
+// `too_old` gets the names of those that are found, but lack a version of their symbols that is needed.
 std::map<std::string, std::string> resolve_libraries(const std::string& path, const Environment& environment,
-                                                     const std::string& directory);
+                                                     const std::string& directory,
+                                                     std::set<std::string>* too_old = nullptr);
 
 }  // namespace rankrun::os

@@ -230,6 +230,27 @@ bool has_room(const std::string& path, uint64_t bytes) {
          (disk.f_files == 0 || disk.f_favail >= kFewFiles);
 }
 
+bool forbids_programs(const std::string& path) {
+  struct statvfs disk{};
+  return statvfs(path.c_str(), &disk) == 0 && (disk.f_flag & ST_NOEXEC) != 0;
+}
+
+int64_t modified_ns(const struct stat& status) {
+  return int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+void set_modified_ns(int fd, int64_t time) {
+  const timespec moment{time / 1'000'000'000, time % 1'000'000'000};
+  const std::array<timespec, 2> times{moment, moment};
+  futimens(fd, times.data());
+}
+
+std::optional<std::string> link_target(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+  return size < 0 ? std::nullopt : std::optional(std::string(target.data(), size));
+}
+
 std::optional<std::string> real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved;
   if (realpath(path.c_str(), resolved.data()) == nullptr) return std::nullopt;

@@ -51,11 +51,19 @@ std::vector<std::string> list_directory(const std::string& path);
 std::optional<struct stat> file_status(const std::string& path);
 std::optional<struct stat> file_status(int fd);
 bool is_same_file(const std::optional<struct stat>& a, const std::optional<struct stat>& b);
+int64_t modified_ns(const struct stat& status);
+void set_modified_ns(int fd, int64_t time);
+
+// What a symbolic link says. None for anything else.
+std::optional<std::string> link_target(const std::string& path);
 // 0, or the errno that says why not. `mode` is as for access().
 int access_error(const std::string& path, int mode);
 bool is_writable_directory(const std::string& path);
 // Whether the disk that holds `path` has that many bytes free, and can take a few more files.
 bool has_room(const std::string& path, uint64_t bytes);
+
+// Whether it is mounted noexec.
+bool forbids_programs(const std::string& path);
 // Whether writing to `path` might go to a private copy of it: it is on an overlay, as in a container, or on
 // FUSE, which may be one. Also if that cannot be told.
 bool may_copy_on_write(const std::string& path);

@@ -14,6 +14,9 @@
 #include <climits>
 #include <cstdlib>
 
+#include <sys/auxv.h>
+#include <sys/utsname.h>
+#include "base/format.h"
 #include "os/fd.h"
 #include "os/files.h"
 
@@ -34,6 +37,11 @@ CpuMask mask_of(const IdSet& ids) {
 
 Result<std::string> find_own_executable() {
   constexpr std::string_view kUnlinked = " (deleted)";
+  // A copy has no name, and anyone could make a file with the one that it once had.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it
+  const auto* executed_as = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  if (executed_as != nullptr && std::string_view(executed_as).starts_with("/proc/self/fd/"))
+    return format("/proc/{}/exe", getpid());
   std::array<char, PATH_MAX> buffer;
   const ssize_t size = readlink("/proc/self/exe", buffer.data(), buffer.size());
   if (size < 0) return system_failure("find rankrun's own path");
@@ -43,6 +51,12 @@ Result<std::string> find_own_executable() {
 }
 
 }  // namespace
+
+std::string system_kind() {
+  utsname names{};
+  uname(&names);
+  return format("{} {}", std::string_view(names.sysname), std::string_view(names.machine));
+}
 
 std::string host_name() {
   std::array<char, 256> name{};

@@ -15,6 +15,9 @@ namespace rankrun::os {
 
 // The kernel's, which need not be the name by which the host was reached.
 std::string host_name();
+
+// "Linux x86_64".
+std::string system_kind();
 // Equal for one user's processes on one machine. Containers that share a kernel count as different machines.
 // Empty if it cannot be told.
 std::string machine_identity();

@@ -131,10 +131,10 @@ void note_own_arguments(int count, char** arguments) {
   if (count > 0) own_command_line = {arguments[0], arguments[count - 1] + std::strlen(arguments[count - 1])};
 }
 
-void rename_process(std::string_view name) {
+void rename_process(std::string_view name, std::string_view argument) {
   prctl(PR_SET_NAME, std::string(name).c_str());
   std::ranges::fill(own_command_line, '\0');
-  name.copy(own_command_line.data(), own_command_line.size());
+  (std::string(name) + '\0').append(argument).copy(own_command_line.data(), own_command_line.size());
 }
 
 uint64_t out_of_memory_kills() {

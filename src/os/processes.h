@@ -54,7 +54,7 @@ void adopt_orphans();
 // Called from main, so that rename_process() knows where the command line lies.
 void note_own_arguments(int count, char** arguments);
 // Changes what ps, pgrep and pkill see. The command line, if it has been noted, is overwritten.
-void rename_process(std::string_view name);
+void rename_process(std::string_view name, std::string_view argument = {});
 
 // How many processes the kernel has killed for lack of memory since it started.
 uint64_t out_of_memory_kills();

@@ -168,7 +168,8 @@ Result<Captured> run_and_capture(Command command, Duration timeout, size_t limit
     } else {
       usleep(100);
     }
-    exited = waitpid(pid, &captured.wait_status, WNOHANG) == pid;
+    exited =
+        waitpid(pid, &captured.wait_status, WNOHANG) != 0;  // beside an event loop, that may reap it first
     collect_available(output.read, captured.output, limit);
     collect_available(errors.read, captured.errors, limit);
     const bool too_much = captured.output.size() > limit || captured.errors.size() > limit;

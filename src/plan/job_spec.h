@@ -9,6 +9,7 @@
 #include "base/environment.h"
 #include "base/text.h"
 #include "plan/binding_request.h"
+#include "plan/copies.h"
 #include "plan/layout.h"
 #include "plan/policy_input.h"
 #include "plan/slot_claim.h"
@@ -158,6 +159,7 @@ struct JobSpec {
   std::vector<SlotShare> spawn_shares;    // spawned outside a pool: its slots, beside its parent's
   std::vector<VariableEdit> preset_keys;  // what the job finds in its PMI key-value space
   Streams streams;
+  CopyRequest copies;
   std::string fabric_key;  // 16 hex digits, a dash, 16 hex digits
   uint32_t universe_size = 0;
   // An mpiexec's word in place of that number, for the PMI clients. -1: there is no limit.
@@ -211,7 +213,7 @@ struct JobSpec {
             starter, scheduler, node_variables, policy, binding, shares, spawn_shares, preset_keys, streams,
             fabric_key, universe_size, stated_universe, grace, conventions, keep_going, keep_strays,
             keeps_records, only_inspect, step, attempt, restarts, spares, is_spare_check, tolerance,
-            strict_timeout, is_held, takes_backtrace);
+            strict_timeout, is_held, takes_backtrace, copies);
   }
 };
 

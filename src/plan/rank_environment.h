@@ -21,6 +21,7 @@ struct HostFacts {
   std::string system_name;                 // what the host calls itself
   std::optional<uint32_t> scheduled_cpus;  // how many the allocation gives the job here, if it says
   std::optional<Rank> only_rank;           // in a step's task, which prepares for no rank but its own
+  HostCopies copies;                       // once the files of the job in hand have come
 };
 
 struct RankPlace {

@@ -56,6 +56,7 @@ struct StartMethod {
 struct TreeSettings {
   StartMethod method;
   std::string agent_path;
+  bool may_copy_agent = true;  // to a host that lacks this build; not if the user has named the path
   uint32_t fanout = 16;
   Duration start_timeout = std::chrono::seconds(60);
   Duration lost_timeout = std::chrono::seconds(120);
@@ -69,7 +70,8 @@ struct TreeSettings {
   }
 
   void serialize(auto& archive) {
-    archive(method, agent_path, fanout, start_timeout, lost_timeout, interface, ports, allows_direct_links);
+    archive(method, agent_path, may_copy_agent, fanout, start_timeout, lost_timeout, interface, ports,
+            allows_direct_links);
   }
 };
 

@@ -16,6 +16,7 @@
 #include "os/packet_channel.h"
 #include "os/processes.h"
 #include "ranks/caller_descriptors.h"
+#include "ranks/file_receiver.h"
 #include "ranks/job_directory.h"
 #include "ranks/pipe_rescue.h"
 #include "ranks/rank_processes.h"
@@ -391,6 +392,7 @@ void run_keeper(const plan::JobSpec& spec, const plan::HostFacts& host, int sock
 
   os::outlive_parent();
   os::adopt_orphans();
+  const os::Fd copies = hold_copies(host.copies);
   commands->agree(start.agreement);
   commands->set_directory(news.directory);
   RunningKeeper keeper(spec, *commands, news.directory, channel, socket, has_callers_input);

@@ -99,7 +99,7 @@ Result<RankCommands> RankCommands::prepare(const plan::JobSpec& spec, const plan
     const uint32_t index = spec.program_of(rank);
     if (commands.programs_.contains(index)) continue;
     RANKRUN_ASSIGN(os::Command command, commands.find_command(rank, libraries));
-    const plan::Program& program = spec.programs[index];
+    const plan::Program program = commands.program_here(index);
     const Environment environment = std::exchange(command.environment, {});  // each rank gets its own
     commands.mpi_libraries_[index] = linked_mpi_library(program, environment).value_or("");
     if (buffers_its_lines(spec, program, environment, commands.mpi_libraries_[index]))
@@ -123,13 +123,33 @@ Result<> RankCommands::apply_policy(wire::Findings& findings) {
   return {};
 }
 
+plan::Program RankCommands::program_here(uint32_t index) const {
+  plan::Program program = spec_->programs[index];
+  if (host_->copies.folder.empty()) return program;
+  const plan::CopiedProgram& copy = host_->copies.programs.at(index);
+  if (!copy.path.empty()) program.arguments.front() = copy.path;
+  if (copy.runs_in_folder) program.directory = host_->copies.folder;
+  return program;
+}
+
 Result<os::Command> RankCommands::find_command(Rank rank, LibraryCheck& libraries) const {
-  const plan::Program& program = spec_->programs[spec_->program_of(rank)];
+  const uint32_t index = spec_->program_of(rank);
+  const plan::Program program = program_here(index);
   Environment environment = policy_.environment_of(
       rank, binding_.variables(plan::place_of(rank, spec_->layout, host_->id, host_ranks_)));
   // The agent of a step needs commands only for hooks. Each task looks for its own program.
   if (spec_->is_step() && !host_->only_rank) return os::Command{.environment = std::move(environment)};
+  const plan::Program& as_given = spec_->programs[index];
+  const bool needs_copies =
+      program.arguments != as_given.arguments || program.directory != as_given.directory;
+  host_->copies.add_variables(environment, index);
+  // A job that is only inspected is offered its files, and gets none.
+  if (needs_copies && spec_->only_inspect) return os::Command{.environment = std::move(environment)};
   RANKRUN_ASSIGN(os::Command command, find_program(program, std::move(environment)));
+  // An interpreter finds its installation by the name that it is called by, so that stays where the host
+  // knows it.
+  if (needs_copies && command.arguments == program.arguments && find_program(as_given, command.environment))
+    command.arguments = as_given.arguments;
   // On the caller's own machine the loader's message is clear enough, and the check would double the
   // launch, as it would on one host of a pool. A prolog may yet say where the libraries are.
   const bool is_pooled = !spec_->shares.empty() && spec_->parent_id.empty();
@@ -156,6 +176,7 @@ Result<os::Command> RankCommands::command_for(Rank rank, const std::vector<plan:
   const auto own_limits = policy_limits_.find(rank);
   command.limits = own_limits == policy_limits_.end() ? limits_ : own_limits->second;
   plan::add_identity(command.environment, *spec_, place);
+  host_->copies.add_variables(command.environment, spec_->program_of(rank));
   binding_.bind(command, place);
   return command;
 }

@@ -47,6 +47,7 @@ class RankCommands {
         ranks_(plan::ranks_to_prepare(spec, host)) {}
 
   Result<> apply_policy(wire::Findings& findings);
+  plan::Program program_here(uint32_t index) const;  // with the paths of its copies
   Result<os::Command> find_command(Rank rank, LibraryCheck& libraries) const;
 
   const plan::JobSpec* spec_;

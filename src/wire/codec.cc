@@ -1,6 +1,7 @@
 #include "wire/codec.h"
 
 #include "wire/archive.h"
+#include "wire/copies.h"
 #include "wire/task_messages.h"
 
 namespace rankrun::wire {
@@ -16,5 +17,10 @@ Result<KeeperOrder> decode_order(std::string_view bytes) { return from_bytes<Kee
 Result<KeeperEvent> decode_event(std::string_view bytes) { return from_bytes<KeeperEvent>(bytes); }
 Result<TaskOrder> decode_task_order(std::string_view bytes) { return from_bytes<TaskOrder>(bytes); }
 Result<TaskEvent> decode_task_event(std::string_view bytes) { return from_bytes<TaskEvent>(bytes); }
+
+std::string encode_copy_order(const CopyOrder& order) { return to_bytes(order); }
+std::string encode_copy_event(const CopyEvent& event) { return to_bytes(event); }
+Result<CopyOrder> decode_copy_order(std::string_view bytes) { return from_bytes<CopyOrder>(bytes); }
+Result<CopyEvent> decode_copy_event(std::string_view bytes) { return from_bytes<CopyEvent>(bytes); }
 
 }  // namespace rankrun::wire

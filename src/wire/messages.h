@@ -21,6 +21,7 @@
 #include "plan/job_spec.h"
 #include "plan/tree_settings.h"
 #include "wire/busy_link.h"
+#include "wire/copies.h"
 #include "wire/diagnosis.h"
 #include "wire/ending.h"
 #include "wire/route.h"
@@ -465,7 +466,7 @@ using Message =
                  ClaimAnswer, StarterOutput, LibraryMessage, StepReport, StepSetup, StepReady, StepWaiting,
                  StepLeaving, AesOffer, AesBegins, DirectWish, DirectOffer, LinkMoves, FileWish, FileGrant,
                  FileStall, FileFailure, StrictWatch, WiredUp, RanksDied, RankError, RankPids, LetGo,
-                 DebugCall, DebugReply>;
+                 DebugCall, DebugReply, CopyOffer, CopyRound, CopyPiece, CopyEnd, CopyTaken>;
 
 // What one frame on a link holds: a message, and the job that it is about.
 struct Envelope {
