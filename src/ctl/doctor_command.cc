@@ -29,6 +29,7 @@ struct CheckLaunch {
   Arguments host_command;          // the command for each host
   std::vector<std::string> hosts;  // as --hosts takes them
   job::HostNames names{{}};
+  bool may_copy = false;
 };
 
 std::string sibling(const std::string& path, std::string_view name) {
@@ -50,6 +51,7 @@ Result<CheckLaunch> plan_checks(const Words& given) {
   RANKRUN_ASSIGN(const cli::Request request, cli::parse_command_line("rankrun", all, caller));
   RANKRUN_ASSIGN(const frontend::TreePlan launch, frontend::make_tree_plan(request, caller));
   checks.names = launch.names;
+  checks.may_copy = request.tree.may_copy_agent;
   for (HostId host = 0; host < launch.names.size(); ++host) checks.hosts.push_back(launch.names[host]);
   for (const plan::AgentTarget& target : launch.tree.below) {
     if (!target.user.empty()) checks.hosts[target.id] = target.user + "@" + target.name;
@@ -77,10 +79,12 @@ Error launch_error(std::string_view errors, std::string_view host) {
 }
 
 // One result for each of `hosts`, in order.
-Result<std::vector<HostCheck>> check_together(const CheckLaunch& checks, const IdSet& hosts) {
+Result<std::vector<HostCheck>> check_together(const CheckLaunch& checks, const IdSet& hosts,
+                                              bool copies = false) {
   constexpr Duration kPatience = std::chrono::minutes(5);
   os::Command command{checks.rankrun, {checks.rankrun}, os::own_environment()};
   command.arguments.insert(command.arguments.end(), checks.options.begin(), checks.options.end());
+  if (copies) command.arguments.emplace_back("--copy");
   for (const HostId host : hosts.ids()) command.arguments.push_back("--hosts=" + checks.hosts[host]);
   command.arguments.insert(command.arguments.end(), checks.host_command.begin(), checks.host_command.end());
   RANKRUN_ASSIGN(const os::Captured captured,
@@ -88,6 +92,9 @@ Result<std::vector<HostCheck>> check_together(const CheckLaunch& checks, const I
   if (captured.timed_out)
     return fail("the check did not finish within " + seconds_text(kPatience),
                 "A file system may be hanging there.");
+  // Only where it is missing, since a copy needs the temporary space that is being checked.
+  if (checks.may_copy && !copies && os::exit_status_of(captured.wait_status) == kStatusNotFound)
+    return check_together(checks, hosts, true);
   if (captured.wait_status != 0) return fail(launch_error(captured.errors, checks.names[hosts.first()]));
   RANKRUN_ASSIGN(const auto records, records_in(captured.output));
   if (records.size() != hosts.size())

@@ -157,7 +157,8 @@ class CopyLister {
   Result<> add_entry(const std::string& name, const std::string& source, size_t depth, size_t inside) {
     const auto status = os::file_status(source);
     const std::optional<std::string> target = os::link_target(source);
-    if (target && (!status || stays_inside(*target, inside))) {
+    const bool dangles = !status && os::access_error(source, F_OK) != ELOOP;
+    if (target && (dangles || stays_inside(*target, inside))) {
       RANKRUN_TRY(add({CopyKind::kLink, name, *target}));
       return {};
     }

@@ -76,6 +76,7 @@ std::optional<Error> AgentCopy::explain_end(StarterProcess& command) const {
 
 void settle_as_copy() {
   close(job::kCopyDescriptor);
+  os::note_nameless_executable();
   os::rename_process("rankrun", kAgentFlag);
 }
 

@@ -14,7 +14,6 @@
 #include <climits>
 #include <cstdlib>
 
-#include <sys/auxv.h>
 #include <sys/utsname.h>
 #include "base/format.h"
 #include "os/fd.h"
@@ -35,13 +34,11 @@ CpuMask mask_of(const IdSet& ids) {
   return mask;
 }
 
+bool is_nameless = false;
+
 Result<std::string> find_own_executable() {
   constexpr std::string_view kUnlinked = " (deleted)";
-  // A copy has no name, and anyone could make a file with the one that it once had.
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it
-  const auto* executed_as = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  if (executed_as != nullptr && std::string_view(executed_as).starts_with("/proc/self/fd/"))
-    return format("/proc/{}/exe", getpid());
+  if (is_nameless) return format("/proc/{}/exe", getpid());
   std::array<char, PATH_MAX> buffer;
   const ssize_t size = readlink("/proc/self/exe", buffer.data(), buffer.size());
   if (size < 0) return system_failure("find rankrun's own path");
@@ -122,6 +119,8 @@ Environment own_environment() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) entries.emplace_back(*entry);
   return Environment(std::move(entries));
 }
+
+void note_nameless_executable() { is_nameless = true; }
 
 Result<std::string> own_executable() {
   static const Result<std::string> path = find_own_executable();

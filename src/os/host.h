@@ -42,6 +42,10 @@ bool set_memory_policy(const MemoryPolicy& policy);
 Environment own_environment();
 // Where this program was at the first call, even if it has been installed again since it started.
 Result<std::string> own_executable();
+
+// Before that: this program has been unlinked, and anyone could make a file with the name that it had. It is
+// then known by its place in /proc.
+void note_nameless_executable();
 // The kernel tells it only in exchange for a new one, so no other thread may be creating files.
 mode_t own_umask();
 // Fit for keys. It aborts rather than give worse ones.

@@ -14,8 +14,6 @@
 namespace rankrun::ranks {
 namespace {
 
-constexpr std::string_view kChooseAnotherFolder = "Name another folder with --env TMPDIR=DIR.";
-
 bool lacks_directory(const std::string& directory) {
   return os::access_error(directory + "/.", X_OK) != 0 &&
          os::current_directory(directory).value_or("") != directory;

@@ -14,6 +14,8 @@
 
 namespace rankrun::ranks {
 
+inline constexpr std::string_view kChooseAnotherFolder = "Name another folder in TMPDIR.";
+
 class CopyFolder {
  public:
   // All three must outlive it.

@@ -64,10 +64,13 @@ class FileWriter {
     RANKRUN_ASSIGN(const std::string parent, folder_.choose_parent());
     directory_.emplace(JobDirectory::new_path_under(parent), spec_.id);
     tell(wire::CopyDirectory{directory_->path()});
-    if (const Result<> made = directory_->make(); !made)
-      return fail(format("cannot make a folder for the job's files under {}: {}", in_quotes(parent),
-                         made.error().message.substr(made.error().message.rfind(": ") + 2)),
-                  "Name another folder with --env TMPDIR=DIR.");
+    if (const Result<> made = directory_->make(); !made) {
+      // Without the random name, so that hosts with the same trouble share a message.
+      const std::string& text = made.error().message;
+      return fail(format("cannot make a folder for the job's files under {}{}", in_quotes(parent),
+                         text.substr(std::min(text.rfind(": "), text.size()))),
+                  std::string(kChooseAnotherFolder));
+    }
     RANKRUN_TRY(folder_.open(directory_->path()));
     return report_step();
   }

@@ -14,11 +14,12 @@ namespace {
 
 constexpr size_t kHeadSize = 256;  // all that the kernel reads of a "#!" line
 
-Result<> check_executable(const std::string& path, const std::string& description) {
+Result<> check_executable(const std::string& path, const std::string& description,
+                          std::string_view remedy = "") {
   const int error = os::access_error(path, X_OK);
   if (error == ENOENT || error == ENOTDIR) {
-    return fail(description + " was not found", "It must exist at the same path on every host.",
-                kStatusNotFound);
+    return fail(description + " was not found",
+                format("It must exist at the same path on every host{}.", remedy), kStatusNotFound);
   }
   if (const auto status = os::file_status(path); status && !S_ISREG(status->st_mode)) {
     return fail(description + " is not executable: it is not a file", "", kStatusNotExecutable);
@@ -77,7 +78,7 @@ Result<os::Command> find_program(const plan::Program& program, Environment envir
     command.path = std::move(*found);
   }
   const std::string path = os::resolve_path(directory, command.path);
-  RANKRUN_TRY(check_executable(path, "the program " + in_quotes(name)));
+  RANKRUN_TRY(check_executable(path, "the program " + in_quotes(name), ", or be sent with --copy"));
 
   const std::string head = os::read_part(path, 0, kHeadSize);
   if (head.starts_with("#!")) {

@@ -50,8 +50,8 @@ class Process:
 
     @property
     def is_launcher(self) -> bool:
-        """Whether this is one of rankrun's own processes: a front end, agent, keeper or PMIx server."""
-        return self.name == "rankrun" or self.is_agent or self.is_keeper or self.is_pmix_server
+        """Whether this is one of rankrun's own processes: a front end, an agent or one of their helpers."""
+        return self.name in ("rankrun", "rank-files") or self.is_agent or self.is_keeper or self.is_pmix_server
 
     def program(self) -> Path:
         return Path(os.readlink(f"/proc/{self.pid}/exe"))

@@ -125,8 +125,8 @@ def test_a_dry_run_of_srun_needs_an_allocation(local):
 
 
 def test_an_unsupported_option_is_refused_by_name(local):
-    result = local.run(f"{COMPAT}/mpirun --preload-binary -n 1 echo ran", 125)
-    assert result.says("--preload-binary")
+    result = local.run(f"{COMPAT}/mpirun --xml -n 1 echo ran", 125)
+    assert result.says("--xml")
     assert result.out == ""
 
 

@@ -1,5 +1,7 @@
 // All that crosses a link: the greeting, the ticket, frames and messages.
 #include "base/version.h"
+#include "job/agent_offer.h"
+#include "plan/copies.h"
 #include "target.h"
 #include "wire/channel.h"
 #include "wire/codec.h"
@@ -77,6 +79,15 @@ void fuzz_tickets(std::string_view input) {
   require(wire::parse_ticket(wire::ticket_line(*ticket)) == ticket, "a ticket is read back");
 }
 
+void fuzz_copies(std::string_view input) {
+  const std::string name = plan::name_in_folder(input);
+  require(!name.starts_with('/') && format("/{}/", name).find("/../") == std::string::npos,
+          "a name stays in the folder");
+  const std::string_view errors = take_part(input);
+  const auto error = job::explain_failed_copy(input, errors, "Linux x86_64");
+  require(!error || error->message.find('\x1b') == std::string::npos, "a host's words are made printable");
+}
+
 // The parts are what a login script prints, as it arrives. The agent's greeting follows.
 void fuzz_greetings(std::string_view input) {
   wire::GreetingReader reader;
@@ -101,6 +112,10 @@ std::vector<Target> link_targets() {
        fuzz_tickets,
        {wire::ticket_line({std::string(wire::kKeySize, 'k'), "n1", {"[::1]:5"}})},
        "-"},
+      {"copies",
+       fuzz_copies,
+       {"version `GLIBC_2.34' not found\f\nrankrun-copy ready glibc 2.17\n", "a/../b"},
+       "rankrun-copy system tool folders damaged ready /../"},
       {"greetings",
        fuzz_greetings,
        {"Welcome\n\fno rankrun-agent here\n"},

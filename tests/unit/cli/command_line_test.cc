@@ -87,7 +87,7 @@ TEST(Mistakes, AreNamed) {
            {"rankrun --dialect lam a", "'lam'"},
            {"mpirun --mca btl", "--mca needs a value"},
            {"mpirun --tag-ouput a", "Did you mean --tag-output?"},
-           {"mpirun --preload-binary a", "--preload-binary is not supported"},
+           {"mpirun --xml a", "--xml is not supported"},
            {"mpirun --map-by dist:span a", "'dist' is not supported"},
            {"mpirun --app f a", "cannot name one"},
            {"mpiexec -soft 1:4 a", "-soft is not supported"},

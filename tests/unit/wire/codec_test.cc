@@ -42,6 +42,8 @@ TEST(Codec, EveryStructureListsEachOfItsFields) {
   check.visit<Envelope>();
   check.visit<KeeperOrder>();
   check.visit<KeeperEvent>();
+  check.visit<CopyOrder>();
+  check.visit<CopyEvent>();
   EXPECT_THAT(check.faulty(), IsEmpty());
   EXPECT_TRUE(check.has_seen<plan::Rule>() && check.has_seen<IdSet::Range>() && check.has_seen<Frame>());
 }
