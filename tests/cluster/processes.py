@@ -51,7 +51,7 @@ class Process:
     @property
     def is_launcher(self) -> bool:
         """Whether this is one of rankrun's own processes: a front end, an agent or one of their helpers."""
-        return self.name in ("rankrun", "rank-files") or self.is_agent or self.is_keeper or self.is_pmix_server
+        return self.name in ("rankrun", "rank-files", "rank-keeper", "rank-pmix") or self.is_agent
 
     def program(self) -> Path:
         return Path(os.readlink(f"/proc/{self.pid}/exe"))

@@ -99,7 +99,7 @@ def test_an_older_libc_is_named(alone, cluster):
 
 def test_folders_that_are_noexec_or_full_are_passed_over_and_then_named(alone):
     noexec = "for each in /var/tmp /run /root /tmp; do mount -t tmpfs -o noexec none $each; done"
-    ssh = confined(alone, noexec)
+    ssh = confined(alone, f"{noexec}; mount --bind /bin/bash /bin/sh")  # as on Red Hat's systems
     assert alone.run(f"{ONLY_HERE} {ssh} --hosts n1 --wdir / hostname").out == "n1\n"
     ssh = confined(alone, f"{noexec}; mount -t tmpfs -o size=1m none /dev/shm")
     result = alone.run(f"{ONLY_HERE} {ssh} --hosts n1 true", 125)

@@ -7,7 +7,8 @@ import pytest
 OPTIONS = """-n --label --output --error --stdin --line-buffered --env --unset --wdir --timeout --grace
     --keep-going --keep-strays --hosts --hostfile --ppn --ssh --agent-path --iface --port-range
     --start-timeout --lost-timeout --version --map --cpus-per-rank --bind --membind --gpus-per-rank
-    --gpu-peers --rank-vars --report-bindings --dry-run --json --dialect --env-all --copy --copy-file""".split()
+    --gpu-peers --rank-vars --report-bindings --dry-run --json --dialect --env-all --copy
+    --copy-file""".split()
 
 
 @pytest.mark.parametrize("option, ranks", [("", 1), ("-n 3", 3), ("-np 3", 3)])

@@ -231,11 +231,11 @@ def test_a_kill_during_the_job_leaves_nothing(head, cluster, victim):
 def test_memory_does_not_grow_with_the_files(head):
     def peak(size):
         head.run(f"truncate -s {size} big")
-        job = head.start("rankrun --copy-file big --fanout 1 --hosts n1:1,n2:1 sh -c 'echo ready; cat'")
+        job = head.start("rankrun --copy-file big --fanout 1 --hosts n1:1,n2:1 signal_reporter")
         job.wait_for("ready", 2)
         most = max(process.peak_megabytes() for process in head.processes() if process.is_launcher)
-        job.close_input()
-        job.finish()
+        job.send(signal.SIGTERM)
+        job.finish(143)
         return most
 
     assert peak("100M") < peak("1") + 16
