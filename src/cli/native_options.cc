@@ -27,6 +27,10 @@ constexpr auto kRankOptions = std::to_array<Option>({
     {"--wdir", "DIR", "directory to run in", action::set_directory},
     {"--name", "NAME", "name the job, in a pool or a sweep",
      [](Parsing& p, Text v) { return store(p.request.name, text_value(v)); }},
+    {"--copy", "", "send each host the program, and the libraries that it lacks",
+     [](Parsing& p, Text) { return turn_on(p.request.copies.has_programs); }},
+    {"--copy-file", "PATH", "send each host this file or folder, to $RANKRUN_FILES",
+     [](Parsing& p, Text v) { return store(p.request.copies.files.emplace_back(), text_value(v)); }},
 });
 
 constexpr auto kStreamOptions = std::to_array<Option>({
@@ -61,8 +65,11 @@ constexpr auto kAgentOptions = std::to_array<Option>({
     {"--starter", "NAME", "local, ssh, slurm, lsf, pbs, sge, flux or join",
      [](Parsing& p, Text v) { return store(p.request.starter, text_value(v)); }},
     {"--ssh", "COMMAND", "use this in place of ssh", action::set_ssh},
-    {"--agent-path", "PATH", "where rankrun is on the other hosts",
-     [](Parsing& p, Text v) { return store(p.request.tree.agent_path, text_value(v)); }},
+    {"--agent-path", "PATH", "where rankrun is on the other hosts; it is then not copied",
+     [](Parsing& p, Text v) {
+       p.request.tree.may_copy_agent = false;
+       return store(p.request.tree.agent_path, text_value(v));
+     }},
     {"--fanout", "K", "hosts that each agent starts (default 16)",
      [](Parsing& p, Text v) {
        p.request.is_fanout_chosen = true;

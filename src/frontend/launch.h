@@ -11,6 +11,7 @@
 
 #include <csignal>
 #include "frontend/diagnosis.h"
+#include "frontend/file_sender.h"
 #include "frontend/input_forwarder.h"
 #include "frontend/launch_plan.h"
 #include "frontend/spawn_hosts.h"
@@ -47,7 +48,10 @@ class Launch final : private job::FrontEnd {
   };
 
   // job::FrontEnd.
-  void send(wire::Envelope envelope) override { tree_.send(std::move(envelope)); }
+  void send(wire::Envelope envelope) override {
+    file_sender_.note(envelope);
+    tree_.send(std::move(envelope));
+  }
   void say(const Error& note) override { outputs_.say(about_launch(note)); }
   void say_cause(const Error& cause) override { outputs_.say_cause(about_launch(cause)); }
   void waiting(const std::string& text) override { outputs_.show_waiting(text); }
@@ -116,6 +120,7 @@ class Launch final : private job::FrontEnd {
   wire::Microseconds began_;  // as os::uptime() has it
   std::function<void(const views::JobRecord&)> on_end_;
   FileWorker worker_;
+  FileSender file_sender_{loop_, [this](wire::Envelope envelope) { tree_.send(std::move(envelope)); }};
   Outputs outputs_;
   InputForwarder input_;
   job::LaunchLogic logic_;

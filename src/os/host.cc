@@ -14,6 +14,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include <sys/utsname.h>
+#include "base/format.h"
 #include "os/fd.h"
 #include "os/files.h"
 
@@ -32,8 +34,11 @@ CpuMask mask_of(const IdSet& ids) {
   return mask;
 }
 
+bool is_nameless = false;
+
 Result<std::string> find_own_executable() {
   constexpr std::string_view kUnlinked = " (deleted)";
+  if (is_nameless) return format("/proc/{}/exe", getpid());
   std::array<char, PATH_MAX> buffer;
   const ssize_t size = readlink("/proc/self/exe", buffer.data(), buffer.size());
   if (size < 0) return system_failure("find rankrun's own path");
@@ -43,6 +48,12 @@ Result<std::string> find_own_executable() {
 }
 
 }  // namespace
+
+std::string system_kind() {
+  utsname names{};
+  uname(&names);
+  return format("{} {}", std::string_view(names.sysname), std::string_view(names.machine));
+}
 
 std::string host_name() {
   std::array<char, 256> name{};
@@ -108,6 +119,8 @@ Environment own_environment() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) entries.emplace_back(*entry);
   return Environment(std::move(entries));
 }
+
+void note_nameless_executable() { is_nameless = true; }
 
 Result<std::string> own_executable() {
   static const Result<std::string> path = find_own_executable();
