@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 #include <vector>
+
 #include "links/link.h"
 #include "os/signals.h"
 

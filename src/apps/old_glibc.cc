@@ -1,5 +1,7 @@
 // What the tarball's programs would otherwise take from a glibc after 2.28. cmake/OldGlibc.cmake links it
 // into them. All of it is hidden, so the libraries that they load still use the host's own.
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <sys/random.h>
@@ -15,9 +17,6 @@
 #include <cstdlib>
 #include <ctime>
 #include <span>
-
-#include <dlfcn.h>
-#include <fcntl.h>
 
 namespace {
 

@@ -1,9 +1,11 @@
 #include "base/frame.h"
 
 #include <cxxabi.h>
+
 #include <array>
 #include <cstdlib>
 #include <memory>
+
 #include "base/format.h"
 #include "base/text.h"
 

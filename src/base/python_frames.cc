@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <optional>
+
 #include "base/format.h"
 
 namespace rankrun {

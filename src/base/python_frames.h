@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 #include <vector>
+
 #include "base/error.h"
 #include "base/frame.h"
 

@@ -3,11 +3,11 @@
 // to the planning.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <array>
 #include "base/text.h"
 #include "cli/diagnosis_request.h"
 #include "cli/job_size.h"

@@ -1,5 +1,6 @@
 // The options by which a job outlives a failed rank or host.
 #include <array>
+
 #include "base/format.h"
 #include "cli/options.h"
 #include "cli/values.h"

@@ -2,8 +2,10 @@
 // inspect/debug_sessions.h is the other end.
 #include <poll.h>
 #include <unistd.h>
+
 #include <array>
 #include <csignal>
+
 #include "base/format.h"
 #include "base/shell_words.h"
 #include "ctl/commands.h"

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
-#include <array>
 #include "inspect/control_port.h"
 #include "os/clock.h"
 #include "os/foreground.h"

@@ -1,9 +1,9 @@
 // rankctl pool: reads the options and the hosts, and hands over to the pool.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
-#include <fcntl.h>
 #include "cli/command_line.h"
 #include "ctl/words.h"
 #include "frontend/launch_plan.h"

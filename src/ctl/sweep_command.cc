@@ -1,5 +1,6 @@
 // rankctl sweep: reads and checks the jobs, finds a pool, and hands over to a sweep::Runner.
 #include <unistd.h>
+
 #include "ctl/commands.h"
 #include "ctl/words.h"
 #include "os/files.h"

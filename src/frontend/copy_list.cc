@@ -1,7 +1,9 @@
 #include "frontend/copy_list.h"
 
 #include <unistd.h>
+
 #include <algorithm>
+
 #include "base/format.h"
 #include "os/elf.h"
 #include "os/files.h"

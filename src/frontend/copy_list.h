@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+
 #include "plan/job_spec.h"
 #include "wire/copies.h"
 

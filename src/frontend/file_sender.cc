@@ -1,7 +1,9 @@
 #include "frontend/file_sender.h"
 
 #include <fcntl.h>
+
 #include <algorithm>
+
 #include "base/format.h"
 #include "os/fd.h"
 

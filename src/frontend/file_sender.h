@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+
 #include "frontend/copy_list.h"
 #include "frontend/file_worker.h"
 #include "wire/messages.h"

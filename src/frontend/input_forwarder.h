@@ -6,11 +6,12 @@
 // Launch calls note_used() as each host ends, and finish() when all have.
 #pragma once
 
+#include <unistd.h>
+
 #include <functional>
+#include <optional>
 #include <semaphore>
 
-#include <unistd.h>
-#include <optional>
 #include "os/loop.h"
 #include "wire/messages.h"
 

@@ -1,6 +1,7 @@
 #include "frontend/joining.h"
 
 #include <unistd.h>
+
 #include "agent/remote_agent.h"
 #include "base/format.h"
 #include "job/exit_rule.h"

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <memory>
+
 #include "cli/request.h"
 #include "links/join_desk.h"
 #include "os/signals.h"

@@ -5,11 +5,11 @@
 // by advance(). The logic acts through the methods of job::FrontEnd, the last of which ends the launch.
 #pragma once
 
+#include <csignal>
 #include <map>
 #include <memory>
 #include <optional>
 
-#include <csignal>
 #include "frontend/diagnosis.h"
 #include "frontend/file_sender.h"
 #include "frontend/input_forwarder.h"

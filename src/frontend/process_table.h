@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "frontend/mpir_symbols.h"
 #include "job/host_names.h"
 #include "plan/job_spec.h"

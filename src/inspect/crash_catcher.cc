@@ -1,9 +1,11 @@
 #include "inspect/crash_catcher.h"
 
 #include <sys/wait.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
+
 #include "os/processes.h"
 #include "ranks/rank_processes.h"
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+
 #include "job/host_job.h"
 #include "os/exit_tracer.h"
 #include "os/loop.h"

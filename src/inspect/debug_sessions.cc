@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+
 #include <algorithm>
 #include <csignal>
+
 #include "base/format.h"
 #include "inspect/mapped_files.h"
 #include "os/files.h"

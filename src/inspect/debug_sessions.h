@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+
 #include "inspect/crash_catcher.h"
 #include "job/host_job.h"
 #include "os/signals.h"

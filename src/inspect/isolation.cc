@@ -1,9 +1,11 @@
 #include "inspect/isolation.h"
 
 #include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 #include <string>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "os/files.h"

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <span>
 #include <vector>
+
 #include "job/host_job.h"
 #include "wire/isolation.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "os/files.h"

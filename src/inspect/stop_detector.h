@@ -5,6 +5,7 @@
 #pragma once
 
 #include <functional>
+
 #include "job/host_job.h"
 #include "os/loop.h"
 

@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "base/error.h"
 
 namespace rankrun::job {

@@ -1,6 +1,7 @@
 #include "job/attempts.h"
 
 #include <utility>
+
 #include "base/format.h"
 #include "job/moved_job.h"
 

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <vector>
+
 #include "job/exit_rule.h"
 #include "job/host_names.h"
 #include "plan/restart_rules.h"

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+
 #include "job/links.h"
 #include "wire/copies.h"
 

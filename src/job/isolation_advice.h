@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+
 #include "wire/isolation.h"
 
 namespace rankrun::job {

@@ -1,6 +1,7 @@
 #include "job/job_group.h"
 
 #include <algorithm>
+
 #include "job/moved_job.h"
 
 namespace rankrun::job {

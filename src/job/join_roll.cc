@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+
 #include "base/format.h"
 #include "base/text.h"
 

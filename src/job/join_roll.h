@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+
 #include "base/id_set.h"
 #include "wire/join.h"
 

@@ -6,9 +6,9 @@
 // on_time() whenever deadline() has passed. The launch ends with FrontEnd::exit.
 #pragma once
 
+#include <memory>
 #include <optional>
 
-#include <memory>
 #include "job/attempts.h"
 #include "job/job_group.h"
 

@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <cstdint>
+
 #include "base/text.h"
 
 namespace rankrun::job {

@@ -1,6 +1,7 @@
 #include "job/pool_messages.h"
 
 #include <algorithm>
+
 #include "base/format.h"
 
 namespace rankrun::job {

@@ -1,6 +1,7 @@
 #include "job/pool_scheduler.h"
 
 #include <algorithm>
+
 #include "job/pool_messages.h"
 
 namespace rankrun::job {

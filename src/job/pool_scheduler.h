@@ -15,6 +15,7 @@
 #include <list>
 #include <map>
 #include <set>
+
 #include "job/slot_book.h"
 #include "wire/messages.h"
 

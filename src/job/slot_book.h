@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <vector>
+
 #include "plan/slot_claim.h"
 
 namespace rankrun::job {

@@ -10,10 +10,10 @@
 // diagram of the phases.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 
-#include <map>
 #include "job/exit_rule.h"
 #include "job/grace.h"
 #include "job/host_checks.h"

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+
 #include "base/format.h"
 #include "base/shell_words.h"
 #include "links/agent_command.h"

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "job/agent_offer.h"
 #include "links/starter_process.h"
 #include "os/fd.h"

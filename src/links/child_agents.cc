@@ -1,8 +1,9 @@
 #include "links/child_agents.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 
-#include <sys/wait.h>
 #include "links/carrier.h"
 #include "os/network.h"
 #include "os/spawn.h"

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+
 #include "links/dialer.h"
 #include "plan/join_settings.h"
 #include "wire/join.h"

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <set>
+
 #include "job/join_roll.h"
 #include "links/agent_listener.h"
 #include "plan/join_settings.h"

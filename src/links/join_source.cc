@@ -1,6 +1,7 @@
 #include "links/join_source.h"
 
 #include <algorithm>
+
 #include "base/format.h"
 
 namespace rankrun::links {

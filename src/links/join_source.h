@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+
 #include "links/agent_source.h"
 #include "links/join_desk.h"
 

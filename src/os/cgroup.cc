@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 #include <vector>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "os/files.h"

@@ -5,10 +5,10 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "base/environment.h"
 
 namespace rankrun::os {

@@ -4,10 +4,12 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <map>
 #include <set>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "os/elf.h"

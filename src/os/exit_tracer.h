@@ -6,9 +6,11 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <atomic>
 #include <functional>
 #include <memory>
+
 #include "base/error.h"
 
 namespace rankrun::os {

@@ -1,12 +1,12 @@
 #include "os/foreground.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <csignal>
 
-#include <sys/resource.h>
 #include "base/text.h"
 #include "os/fd.h"
 #include "os/limits.h"

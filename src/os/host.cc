@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,7 +15,6 @@
 #include <climits>
 #include <cstdlib>
 
-#include <sys/utsname.h>
 #include "base/format.h"
 #include "os/fd.h"
 #include "os/files.h"

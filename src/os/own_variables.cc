@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
-
 #include <cstring>
+
 #include "base/text.h"
 #include "os/files.h"
 #include "os/host.h"

@@ -1,7 +1,9 @@
 #include "os/python_finder.h"
 
 #include <sys/uio.h>
+
 #include <charconv>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "os/elf.h"

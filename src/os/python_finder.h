@@ -2,9 +2,11 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <map>
 #include <optional>
 #include <string>
+
 #include "base/python_frames.h"
 
 namespace rankrun::os {

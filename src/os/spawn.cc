@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -10,7 +11,6 @@
 
 #include <csignal>
 
-#include <sys/ptrace.h>
 #include "base/signal_names.h"
 #include "os/fd.h"
 #include "os/host.h"

@@ -3,10 +3,10 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <map>
 
-#include <algorithm>
 #include "base/text.h"
 #include "os/processes.h"
 #include "os/python_finder.h"

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <vector>
+
 #include "base/environment.h"
 
 namespace rankrun::plan {

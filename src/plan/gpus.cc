@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <utility>
+
 #include "base/text.h"
 
 namespace rankrun::plan {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
+
 #include "base/host_list.h"
 
 namespace rankrun::plan {

@@ -4,12 +4,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <functional>
-#include <optional>
 #include "base/id_set.h"
 
 namespace rankrun::plan {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+
 #include "base/id_set.h"
 #include "base/text.h"
 

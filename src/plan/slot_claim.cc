@@ -1,5 +1,7 @@
 #include "plan/slot_claim.h"
+
 #include <algorithm>
+
 #include "plan/binding.h"
 
 namespace rankrun::plan {

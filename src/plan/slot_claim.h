@@ -2,9 +2,9 @@
 // with a SlotRequest for each group of its ranks, and job::SlotBook answers with SlotShares.
 #pragma once
 
+#include <string>
 #include <vector>
 
-#include <string>
 #include "base/id_set.h"
 #include "plan/binding_request.h"
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <vector>
+
 #include "frontend/tree.h"
 #include "os/loop.h"
 #include "plan/inventory.h"

@@ -1,6 +1,7 @@
 #include "pool/pool_client.h"
 
 #include <algorithm>
+
 #include "job/job_group.h"
 #include "job/pool_messages.h"
 #include "plan/gpus.h"

@@ -1,6 +1,7 @@
 #include "pool/pool_link.h"
 
 #include <unistd.h>
+
 #include "base/format.h"
 #include "base/host_list.h"
 #include "frontend/launch_plan.h"

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+
 #include "job/host_names.h"
 #include "links/link.h"
 #include "plan/inventory.h"

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
+
 #include "base/format.h"
 #include "os/elf.h"
 #include "os/files.h"

@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 #include <string>
+
 #include "os/fd.h"
 #include "plan/rank_environment.h"
 #include "wire/copies.h"

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
 #include "base/format.h"
 #include "os/helper_process.h"
 #include "os/spawn.h"

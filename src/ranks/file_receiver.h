@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+
 #include "job/host_job.h"
 #include "os/loop.h"
 #include "os/packet_channel.h"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
 #include "base/format.h"
 #include "os/files.h"
 #include "os/host.h"

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+
 #include "wire/copies.h"
 
 namespace rankrun::ranks {

@@ -1,11 +1,11 @@
 #include "ranks/rank_commands.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
-#include <unistd.h>
 #include "os/files.h"
 #include "os/limits.h"
 #include "ranks/rank_processes.h"

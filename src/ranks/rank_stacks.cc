@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+
 #include "os/processes.h"
 #include "ranks/rank_processes.h"
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include "os/stack_reader.h"
 #include "wire/diagnosis.h"
 

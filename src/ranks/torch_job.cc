@@ -1,6 +1,7 @@
 #include "ranks/torch_job.h"
 
 #include <algorithm>
+
 #include "base/format.h"
 #include "base/json.h"
 #include "os/files.h"

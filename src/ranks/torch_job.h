@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "plan/rank_environment.h"
 #include "wire/ending.h"
 

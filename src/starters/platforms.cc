@@ -1,6 +1,7 @@
 #include "starters/platforms.h"
 
 #include <algorithm>
+
 #include "base/format.h"
 #include "base/host_list.h"
 #include "base/json.h"

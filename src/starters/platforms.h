@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+
 #include "base/environment.h"
 #include "base/error.h"
 #include "plan/join_settings.h"

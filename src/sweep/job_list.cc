@@ -1,8 +1,10 @@
 #include "sweep/job_list.h"
 
 #include <sodium.h>
+
 #include <array>
 #include <unordered_map>
+
 #include "base/format.h"
 #include "base/shell_words.h"
 #include "base/text.h"

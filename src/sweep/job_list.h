@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+
 #include "base/error.h"
 
 namespace rankrun::sweep {

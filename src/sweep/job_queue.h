@@ -6,6 +6,7 @@
 #include <optional>
 #include <unordered_map>
 #include <vector>
+
 #include "base/text.h"
 #include "sweep/result_line.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+
 #include "base/format.h"
 #include "cli/command_line.h"
 #include "frontend/submission.h"

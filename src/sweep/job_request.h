@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+
 #include "cli/request.h"
 #include "pool/pool_link.h"
 #include "sweep/job_list.h"

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 #include <sys/wait.h>
+
 #include "os/host.h"
 #include "os/processes.h"
 #include "os/spawn.h"

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <sys/types.h>
+
 #include <string>
 #include <vector>
+
 #include "base/environment.h"
 #include "os/fd.h"
 

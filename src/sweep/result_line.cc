@@ -1,6 +1,7 @@
 #include "sweep/result_line.h"
 
 #include <algorithm>
+
 #include "base/format.h"
 #include "base/shell_words.h"
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+
 #include "sweep/job_list.h"
 #include "views/report.h"
 

@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
+
 #include "os/files.h"
 
 namespace rankrun::sweep {

@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <string>
+
 #include "base/format.h"
 #include "os/fd.h"
 #include "sweep/result_line.h"

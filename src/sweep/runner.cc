@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+
 #include "base/signal_names.h"
 #include "frontend/submission.h"
 #include "os/files.h"

@@ -7,6 +7,7 @@
 
 #include <list>
 #include <memory>
+
 #include "frontend/launch.h"
 #include "pool/pool_client.h"
 #include "sweep/job_queue.h"

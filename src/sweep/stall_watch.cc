@@ -1,8 +1,10 @@
 #include "sweep/stall_watch.h"
 
 #include <unistd.h>
+
 #include <atomic>
 #include <csignal>
+
 #include "base/format.h"
 #include "os/fd.h"
 #include "os/signals.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+
 #include "base/format.h"
 #include "job/isolation_advice.h"
 

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+
 #include "job/exit_rule.h"
 #include "wire/messages.h"
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <tuple>
+
 #include "base/format.h"
 #include "views/status_view.h"
 

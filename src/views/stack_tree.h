@@ -3,9 +3,9 @@
 // are listed after it, with the reason.
 #pragma once
 
+#include <span>
 #include <string>
 
-#include <span>
 #include "base/json.h"
 #include "wire/diagnosis.h"
 

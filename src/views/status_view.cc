@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+
 #include "job/isolation_advice.h"
 
 namespace rankrun::views {

@@ -14,6 +14,7 @@
 #include <string>
 #include <variant>
 #include <vector>
+
 #include "base/error.h"
 #include "base/id_set.h"
 #include "base/shared.h"

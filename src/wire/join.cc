@@ -1,7 +1,9 @@
 #include "wire/join.h"
 
 #include <sodium.h>
+
 #include <span>
+
 #include "base/format.h"
 #include "base/text.h"
 #include "wire/channel.h"

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <string>
+
 #include "base/error.h"
 
 namespace rankrun::wire {

@@ -28,6 +28,8 @@ ELSEWHERE = {
     "--fault-tolerant ./solver": "test_fault_tolerance.py::test_the_documented_script_outlives_a_node",
     "--node-index $I": "test_join.py::test_the_documented_line_gives_every_host_the_jobs_status",
     "def load_batch": "harness/scenes.py::hung_python_job",
+    "# jobs.txt": "test_sweep.py::test_the_documented_sweep_runs",
+    "--dependency=afterany": "test_sweep.py::test_the_documented_script_is_submitted_again_until_it_is_done",
     "#BSUB": ON_STAND_INS,
     "#PBS": ON_STAND_INS,
     "#flux:": ON_STAND_INS,
@@ -133,6 +135,7 @@ def furnish(site):
         site.write(name, "n1:2\nn2:2\n")
     for name in ("train.py", "pool.py"):
         site.write(name, "open('ran', 'w').close()\n")
+    site.write("jobs.txt", "-n 2 ./app\n")
     site.write("inputs", "a\nb\nc\n")
     site.write("Makefile", "check:\n\trankrun -n 2 ./app\n")
     site.script("rankrun -n 1 ./app", "sweep.sh")

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from cluster import wait_until
+from harness.batch import SlurmJob
 from harness.looking import RANKCTL
+from harness.manual import documented
 from harness.pools import close_pool, open_pool
 
 SWEEP = f"{RANKCTL} sweep --results out"
@@ -148,3 +150,27 @@ def test_the_saved_results_of_version_1_can_be_resumed_from(local):
     shutil.copytree(SAVED / "sweep-1", local.directory / "out")
     assert local.run(f"{SWEEP} out/jobs.txt", status=1).out == "4 jobs: 3 succeeded (3 of them earlier), 1 failed\n"
     assert (results(local)[-1]["command"], results(local)[-1]["attempt"]) == ("-n 1 false", 2)
+
+
+def test_the_documented_sweep_runs(local):
+    local.script('echo "$RANKRUN_SIZE $2"')
+    local.write("jobs", documented("# jobs.txt").text)
+    local.run(f"{SWEEP} --ppn 4 jobs")
+    assert {line["name"]: local.read(f"out/{line['output']}") for line in results(local)} == {
+        "small": "2 1\n" * 2, "large": "4 2\n" * 4, None: "1 one rank\n"}
+
+
+@pytest.mark.slurm
+@pytest.mark.release_only
+def test_the_documented_script_is_submitted_again_until_it_is_done(slurm):
+    slurm.environment["PATH"] = f"{RANKCTL.parent}:{slurm.environment['PATH']}"
+    slurm.script(f'trap "exit 0" TERM; {NOTE}; test "$1" = a || await test -e go')
+    slurm.write("jobs.txt", "./app a\n./app b\n")
+    first = SlurmJob(slurm, "", documented("--dependency=afterany").text)
+    wait_until(lambda: len(ran(slurm)) == 2 and results(slurm), "the first job to end")
+    slurm.run(f"scancel {first.id}")  # The signals are those of a time limit, which cannot be under a minute.
+    first.finish("CANCELLED")
+    slurm.touch("go")
+    wait_until(lambda: not slurm.run("squeue -h").out, "the chain to end")
+    assert ran(slurm) == ["a", "b", "b"]
+    assert [line["command"] for line in results(slurm) if line["exit_status"] == 0] == ["./app a", "./app b"]

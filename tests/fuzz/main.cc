@@ -17,7 +17,7 @@ void (*chosen_parser)(std::string_view) = nullptr;
 std::vector<Target> all_targets() {
   std::vector<Target> all;
   for (const auto table : {notation_targets, host_targets, command_line_targets, pmi_targets, link_targets,
-                           policy_targets, memory_targets}) {
+                           policy_targets, memory_targets, sweep_and_join_targets}) {
     for (Target& target : table()) all.push_back(std::move(target));
   }
   return all;

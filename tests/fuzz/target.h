@@ -21,6 +21,7 @@ std::vector<Target> pmi_targets();
 std::vector<Target> link_targets();
 std::vector<Target> policy_targets();
 std::vector<Target> memory_targets();
+std::vector<Target> sweep_and_join_targets();
 
 // Stops the fuzzer with a report, unless the property holds.
 void require(bool holds, std::string_view property);
