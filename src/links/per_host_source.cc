@@ -6,6 +6,7 @@
 #include "links/agent_command.h"
 #include "os/files.h"
 #include "os/host.h"
+#include "os/spawn.h"
 #include "os/tcp_table.h"
 #include "starters/ssh_proxy.h"
 
