@@ -43,14 +43,21 @@ void PoolScheduler::admit_waiting() {
     } else if (try_admitting(job, reserved)) {
       job = waiting_.erase(job);
       is_full = book_.free_count() == 0;
+      // It may have used up the patience of one that it has passed.
+      for (auto passed = waiting_.begin(); passed != job && !is_full; ++passed)
+        reserve_if_overdue(*passed, reserved);
     } else {
-      // One that lacks GPUs must not keep CPUs idle meanwhile.
-      if (job->patience <= 0 && job->hosts.common(reserved.slots) != job->hosts)
-        (job->claim.gpus_per_rank == 0 || book_.has_gpus_for(job->claim) ? reserved.slots : reserved.gpus)
-            .add(job->hosts);
+      reserve_if_overdue(*job, reserved);
       ++job;
     }
   }
+}
+
+void PoolScheduler::reserve_if_overdue(const WaitingJob& job, SlotBook::Reserved& reserved) const {
+  if (job.patience > 0 || !job.is_checked || job.hosts.common(reserved.slots) == job.hosts) return;
+  // One that lacks GPUs must not keep CPUs idle meanwhile.
+  const bool lacks_gpus = job.claim.gpus_per_rank > 0 && !book_.has_gpus_for(job.claim);
+  (lacks_gpus ? reserved.gpus : reserved.slots).add(job.hosts);
 }
 
 bool PoolScheduler::try_admitting(std::list<WaitingJob>::iterator job, const SlotBook::Reserved& reserved) {

@@ -74,6 +74,7 @@ class PoolScheduler {
   void enqueue(const ClientJob& owner, plan::SlotClaim claim);
   bool needs_hardware(const plan::SlotClaim& claim) const;
   void admit_waiting();
+  void reserve_if_overdue(const WaitingJob& job, SlotBook::Reserved& reserved) const;
   // Returns whether the claim has been answered, either way.
   bool try_admitting(std::list<WaitingJob>::iterator job, const SlotBook::Reserved& reserved);
   void admit(std::list<WaitingJob>::iterator job, const SlotBook::Shares& shares);

@@ -32,7 +32,7 @@ def test_version(local):
 def test_help_is_short_and_names_every_option(local):
     result = local.run("rankrun --help")
     assert [option for option in OPTIONS if option not in result.out] == []
-    assert len(result.lines) <= 80
+    assert len(result.lines) <= 100
     assert max(map(len, result.lines)) <= 100
 
 

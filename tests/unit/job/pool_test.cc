@@ -261,10 +261,11 @@ TEST(PoolScheduler, ALostHostEndsTheWaitForItAndRefusesWhatNoLongerFits) {
   EXPECT_EQ(scene.news(), "client 10/1 other;client 20/1 granted;tree 1 release;");
 }
 
-RC_GTEST_PROP(PoolScheduler, SeatsInOrderOfAskingAsSoonAsThereIsRoom, ()) {
+RC_GTEST_PROP(PoolScheduler, SeatsEachThatFitsUnlessAnEarlierOneHasBeenPassedTooOften, ()) {
   DeskScene scene;
   std::map<PoolScheduler::ClientId, uint32_t> waiting;
   std::map<PoolScheduler::ClientId, uint32_t> seated;
+  std::map<PoolScheduler::ClientId, uint32_t> passed_by;  // slots
   uint32_t room = 4;
   for (PoolScheduler::ClientId step = 1; step < 30; ++step) {
     if (*rc::gen::inRange(0, 3) == 0) {
@@ -277,10 +278,16 @@ RC_GTEST_PROP(PoolScheduler, SeatsInOrderOfAskingAsSoonAsThereIsRoom, ()) {
       scene.scheduler.client_gone(leaver);
     }
     std::string expected;
-    while (!waiting.empty() && waiting.begin()->second <= room) {
-      room -= waiting.begin()->second;
-      expected += format("client {}/1 granted;", waiting.begin()->first);
-      seated.insert(waiting.extract(waiting.begin()));
+    for (const auto& [client, ranks] : std::map(waiting)) {
+      const auto holds_back = [&, later = client](const auto& job) {
+        return job.first < later && passed_by[job.first] >= 8;
+      };
+      if (ranks > room || std::ranges::any_of(waiting, holds_back)) continue;
+      room -= ranks;
+      expected += format("client {}/1 granted;", client);
+      seated.insert(waiting.extract(client));
+      for (auto earlier = waiting.begin(); earlier != waiting.lower_bound(client); ++earlier)
+        passed_by[earlier->first] += ranks;
     }
     const std::string news = scene.news();
     RC_ASSERT(news.substr(std::min(news.find("client"), news.size())) == expected);

@@ -27,7 +27,7 @@ TEST_F(Choosing, OutsideAJobTheHostsDecide) {
 
 TEST_F(Choosing, TheHighestPriorityWinsAndEveryStarterIsExplained) {
   EXPECT_EQ(chosen({"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=a", "PBS_JOBID=1", "PBS_NODEFILE=/none"}), "slurm");
-  EXPECT_EQ(notes_.size(), 7U);
+  EXPECT_EQ(notes_.size(), 8U);
   EXPECT_THAT(notes_, Contains(HasSubstr("pbs (priority 40): passed over for slurm")));
   EXPECT_THAT(notes_, Contains(HasSubstr("passed over; LSB_JOBID is not set")));
 }
