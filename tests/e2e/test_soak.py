@@ -5,9 +5,10 @@ import signal
 import pytest
 
 from programs import RANKRUN
-from soak import Lane, RestartPlan, Scenario, draw, restart_plan, run_launch
+from soak import Lane, RestartPlan, Scenario, SweepPlan, draw, restart_plan, run_launch, sweep_plan
 from soak.oracle import Evidence, judge
 from soak.scenario import BYSTANDERS, FAULTS, OUTPUTS, SETTINGS, TEMPORARY, WRITERS
+from soak.sweep_plan import ALWAYS, SweepJob, SweepStrike
 
 pytestmark = pytest.mark.release_only
 
@@ -26,9 +27,10 @@ def test_a_seeded_run_finds_nothing(cluster, shared_slurm):
 
 
 def test_a_full_run_draws_every_kind_and_a_seed_draws_the_same_again():
-    scenarios = [draw(SEED, number) for number in range(2000)]
+    scenarios = [draw(SEED, number) for number in range(5000)]
     assert {kind for scenario in scenarios for kind in scenario.kinds().values()} >= {
-        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY, *WRITERS, *BYSTANDERS, *restart_plan.FAULTS}
+        *SETTINGS, *FAULTS, *OUTPUTS, *TEMPORARY, *WRITERS, *BYSTANDERS, *restart_plan.FAULTS,
+        *sweep_plan.FAULTS}
     assert {scenario.client for scenario in scenarios if "keep-going" in scenario.traits} == {
         "plain", "pmi1", "pmi2", "pmix"}
     assert draw(SEED, 7) == scenarios[7] != draw(SEED + 1, 7)
@@ -59,6 +61,34 @@ def test_a_faulty_launcher_is_counted(cluster, head, wrapper, scenario, counter)
     patience = {"hangs": {"seconds_to_end": 0.3}, "leftovers": {"seconds_to_clean": 0.1}}.get(counter, {})
     outcome = run_launch(Lane(cluster, head.directory / "app", **patience), scenario)
     assert {finding.counter for finding in outcome.findings} == {counter}, outcome
+
+
+def test_a_sweep_that_is_cut_short_in_each_way_is_finished_with_nothing_found(cluster):
+    jobs = tuple(SweepJob(f"j{number}", 1 + number % 2, (0, 0, 1, 0, ALWAYS)[number % 5], 0.02)
+                 for number in range(40))
+    strikes = tuple(SweepStrike(fault, starts=6) for fault in sweep_plan.FAULTS if fault != "sweep-cut")
+    outcome = run_launch(Lane(cluster), SweepPlan("ssh-flat", jobs, 1, strikes, ("meek", "shuffled")))
+    assert not outcome.findings, outcome.account
+    assert any(f"# {strike.fault}," in outcome.account for strike in strikes), outcome.account
+
+
+@pytest.mark.parametrize("wrapper, counters", [
+    ("sweep; sed -i '/job b/d' out/results.jsonl", {"lost results"}),
+    ("rm -f out/jobs/*; sweep", {"lost results"}),
+    ("""sweep; sed -i 's/"exit_status": *3/"exit_status":0/' out/results.jsonl; status=0""",
+     {"false results", "wrong attempts"}),
+    ("sweep; sed -i '/job b/p' out/results.jsonl", {"false results", "repeated jobs"}),
+    ("test -e out && echo a started again 1 >>journal; sweep", {"repeated jobs"}),
+    ("sweep --retries 1", {"wrong attempts"}),
+    ("sweep; status=0", {"wrong statuses"}),
+])
+def test_a_faulty_sweep_is_counted(cluster, head, wrapper, counters):
+    head.script(f"""arguments=("${{@:1:$#-1}}")
+        sweep() {{ {RANKRUN.with_name("rankctl")} "${{arguments[@]}}" "$@" jobs; status=$?; }}
+        {wrapper}; exit $status""", "rankctl")
+    plan = SweepPlan(jobs=(SweepJob("a"), SweepJob("b"), SweepJob("c", failures=ALWAYS)))
+    outcome = run_launch(Lane(cluster, head.directory / "app"), plan)
+    assert {finding.counter for finding in outcome.findings} == counters, outcome
 
 
 @pytest.mark.parametrize("fault, facts, counters", [

@@ -86,19 +86,19 @@ class Lane:
             environment = self.standing[scenario.setting].environment
         return environment | ({"TMPDIR": FULL_TMPDIR} if scenario.temporary.startswith("tmpdir") else {})
 
-    def _mount(self, host: str, folder: str, options: str, then: str = "") -> None:
+    def mount(self, host: str, folder: str, options: str, then: str = "") -> None:
         self.cluster.change(host, f"mount --mkdir -t tmpfs -o {options} tmpfs {folder}; {then}",
                             undo=f"umount --lazy {folder}")
 
     def fill_disks(self, scenario: Scenario) -> None:
         if scenario.output.startswith("full"):
-            self._mount(scenario.launch_host, SMALL_DISK, f"size={SMALL_DISK_BYTES}")
+            self.mount(scenario.launch_host, SMALL_DISK, f"size={SMALL_DISK_BYTES}")
         for host in scenario.hosts:
             if scenario.temporary == "tmpdir-full":
-                self._mount(host, FULL_TMPDIR, "size=1", f"echo >{FULL_TMPDIR}/{FILLER}")
+                self.mount(host, FULL_TMPDIR, "size=1", f"echo >{FULL_TMPDIR}/{FILLER}")
                 self._disks.append(self.cluster.path(host, FULL_TMPDIR))
             elif scenario.temporary == "tmpdir-no-inodes":
-                self._mount(host, FULL_TMPDIR, "nr_inodes=1")
+                self.mount(host, FULL_TMPDIR, "nr_inodes=1")
         if scenario.temporary == "all-full":
             each = "for disk in /tmp /dev/shm; do mount -o remount,size={} $disk; {} $disk/{}; done"
             self.cluster.change(scenario.victim_host, each.format(1, "echo >", FILLER),

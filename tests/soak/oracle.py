@@ -10,9 +10,10 @@ from .texts import STREAMS, lines_by_rank, messages_in, part_of
 
 COUNTERS = ("hangs", "wrong statuses", "lost bytes", "leftovers", "lost in filters", "lost in buffers",
             "early limits", "stranded at start", "broken ssh sharers", "harmed bystanders",
-            "overlapping attempts", "wrong attempts")
+            "overlapping attempts", "wrong attempts", "lost results", "false results", "repeated jobs")
 (HANGS, WRONG_STATUSES, LOST_BYTES, LEFTOVERS, LOST_IN_FILTERS, LOST_IN_BUFFERS,
- EARLY_LIMITS, STRANDED, BROKEN_SHARERS, HARMED_BYSTANDERS, OVERLAPS, WRONG_ATTEMPTS) = COUNTERS
+ EARLY_LIMITS, STRANDED, BROKEN_SHARERS, HARMED_BYSTANDERS, OVERLAPS, WRONG_ATTEMPTS,
+ LOST_RESULTS, FALSE_RESULTS, REPEATED_JOBS) = COUNTERS
 TIME_LIMIT, OWN_FAILURE, BROKEN_PIPE = 124, 125, 141
 OPEN_LINE_SECONDS = 3.0
 LOSSES_BY_WRITER = dict.fromkeys(FILTERS, LOST_IN_FILTERS) | dict.fromkeys(PRINTERS, LOST_IN_BUFFERS)
