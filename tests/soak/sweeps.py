@@ -152,7 +152,7 @@ class Sweep:
         yield self._run_once()  # which must leave alone all that has succeeded
 
     def run(self) -> Outcome:
-        findings = next((found for found in self._findings_by_run() if found), [])
+        findings: list[Finding] = next((found for found in self._findings_by_run() if found), [])
         if findings:
             self._lane.reset()
         else:
