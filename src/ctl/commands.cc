@@ -34,7 +34,7 @@ constexpr auto kCommands = std::to_array<CommandEntry>({
     {"pool", "[--hosts LIST] [--hostfile FILE] [--ppn SLOTS] -- COMMAND...",
      "keep agents up for every rankrun that COMMAND runs", run_pool, kPoolOptions},
     {"sweep", "--results FOLDER [--retries N] [POOL_OPTION...] FILE",
-     "run a job for each line of FILE; run it again to resume", run_sweep, kSweepOptions},
+     "run each line of FILE as rankrun's arguments; again to resume", run_sweep, kSweepOptions},
     {"policy", "check [OPTION...] [FILE...] [-- PROGRAM [ARGUMENT...]]", "test a policy before deploying it",
      run_policy},
 });
@@ -57,8 +57,11 @@ constexpr auto kOwnOptions = std::to_array<OwnOption>({
     {"diff", {"--all", "", "show job ids, ports and the launchers' own variables too"}},
     {"probe", {"--output", "FILE", "save the probe in this file"}},
     {"doctor", {"--start-timeout", "SECONDS", "wait this long for hosts to start (default 15)"}},
-    {"pool", {"--ppn", "SLOTS", "slots on each host"}},
-    {"sweep", {"--ppn", "SLOTS", "slots on each host"}},
+    {"", {"--ppn", "SLOTS", "slots on each host"}},
+    {"", {"--starter", "NAME", "local, ssh, slurm, lsf, pbs, sge or flux"}},
+    {"", {"--fanout", "K", "hosts that each agent starts (default: the pool starts all)"}},
+    {"", {"--lost-timeout", "SECONDS", "a host this long silent is lost (default 120)"}},
+
     {"sweep", {"--results", "FOLDER", "for results.jsonl and each job's output"}},
     {"sweep", {"--retries", "N", "run a job that fails up to N more times (default 0)"}},
 });

@@ -72,9 +72,11 @@ Result<int> run_sweep(const Arguments& arguments) {
   os::replace_with_null(STDIN_FILENO);  // no job reads it
   Environment caller = os::own_environment();
   policy::undo_recorded_changes(caller);
-  RANKRUN_ASSIGN(const std::vector<sweep::ListedJob> jobs, sweep::read_job_list(contents, source));
+  RANKRUN_ASSIGN(std::vector<sweep::ListedJob> jobs, sweep::read_job_list(contents, source));
   if (jobs.empty()) return fail(source + " has no jobs", "Each line is what one would write after rankrun.");
   RANKRUN_TRY(sweep::check_options(jobs, source, caller));
+  if (const auto warning = sweep::shell_syntax_warning(jobs, source))
+    os::write_all(STDERR_FILENO, render(*warning));
 
   sweep::JobQueue queue(jobs, *retries);
   RANKRUN_ASSIGN(sweep::ResultsFolder folder,

@@ -196,7 +196,9 @@ Result<plan::JobSpec> describe_job(const cli::Request& request, const Environmen
   }
   RANKRUN_TRY(describe_input(request.input, launch.own_host, spec));
   describe_outputs(request, spec.streams);
-  if (!spec.scheduler.empty() || launch.hosts.starter == nullptr) spec.streams.rescue = rescue_files(request);
+  // A job that outlasts its sweep has no result, and will be run again.
+  if (!request.is_in_sweep && (!spec.scheduler.empty() || launch.hosts.starter == nullptr))
+    spec.streams.rescue = rescue_files(request);
   return spec;
 }
 

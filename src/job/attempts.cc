@@ -122,7 +122,7 @@ Attempts::Decision Attempts::conclude(const Outcome& outcome, Instant now) {
 
   std::string text =
       next.attempt == 0 ? "starting the job again" : format("restart {} of {}", next.attempt, next.restarts);
-  if (steps.empty() && !rules_.is_placed_afresh) text += ", on the same hosts";
+  if (steps.empty() && !rules_.is_placed_afresh && !rules_.hosts_can_return) text += ", on the same hosts";
   if (!steps.empty()) text += ": " + join(steps, "; ");
   Error note{text};
   if (safe_at_ - now > std::chrono::seconds(1))

@@ -42,7 +42,8 @@ Error early_exit_error(const plan::TreeSettings& settings, int wait_status) {
   const bool agent_missing = WIFEXITED(wait_status) && (WEXITSTATUS(wait_status) == kStatusNotFound ||
                                                         WEXITSTATUS(wait_status) == kStatusNotExecutable);
   return {format("{} {} before the agent was up", settings.method.name, os::wait_status_text(wait_status)),
-          agent_missing ? format("Install rankrun there as {}, or name its path with --agent-path.",
+          agent_missing ? format("Install rankrun there as {}, or name its path with --agent-path. Without "
+                                 "that option, ssh copies it there.",
                                  settings.agent_path)
                         : settings.method.advice};
 }

@@ -13,8 +13,8 @@ void HostCopies::add_variables(Environment& environment, uint32_t program) const
   environment.set(kFilesVariable, folder);
   const CopiedProgram& copy = programs.at(program);
   if (copy.runs_in_folder) {
-    environment.set("PWD", folder);
-    environment.set("OMPI_MCA_initial_wdir", folder);
+    environment.set("PWD", copy.directory);
+    environment.set("OMPI_MCA_initial_wdir", copy.directory);
   }
   if (copy.libraries.empty()) return;
   const std::string others(environment.get("LD_LIBRARY_PATH").value_or(""));

@@ -30,8 +30,9 @@ struct CopiedProgram {
   std::string path;       // empty if it is not copied
   std::string libraries;  // the folder of those that the host lacks; empty if it lacks none
   bool runs_in_folder = false;
+  std::string directory;  // then: the folder, or the copy there of the directory that was asked for
 
-  void serialize(auto& archive) { archive(path, libraries, runs_in_folder); }
+  void serialize(auto& archive) { archive(path, libraries, runs_in_folder, directory); }
 };
 
 struct HostCopies {

@@ -100,7 +100,7 @@ void CopyFolder::wish_for_libraries(uint32_t program) {
 
   const plan::HostCopies copies = describe();
   const plan::CopiedProgram& copy = copies.programs[program];
-  const std::string directory = copy.runs_in_folder ? copies.folder : spec_.programs[program].directory;
+  const std::string directory = copy.runs_in_folder ? copy.directory : spec_.programs[program].directory;
   Environment environment = environments_.at(program);
   copies.add_variables(environment, program);
   std::set<std::string> too_old;
@@ -122,6 +122,12 @@ plan::HostCopies CopyFolder::describe() const {
   for (const auto& [program, environment] : environments_) {
     plan::CopiedProgram& copy = copies.programs[program];
     copy.runs_in_folder = spec_.copies.runs_in_folder || lacks_directory(spec_.programs[program].directory);
+    copy.directory = copies.folder;
+    if (const std::string& asked = spec_.programs[program].directory;
+        asked.starts_with(spec_.copies.directory + "/")) {
+      const std::string name = plan::name_in_folder(asked.substr(spec_.copies.directory.size() + 1));
+      if (std::ranges::count(list_.items, name, &wire::CopyItem::name) > 0) copy.directory += "/" + name;
+    }
     const std::optional<uint32_t> item = list_.programs[program];
     if (!item) continue;
     copy.path = path_of(list_.items.at(*item));

@@ -55,7 +55,7 @@ Result<std::string> usable_directory(const std::string& directory) {
   if (os::current_directory(directory).value_or("") == directory) return "";
   if (const int error = os::access_error(directory + "/.", X_OK); error != 0) {
     return fail(format("cannot enter the directory {}: {}", in_quotes(directory), os::error_text(error)),
-                "Start from a directory that every host has, or name one with --wdir.");
+                "Start from a directory that every host has, name one with --wdir, or do without by --copy.");
   }
   return directory;
 }

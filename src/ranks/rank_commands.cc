@@ -128,7 +128,7 @@ plan::Program RankCommands::program_here(uint32_t index) const {
   if (host_->copies.folder.empty()) return program;
   const plan::CopiedProgram& copy = host_->copies.programs.at(index);
   if (!copy.path.empty()) program.arguments.front() = copy.path;
-  if (copy.runs_in_folder) program.directory = host_->copies.folder;
+  if (copy.runs_in_folder) program.directory = copy.directory;
   return program;
 }
 

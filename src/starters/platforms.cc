@@ -103,7 +103,7 @@ Result<plan::JoinSettings> complete_join(plan::JoinSettings given, const Environ
   if (!given.host_count) lacking.emplace_back("--nodes N");
   if (!given.index) lacking.emplace_back("--node-index I");
   if (!lacking.empty()) {
-    return fail(format("joining needs {}, which no platform here gives", join(lacking, " and ")),
+    return fail(format("joining needs {}, which no platform here gives", join(lacking, ", ")),
                 environment.has("JOB_COMPLETION_INDEX")
                     ? "Kubernetes tells a pod its index, but not how many there are. Host 0 is known only "
                       "from a name like JOB-INDEX."

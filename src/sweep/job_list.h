@@ -17,6 +17,8 @@ struct ListedJob {
   // rule must never change.
   std::string id;
 
+  uint32_t demand = 0;  // equal for jobs that ask for the same slots, GPUs and hosts
+
   std::vector<std::string> words() const;
 };
 

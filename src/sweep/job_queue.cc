@@ -7,7 +7,26 @@ namespace rankrun::sweep {
 
 JobQueue::JobQueue(const std::vector<ListedJob>& jobs, uint32_t retries)
     : retries_(retries), states_(jobs.size()) {
-  for (size_t place = 0; place < jobs.size(); ++place) places_.emplace(jobs[place].id, place);
+  for (size_t place = 0; place < jobs.size(); ++place) {
+    places_.emplace(jobs[place].id, place);
+    states_[place].demand = jobs[place].demand;
+    lanes_.resize(std::max<size_t>(lanes_.size(), jobs[place].demand + 1));
+    make_ready(place);
+  }
+}
+
+void JobQueue::make_ready(size_t job) {
+  std::set<size_t>& ready = lanes_[states_[job].demand].ready;
+  if (!ready.empty()) fronts_.erase(*ready.begin());
+  ready.insert(job);
+  fronts_.insert(*ready.begin());
+}
+
+void JobQueue::remove_from_lane(size_t job) {
+  std::set<size_t>& ready = lanes_[states_[job].demand].ready;
+  ready.erase(job);
+  fronts_.erase(job);
+  if (!ready.empty()) fronts_.insert(*ready.begin());
 }
 
 void JobQueue::remember(const StoredResult& result) {
@@ -18,22 +37,30 @@ void JobQueue::remember(const StoredResult& result) {
   if (!result.has_succeeded || state.has_succeeded) return;
   state.has_succeeded = true;
   succeeded_earlier_ = ++succeeded_;
+  remove_from_lane(place->second);
 }
 
-std::optional<size_t> JobQueue::next() {
-  if (!again_.empty()) return again_.front();
-  while (first_untried_ < states_.size() && states_[first_untried_].has_succeeded) ++first_untried_;
-  return first_untried_ < states_.size() ? std::optional(first_untried_) : std::nullopt;
-}
-
-uint32_t JobQueue::take() {
-  const size_t job = next().value_or(0);
-  if (again_.empty()) {
-    ++first_untried_;
-  } else {
-    again_.pop_front();
+std::optional<size_t> JobQueue::next() const {
+  constexpr size_t kUsualWaiting = 64;
+  constexpr size_t kWaitingOfEachDemand = 2;
+  constexpr size_t kMostWaiting = 1024;
+  if (waiting_ >= kMostWaiting) return std::nullopt;
+  for (const size_t job : fronts_) {
+    if (waiting_ < kUsualWaiting || lanes_[states_[job].demand].waiting < kWaitingOfEachDemand) return job;
   }
-  return states_.at(job).attempts++;
+  return std::nullopt;
+}
+
+uint32_t JobQueue::take(size_t job) {
+  remove_from_lane(job);
+  ++waiting_;
+  ++lanes_[states_[job].demand].waiting;
+  return states_[job].attempts++;
+}
+
+void JobQueue::end_wait(size_t job) {
+  --waiting_;
+  --lanes_[states_[job].demand].waiting;
 }
 
 bool JobQueue::finish(size_t job, Ending ending) {
@@ -47,7 +74,7 @@ bool JobQueue::finish(size_t job, Ending ending) {
   const bool is_retried = ending == Ending::kFailure && state.retries_used < retries_;
   if (is_retried) ++state.retries_used;
   if (is_retried || ending == Ending::kLostHost) {
-    again_.push_back(job);
+    make_ready(job);
     return false;
   }
   ++failed_;

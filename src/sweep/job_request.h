@@ -12,9 +12,12 @@ namespace rankrun::sweep {
 // With the policy's defaults and rules.
 Result<cli::Request> request_of(const ListedJob& job, const Environment& caller);
 
+// For the first line that looks as if it were meant for a shell.
+std::optional<Error> shell_syntax_warning(const std::vector<ListedJob>& jobs, std::string_view source);
+
 // Each gives the first error, with `source` and the line's number in front.
-Result<> check_options(const std::vector<ListedJob>& jobs, std::string_view source,
-                       const Environment& caller);
+// This one also gives each job its `demand`.
+Result<> check_options(std::vector<ListedJob>& jobs, std::string_view source, const Environment& caller);
 // Whether those that are wanted can be laid out on the pool's hosts.
 Result<> check_plans(const std::vector<ListedJob>& jobs, std::string_view source, const Environment& caller,
                      os::Loop& loop, const std::shared_ptr<pool::PoolLink>& link,

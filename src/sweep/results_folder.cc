@@ -108,7 +108,10 @@ Result<> ResultsFolder::add(std::string_view line) {
     return write_failure(error);
   }
   size_ += std::exchange(unwritten_, {}).size();
-  return {};
+  if (os::is_same_file(os::file_status(file_.get()), os::file_status(path_of(kResultsName)))) return {};
+  is_removed_ = true;
+  return fail(
+      format("{} has been removed or replaced, and its results with it", in_quotes(path_of(kResultsName))));
 }
 
 Result<> ResultsFolder::sync() {
@@ -117,7 +120,7 @@ Result<> ResultsFolder::sync() {
 }
 
 Result<> ResultsFolder::close() {
-  if (!unwritten_.empty()) {
+  if (!unwritten_.empty() || is_removed_) {
     RANKRUN_TRY(add(""));
   }
   if (reserved_size_ > 0) std::ignore = ftruncate(file_.get(), static_cast<off_t>(size_));

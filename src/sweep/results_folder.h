@@ -43,6 +43,7 @@ class ResultsFolder {
   uint64_t reserved_size_ = 0;
   std::string unwritten_;
   bool is_synced_ = true;
+  bool is_removed_ = false;
 };
 
 // "jobs/NAME.ID.ATTEMPT", to which .out and .err are added.

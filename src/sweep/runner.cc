@@ -14,7 +14,7 @@
 namespace rankrun::sweep {
 namespace {
 
-constexpr size_t kMaxWaiting = 64;
+constexpr size_t kMaxRefusalsAtOnce = 64;
 constexpr size_t kMaxFailuresListed = 20;
 constexpr Duration kTimeBetweenSyncs = std::chrono::seconds(10);
 constexpr auto kOutputEndings = std::to_array<std::string_view>({".out", ".err"});
@@ -45,7 +45,7 @@ std::optional<os::CaughtSignal> Runner::run() {
   tick();
   loop_.run();
   show_progress("");
-  for (const Error& failure : failures_) say(failure);
+  for (const auto& [line, failure] : failures_) say(failure);
   if (failure_count_ > failures_.size())
     say({format("{} more failed: see {}", failure_count_ - failures_.size(),
                 printable(sweep_.folder.path_of("results.jsonl")))});
@@ -63,7 +63,7 @@ void Runner::advance() {
 }
 
 void Runner::start_jobs() {
-  while (!has_given_up_ && !interruption_ && waiting_ < kMaxWaiting && attempts_.size() < most_attempts_) {
+  while (!has_given_up_ && !interruption_ && attempts_.size() < most_attempts_) {
     const std::optional<size_t> job = sweep_.queue.next();
     if (!job) return;
     const Result<> reserved = sweep_.folder.reserve(reserved_ + result_line_size(sweep_.jobs[*job]));
@@ -71,7 +71,7 @@ void Runner::start_jobs() {
     const Result<> started = reserved.and_then([&] { return start_next(*job); });
     if (!started) give_up(started.error());
     // A long run of lines that are refused must not keep the loop from its other work.
-    if (finished_.size() >= kMaxWaiting && !attempts_.empty()) return;
+    if (finished_.size() >= kMaxRefusalsAtOnce && !attempts_.empty()) return;
   }
 }
 
@@ -80,8 +80,9 @@ Result<> Runner::start_next(size_t job) {
   RANKRUN_TRY(link_->inventory());
   const ListedJob& listed = sweep_.jobs[job];
   Result<cli::Request> request = request_of(listed, sweep_.caller);
-  Attempt made{
-      .job = job, .number = sweep_.queue.take(), .request = request ? std::move(*request) : cli::Request()};
+  Attempt made{.job = job,
+               .number = sweep_.queue.take(job),
+               .request = request ? std::move(*request) : cli::Request()};
   const cli::Request& asked = made.request;
   const bool has_program = !asked.programs.empty() && !asked.programs.front().arguments.empty();
   made.stem = output_stem(
@@ -96,6 +97,7 @@ Result<> Runner::start_next(size_t job) {
   const auto attempt = attempts_.insert(attempts_.end(), std::move(made));
   const Result<> launched = request ? launch(attempt) : fail(request.error());
   if (launched) return {};
+  sweep_.queue.end_wait(job);
   os::write_all(attempt->files[1].get(), render(launched.error()));
   finish(attempt, {.began_at_ms = os::wall_clock_ms(),
                    .exit_status = launched.error().status,
@@ -111,14 +113,14 @@ Result<> Runner::launch(Attempts::iterator attempt) {
   std::vector<std::string> notes;
   RANKRUN_ASSIGN(frontend::LaunchPlan plan,
                  frontend::plan_with_policy(request, sweep_.caller, &hosts, notes));
-  attempt->client = std::make_unique<pool::PoolClient>(loop_, link_, [this] {
-    --waiting_;
+  attempt->client = std::make_unique<pool::PoolClient>(loop_, link_, [this, job = attempt->job] {
+    sweep_.queue.end_wait(job);
     next_turn_.start(Duration());
   });
   RANKRUN_TRY(attempt->client->adopt(request, plan));
   attempt->launch =
       std::make_unique<frontend::Launch>(loop_, request, std::move(plan), *attempt->client, os::now());
-  ++waiting_;
+
   attempt->launch->start([this, attempt](const views::JobRecord& record) { finish(attempt, record); });
   return {};
 }
@@ -126,7 +128,7 @@ Result<> Runner::launch(Attempts::iterator attempt) {
 Ending Runner::ending_of(const views::JobRecord& record) const {
   if (record.exit_status == 0) return Ending::kSuccess;
   const job::Cause::Kind kind = record.cause ? record.cause->kind : job::Cause::Kind::kError;
-  if (kind == job::Cause::Kind::kInterrupted || link_->has_ended()) return Ending::kCutShort;
+  if (kind == job::Cause::Kind::kInterrupted || !link_->inventory()) return Ending::kCutShort;
   if (kind == job::Cause::Kind::kLostHost || !record.lost_hosts.empty()) return Ending::kLostHost;
   const bool is_hopeless =
       record.exit_status == kStatusNotExecutable || record.exit_status == kStatusNotFound;
@@ -154,7 +156,7 @@ void Runner::finish(Attempts::iterator attempt, views::JobRecord record) {
     if (!stored) give_up(stored.error());
   }
   if (sweep_.queue.finish(attempt->job, ending)) note_failure(*attempt, record.cause.value_or(job::Cause()));
-  if (link_->has_ended()) give_up({"the pool has ended"});
+  if (ending == Ending::kCutShort && !link_->inventory()) give_up(link_->inventory().error());
   constexpr uint64_t kLeastRoom = 4096;
   if (record.exit_status == kStatusOwnFailure && !os::has_room(sweep_.folder.path_of(""), kLeastRoom))
     give_up({format("the disk of {} is full", in_quotes(sweep_.folder.path_of("")))});
@@ -164,12 +166,15 @@ void Runner::finish(Attempts::iterator attempt, views::JobRecord record) {
 }
 
 void Runner::note_failure(const Attempt& attempt, const job::Cause& cause) {
-  if (++failure_count_ > kMaxFailuresListed) return;
+  ++failure_count_;
   const ListedJob& job = sweep_.jobs[attempt.job];
-  const std::string stem = printable(sweep_.folder.path_of(attempt.stem), SIZE_MAX);
-  failures_.push_back({format("{}:{}: {}{}{}", sweep_.source, job.line, cause.message,
-                              cause.exception.empty() ? "" : ": ", printable(cause.exception)),
-                       format("{}\nOutput: {}.out and .err", printable(trim(job.text)), stem)});
+  const std::string_view said =
+      cause.exception.empty() ? split(trim(cause.last_lines), '\n').back() : cause.exception;
+  failures_[job.line] = {format("{}:{}: {}", sweep_.source, job.line, cause.message),
+                         format("{}\n{}Output: {}.out and .err", printable(trim(job.text)),
+                                said.empty() ? "" : format("It said: {}\n", printable(said)),
+                                printable(sweep_.folder.path_of(attempt.stem), SIZE_MAX))};
+  if (failures_.size() > kMaxFailuresListed) failures_.erase(std::prev(failures_.end()));
 }
 
 void Runner::give_up(const Error& error) {
@@ -198,7 +203,8 @@ void Runner::tick() {
   note_loop_turn();
   const Instant now = os::now();
   if (is_on_terminal_)
-    show_progress(sweep_.queue.progress_text(attempts_.size() - waiting_, now - began_at_));
+    show_progress(sweep_.queue.progress_text(
+        attempts_.size() - std::min(attempts_.size(), sweep_.queue.waiting_count()), now - began_at_));
   if (now - synced_at_ < kTimeBetweenSyncs) return;
   synced_at_ = now;
   if (const Result<> synced = sweep_.folder.sync(); !synced) give_up(synced.error());

@@ -1,11 +1,11 @@
 // Runs a sweep's jobs in a pool, and stores their results.
 //
 // Each attempt is an ordinary frontend::Launch, so a line does all that it would after rankrun. They all run
-// in this process, over one link, which saves a process and a handshake for each. Only a few dozen wait in
-// the pool at a time: enough for small jobs to fill the gaps that large ones leave.
+// in this process, over one link, which saves a process and a handshake for each.
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 
 #include "frontend/launch.h"
@@ -63,9 +63,9 @@ class Runner {
   Attempts attempts_;
   Attempts finished_;
   size_t most_attempts_;
-  size_t waiting_ = 0;           // in the pool
-  uint64_t reserved_ = 0;        // for the results of `attempts_`
-  std::vector<Error> failures_;  // the first few
+
+  uint64_t reserved_ = 0;               // for the results of `attempts_`
+  std::map<uint32_t, Error> failures_;  // the first few, by line
   size_t failure_count_ = 0;
   bool has_given_up_ = false;
   std::optional<os::CaughtSignal> interruption_;

@@ -60,6 +60,12 @@ def test_the_folder_is_the_working_directory_only_where_that_is_missing(unshared
     assert result.lines == [f"head {HOME} FILES/app", "n1 FILES FILES/app", f"n2 {HOME} FILES/app"]
 
 
+def test_a_working_directory_that_is_among_the_copies_is_found_there(unshared):
+    result = unshared.run(f"mkdir -p {HOME}/inputs/sub; cd {HOME}; echo 42 >inputs/sub/data; "
+                          "rankrun --hosts n1 --copy-file inputs --wdir inputs/sub cat data")
+    assert result.out == "42\n"
+
+
 def test_a_host_gets_only_the_libraries_that_it_lacks(unshared, cluster):
     unshared.write("build", f"""
         mkdir -p {HOME}/lib; cd {HOME}/lib; export LD_LIBRARY_PATH=$PWD

@@ -112,7 +112,8 @@ def test_hosts_that_are_turned_away_do_not_end_the_job(keyed):
 
 @pytest.mark.parametrize("how", ["killed", "evicted", pytest.param("cut", marks=pytest.mark.release_only)])
 def test_a_host_that_replaces_a_lost_one_joins_the_next_attempt(keyed, cluster, how):
-    keyed.script('echo "attempt $RANKRUN_ATTEMPT on $(hostname)"; ((RANKRUN_ATTEMPT > 0)) || exec sleep infinity')
+    keyed.script('echo "attempt $RANKRUN_ATTEMPT on $(hostname)"; '
+                 '((RANKRUN_ATTEMPT > 0)) || exec sleep infinity')
     rest = f"--restarts 1 --lost-timeout {2 if how == 'cut' else 100} --report report.json ./app"
     first, lost = join_all(keyed, rest)
     first.wait_for("attempt 0", 2)
@@ -154,7 +155,8 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_term(keyed, index):
         return process
 
     waiting = join(keyed, index, "true", before=AS_INIT)
-    wait_until(lambda: init_of_host() and init_of_host().proc_file("wchan") == "ep_poll", "it to wait")
+    wait_until(lambda: (init := init_of_host()) and not re.search(r"SigCgt:\t0+\n", init.proc_file("status")),
+               "it to start")
     init_of_host().send(signal.SIGTERM)
     waiting.finish(143)
 
@@ -170,7 +172,8 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_term(keyed, index):
 
 
 PLATFORMS = {
-    "trainer": "PET_NODE_RANK={0} PET_NNODES=2 PET_NPROC_PER_NODE=1 PET_MASTER_ADDR=n1 JOB_COMPLETION_INDEX=0",
+    "trainer": "PET_NODE_RANK={0} PET_NNODES=2 PET_NPROC_PER_NODE=1 PET_MASTER_ADDR=n1 "
+               "JOB_COMPLETION_INDEX=0",
     "trainer_jax": "JAX_PROCESS_ID={0} JAX_NUM_PROCESSES=2 JAX_COORDINATOR_ADDRESS=n1:29500",
     "skypilot": "SKYPILOT_NODE_RANK={0} SKYPILOT_NUM_NODES=2 SKYPILOT_NODE_IPS=$'{2}\\nother'",
     "sagemaker": "SM_CURRENT_HOST={1} SM_HOSTS='[\"n10\", \"n1\"]'",
@@ -186,7 +189,8 @@ def test_the_platform_gives_the_three_values(keyed, cluster, variables):
 
 
 @pytest.mark.parametrize("line, words", [
-    ("rankrun --starter join true", "--node-index"), ("JOB_COMPLETION_INDEX=1 rankrun --starter join true", "--nodes"),
+    ("rankrun --starter join true", "--node-index"),
+    ("JOB_COMPLETION_INDEX=1 rankrun --starter join true", "--nodes"),
     ("rankrun --nodes 2 true", "needs --join"), ("rankrun --join n1:http true", "HOST:PORT"),
     ("rankrun --join n1 --nodes 2 --node-index 2 true", "count from 0"),
     ("rankrun --join n1 --nodes 2 --node-index 0 --hosts n2 true", "no list of hosts")])
@@ -200,7 +204,7 @@ def test_the_example_jobset_runs_with_names_that_are_published_late(head, cluste
     command = json.loads(re.search(r"command: (\[.*\])", manifest)[1])
     count = int(re.search(r"completions: (\d+)", manifest)[1])
     head.load(MPI_BUILDS["openmpi4"])
-    head.run(f"{MPI_BUILDS['openmpi4'].launcher.with_name('mpicc.openmpi')} -o hello {CHECKOUT}/examples/hello.c")
+    head.run(f"mpicc.openmpi -o hello {CHECKOUT}/examples/hello.c")
     head.write("key", KEY)
     head.write("resolv.conf", f"nameserver {cluster.address('head')}\n")
     domain = "hello.default.svc.cluster.local"
@@ -216,6 +220,6 @@ def test_the_example_jobset_runs_with_names_that_are_published_late(head, cluste
     server.wait_for_message("NXDOMAIN")
     head.write("published", head.read("hosts-0"))
     server.send(signal.SIGHUP)
-    assert len(finish_all(pods).lines) == count * int(command[command.index("--ppn") + 1])
+    assert finish_all(pods).out.count("Hello from") == count * int(command[command.index("--ppn") + 1])
     server.send(signal.SIGTERM)
     server.finish()

@@ -115,7 +115,8 @@ def test_jobs_pass_one_that_waits_for_a_busy_host_but_cannot_starve_it(head):
 
 def test_slots_are_free_while_a_jobs_reader_is_slow(local):
     pool = open_pool(local, "--ppn 1")
-    local.script("rankrun -n 1 sh -c 'head -c 200000 /dev/zero; touch written' | { await test -e end; wc -c; }")
+    local.script("rankrun -n 1 sh -c 'head -c 200000 /dev/zero; touch written' | "
+                 "{ await test -e end; wc -c; }")
     slow = local.start("./app")
     wait_until(lambda: (local.directory / "written").exists(), "the rank to write")
     local.run("rankrun -n 1 touch end")
@@ -124,7 +125,8 @@ def test_slots_are_free_while_a_jobs_reader_is_slow(local):
 
 
 def test_waiting_jobs_leave_running_ones_their_descriptors(local):
-    result = local.run(f"ulimit -n 100; {POOL} --ppn 2 -- sh -c 'seq 90 | xargs -P 90 -n 1 rankrun -n 1 echo'")
+    result = local.run("ulimit -n 100; "
+                       f"{POOL} --ppn 2 -- sh -c 'seq 90 | xargs -P 90 -n 1 rankrun -n 1 echo'")
     assert sorted(map(int, result.lines)) == list(range(1, 91))
 
 

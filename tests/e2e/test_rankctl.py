@@ -26,7 +26,7 @@ def test_ps_lists_a_job_until_kill_ends_it(site):
     row = site.run(f"{RANKCTL} ps").out.splitlines()[1].split()
     assert [row[0], *row[-2:]] == [listed["job"], listed["hosts"], "signal_reporter"]
     assert end(site, job).says("rankctl kill")
-    assert ask(site, "ps") == {"jobs": []}
+    assert ask(site, "ps") == {"jobs": [], "pools": []}
     assert site.run(f"{RANKCTL} status", 125).says("no job of yours")
 
 
@@ -155,7 +155,7 @@ def test_the_job_itself_hangs_up_on_another_user(local):
     job.finish(143)
 
 
-def check_answers_before_the_start(site, job):
+def check_answers_before_the_start(site, job, state="starting"):
     def names():
         return [entry["job"] for entry in ask(site, "ps")["jobs"] if entry["pid"] == job.pid]
 
@@ -163,7 +163,7 @@ def check_answers_before_the_start(site, job):
     assert site.run(f"{RANKCTL} signal USR1 {name}", 125).says("not running")
     assert site.run(f"{RANKCTL} kill {name} --ranks 0", 125).says("not running")
     assert site.run(f"{RANKCTL} kill {name} --ranks 99", 125).says("no rank 99")
-    assert ask(site, f"status {name}")["state"] == "starting"
+    assert ask(site, f"status {name}")["state"] == state
     site.run(f"{RANKCTL} kill {name}")
     assert job.finish(143).err.count("rankctl kill") == 1
 
@@ -178,7 +178,7 @@ def test_so_does_one_that_waits_in_a_pool(local):
     pool.wait_for("\n")
     local.environment["RANKRUN_POOL"] = pool.out.strip()
     running = start_idle_job(local)
-    check_answers_before_the_start(local, local.start("rankrun -n 2 true"))
+    check_answers_before_the_start(local, local.start("rankrun -n 2 true"), "waiting")
     end(local, running)
     pool.close_input()
     pool.finish()

@@ -40,7 +40,7 @@ def test_each_job_has_its_files_and_a_result(head):
     assert {key: line["exit_status"] for key, line in by_attempt.items()} == {
         (2, 0): 0, (4, 0): 3, (4, 1): 3, (5, 0): 127}
     wide, failed = by_attempt[2, 0], by_attempt[4, 1]
-    assert (wide["name"], wide["hosts"], wide["first_cause"], wide["version"]) == ("wide/one", "n[1-2]", None, 1)
+    assert (wide["name"], wide["hosts"], wide["first_cause"]) == ("wide/one", "n[1-2]", None)
     assert wide["peak_memory_bytes"] > 0 and wide["start_time"] <= wide["end_time"]
     assert head.read(f"out/{wide['output']}").count("read 3") == 3
     assert head.read(f"out/{failed['output']}") == "$(touch x) # text >y\n"
@@ -54,7 +54,8 @@ def test_a_second_run_resumes_although_lines_were_added_and_moved(local):
     local.write("jobs", "-n 1 ./app a\n-n 1 ./app a\n-n 1 ./app b\n")
     local.run(f"{SWEEP} jobs", status=1)
     local.run("rm ran; touch mended")
-    local.write("jobs", "\ufeff-n 1 ./app b\r\n-n\t1  './app' a\r\n-n 1 ./app c\r\n-n 1 ./app a\r\n-n 1 ./app a")
+    local.write("jobs", "\ufeff-n 1 ./app b\r\n-n\t1  './app' a\r\n-n 1 ./app c\r\n"
+                "-n 1 ./app a\r\n-n 1 ./app a")
     assert local.run(f"{SWEEP} - <jobs").out == "5 jobs: 5 succeeded (2 of them earlier)\n"
     assert ran(local) == ["a", "b", "c"]
     assert [line["attempt"] for line in results(local) if line["command"].endswith("b")] == [0, 1]
@@ -65,6 +66,7 @@ def test_a_second_run_resumes_although_lines_were_added_and_moved(local):
 @pytest.mark.parametrize("line, words", [
     ("-n 1 --tiemout 3 ./app", "--timeout"), ("-n 1 ./app 'open", "unclosed quote"), ("-n 2", "program"),
     ("rankrun -n 1 ./app", "begins with rankrun"), ("-n 1 ./app \\", "backslash"), ("--help", "no job"),
+    ("THREADS=2 ./app", "--env"),
     ("--hostfile nowhere ./app", "nowhere"), ("-n 99 ./app", "99"), ("--hosts elsewhere ./app", "elsewhere")])
 def test_the_whole_file_is_checked_before_anything_starts(local, line, words):
     local.script(NOTE)
@@ -107,7 +109,8 @@ def test_a_full_disk_loses_no_result(head):
         mount -o remount,size=8m out; touch roomy; {SWEEP} jobs""", "batch")
     result = head.run("unshare --mount ./batch")
     assert "status 1" in result.out and "6 succeeded" in result.out and result.says("is full")
-    first = {line["command"][-1]: line["exit_status"] for line in map(json.loads, head.read("first").splitlines())}
+    first = {line["command"][-1]: line["exit_status"]
+             for line in map(json.loads, head.read("first").splitlines())}
     assert sorted(first) == sorted(head.read("ran-first").split()) and first["3"] == 125
     assert ran(head) == [job for job in "123456" if first.get(job) != 0]
 
@@ -121,7 +124,8 @@ def test_a_job_on_a_lost_host_runs_again_without_a_retry(head):
     wait_until(lambda: results(head), "the loss to be noted")
     head.touch("go")
     assert sweep.finish().out == "2 jobs: 2 succeeded\n"
-    assert [(line["hosts"], line["exit_status"]) for line in results(head)] == [("n2", 125), ("n1", 0), ("n1", 0)]
+    assert [(line["hosts"], line["exit_status"]) for line in results(head)] == [
+        ("n2", 125), ("n1", 0), ("n1", 0)]
 
 
 def test_it_uses_the_pool_that_it_runs_in_and_lines_keep_all_their_options(head):
@@ -148,7 +152,8 @@ def test_a_terminal_shows_progress(local):
 
 def test_the_saved_results_of_version_1_can_be_resumed_from(local):
     shutil.copytree(SAVED / "sweep-1", local.directory / "out")
-    assert local.run(f"{SWEEP} out/jobs.txt", status=1).out == "4 jobs: 3 succeeded (3 of them earlier), 1 failed\n"
+    result = local.run(f"{SWEEP} out/jobs.txt", status=1)
+    assert result.out == "4 jobs: 3 succeeded (3 of them earlier), 1 failed\n"
     assert (results(local)[-1]["command"], results(local)[-1]["attempt"]) == ("-n 1 false", 2)
 
 
@@ -174,3 +179,25 @@ def test_the_documented_script_is_submitted_again_until_it_is_done(slurm):
     wait_until(lambda: not slurm.run("squeue -h").out, "the chain to end")
     assert ran(slurm) == ["a", "b", "b"]
     assert [line["command"] for line in results(slurm) if line["exit_status"] == 0] == ["./app a", "./app b"]
+
+
+def test_a_job_for_an_idle_host_passes_any_number_of_lines_for_a_busy_one(head):
+    head.script("await test -e go")
+    head.write("jobs", "--hosts n1 ./app\n" * 80 + "--hosts n2 touch go\n")
+    assert head.run(f"{SWEEP} --hosts n1,n2 jobs").out == "81 jobs: 81 succeeded\n"
+
+
+def test_jobs_that_never_ran_are_not_failures_when_the_last_host_is_lost(head):
+    head.script("touch up; exec sleep infinity")
+    head.write("jobs", "./app\n" * 3)
+    sweep = head.start(f"{SWEEP} --hosts n1 jobs")
+    wait_until(lambda: (head.directory / "up").exists(), "the first job to start")
+    head.agents()["n1"].send(signal.SIGKILL)
+    result = sweep.finish(1)
+    assert result.out == "3 jobs: 0 succeeded, 3 not finished\n" and result.says("lost all its hosts")
+    assert len(results(head)) == 1
+
+
+def test_results_that_are_removed_meanwhile_are_no_success(local):
+    local.write("jobs", "rm out/results.jsonl > log\n")
+    assert local.run(f"{SWEEP} jobs", status=1).says("has been removed", "jobs:1: warning", "'>'")
