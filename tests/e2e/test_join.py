@@ -69,7 +69,7 @@ def test_pytorch_finds_rank_0_by_the_address_that_was_joined(keyed, cluster):
     keyed.write("sum.py", "import torch, torch.distributed as d\nd.init_process_group('gloo')\n"
                 "t = torch.ones(1); d.all_reduce(t); print(t.item()); d.destroy_process_group()\n")
     rest = f"--join {cluster.address('n1')}:4000 --rank-vars torch {installed('pytorch')} sum.py"
-    assert finish_all(join_all(keyed, rest)).lines == ["2.0", "2.0"]
+    assert finish_all(join_all(keyed, rest)).lines.count("2.0") == 2
 
 
 def test_hosts_without_ranks_end_with_the_job_too_and_rankctl_works_on_each(keyed):

@@ -170,7 +170,8 @@ def test_under_a_pool_and_for_a_dry_run_no_step_is_made(site):
     site.script('echo "$SLURMD_NODENAME ${SLURM_STEP_ID-none}"')
     site.script("srun -N2 -n2 --exclusive ./app; srun -N2 -n2 ./app; srun --dry-run -n2 ./app >plan", "farm")
     lines = site.run(f"salloc -Q -N2 {RANKCTL} pool ./farm").lines
-    assert lines == ["n1 0", "n1 0", "n2 0", "n2 0"]
+    assert [line.split()[0] for line in lines] == ["n1", "n1", "n2", "n2"]
+    assert all(int(line.split()[1]) >= 1 << 30 for line in lines)  # The pool's own ids, and none of Slurm's.
     assert "n2" in site.read("plan")
 
 
