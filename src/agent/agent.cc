@@ -48,8 +48,8 @@ Agent::Agent(os::Loop& loop, os::Signals& signals, links::TreeSetup setup,
 
 // The latest, since a host that was behind a lost one may have been started again.
 links::ChildAgents& Agent::batch_of(HostId host) {
-  return *std::find_if(batches_.rbegin(), batches_.rend(),
-                       [&](const links::ChildAgents& batch) { return batch.covers(host); });
+  return *std::ranges::find_if(batches_.rbegin(), batches_.rend(),
+                               [&](const links::ChildAgents& batch) { return batch.covers(host); });
 }
 
 bool Agent::is_reachable(job::LinkId link) {

@@ -37,9 +37,8 @@ Result<std::string> read_join_key(const Environment& caller) {
     return fail("joining needs a key, since a host that joins runs whatever it is told", advice);
   // Its permissions are not checked: Kubernetes mounts a secret as root's, and readable by all in the
   // container.
-  const Result<std::string> key =
-      (path.empty() ? Result<std::string>(value) : os::read_file(path, kMaxKeyFile))
-          .and_then(wire::key_from_secret);
+  Result<std::string> key = (path.empty() ? Result<std::string>(value) : os::read_file(path, kMaxKeyFile))
+                                .and_then(wire::key_from_secret);
   if (!key)
     return fail(format("{}: {}", path.empty() ? kKeyVariable : kKeyFileVariable, key.error().message),
                 advice);

@@ -160,7 +160,8 @@ class Pool {
       if (inventory_.hosts[host].is_own) reserved += kForSlot * scheduler_.slots()[host];
     }
     const uint64_t spare = os::spare_descriptors(kEnough);
-    return std::max<uint64_t>({spare - std::min(spare, reserved), spare / kForSlot, 1});
+    const uint64_t unreserved = spare - std::min(spare, reserved);
+    return std::max({unreserved, spare / kForSlot, uint64_t{1}});
   }
 
   void on_surveyed(const HardwareSurvey::Found& found, const IdSet& silent) {

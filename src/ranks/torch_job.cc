@@ -52,7 +52,7 @@ Result<uint16_t> choose_master_port(const plan::JobSpec& spec, std::vector<Error
   const bool is_pooled = !spec.shares.empty();
   if (wanted != 0 && !is_pooled && try_port(wanted)) return wanted;
 
-  const Result<uint16_t> port = try_port(0);
+  Result<uint16_t> port = try_port(0);
   if (!port) return fail(located("no MASTER_PORT can be chosen", port.error()));
   if (given.empty()) return port;
   const std::string_view reason = wanted == 0 ? "is not a port"

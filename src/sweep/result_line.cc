@@ -30,7 +30,7 @@ std::string result_line(const ListedJob& job, const FinishedAttempt& attempt) {
   const wire::Microseconds ended = at.ended.value_or(wire::Microseconds());
   const wire::Microseconds started = at.dequeued.value_or(ended);
   const auto clock_time = [&](wire::Microseconds moment) {
-    return static_cast<double>(record.began_at_ms + moment.count() / 1000) / 1000;
+    return static_cast<double>(record.began_at_ms + std::chrono::floor<Duration>(moment).count()) / 1000;
   };
   uint64_t peak_memory_kib = 0;
   wire::Microseconds cpu_time{};

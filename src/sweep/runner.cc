@@ -194,8 +194,8 @@ void Runner::on_signal(os::CaughtSignal caught) {
     say({"the sweep is ended by " + signal_text(caught.number), "The same command goes on from here."});
   }
   // The last first, so that those that wait have left the queue before any slots come free.
-  for (auto attempt = attempts_.rbegin(); attempt != attempts_.rend(); ++attempt)
-    attempt->launch->on_signal(caught);
+  std::ranges::for_each(attempts_.rbegin(), attempts_.rend(),
+                        [&](Attempt& attempt) { attempt.launch->on_signal(caught); });
 }
 
 void Runner::tick() {

@@ -85,6 +85,7 @@ def test_another_architecture_is_named(alone):
     assert result.says("n[1-2]", "architecture", theirs)
 
 
+@pytest.mark.release_only  # A sanitizer's libraries need the version that it renames.
 def test_an_older_libc_is_named(alone, cluster):
     """The launch host's rankrun and libc have one of their versions renamed, to one that n1 lacks."""
     libc = Path(re.search(r"libc.so.6 => (\S+)", alone.run(f"ldd {RANKRUN}").out)[1])

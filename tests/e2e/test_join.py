@@ -147,6 +147,10 @@ def test_the_others_say_so_when_host_0_is_killed(keyed):
     assert second.finish(125).says("link to host 0")
 
 
+def catches_term(process):
+    return int(re.search(r"SigCgt:\t(\w+)", process.proc_file("status"))[1], 16) >> (signal.SIGTERM - 1) & 1
+
+
 @pytest.mark.parametrize("index", [0, 1])
 def test_as_pid_1_it_reaps_orphans_and_obeys_term(keyed, index):
     def init_of_host():
@@ -155,8 +159,7 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_term(keyed, index):
         return process
 
     waiting = join(keyed, index, "true", before=AS_INIT)
-    wait_until(lambda: (init := init_of_host()) and not re.search(r"SigCgt:\t0+\n", init.proc_file("status")),
-               "it to start")
+    wait_until(lambda: (init := init_of_host()) and catches_term(init), "it to start")
     init_of_host().send(signal.SIGTERM)
     waiting.finish(143)
 

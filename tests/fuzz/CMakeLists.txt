@@ -5,7 +5,8 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 # These are compiled again, since they need little else of their folders.
-set(others pmix/fence_detector.cc job/exit_rule.cc job/join_roll.cc sweep/job_list.cc sweep/result_line.cc)
+set(others pmix/fence_detector.cc job/agent_offer.cc job/exit_rule.cc job/join_roll.cc
+  sweep/job_list.cc sweep/result_line.cc)
 list(TRANSFORM others PREPEND ${PROJECT_SOURCE_DIR}/src/)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(fuzz ${sources} ${others})

@@ -32,7 +32,7 @@ void fuzz_python_frames(std::string_view input) {
 std::string memory_of_eights(char version) {
   std::string memory = "xdebugpy";
   while (memory.size() < kMemorySize)
-    memory += std::string(memory.size() == 40 ? "\x68" : "\x08") + std::string(7, '\0');
+    memory += std::string(1, memory.size() == 40 ? 0x68 : 0x08) + std::string(7, '\0');
   return version + memory + '\x08';
 }
 
