@@ -224,6 +224,8 @@ def _add_bystander(chance: random.Random, scenario: Scenario) -> Scenario:
     unfit = set() if scenario.setting.startswith("ssh") else {*SHARED_SSH}
     if scenario.writer in PRINTERS or fault in ("not-found", "not-executable", "timeout"):
         unfit |= {"shm-files", "later-login", "later-job"}  # These ranks do not wait at the gate.
+    if scenario.output.startswith(("full", "closed")):
+        unfit.add("shm-files")  # The job may be ending already, and such a file then passes for its own.
     scenario = replace(scenario, bystander=pick(chance, BYSTANDERS, unfit))
     return replace(scenario, traits=(*scenario.traits, "gated")) if scenario.has_late_bystander else scenario
 
