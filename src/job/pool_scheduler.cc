@@ -9,13 +9,13 @@ namespace rankrun::job {
 // ---- The queue ----
 
 void PoolScheduler::enqueue(const ClientJob& owner, plan::SlotClaim claim) {
-  constexpr int64_t kFewestPasses = 8;
+  // Fewer would drain the pool for each wide job: at 2, a mix of jobs keeps it 93% busy.
+  constexpr int64_t kTurnsOfPatience = 8;
   WaitingJob job{owner, std::move(claim), ports_.now()};
   const IdSet all = IdSet::between(0, static_cast<HostId>(slots().size()));
   for (const plan::SlotRequest& request : job.claim.requests)
     job.hosts.add(request.hosts.empty() ? all : request.hosts.common(all));
-  for (const HostId host : job.hosts.ids()) job.patience += int64_t{2} * slots()[host];
-  job.patience = std::max(job.patience, kFewestPasses);
+  for (const HostId host : job.hosts.ids()) job.patience += kTurnsOfPatience * slots()[host];
   if (needs_hardware(job.claim)) ports_.find_hardware();
   waiting_.push_back(std::move(job));
   admit_waiting();

@@ -6,8 +6,8 @@
 // wire::Release.
 //
 // Claims are tried in the order of asking, and one that fits passes those that do not. Nobody knows how long
-// a job will run, so starving is bounded by a count: once later jobs have taken twice the slots of a claim's
-// hosts, whatever comes free there is kept for it.
+// a job will run, so starving is bounded by a count: once later jobs have taken eight times the slots of a
+// claim's hosts, whatever comes free there is kept for it.
 #pragma once
 
 #include <functional>

@@ -183,7 +183,7 @@ def test_jobs_start_in_order_unless_one_fits_beside_those_that_wait(small):
 def test_a_job_that_stops_waiting_lets_the_next_one_in(small, number, status):
     running = hold(small, 3)
     leaver = queue(small, "-n 4 touch ran")
-    small.run("for i in $(seq 8); do rankrun -n 1 true; done")  # No more may pass it.
+    small.run("for i in $(seq 32); do rankrun -n 1 true; done")  # No more may pass it.
     follower = queue(small, "-n 1 true")
     leaver.send(number)
     leaver.finish(status)

@@ -103,7 +103,7 @@ def test_jobs_pass_one_that_waits_for_a_busy_host_but_cannot_starve_it(head):
     pool = open_pool(head, "--hosts n1:2,n2:2")
     holder = hold(head, 1, options="--hosts n1")
     blocked = queue(head, "--hosts n1:2 -n 2 echo large")
-    head.run("for i in $(seq 8); do rankrun --hosts n1 -n 1 true; done")
+    head.run("for i in $(seq 16); do rankrun --hosts n1 -n 1 true; done")
     late = queue(head, "--hosts n1 -n 1 echo late")
     assert head.run("rankrun -n 2 --rank-vars torch hostname").lines == ["n2", "n2"]
     assert len(pool_status(head)["waiting"]) == 2

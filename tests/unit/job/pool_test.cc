@@ -194,7 +194,7 @@ TEST(PoolScheduler, OnlySoManyJobsPassOneThatWaits) {
     ++passed;
     scene.scheduler.client_gone(client);
   }
-  EXPECT_EQ(passed, 8U);
+  EXPECT_EQ(passed, 32U);
   scene.scheduler.from_tree({1, wire::Ended{IdSet::of(0)}});
   EXPECT_EQ(scene.news(), "client 10/1 other;client 20/1 granted;");
 }
@@ -231,7 +231,7 @@ TEST(PoolScheduler, AJobThatWaitsForGpusKeepsNoCpusIdle) {
   claim.gpus_per_rank = 2;
   for (const PoolScheduler::ClientId client : {10, 20}) scene.scheduler.from_client(client, {1, claim});
   EXPECT_EQ(scene.news(), "client 10/1 granted;");
-  for (PoolScheduler::ClientId client = 100; client < 120; ++client) {
+  for (PoolScheduler::ClientId client = 100; client < 150; ++client) {
     scene.ask(client, 1);
     EXPECT_EQ(scene.news(), format("client {}/1 granted;", client));
     scene.scheduler.client_gone(client);
@@ -267,12 +267,14 @@ RC_GTEST_PROP(PoolScheduler, SeatsEachThatFitsUnlessAnEarlierOneHasBeenPassedToo
   std::map<PoolScheduler::ClientId, uint32_t> seated;
   std::map<PoolScheduler::ClientId, uint32_t> passed_by;  // slots
   uint32_t room = 4;
-  for (PoolScheduler::ClientId step = 1; step < 30; ++step) {
+  for (PoolScheduler::ClientId step = 1; step < 200; ++step) {
     if (*rc::gen::inRange(0, 3) == 0) {
       waiting[step] = *rc::gen::inRange(1U, 5U);
       scene.ask(step, waiting[step]);
     } else {
-      const auto leaver = *rc::gen::inRange<PoolScheduler::ClientId>(0, step);
+      const auto leaver = *rc::gen::inRange<PoolScheduler::ClientId>(0, 2) == 0 && !seated.empty()
+                              ? seated.rbegin()->first
+                              : *rc::gen::inRange<PoolScheduler::ClientId>(0, step);
       waiting.erase(leaver);
       if (const auto job = seated.extract(leaver)) room += job.mapped();
       scene.scheduler.client_gone(leaver);
@@ -280,7 +282,7 @@ RC_GTEST_PROP(PoolScheduler, SeatsEachThatFitsUnlessAnEarlierOneHasBeenPassedToo
     std::string expected;
     for (const auto& [client, ranks] : std::map(waiting)) {
       const auto holds_back = [&, later = client](const auto& job) {
-        return job.first < later && passed_by[job.first] >= 8;
+        return job.first < later && passed_by[job.first] >= 32;
       };
       if (ranks > room || std::ranges::any_of(waiting, holds_back)) continue;
       room -= ranks;
