@@ -147,8 +147,10 @@ def test_the_others_say_so_when_host_0_is_killed(keyed):
     assert second.finish(125).says("link to host 0")
 
 
-def catches_term(process):
-    return int(re.search(r"SigCgt:\t(\w+)", process.proc_file("status"))[1], 16) >> (signal.SIGTERM - 1) & 1
+def hears_term(process):
+    """The kernel drops a signal to pid 1 unless that catches or blocks it."""
+    masks = re.findall(r"Sig(?:Cgt|Blk):\t(\w+)", process.proc_file("status"))
+    return any(int(mask, 16) >> (signal.SIGTERM - 1) & 1 for mask in masks)
 
 
 @pytest.mark.parametrize("index", [0, 1])
@@ -159,7 +161,7 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_term(keyed, index):
         return process
 
     waiting = join(keyed, index, "true", before=AS_INIT)
-    wait_until(lambda: (init := init_of_host()) and catches_term(init), "it to start")
+    wait_until(lambda: (init := init_of_host()) and hears_term(init), "it to start")
     init_of_host().send(signal.SIGTERM)
     waiting.finish(143)
 
