@@ -65,6 +65,7 @@ const char* set_up_child(const Command& command, pid_t parent, std::span<char> p
   }
   if (!command.before_cpu_report.empty())
     write_own_cpus(STDERR_FILENO, command.before_cpu_report, command.after_cpu_report);
+  if (command.ignores_sigpipe) std::signal(SIGPIPE, SIG_IGN);
   sigset_t blocked;
   sigemptyset(&blocked);
   if (command.blocks_signals) sigfillset(&blocked);

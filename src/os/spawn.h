@@ -39,6 +39,7 @@ struct Command {
   bool stays_in_group = false;  // unless this is set
   bool outlives_us = false;
   bool blocks_signals = false;  // it starts with every signal blocked, in place of none
+  bool ignores_sigpipe = false;
   bool starts_stopped = false;  // as if by SIGSTOP, before its first instruction
   pid_t may_be_traced_by = 0;   // under Yama: this process and its descendants, besides its own ancestors
   std::optional<MemoryPolicy> memory;

@@ -159,6 +159,8 @@ Result<os::Command> RankCommands::find_command(Rank rank, LibraryCheck& librarie
   }
   command.umask = spec_->inherited.umask;
   if (!spec_->is_step()) {
+    // Open MPI's TCP code copes with a write to a dead peer that fails, but does not hold off the signal.
+    command.ignores_sigpipe = spec_->tolerance == plan::Tolerance::kUlfm;
     command.starts_stopped = spec_->is_held || spec_->takes_backtrace;
     command.may_be_traced_by = getppid();  // the agent, which starts gdbserver
   }

@@ -59,6 +59,15 @@ def test_the_survivors_outlive_a_host(head, cluster, loss):
     assert result.says("lost host n1", "goes on without ranks 0-1")
 
 
+def test_a_write_to_a_closed_socket_fails_and_kills_no_survivor(site):
+    site.script("""
+        exec perl -MSocket -e 'socketpair(my $own, my $peer, AF_UNIX, SOCK_STREAM, 0); close $peer;
+                               syswrite($own, "x") or print "$!\\n"'
+    """)
+    assert site.run("rankrun -n 2 --fault-tolerant ./app").lines == ["Broken pipe"] * 2
+    site.run("rankrun -n 2 ./app", status=128 + signal.SIGPIPE)
+
+
 def test_a_job_whose_ranks_all_die_has_failed(head):
     head.load(OPEN_MPI)
     result = head.run(f"rankrun -n 2 {TOLERANT} {OPEN_MPI.ulfm_probe()} kill 0,1", status=137)
