@@ -25,7 +25,7 @@ constexpr auto kRankOptions = std::to_array<Option>({
      [](Parsing& p, Text v) { return action::set_variable(p.request.every_program, p.caller, v); }},
     {"--unset", "NAME", "remove a variable", unset_variable},
     {"--wdir", "DIR", "directory to run in", action::set_directory},
-    {"--name", "NAME", "name the job, in a pool or a sweep",
+    {"--name", "NAME", "name the job, for rankctl and in a sweep's results",
      [](Parsing& p, Text v) { return store(p.request.name, text_value(v)); }},
     {"--copy", "", "send each host the program, and the libraries that it lacks",
      [](Parsing& p, Text) { return turn_on(p.request.copies.has_programs); }},

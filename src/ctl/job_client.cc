@@ -97,6 +97,27 @@ Result<wire::Answer> ask_and_wait(const JobAddress& job, const wire::Query& quer
   return await_answer(socket, patience_for(query.kind));
 }
 
+std::vector<JobAddress> own_jobs_named(const std::string& name, std::vector<JobAddress> jobs) {
+  std::erase_if(jobs, [](const JobAddress& job) { return job.owner != geteuid() || job.is_pool(); });
+  const auto summaries = summaries_of(jobs);
+  std::vector<JobAddress> named;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (summaries[i] && summaries[i]->name == name) named.push_back(jobs[i]);
+  }
+  return named;
+}
+
+// A name comes before the start of an id, since ids are random and one may begin with any name.
+std::vector<JobAddress> jobs_meant_by(const std::string& word, std::vector<JobAddress> jobs) {
+  const bool is_whole_id = std::ranges::count(jobs, word, &JobAddress::id) > 0;
+  if (!is_whole_id) {
+    if (auto named = own_jobs_named(word, jobs); !named.empty()) return named;
+  }
+  std::erase_if(
+      jobs, [&](const JobAddress& job) { return is_whole_id ? job.id != word : !job.id.starts_with(word); });
+  return jobs;
+}
+
 }  // namespace
 
 std::vector<JobAddress> reachable_jobs() {
@@ -118,12 +139,11 @@ Result<JobAddress> find_job(const std::optional<std::string>& id, bool or_pool) 
                             std::ranges::count_if(jobs, is_first_job) != 1;
     std::erase_if(jobs, [&](const JobAddress& job) { return job.is_pool() != means_pool; });
   }
-  // Where several match, an exact id wins, then the caller's own job, then one that was not spawned.
+  // Where several match, the caller's own job wins, then one that was not spawned.
   const auto keep_if_any = [&](auto is_better) {
     if (std::ranges::any_of(jobs, is_better)) std::erase_if(jobs, std::not_fn(is_better));
   };
-  if (id) std::erase_if(jobs, [&](const JobAddress& job) { return !job.id.starts_with(*id); });
-  keep_if_any([&](const JobAddress& job) { return job.id == id; });
+  if (id) jobs = jobs_meant_by(*id, std::move(jobs));
   keep_if_any([](const JobAddress& job) { return job.owner == geteuid(); });
   keep_if_any(
       [](const JobAddress& job) { return job.id.find('-') == std::string::npos; });  // not a spawned one

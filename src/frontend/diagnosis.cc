@@ -119,7 +119,8 @@ wire::JobView Diagnosis::summary() const {
           .attempt = spec().attempt,
           .restarts = spec().restarts,
           .spares = supervisor_.spares(),
-          .dead_ranks = supervisor_.dead_ranks()};
+          .dead_ranks = supervisor_.dead_ranks(),
+          .name = spec().parent_id.empty() ? request_.name : ""};
 }
 
 void Diagnosis::survey(wire::Survey request, Done done) {

@@ -17,6 +17,9 @@ job::HostNames names_in(const wire::JobView& job);
 // "3:07", "2:03:07".
 std::string clock_text(Duration duration);
 
+// The job's command, after its name if it has one.
+std::string named_command(const wire::JobView& job);
+
 // The members that describe the job as a whole, to which the caller may add.
 Json::Object summary_json(const wire::JobView& job);
 

@@ -191,10 +191,11 @@ struct JobView {
   uint32_t restarts = 0;
   IdSet spares;
   IdSet dead_ranks;  // that the job has gone on without
+  std::string name;  // of --name; empty for a spawned job
 
   void serialize(auto& archive) {
     archive(id, parent, command, launch_host, pid, state, size, elapsed, host_names, hosts, unanswered, ranks,
-            attempt, restarts, spares, dead_ranks);
+            attempt, restarts, spares, dead_ranks, name);
   }
 };
 

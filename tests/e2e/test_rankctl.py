@@ -40,6 +40,20 @@ def test_one_of_two_jobs_must_be_named(local):
     end(local, jobs[1])
 
 
+def test_a_name_finds_its_job_before_one_whose_id_starts_so(local):
+    unnamed = start_idle_job(local)
+    [listed] = ask(local, "ps")["jobs"]
+    name = listed["job"][:3]
+    named = local.start(f"rankrun --name {name} -n 1 signal_reporter")
+    named.wait_for("ready")
+    names = {job["pid"]: job["name"] for job in ask(local, "ps")["jobs"]}
+    assert names == {unnamed.pid: None, named.pid: name}
+    assert f"{name}: signal_reporter" in local.run(f"{RANKCTL} ps").out
+    local.run(f"{RANKCTL} kill {name}")
+    named.finish(143)
+    end(local, unnamed)
+
+
 def test_status_shows_every_state_and_what_ranks_use(site):
     site.script("""
         case $rank in
