@@ -13,6 +13,7 @@
 #include <string>
 
 #include "base/text.h"
+#include "os/clock.h"
 #include "os/files.h"
 
 namespace rankrun::os {
@@ -82,6 +83,18 @@ std::vector<pid_t> threads_of(pid_t pid) {
     if (thread != pid) threads.push_back(thread);
   }
   return threads;
+}
+
+void wait_for_stop(pid_t pid, Instant sent_at) {
+  constexpr useconds_t kPause = 200;
+  constexpr Duration kLongestRun = std::chrono::seconds(2);
+  constexpr Duration kLongestSleep{100};  // one that waits for a stalled file system may never stop
+  const auto is_at_work = [&](pid_t thread) {
+    const auto status = process_status(thread);
+    if (!status || status->is_exiting) return false;
+    return status->state == 'R' || (status->state == 'D' && now() - sent_at < kLongestSleep);
+  };
+  while (now() - sent_at < kLongestRun && std::ranges::any_of(threads_of(pid), is_at_work)) usleep(kPause);
 }
 
 std::vector<pid_t> descendants_of(pid_t ancestor) {

@@ -35,6 +35,8 @@ std::vector<pid_t> children_of(pid_t parent);
 std::vector<pid_t> threads_of(pid_t pid);
 // Parents come before their children.
 std::vector<pid_t> descendants_of(pid_t ancestor);
+// After a SIGSTOP: returns once no thread of the process is at work in the kernel, or 2 s after `sent_at`.
+void wait_for_stop(pid_t pid, Instant sent_at);
 
 struct Reaped {
   pid_t pid = 0;  // 0 if no child has ended, and -1 if there is none

@@ -166,6 +166,8 @@ void JobProcesses::report(const Process& process, CasualtyKind kind) {
 }
 
 void JobProcesses::signal_all(int number) {
+  if (number == SIGSTOP) stopped_at_ = os::now();
+  if (number == SIGCONT && stopped_at_) wait_for_stop(*std::exchange(stopped_at_, {}));
   look();
   send(number, [this](const Process& process) { return !keeps_strays_ || process.role != Role::kLeftover; });
 }
@@ -174,13 +176,26 @@ void JobProcesses::signal_groups(int number) const {
   for (const auto& [pid, rank] : ranks_) ::kill(-pid, number);
 }
 
+// Linux gives a child that is being forked its group's SIGSTOP, but not a SIGCONT that comes before the fork
+// is complete. That child would stay stopped for ever.
+void JobProcesses::wait_for_stop(Instant sent_at) const {
+  for (const pid_t pid : os::descendants_of(getpid())) {
+    if (ranks_.contains(getpgid(pid))) os::wait_for_stop(pid, sent_at);
+  }
+}
+
+void JobProcesses::freeze_groups() const {
+  signal_groups(SIGSTOP);
+  wait_for_stop(os::now());
+}
+
 void JobProcesses::terminate(bool spares_strays, bool was_sent) {
   const bool is_first = !is_terminating_;
   is_terminating_ = true;
   spares_strays_ &= spares_strays;
   // Otherwise a rank could start a filter after the look, and the signal to its group would end that too.
   const bool is_frozen = is_first && spares_strays_ && !was_sent;
-  if (is_frozen) signal_groups(SIGSTOP);
+  if (is_frozen) freeze_groups();
   look();
   for (const auto& [pid, rank] : ranks_) signalled_groups_.insert(pid);
   // While anything may still write, its filter must be there to pass that on.
@@ -225,7 +240,7 @@ bool JobProcesses::kill_those_due() {
 void JobProcesses::kill(bool spares_strays) {
   is_killing_ = true;
   spares_strays_ &= spares_strays;
-  if (spares_strays_) signal_groups(SIGSTOP);  // as in terminate()
+  if (spares_strays_) freeze_groups();  // as in terminate()
   look();
   for (const auto& [pid, rank] : ranks_) signalled_groups_.insert(pid);
   kill_those_due();

@@ -60,6 +60,8 @@ class JobProcesses {
   void add_pipes(std::vector<job::ProcessFacts>& facts) const;
   bool send(int number, const Choice& is_chosen);
   void signal_groups(int number) const;
+  void wait_for_stop(Instant sent_at) const;
+  void freeze_groups() const;
   void report(const Process& process, wire::Casualty::Kind kind);
   bool is_due_for_kill(const Process& process) const;
   bool kill_those_due();
@@ -79,6 +81,7 @@ class JobProcesses {
   bool is_terminating_ = false;
   bool is_killing_ = false;
   bool spares_strays_ = true;
+  std::optional<Instant> stopped_at_;  // by signal_all()
   Instant waiting_since_{};
   std::optional<Instant> leftovers_terminated_at_;
   Instant filters_active_at_{};

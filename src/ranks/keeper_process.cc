@@ -244,8 +244,9 @@ class RunningKeeper {
   }
 
   void obey(const wire::Lease& lease) {
+    const Instant ends_at = os::now() + lease.time;  // first, since continuing the ranks can take time
     set_out_of_lease(lease.time == Duration(0));
-    if (!is_out_of_lease_) lease_ends_at_ = os::now() + lease.time;
+    if (!is_out_of_lease_) lease_ends_at_ = ends_at;
   }
 
   // The front end may have given this host up, and be about to start its ranks on another.

@@ -86,6 +86,38 @@ def test_ctrl_z_with_no_shell_to_return_to_is_ignored(site):
     assert job.finish().out.count("finished") == 2
 
 
+# With so many mappings, it is nearly always inside fork().
+FORKS = """
+    import mmap, os, signal
+    signal.signal(signal.SIGTERM, lambda *_: open("go", "w").close())
+    mappings = [mmap.mmap(-1, 4096) for _ in range(30000)]
+    os.write(1, b"ready\\n")
+    while not os.path.exists("go"):
+        os.waitpid(os.fork() or os._exit(0), 0)
+    os.write(1, b"finished\\n")
+"""
+
+
+def test_a_child_that_is_forked_during_a_brief_stop_is_continued_too(local):
+    local.write("forks.py", FORKS)
+    job = local.start_on_terminal("rankrun -n 4 python3 forks.py")
+    job.wait_for("ready", 4)
+    job.type(CTRL_Z)
+    job.wait_for("^Z")
+    time.sleep(0.2)
+    local.touch("go")
+    assert job.finish().out.count("finished") == 4
+
+
+def test_so_is_one_that_is_forked_while_the_job_is_being_ended(local):
+    local.write("forks.py", FORKS)
+    local.script("((rank == 0)) || exec python3 forks.py; await test -e fail; exit 3")
+    job = local.start("rankrun -n 5 --grace 30 ./app")
+    job.wait_for("ready", 4)
+    local.touch("fail")
+    assert job.finish(3).out.count("finished") == 4
+
+
 def test_ctrl_c_is_not_for_a_job_that_a_script_runs_in_the_background(local):
     local.script(WAITS)
     local.script("rankrun -n 1 ./app & trap 'sleep 0.2; touch go' INT; wait; wait $!", "driver")
