@@ -73,6 +73,8 @@ def _statuses_of_fault(scenario: Scenario, evidence: Evidence) -> set[int]:
         return {OWN_FAILURE, 128 + SIGKILL}
     if fault == "abort" and scenario.client == "pmi2" and evidence.has_stalled:
         return {code, 1}  # The caller has a second in which to exit with its code.
+    if fault == "abort" and scenario.client == "mpich5" and len(scenario.ranks) == 1:
+        return {code & 255}  # Alone, it tells no launcher and only exits.
     if fault == "abort":
         return {code & 255 or (255 if code else 0)}
     if fault == "signal":  # Before rankrun has a handler it dies of the signal, which a shell shows alike.
