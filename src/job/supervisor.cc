@@ -7,6 +7,7 @@ namespace {
 
 // How long a hurried end waits for hosts after SIGKILL. One that is slower cleans up on its own.
 constexpr Duration kTimeToDie = std::chrono::seconds(5);
+constexpr Duration kTimeForHostToGo = std::chrono::seconds(3);
 constexpr Duration kTimeForDeathCheck = std::chrono::seconds(1);
 // The cause belongs after the ranks' last output, unless that would keep the user waiting for it.
 constexpr Duration kTimeToWithholdCause = std::chrono::seconds(1);
@@ -102,6 +103,7 @@ void Supervisor::receive(const News& news, Instant now) {
   std::visit([this, now](const auto& body) { this->on(body, now); }, news);
   review_notice(now);
   if (!alive_.empty()) return;
+  blame_failing_hosts(now);
   // Only the reader is awaited now, and the job has kept its time limit.
   tell_cause_at_.reset();
   phase_ends_at_.reset();
@@ -153,6 +155,12 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     blame_suspect_at_ = now + grace_.usual();
     return;
   }
+  // A host that is shut down loses its processes one by one, so its agent may live to report the first.
+  if (failure.kind == kOwn && is_wired_up_ && alive_.size() > 1) {
+    failing_hosts_.emplace(failure.host, cause);
+    if (!blame_hosts_at_) blame_hosts_at_ = now + kTimeForHostToGo;
+    return;
+  }
   // Libraries never abort with 0 over a lost connection.
   if (failure.kind == kAborted && failure.code != 0 && failure.had_peers && !cause_) {
     replace_cause(cause);
@@ -171,6 +179,17 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
   failed_ranks_.add(failure.rank.value_or(0));
   if (failed_ranks_.size() <= kMaxFailuresShown) say(cause);
   if (!cause_) cause_ = cause;
+}
+
+void Supervisor::blame_failing_hosts(Instant now) {
+  blame_hosts_at_.reset();
+  for (const auto& [host, cause] : std::exchange(failing_hosts_, {})) {
+    if (phase_ == Phase::kRunning) {
+      end(cause, false, now);
+    } else {
+      fail(cause, now);
+    }
+  }
 }
 
 void Supervisor::go_on_without(const IdSet& ranks, const Cause& cause, Instant tell_at) {
@@ -200,6 +219,10 @@ IdSet Supervisor::spares() const {
 void Supervisor::on(const wire::HostLost& lost, Instant now) {
   const IdSet gone = lost.all();
   if (spec_->spares.contains(lost.host)) lost_spares_.add(lost.host);
+  if (failing_hosts_.erase(lost.host) > 0) {  // its ranks are lost with it, even if it has seen them end
+    alive_.add(lost.host);
+    undrained_.add(lost.host);
+  }
   if (!gone.overlaps(undrained_)) {
     note_departure(gone, now);
     return;
@@ -454,7 +477,8 @@ std::optional<Instant> Supervisor::deadline() const {
   if (is_over()) return std::nullopt;
   auto notices = earlier(earlier(notice_.deadline(), tell_cause_at_), tell_hosts_at_);
   if (!untold_deaths_.empty()) notices = earlier(notices, untold_deaths_.begin()->first);
-  const auto limits = earlier(earlier(time_limit_, phase_ends_at_), blame_suspect_at_);
+  const auto limits =
+      earlier(earlier(time_limit_, phase_ends_at_), earlier(blame_suspect_at_, blame_hosts_at_));
   return is_suspended() ? notices : earlier(limits, notices);
 }
 
@@ -507,6 +531,7 @@ void Supervisor::on_time(Instant now) {
     blame_suspect_at_.reset();
     if (is_running()) end(*suspect_, false, now);
   }
+  if (!is_suspended() && has_passed(blame_hosts_at_, now)) blame_failing_hosts(now);
   if (!is_suspended() && has_passed(time_limit_, now)) {
     on_time_limit(now);
   } else if (!is_suspended() && has_passed(phase_ends_at_, now)) {

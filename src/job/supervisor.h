@@ -163,6 +163,7 @@ class Supervisor {
   void say(const Error& note) { effects_.say(about_job(note)); }
   void replace_cause(const Cause& cause);
   void explain_by_output();
+  void blame_failing_hosts(Instant now);
   void go_on_without(const IdSet& ranks, const Cause& cause, Instant tell_at);
   void note_departure(const IdSet& hosts, Instant now);
   void leave_to_slurm(const IdSet& gone, Instant now);
@@ -224,12 +225,15 @@ class Supervisor {
   std::optional<Cause> suspect_;  // a failure that may_be_harmless()
   IdSet dead_;                    // ranks, under a plan::Tolerance
   std::multimap<Instant, Death> untold_deaths_;
+  std::map<HostId, Cause>
+      failing_hosts_;  // under ULFM: where rankrun has failed, unless the host is then lost
 
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;
   std::optional<Instant> tell_cause_at_;
   std::optional<Instant> tell_hosts_at_;  // of `newly_departed_`
   std::optional<Instant> blame_suspect_at_;
+  std::optional<Instant> blame_hosts_at_;  // `failing_hosts_`
   std::optional<Instant> suspended_at_;
   Instant terminated_at_{};
   Duration grace_given_{};
