@@ -223,6 +223,7 @@ def test_the_example_jobset_runs_with_names_that_are_published_late(head, cluste
     server = head.start("dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --log-queries "
                         "--local=/cluster.local/ --addn-hosts=$PWD/published")
     server.wait_for_message("NXDOMAIN")
+    head.run("until test -s hosts-0; do sleep 0.01; done")
     head.write("published", head.read("hosts-0"))
     server.send(signal.SIGHUP)
     assert finish_all(pods).out.count("Hello from") == count * int(command[command.index("--ppn") + 1])
