@@ -67,7 +67,9 @@ Result<int> run_gdb(const Arguments& arguments) {
   // gdb hands the command to a shell. Its words are our own, but for a path that is escaped.
   RANKRUN_ASSIGN(const std::string self, os::own_executable().and_then(escape_for_any_shell));
   RANKRUN_ASSIGN(const std::string id, escape_for_any_shell(job.id));
-  Arguments command{name, "-q", "-iex", "set remotetimeout 60", "-iex", "handle SIGCONT nostop noprint pass"};
+  // A held rank may still have its SIGSTOP pending when gdb continues it.
+  Arguments command{
+      name, "-q", "-iex", "set remotetimeout 60", "-iex", "handle SIGCONT SIGSTOP nostop noprint pass"};
   // Otherwise gdb fetches them.
   if (inspect::has_same_files(*files)) command.insert(command.end(), {"-iex", "set sysroot /"});
   command.insert(command.end(),

@@ -136,3 +136,12 @@ def test_a_tool_that_attaches_later_reads_the_table(head):
     assert table == mpir.ranks_in(head)
     head.touch("end")
     job.finish()
+
+
+def test_a_stop_that_is_still_pending_does_not_interrupt_continue(local):
+    job = local.start("rankrun -n 1 --hold sh -c 'exit 7'")
+    wait_until(lambda: any(each.is_stopped() for each in local.processes("sh")), "the rank to be held")
+    (rank,) = [each for each in local.processes("sh") if each.is_stopped()]
+    shown = local.run(f"{RANKCTL} gdb 0 -- -batch -ex 'shell kill -STOP {rank.pid}' -ex continue").out
+    assert "exited with code 07" in shown
+    job.finish(7)
