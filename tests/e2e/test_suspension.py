@@ -74,16 +74,20 @@ def test_ctrl_z_in_a_command_substitution_is_ignored(local, before):
     assert "got:value" in shell.finish().out
 
 
-def test_ctrl_z_with_no_shell_to_return_to_is_ignored(site):
-    """As under "ssh -t host rankrun ..."."""
-    site.script(WAITS)
-    job = site.start_on_terminal("rankrun -n 2 ./app")
-    job.wait_for("ready", 2)
+def output_after_ctrl_z(site, ranks, program):
+    job = site.start_on_terminal(f"rankrun -n {ranks} {program}")
+    job.wait_for("ready", ranks)
     job.type(CTRL_Z)
     job.wait_for("^Z")
     time.sleep(0.2)
     site.touch("go")
-    assert job.finish().out.count("finished") == 2
+    return job.finish().out
+
+
+def test_ctrl_z_with_no_shell_to_return_to_is_ignored(site):
+    """As under "ssh -t host rankrun ..."."""
+    site.script(WAITS)
+    assert output_after_ctrl_z(site, 2, "./app").count("finished") == 2
 
 
 # With so many mappings, it is nearly always inside fork().
@@ -100,13 +104,7 @@ FORKS = """
 
 def test_a_child_that_is_forked_during_a_brief_stop_is_continued_too(local):
     local.write("forks.py", FORKS)
-    job = local.start_on_terminal("rankrun -n 4 python3 forks.py")
-    job.wait_for("ready", 4)
-    job.type(CTRL_Z)
-    job.wait_for("^Z")
-    time.sleep(0.2)
-    local.touch("go")
-    assert job.finish().out.count("finished") == 4
+    assert output_after_ctrl_z(local, 4, "python3 forks.py").count("finished") == 4
 
 
 def test_so_is_one_that_is_forked_while_the_job_is_being_ended(local):
