@@ -7,6 +7,7 @@ namespace {
 
 // How long a hurried end waits for hosts after SIGKILL. One that is slower cleans up on its own.
 constexpr Duration kTimeToDie = std::chrono::seconds(5);
+// Under ULFM: for a host on which rankrun has failed to turn out lost, which the job can outlive.
 constexpr Duration kTimeForHostToGo = std::chrono::seconds(3);
 constexpr Duration kTimeForDeathCheck = std::chrono::seconds(1);
 // The cause belongs after the ranks' last output, unless that would keep the user waiting for it.
