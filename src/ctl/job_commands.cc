@@ -80,7 +80,7 @@ Result<int> run_ps(const Arguments& arguments) {
     }
     table += job.size > 0 ? format(kRow, job.id, address.owner, job.pid, job.state, job.size,
                                    views::clock_text(job.elapsed), views::names_in(job).fold(job.hosts),
-                                   views::named_command(job))
+                                   printable(views::named_command(job.name, job.command)))
                           : format(kRow, job.id, address.owner, answer ? std::to_string(job.pid) : "?",
                                    job.state, "?", "?", "?", "?");
     Json::Object entry = views::summary_json(job);

@@ -10,6 +10,7 @@
 #include "os/clock.h"
 #include "os/limits.h"
 #include "os/terminal.h"
+#include "views/status_view.h"
 
 namespace rankrun::frontend {
 namespace {
@@ -161,10 +162,9 @@ void Launch::log(const std::string& text) {
 Error Launch::about_launch(const Error& note) const {
   constexpr size_t kLongestCommand = 100;
   if (!tree_.is_shared() || request_.is_in_sweep || note.message.empty()) return note;
+  const std::string command = printable(command_of(*plan_.spec), kLongestCommand);
   return located(
-      format("job {} ({}{})", plan_.spec->id, request_.name.empty() ? "" : printable(request_.name) + ": ",
-             printable(command_of(*plan_.spec), kLongestCommand)),
-      note);
+      format("job {} ({})", plan_.spec->id, views::named_command(printable(request_.name), command)), note);
 }
 
 // ---- Jobs ----

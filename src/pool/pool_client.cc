@@ -5,6 +5,7 @@
 #include "job/job_group.h"
 #include "job/pool_messages.h"
 #include "plan/gpus.h"
+#include "views/status_view.h"
 
 namespace rankrun::pool {
 namespace {
@@ -99,7 +100,7 @@ Result<> PoolClient::adopt(const cli::Request& request, const frontend::LaunchPl
 
 void PoolClient::complete(plan::SlotClaim& claim, const plan::JobSpec& spec) const {
   claim.job = spec.id;
-  claim.command = printable((name_.empty() ? "" : name_ + ": ") + frontend::command_of(spec));
+  claim.command = printable(views::named_command(name_, frontend::command_of(spec)));
   if (claim.requests.empty()) return;
   const plan::BindingRequest& binding = spec.binding;
   claim.cpus_per_rank = std::max(binding.cpus_per_rank, 1U);

@@ -131,8 +131,8 @@ std::string clock_text(Duration duration) {
   return format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
-std::string named_command(const wire::JobView& job) {
-  return printable(job.name.empty() ? job.command : job.name + ": " + job.command);
+std::string named_command(const std::string& name, const std::string& command) {
+  return name.empty() ? command : name + ": " + command;
 }
 
 Json::Object summary_json(const wire::JobView& job) {
@@ -154,8 +154,9 @@ Json::Object summary_json(const wire::JobView& job) {
 
 std::string status_text(const wire::JobView& job, size_t most_rows, const IdSet& chosen) {
   const job::HostNames names = names_in(job);
-  std::string text = format("job {}: {} on {}, {} for {}: {}\n", job.id, counted(job.size, "rank"),
-                            names.fold(job.hosts), job.state, clock_text(job.elapsed), named_command(job));
+  std::string text =
+      format("job {}: {} on {}, {} for {}: {}\n", job.id, counted(job.size, "rank"), names.fold(job.hosts),
+             job.state, clock_text(job.elapsed), printable(named_command(job.name, job.command)));
   if (job.restarts > 0) {
     text += format("attempt {}, with {} left; spares: {}\n", job.attempt,
                    counted(job.restarts - job.attempt, "restart"),

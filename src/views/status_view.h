@@ -18,7 +18,7 @@ job::HostNames names_in(const wire::JobView& job);
 std::string clock_text(Duration duration);
 
 // The job's command, after its name if it has one.
-std::string named_command(const wire::JobView& job);
+std::string named_command(const std::string& name, const std::string& command);
 
 // The members that describe the job as a whole, to which the caller may add.
 Json::Object summary_json(const wire::JobView& job);
