@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "os/files.h"
 
 namespace rankrun::os {
 namespace {
@@ -120,6 +121,13 @@ Result<Fd> listen_on(const Endpoint& address, uint16_t low, uint16_t high) {
           error);
     }
   }
+}
+
+std::pair<uint16_t, uint16_t> automatic_ports() {
+  const std::string text = read_system_file("/proc/sys/net/ipv4/ip_local_port_range");
+  const auto ends = words(text);
+  if (ends.size() != 2) return {};
+  return {parse_integer<uint16_t>(ends[0]).value_or(0), parse_integer<uint16_t>(ends[1]).value_or(0)};
 }
 
 Result<Fd> accept_from(int listener) {

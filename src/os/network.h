@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "os/fd.h"
@@ -58,6 +59,8 @@ std::vector<InterfaceAddress> interface_addresses();
 
 // On the first free port from `low` to `high`; on any if they are 0. "::" takes IPv4 too.
 Result<Fd> listen_on(const Endpoint& address, uint16_t low = 0, uint16_t high = 0);
+// The first and last of the ports that the kernel gives to sockets which ask for any.
+std::pair<uint16_t, uint16_t> automatic_ports();
 // The next connection, or an empty Fd if nobody is waiting. It is an error only to lack descriptors or
 // memory.
 Result<Fd> accept_from(int listener);

@@ -55,7 +55,9 @@ Result<HostBinding> HostBinding::prepare(const plan::JobSpec& spec, const plan::
   binding.host_name_ = host.name;
   RANKRUN_TRY(binding.find_resources(host, findings));
   if (spec.binding.torch_variables && host.id == spec.layout.host_of(0)) {
-    RANKRUN_ASSIGN(findings.agreement.master_port, choose_master_port(spec, warnings));
+    RANKRUN_ASSIGN(MasterPort port, choose_master_port(spec, warnings));
+    findings.agreement.master_port = port.number;
+    binding.port_claim_ = std::move(port.claim);
     binding.agree(findings.agreement);
   }
   return binding;

@@ -39,6 +39,7 @@ class HostBinding {
   std::vector<plan::RankResources> resources_;  // by local rank
   plan::GpuList gpus_;
   plan::BindingAgreement agreement_;
+  os::Fd port_claim_;
 };
 
 }  // namespace rankrun::ranks

@@ -5,6 +5,8 @@
 #include "base/format.h"
 #include "base/json.h"
 #include "os/files.h"
+#include "os/host.h"
+#include "os/local_socket.h"
 #include "os/network.h"
 
 namespace rankrun::ranks {
@@ -13,12 +15,35 @@ namespace {
 constexpr size_t kMaxErrorFile = size_t{4} << 20;
 constexpr size_t kMaxErrorText = 1000;
 
-// On every address of this host. 0 is any port.
-Result<uint16_t> try_port(uint16_t port) {
-  auto listener = os::listen_on(*os::Endpoint::from_address("::"), port, port);
-  if (!listener) listener = os::listen_on(*os::Endpoint::from_address("0.0.0.0"), port, port);
-  if (!listener) return fail(listener.error());
-  return os::Endpoint::local_end_of(listener->get()).value_or(os::Endpoint()).port();
+// Rank 0 may listen only after seconds of imports, so a port that is merely free now is not enough. These
+// are below the kernel's usual range for sockets that ask for any port, and below torchrun's own defaults.
+constexpr uint16_t kFirstPort = 20000;
+constexpr uint16_t kPortCount = 9000;
+
+// The claim is a name and not the port itself, which a server without SO_REUSEADDR could then not bind.
+Result<MasterPort> claim(uint16_t port) {
+  auto name = os::listen_locally(format("rankrun-port-{}", port));
+  if (!name) return fail("is another job's");
+  const auto is_free_on = [port](std::string_view address) {
+    return os::listen_on(*os::Endpoint::from_address(address), port, port).has_value();
+  };
+  if (!is_free_on("::") && !is_free_on("0.0.0.0")) return fail("cannot be listened on");
+  return MasterPort{port, std::move(*name)};
+}
+
+Result<MasterPort> claim_any() {
+  const auto [low, high] = os::automatic_ports();
+  const auto start = std::hash<std::string>()(os::random_bytes(8)) % kPortCount;
+  for (const bool may_be_automatic : {false, true}) {
+    for (size_t i = 0; i < kPortCount; ++i) {
+      const auto port = static_cast<uint16_t>(kFirstPort + (start + i) % kPortCount);
+      if ((low <= port && port <= high) != may_be_automatic) continue;
+      if (auto claimed = claim(port)) return claimed;
+    }
+  }
+  return fail(
+      format("no port from {} to {} is free for MASTER_PORT", kFirstPort, kFirstPort + kPortCount - 1),
+      "Export a MASTER_PORT that is.");
 }
 
 // The caller's value, unless --env or --unset has the last word.
@@ -44,21 +69,17 @@ std::string error_file(const std::string& directory, Rank rank) {
 
 }  // namespace
 
-Result<uint16_t> choose_master_port(const plan::JobSpec& spec, std::vector<Error>& warnings) {
+Result<MasterPort> choose_master_port(const plan::JobSpec& spec, std::vector<Error>& warnings) {
   check_master_address(spec, warnings);
   const std::string_view given = exported(spec, "MASTER_PORT");
-  const uint16_t wanted = parse_integer<uint16_t>(given).value_or(0);
-  // Jobs that start together would all find it free, and their ranks would meet each other's.
-  const bool is_pooled = !spec.shares.empty();
-  if (wanted != 0 && !is_pooled && try_port(wanted)) return wanted;
+  if (given.empty()) return claim_any();
+  const uint16_t number = parse_integer<uint16_t>(given).value_or(0);
+  Result<MasterPort> wanted = number != 0 ? claim(number) : fail("is not a port");
+  if (wanted) return wanted;
 
-  Result<uint16_t> port = try_port(0);
-  if (!port) return fail(located("no MASTER_PORT can be chosen", port.error()));
-  if (given.empty()) return port;
-  const std::string_view reason = wanted == 0 ? "is not a port"
-                                  : is_pooled ? "would be shared by the pool's jobs"
-                                              : "cannot be listened on";
-  warnings.push_back({format("MASTER_PORT is {}, since the exported {} {}", *port, in_quotes(given), reason),
+  RANKRUN_ASSIGN(MasterPort port, claim_any());
+  warnings.push_back({format("MASTER_PORT is {}, since the exported {} {}", port.number, in_quotes(given),
+                             wanted.error().message),
                       "To insist on it, use --env MASTER_PORT."});
   return port;
 }

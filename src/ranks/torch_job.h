@@ -6,13 +6,19 @@
 #include <string>
 #include <vector>
 
+#include "os/fd.h"
 #include "plan/rank_environment.h"
 #include "wire/ending.h"
 
 namespace rankrun::ranks {
 
-// On rank 0's host: the caller's MASTER_PORT if it can serve, or else one that is free at this moment.
-Result<uint16_t> choose_master_port(const plan::JobSpec& spec, std::vector<Error>& warnings);
+struct MasterPort {
+  uint16_t number = 0;
+  os::Fd claim;  // While this is open, no other job on the host gets the number.
+};
+
+// On rank 0's host: the caller's MASTER_PORT if it can serve, or else another.
+Result<MasterPort> choose_master_port(const plan::JobSpec& spec, std::vector<Error>& warnings);
 
 // `directory` is the job's own on this host. While it is empty, no error file is named.
 std::vector<plan::VariableEdit> torch_variables(const plan::JobSpec& spec, const plan::RankPlace& place,

@@ -89,8 +89,9 @@ def test_last_words_are_repeated_only_if_they_are_buried(site, noise):
         trap 'sleep 0.1; seq {noise} >&3; exit' TERM
         exec 3>&2; touch ready; while :; do sleep 0.01; done 2>/dev/null
     """)
-    result = site.run("rankrun -n 2 --report report.json ./app", status=3)
-    assert result.err.count("the disk is full") == (2 if noise else 1)
+    job = site.start("rankrun -n 2 --report report.json ./app")
+    assert job.finish(3).err.count("the disk is full") == 1
+    assert job.err.count("the disk is full") == (2 if noise else 1)
     assert json.loads(site.read("report.json"))["first_cause"]["stderr"] == "the disk is full\n"
 
 

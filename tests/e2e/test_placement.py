@@ -140,6 +140,26 @@ def test_torch_variables_let_ranks_meet(site):
     assert site.run("rankrun -n 3 --rank-vars torch python3 -S meet.py").lines == expected
 
 
+@pytest.mark.parametrize("low, high", [(32768, 60999), (15000, 28990), (20010, 60999)])
+def test_no_socket_can_get_the_master_port_by_chance(head, cluster, low, high):
+    setting = "/proc/sys/net/ipv4/ip_local_port_range"
+    usual = head.run(f"cat {setting}", host="n1").out.strip()
+    cluster.change("n1", f"echo {low} {high} >{setting}", undo=f"echo {usual} >{setting}")
+    assert not low <= int(head.run("rankrun --hosts n1:1 --rank-vars torch printenv MASTER_PORT").out) <= high
+
+
+def test_a_master_port_is_one_jobs_own_before_it_is_listened_on(local):
+    local.script("echo $MASTER_PORT; await test -e end")
+    first = local.start("rankrun -n 1 --rank-vars torch ./app")
+    first.wait_for("\n")
+    second = f"MASTER_PORT={first.out.strip()} rankrun -n 1 --rank-vars torch printenv MASTER_PORT"
+    result = local.run(second)
+    assert result.out != first.out and result.says("another job's")
+    local.touch("end")
+    first.finish()
+    assert local.run(second).out == first.out
+
+
 def test_an_exported_master_port_is_kept(head):
     result = head.run("MASTER_PORT=29511 rankrun --hosts n1,n2 --rank-vars torch printenv MASTER_PORT")
     assert (result.lines, result.err) == (["29511"] * 2, "")

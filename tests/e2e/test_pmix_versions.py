@@ -158,8 +158,7 @@ def test_a_rank_that_logs_in_a_loop_is_refused_and_fills_no_memory(server):
 def test_open_mpi_names_the_call_that_failed(server, name):
     result = server.run(f"rankrun --fast-start --hosts head,n1 {load(server, name).mpi_probe()} misuse", 6)
     assert result.says("rank 1", "MPI_Send")
-    written = [line for line in result.err.splitlines() if not line.startswith("  | ")]  # not the repeat
-    assert "".join(written).count("MPI_ERR_RANK") == 1
+    assert result.err.count("MPI_ERR_RANK") == 1
 
 
 @slow

@@ -22,10 +22,14 @@ def mentions(text: str, fact: str) -> bool:
     return re.search(before + re.escape(fact) + after, text) is not None
 
 
+# Whether a failure's message has this part depends on how fast the other ranks complain.
+LAST_WORDS = re.compile(r"^  The last that it wrote.*:\n(?:  \| .*\n)+", re.MULTILINE)
+
+
 @dataclass(frozen=True)
 class Result:
     out: str
-    err: str
+    err: str  # without LAST_WORDS, which the job's own `err` has
 
     @property
     def lines(self) -> list[str]:
@@ -102,7 +106,7 @@ class Job:
             raise self._failure(f"the status is {self._process.returncode}, not {status}")
         if "Sanitizer" in self.err or "runtime error:" in self.err:
             raise self._failure("a sanitizer reported an error")
-        return Result(self.out, self.err)
+        return Result(self.out, LAST_WORDS.sub("", self.err))
 
     def hang_up(self) -> None:
         for stream in (self._keyboard, *self._open):
