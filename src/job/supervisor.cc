@@ -7,8 +7,6 @@ namespace {
 
 // How long a hurried end waits for hosts after SIGKILL. One that is slower cleans up on its own.
 constexpr Duration kTimeToDie = std::chrono::seconds(5);
-// Under ULFM: for a host on which rankrun has failed to turn out lost, which the job can outlive.
-constexpr Duration kTimeForHostToGo = std::chrono::seconds(3);
 constexpr Duration kTimeForDeathCheck = std::chrono::seconds(1);
 // The cause belongs after the ranks' last output, unless that would keep the user waiting for it.
 constexpr Duration kTimeToWithholdCause = std::chrono::seconds(1);
@@ -156,10 +154,8 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
     blame_suspect_at_ = now + grace_.usual();
     return;
   }
-  // A host that is shut down loses its processes one by one, so its agent may live to report the first.
   if (failure.kind == kOwn && is_wired_up_ && alive_.size() > 1) {
-    failing_hosts_.emplace(failure.host, cause);
-    if (!blame_hosts_at_) blame_hosts_at_ = now + kTimeForHostToGo;
+    failing_hosts_.add(failure.host, cause, now);
     return;
   }
   // Libraries never abort with 0 over a lost connection.
@@ -183,8 +179,7 @@ void Supervisor::on(const wire::Failure& failure, Instant now) {
 }
 
 void Supervisor::blame_failing_hosts(Instant now) {
-  blame_hosts_at_.reset();
-  for (const auto& [host, cause] : std::exchange(failing_hosts_, {})) {
+  for (const auto& [host, cause] : failing_hosts_.take()) {
     if (phase_ == Phase::kRunning) {
       end(cause, false, now);
     } else {
@@ -194,21 +189,13 @@ void Supervisor::blame_failing_hosts(Instant now) {
 }
 
 void Supervisor::go_on_without(const IdSet& ranks, const Cause& cause, Instant tell_at) {
-  dead_.add(ranks);
-  untold_deaths_.emplace(tell_at, Death{spec_->id, ranks, cause});
+  deaths_.add({spec_->id, ranks, cause}, tell_at);
   if (spec_->tolerance != plan::Tolerance::kUlfm) return;
   const std::string who = format("{} {}", ranks.size() == 1 ? "rank" : "ranks", printable(ranks.text()));
   const std::string_view evidence =
       cause.kind == Cause::Kind::kUnfinalized ? "" : std::string_view(cause.advice);
   say({cause.message,
        format("{}{}The job goes on without {}.", evidence, evidence.empty() ? "" : "\n", who)});
-}
-
-std::vector<Death> Supervisor::take_deaths(Instant now) {
-  std::vector<Death> due;
-  while (!untold_deaths_.empty() && (is_over() || untold_deaths_.begin()->first <= now))
-    due.push_back(std::move(untold_deaths_.extract(untold_deaths_.begin()).mapped()));
-  return due;
 }
 
 IdSet Supervisor::spares() const {
@@ -220,7 +207,7 @@ IdSet Supervisor::spares() const {
 void Supervisor::on(const wire::HostLost& lost, Instant now) {
   const IdSet gone = lost.all();
   if (spec_->spares.contains(lost.host)) lost_spares_.add(lost.host);
-  if (failing_hosts_.erase(lost.host) > 0) {  // its ranks are lost with it, even if it has seen them end
+  if (failing_hosts_.excuse(lost.host)) {  // its ranks are lost with it, even if it has seen them end
     alive_.add(lost.host);
     undrained_.add(lost.host);
   }
@@ -233,7 +220,7 @@ void Supervisor::on(const wire::HostLost& lost, Instant now) {
   lost_.add(gone.common(undrained_));
   IdSet ranks;
   for (const HostId host : gone.common(alive_).ids()) ranks.add(spec_->layout.ranks_on(host));
-  ranks.remove(dead_);
+  ranks.remove(deaths_.ranks());
   alive_.remove(gone);
   undrained_.remove(gone);
   strays_.add(wire::Ended{gone});
@@ -476,10 +463,10 @@ void Supervisor::review_notice(Instant now) {
 
 std::optional<Instant> Supervisor::deadline() const {
   if (is_over()) return std::nullopt;
-  auto notices = earlier(earlier(notice_.deadline(), tell_cause_at_), tell_hosts_at_);
-  if (!untold_deaths_.empty()) notices = earlier(notices, untold_deaths_.begin()->first);
+  const auto notices =
+      earlier(earlier(notice_.deadline(), tell_cause_at_), earlier(tell_hosts_at_, deaths_.deadline()));
   const auto limits =
-      earlier(earlier(time_limit_, phase_ends_at_), earlier(blame_suspect_at_, blame_hosts_at_));
+      earlier(earlier(time_limit_, phase_ends_at_), earlier(blame_suspect_at_, failing_hosts_.deadline()));
   return is_suspended() ? notices : earlier(limits, notices);
 }
 
@@ -532,7 +519,7 @@ void Supervisor::on_time(Instant now) {
     blame_suspect_at_.reset();
     if (is_running()) end(*suspect_, false, now);
   }
-  if (!is_suspended() && has_passed(blame_hosts_at_, now)) blame_failing_hosts(now);
+  if (!is_suspended() && has_passed(failing_hosts_.deadline(), now)) blame_failing_hosts(now);
   if (!is_suspended() && has_passed(time_limit_, now)) {
     on_time_limit(now);
   } else if (!is_suspended() && has_passed(phase_ends_at_, now)) {

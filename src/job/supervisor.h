@@ -10,11 +10,12 @@
 // diagram of the phases.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <variant>
 
+#include "job/deaths.h"
 #include "job/exit_rule.h"
+#include "job/failing_hosts.h"
 #include "job/grace.h"
 #include "job/host_checks.h"
 #include "job/stray_news.h"
@@ -88,7 +89,7 @@ class Supervisor {
   // For a job that is over, and had gone on without every one of its ranks.
   void fail_for_deaths(const Cause& cause) { replace_cause(cause); }
   // Those that the launch's jobs are now to be told of.
-  std::vector<Death> take_deaths(Instant now);
+  std::vector<Death> take_deaths(Instant now) { return deaths_.take_due(is_over() ? Instant::max() : now); }
   // Stops waiting for output.
   void abandon_output() { finish(); }
 
@@ -120,7 +121,7 @@ class Supervisor {
   const IdSet& lost_hosts() const { return lost_; }
   // Those whose agents have gone after their ranks had.
   const IdSet& departed_hosts() const { return departed_; }
-  const IdSet& dead_ranks() const { return dead_; }
+  const IdSet& dead_ranks() const { return deaths_.ranks(); }
   // Those whose agents the scheduler had just sent SIGTERM as the job failed.
   const IdSet& evicted_hosts() const { return evicted_; }
   // Those of its spec that have not been lost since.
@@ -194,6 +195,8 @@ class Supervisor {
   HostChecks checks_;
   Grace grace_;
   StrayNews strays_;
+  Deaths deaths_;
+  FailingHosts failing_hosts_;
 
   Phase phase_ = Phase::kPlacing;
   bool is_placed_ = false;
@@ -223,17 +226,12 @@ class Supervisor {
   Error last_words_;              // about the cause, or about what ended a job that had kept going
   IdSet failed_ranks_;            // under --keep-going
   std::optional<Cause> suspect_;  // a failure that may_be_harmless()
-  IdSet dead_;                    // ranks, under a plan::Tolerance
-  std::multimap<Instant, Death> untold_deaths_;
-  std::map<HostId, Cause>
-      failing_hosts_;  // under ULFM: where rankrun has failed, unless the host is then lost
 
   std::optional<Instant> time_limit_;
   std::optional<Instant> phase_ends_at_;
   std::optional<Instant> tell_cause_at_;
   std::optional<Instant> tell_hosts_at_;  // of `newly_departed_`
   std::optional<Instant> blame_suspect_at_;
-  std::optional<Instant> blame_hosts_at_;  // `failing_hosts_`
   std::optional<Instant> suspended_at_;
   Instant terminated_at_{};
   Duration grace_given_{};
