@@ -31,6 +31,14 @@ std::vector<std::string> files_run_by(const plan::Program& program, const Enviro
   return files;
 }
 
+std::optional<std::string> mapped_file(pid_t pid, bool (*is_wanted)(std::string_view path)) {
+  const std::string maps = os::read_system_file(format("/proc/{}/maps", pid));
+  for (const std::string_view line : split(maps, '\n')) {
+    if (is_wanted(line)) return std::string(base_name(line));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool is_wrapper(pid_t pid) {
@@ -47,12 +55,16 @@ bool is_mpi_library(std::string_view path) {
   return matches_any(kNames, base_name(path));
 }
 
-std::optional<std::string> mapped_mpi_library(pid_t pid) {
-  const std::string maps = os::read_system_file(format("/proc/{}/maps", pid));
-  for (const std::string_view line : split(maps, '\n')) {
-    if (is_mpi_library(line)) return std::string(base_name(line));
-  }
-  return std::nullopt;
+std::optional<std::string> mapped_mpi_library(pid_t pid) { return mapped_file(pid, is_mpi_library); }
+
+std::optional<std::string> mapped_library_without_ulfm(pid_t pid) {
+  return mapped_file(pid, [](std::string_view path) {
+    // Open MPI 3.0 to 4.1, and MPICH's family. Open MPI 5 is libmpi.so.40.40.
+    constexpr auto kNames =
+        std::to_array<std::string_view>({"libmpi.so.40.0.*", "libmpi.so.40.1*", "libmpi.so.40.2*",
+                                         "libmpi.so.40.3*", "libmpi.so.12.*", "libmpich.so*"});
+    return matches_any(kNames, base_name(path));
+  });
 }
 
 bool is_open_mpi(std::string_view library) {

@@ -16,6 +16,8 @@ namespace rankrun::ranks {
 bool is_mpi_library(std::string_view path);
 std::optional<std::string> mapped_mpi_library(pid_t pid);
 bool is_open_mpi(std::string_view library);
+// Of a process that speaks PMIx: its MPI library, if that is known to have no ULFM.
+std::optional<std::string> mapped_library_without_ulfm(pid_t pid);
 // Those that the program's file names. The program may stand behind env.
 std::vector<std::string> linked_libraries(const plan::Program& program, const Environment& environment);
 std::optional<std::string> linked_mpi_library(const plan::Program& program, const Environment& environment);

@@ -11,6 +11,14 @@ using WaitKind = job::WaitId::Kind;
 // A client that aborts without a code gives it as its exit status, at once.
 constexpr Duration kTimeToGiveAbortCode = std::chrono::seconds(1);
 
+// Such a library takes no notice of a death, so its survivors would wait for ever.
+Error lack_of_ulfm(std::string_view library) {
+  return {format("its MPI library ({}) cannot go on without a dead rank, as --fault-tolerant asks",
+                 printable(library)),
+          "Build the program with Open MPI 5, or use --restarts in place of that option.",
+          kStatusNotExecutable};
+}
+
 }  // namespace
 
 WireUp::WireUp(os::Loop& loop, const plan::JobSpec& spec, const plan::HostFacts& host, job::HostJob& job,
@@ -107,7 +115,10 @@ void WireUp::finish_call(const plan::Return& result) {
   open.mapped().done(result);
 }
 
-void WireUp::joined(Rank rank) { job_.joined(rank, pmi_.protocol_of(rank)); }
+void WireUp::joined(Rank rank) {
+  job_.joined(rank, pmi_.protocol_of(rank));
+  if (spec_.tolerance == plan::Tolerance::kUlfm) job_.failed(rank, lack_of_ulfm("of MPICH's family"));
+}
 
 void WireUp::finalized(Rank rank) {
   ports_.note_finalized(rank);
@@ -218,8 +229,12 @@ void WireUp::find_topology() {
 }
 
 void WireUp::pmix_joined(Rank rank) {
-  if (const int pid = job_.view_of(rank).pid; pid != 0 && !spec_.is_step()) bring_out_whole_lines(pid);
+  const int pid = job_.view_of(rank).pid;
+  if (pid != 0 && !spec_.is_step()) bring_out_whole_lines(pid);
   job_.joined(rank, "PMIx");
+  if (pid == 0 || spec_.tolerance != plan::Tolerance::kUlfm) return;
+  if (const auto library = mapped_library_without_ulfm(working_process(pid)))
+    job_.failed(rank, lack_of_ulfm(*library));
 }
 
 void WireUp::pmix_fence(const IdSet& ranks, std::string data) {

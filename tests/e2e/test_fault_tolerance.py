@@ -112,6 +112,14 @@ def test_a_death_before_init_ends_the_job(local):
     local.run("rankrun -n 2 --fault-tolerant sh -c 'test $RANKRUN_RANK = 0 && exec sleep infinity'", status=1)
 
 
+@pytest.mark.parametrize("name", [name for name in MPI_BUILDS if name != "openmpi5"])
+def test_a_library_without_ulfm_is_refused_and_not_restarted(head, name):
+    head.load(MPI_BUILDS[name])
+    head.script(f"{MPI_BUILDS[name].mpi_probe()} hang; exit")
+    result = head.run(f"rankrun --hosts n[1-2]:2 {TOLERANT} --restarts 2 ./app", status=126)
+    assert result.says("MPI library", "Open MPI 5") and result.err.count("rankrun: ") == 1
+
+
 def test_a_transport_without_fault_tolerance_is_refused(local):
     assert local.run("rankrun --fault-tolerant --transport ofi true", status=125).says("ob1")
 
