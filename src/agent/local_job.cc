@@ -178,8 +178,11 @@ void LocalJob::freeze(int pid) {
 }
 
 bool LocalJob::is_dying(int pid) {
-  const auto process = os::process_status(pid);
-  return !process || process->is_exiting;
+  const auto is_going = [](pid_t each) {
+    const auto process = os::process_status(each);
+    return !process || process->is_exiting;
+  };
+  return is_going(pid) || (wire_up_ && is_going(wire_up_->program_of(pid)));
 }
 
 void LocalJob::end(const wire::End& order) {

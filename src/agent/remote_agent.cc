@@ -224,6 +224,7 @@ class RemoteAgent {
                          if (direct_dialer_) direct_dialer_->review();
                        }});
 
+    host_ = welcome.self.id;
     plan::HostFacts host{welcome.self.id,        welcome.self.name, true,
                          environment_,           welcome.self.user, os::usable_cpus(),
                          welcome.self.slot_cpus, os::host_name(),   welcome.self.scheduled_cpus};
@@ -313,7 +314,9 @@ class RemoteAgent {
       return;
     }
     if (number == SIGTERM || number == SIGHUP) {
-      termination_ = {is_from_scheduler(caught, in_scheduler_)};
+      termination_ = {is_from_scheduler(caught, in_scheduler_), host_};
+      // A sweep must also hear of it if the ranks had theirs first, and their jobs are over.
+      if (termination_->by_scheduler) to_parent({wire::kTree, *termination_});
       agent_->report_for_jobs(*termination_);
     }
     if (in_scheduler_ && (number == SIGTSTP || number == SIGCONT)) report_suspension(number == SIGTSTP);
@@ -350,6 +353,7 @@ class RemoteAgent {
   std::optional<wire::Terminated> termination_;
   std::function<void(std::optional<int>)> on_end_;  // only for a host that has joined
   std::optional<int> status_;
+  HostId host_ = 0;
   bool in_scheduler_ = false;
   bool is_orphaned_ = false;
   bool is_being_suspended_ = false;  // by the scheduler

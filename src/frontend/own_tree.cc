@@ -60,7 +60,8 @@ void OwnTree::receive(wire::Envelope envelope) {
     start_->receive(envelope.message, os::now());
     loop_.defer([this] { proceed(); });
   }
-  if (envelope.job != wire::kTree || lost != nullptr) events_.message(std::move(envelope));
+  const bool is_news = lost != nullptr || std::holds_alternative<wire::Terminated>(envelope.message);
+  if (envelope.job != wire::kTree || is_news) events_.message(std::move(envelope));
 }
 
 // ---- Starting agents ----

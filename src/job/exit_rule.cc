@@ -76,9 +76,13 @@ Error text_of(const wire::Failure& failure, const HostNames& names) {
               failure.detail == "N/A" ? "" : printable(trim(failure.detail), 500),
               status_of_abort(failure.code)};
     case kUnfinalized:
-      return {format("{} exited with status 0 without finalizing, so the other ranks cannot finish", who),
-              "Every rank that calls MPI_Init must call MPI_Finalize, or MPI_Abort to end the job.",
-              kStatusLeftEarly};
+      if (failure.is_survivable)
+        return {format("{} exited with status 0 without finalizing", who), failure.detail, kStatusLeftEarly};
+      return {
+          format("{} exited with status 0 without finalizing, so the other ranks cannot finish", who),
+          format("Every rank that calls MPI_Init must call MPI_Finalize, or MPI_Abort to end the job.{}{}",
+                 failure.detail.empty() ? "" : "\n", failure.detail),
+          kStatusLeftEarly};
     case kStranded:
     case kOwn:
       break;

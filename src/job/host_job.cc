@@ -54,6 +54,11 @@ void HostJob::on(const wire::DeathCheck& /*order*/) {
 
 void HostJob::on(const wire::End& order) {
   if (!is_told_to_end_ && !ended_) report(wire::EndHeard{IdSet::of(host_)});
+  if (order.names_the_dying && !is_told_to_end_ && !dying_.empty()) {
+    warn({format("the MPI program of rank {} had already ended without finalizing, which may be the cause",
+                 dying_.first()),
+          "Its status came too late, as when the rank's script goes on after the program."});
+  }
   end(order);
 }
 
@@ -267,7 +272,7 @@ void HostJob::report_exit(Rank rank, const RankExit& exit) {
     report_failure(exit.signaled ? FailureKind::kSignaled : FailureKind::kExited, rank, exit.code,
                    exit.evidence);
   } else if (is_unfinalized) {
-    report_failure(FailureKind::kUnfinalized, rank, 0, {});
+    report_failure(FailureKind::kUnfinalized, rank, 0, exit.evidence);
   }
   if ((has_failed || is_unfinalized) && can_others_outlive(state)) {
     waits_.end_waits_of(rank);  // no fence will wait for it

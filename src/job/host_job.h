@@ -35,7 +35,8 @@ class Ranks {
   virtual void signal(int number) = 0;
   // Stops a rank without closing its connections, which its peers would report as their own failure.
   virtual void freeze(int pid) = 0;
-  // Whether a rank has begun to exit, so that exited() will follow unprompted.
+  // Whether a rank, or the MPI program behind its script, has begun to exit. exited() should follow
+  // unprompted.
   virtual bool is_dying(int /*pid*/) { return false; }
   virtual void end(const wire::End& order) = 0;
   virtual void resume_output() = 0;

@@ -10,15 +10,17 @@ namespace {
 struct PoolTotals {
   size_t hosts = 0;
   size_t slots = 0;
+  size_t free_slots = 0;
   size_t gpus = 0;
   size_t free_gpus = 0;
   uint32_t slots_per_rank = UINT32_MAX;  // where a rank takes fewest
 };
 
-PoolTotals totals_of(const plan::SlotClaim& claim, const SlotBook& book) {
+PoolTotals totals_of(const plan::SlotClaim& claim, const SlotBook& book, const IdSet& hosts) {
   PoolTotals totals;
-  for (HostId host = 0; host < book.slots().size(); ++host) {
-    if (book.slots()[host] == 0) continue;
+  for (const HostId host : hosts.ids()) {
+    if (book.slots().at(host) == 0) continue;
+    totals.free_slots += book.free_slots(host);
     ++totals.hosts;
     totals.slots += book.slots()[host];
     totals.gpus += book.gpu_count(host);
@@ -28,6 +30,8 @@ PoolTotals totals_of(const plan::SlotClaim& claim, const SlotBook& book) {
   if (totals.hosts == 0) totals.slots_per_rank = claim.cpus_per_rank;
   return totals;
 }
+
+IdSet all_hosts(const SlotBook& book) { return IdSet::between(0, static_cast<HostId>(book.slots().size())); }
 
 // Where it needs them, for a claim that the pool's `total` would do for. A rank needs `each`.
 std::string need_text(const plan::SlotClaim& claim, size_t each, std::string_view noun, size_t total) {
@@ -51,7 +55,7 @@ uint32_t rank_count(const plan::SlotClaim& claim) {
 }
 
 Error explain_misfit(const plan::SlotClaim& claim, const SlotBook& book) {
-  const PoolTotals totals = totals_of(claim, book);
+  const PoolTotals totals = totals_of(claim, book, all_hosts(book));
   plan::SlotClaim without_gpus = claim;
   without_gpus.gpus_per_rank = 0;
   const bool lacks_gpus = book.could_fit(without_gpus);
@@ -73,15 +77,19 @@ Error explain_misfit(const plan::SlotClaim& claim, const SlotBook& book) {
 Error explain_waiting(const plan::SlotClaim& claim, const SlotBook& book, const wire::PoolView& pool,
                       size_t ahead) {
   constexpr size_t kMaxJobsNamed = 3;
-  const PoolTotals totals = totals_of(claim, book);
+  IdSet usable;
+  for (const plan::SlotRequest& request : claim.requests) usable.add(request.hosts);
+  const PoolTotals totals = totals_of(claim, book, usable.common(all_hosts(book)));
+  const bool is_confined = totals.hosts < totals_of(claim, book, all_hosts(book)).hosts;
   const size_t ranks = rank_count(claim);
   std::string wanted = counted(ranks * totals.slots_per_rank, "slot");
-  std::string free = format("{} of {}", book.free_count(), counted(totals.slots, "slot"));
+  std::string free = format("{} of {}", totals.free_slots, counted(totals.slots, "slot"));
   if (claim.gpus_per_rank > 0) {
     wanted += " and " + counted(ranks * claim.gpus_per_rank, "GPU");
     free += format(" and {} of {}", totals.free_gpus, counted(totals.gpus, "GPU"));
   }
-  Error reason{format("waiting for {} in the pool, which has {} free", wanted, free)};
+  Error reason{format("waiting for {} in the pool, which has {} free{}", wanted, free,
+                      is_confined ? " on the hosts that this job may use" : "")};
   if (ahead > 0) reason.message += format(", and {} ahead of this one", counted(ahead, "job"));
   std::vector<std::string> holders;
   for (const wire::PoolView::Job& job : pool.running) {

@@ -192,10 +192,8 @@ void Supervisor::go_on_without(const IdSet& ranks, const Cause& cause, Instant t
   deaths_.add({spec_->id, ranks, cause}, tell_at);
   if (spec_->tolerance != plan::Tolerance::kUlfm) return;
   const std::string who = format("{} {}", ranks.size() == 1 ? "rank" : "ranks", printable(ranks.text()));
-  const std::string_view evidence =
-      cause.kind == Cause::Kind::kUnfinalized ? "" : std::string_view(cause.advice);
   say({cause.message,
-       format("{}{}The job goes on without {}.", evidence, evidence.empty() ? "" : "\n", who)});
+       format("{}{}The job goes on without {}.", cause.advice, cause.advice.empty() ? "" : "\n", who)});
 }
 
 IdSet Supervisor::spares() const {
@@ -298,7 +296,7 @@ void Supervisor::explain_by_output() {
 
 void Supervisor::send_end(bool kill) {
   spares_strays_ = !end_requested_;
-  send(wire::End{kill, spares_strays_});
+  send(wire::End{kill, spares_strays_, !unheard_.empty() && cause_->kind == Cause::Kind::kAbort});
 }
 
 void Supervisor::begin_ending(Phase phase, Instant now) {

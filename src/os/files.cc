@@ -287,13 +287,24 @@ void remove_tree(const std::string& path, const std::function<void()>& on_progre
   struct stat status{};
   if (lstat(path.c_str(), &status) != 0 || status.st_uid != geteuid()) return;
   static thread_local const std::function<void()>* report = nullptr;  // nftw passes on no context
+  static thread_local bool has_opened = false;
   report = &on_progress;
   const auto remove_entry = [](const char* entry, const struct stat*, int, FTW*) {
     std::remove(entry);
     if (*report) (*report)();
     return 0;
   };
-  nftw(path.c_str(), remove_entry, kOpenDirectories, FTW_DEPTH | FTW_PHYS);
+  // A rank may have left directories that their owner cannot write to or list. Each round opens one more
+  // level of those.
+  const auto open_directory = [](const char* entry, const struct stat* about, int kind, FTW*) {
+    const bool is_closed = kind != FTW_NS && S_ISDIR(about->st_mode) && (about->st_mode & S_IRWXU) != S_IRWXU;
+    if (is_closed && chmod(entry, S_IRWXU) == 0) has_opened = true;
+    return 0;
+  };
+  for (has_opened = true; std::exchange(has_opened, false);) {
+    nftw(path.c_str(), remove_entry, kOpenDirectories, FTW_DEPTH | FTW_PHYS);
+    nftw(path.c_str(), open_directory, kOpenDirectories, FTW_PHYS | FTW_MOUNT);
+  }
   report = nullptr;
 }
 

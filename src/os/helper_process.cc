@@ -51,6 +51,18 @@ Result<HelperProcess> fork_helper(std::string_view name, const std::function<voi
 
 void outlive_parent() { prctl(PR_SET_PDEATHSIG, 0); }
 
+// Whichever end closes first, the other signals its owner.
+std::pair<Fd, Fd> tie_group_to_this_process(pid_t group) {
+  auto ends = make_socket_pair(SOCK_STREAM);
+  if (!ends) return {};
+  for (const int end : {ends->first.get(), ends->second.get()}) {
+    fcntl(end, F_SETOWN, -group);
+    fcntl(end, F_SETSIG, SIGKILL);
+    fcntl(end, F_SETFL, O_ASYNC);
+  }
+  return std::move(*ends);
+}
+
 Result<> fork_companion(std::string_view name, int signal_number, const std::function<void()>& body) {
   const pid_t parent = getpid();
   const pid_t pid = fork();

@@ -29,6 +29,10 @@ Result<> fork_companion(std::string_view name, int signal_number, const std::fun
 // A daemon keeps neither, and is no descendant of this process.
 Result<> fork_daemon(std::string_view name, const std::function<void()>& body);
 
+// The kernel kills that process group when these are closed, and so when this process ends in whatever way.
+// They are empty if there are no descriptors left.
+std::pair<Fd, Fd> tie_group_to_this_process(pid_t group);
+
 void block_all_signals();
 
 }  // namespace rankrun::os

@@ -72,6 +72,17 @@ class LibdwReader final : public StackReader {
     const Process process = open(process_status(pid).value_or(ProcessStatus{}).state == 'Z' ? thread : pid);
     Walk walk{dw_, own_id_of_thread(pid, thread)};
     unwind(process, thread, walk);
+    const auto begins_in_code = [&](const Walk& each) {
+      return !each.addresses.empty() && !place_of(process, each.addresses.front()).path.empty();
+    };
+    if (!begins_in_code(walk) && rewind_bad_call(thread)) {
+      Walk from_call{dw_, walk.own_id};
+      unwind(process, thread, from_call);
+      if (begins_in_code(from_call)) {
+        walk.addresses = std::move(from_call.addresses);
+        walk.interrupted = from_call.interrupted;
+      }
+    }
     walk.addresses.erase(walk.addresses.begin(),
                          walk.addresses.begin() + static_cast<ptrdiff_t>(walk.interrupted));
     return name_frames(process, walk);

@@ -1,6 +1,7 @@
 #include "os/tracing.h"
 
 #include <sys/ptrace.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -62,6 +63,19 @@ Result<> while_stopped(pid_t pid, const std::function<void()>& inspect) {
     return system_failure("start a thread", error.code().value());
   }
   return outcome;
+}
+
+bool rewind_bad_call([[maybe_unused]] pid_t thread) {
+#if defined(__x86_64__)
+  user_regs_struct registers{};
+  if (ptrace(PTRACE_GETREGS, thread, nullptr, &registers) != 0) return false;
+  const long return_address = ptrace(PTRACE_PEEKDATA, thread, registers.rsp, nullptr);
+  registers.rip = static_cast<uint64_t>(return_address) - 1;
+  registers.rsp += sizeof return_address;
+  return return_address != -1 && ptrace(PTRACE_SETREGS, thread, nullptr, &registers) == 0;
+#else
+  return false;
+#endif
 }
 
 }  // namespace rankrun::os

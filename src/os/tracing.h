@@ -14,4 +14,8 @@ namespace rankrun::os {
 // An error says why the process cannot be traced.
 Result<> while_stopped(pid_t pid, const std::function<void()>& inspect);
 
+// For a traced thread that is dying of a call to a bad address: moves it back to that call, so that its stack
+// can be read. Returns false if it cannot, as on any processor but x86-64.
+bool rewind_bad_call(pid_t thread);
+
 }  // namespace rankrun::os

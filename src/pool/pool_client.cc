@@ -265,7 +265,7 @@ void PoolClient::cancel(const job::Cause& cause) {
   end_wait();
   for (auto& [key, placing] : std::exchange(placing_, {})) {
     send({key, wire::Release{}});
-    events_.say({cause.message, "It was still waiting for slots in the pool."});
+    events_.say({cause.message, "It was still waiting for slots or GPUs in the pool."});
     loop_.defer([done = std::move(placing.done), cause] { done(tl::unexpected(cause)); });
   }
 }

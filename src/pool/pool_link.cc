@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "base/host_list.h"
 #include "frontend/launch_plan.h"
@@ -28,7 +30,7 @@ std::string pool_link_key() {
 }
 
 Error explain_queue_timeout(Duration limit) {
-  return {format("the job got no slots within {} (--queue-timeout)", seconds_text(limit)), "",
+  return {format("the job got no room in the pool within {} (--queue-timeout)", seconds_text(limit)), "",
           kStatusTimeout};
 }
 
@@ -92,6 +94,11 @@ Result<plan::Inventory> PoolLink::inventory() const {
   return pool;
 }
 
+bool PoolLink::was_terminated_since(const IdSet& hosts, Instant moment) const {
+  return std::ranges::any_of(
+      terminated_at_, [&](const auto& each) { return hosts.contains(each.first) && each.second >= moment; });
+}
+
 void PoolLink::send(Member& member, wire::Envelope envelope) {
   const auto attached = members_.find(&member);
   if (attached == members_.end()) return;
@@ -135,6 +142,9 @@ void PoolLink::receive(wire::Envelope envelope) {
   } else if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message)) {
     for (const HostId host : lost->all().ids()) offer_.slots.at(host) = 0;
     tell_all([&](Member& member) { member.receive(envelope); });
+  } else if (const auto* terminated = std::get_if<wire::Terminated>(&envelope.message);
+             terminated != nullptr && envelope.job == wire::kTree) {
+    terminated_at_[terminated->host] = os::now();
   } else if (const auto owner = owners_.find(envelope.job); owner != owners_.end()) {
     owner->second.first->receive({owner->second.second, std::move(envelope.message)});
   }

@@ -46,6 +46,9 @@ class PoolLink {
   const job::HostNames& names() const { return names_; }
   bool has_ended() const { return has_ended_; }
 
+  // Whether a scheduler has sent TERM to the processes of any of these hosts, at that moment or later.
+  bool was_terminated_since(const IdSet& hosts, Instant moment) const;
+
   void attach(Member& member) { members_.try_emplace(&member); }
   void send(Member& member, wire::Envelope envelope);
   // Releases the jobs that it still has. It gets no further call.
@@ -69,6 +72,7 @@ class PoolLink {
   std::map<Member*, std::map<wire::JobKey, wire::JobKey>>
       members_;  // with the link's key for each of their own
   std::map<wire::JobKey, std::pair<Member*, wire::JobKey>> owners_;  // by the link's key
+  std::map<HostId, Instant> terminated_at_;
   wire::JobKey last_key_ = wire::kTree;
 };
 

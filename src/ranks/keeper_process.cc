@@ -51,6 +51,7 @@ class RunningKeeper {
         channel_(channel),
         socket_(socket),
         signals_groups_(spec.conventions.signals_process_groups),
+        ties_groups_(spec.strict_timeout && !spec.keep_strays),
         is_held_(spec.is_held),
         may_have_errors_(spec.binding.torch_variables ? commands.ranks() : IdSet()),
         directory_(directory, spec.id),
@@ -104,6 +105,7 @@ class RunningKeeper {
       const auto pid = starter_.start(rank, wire_up_variables, hand_over);
       if (!pid) return tell(wire::RankNotStarted{rank, pid.error()});
       processes_.ranks()[*pid] = rank;
+      if (ties_groups_) ties_.push_back(os::tie_group_to_this_process(*pid));
       rescue_.note_rank(*pid, rank);
       tell(wire::RankStarted{rank, *pid});
     }
@@ -329,6 +331,9 @@ class RunningKeeper {
   os::PacketChannel& channel_;
   int socket_;
   bool signals_groups_;
+  // Even if the agent is killed too, nothing of this attempt may run on beside the next.
+  bool ties_groups_;
+  std::vector<std::pair<os::Fd, os::Fd>> ties_;
   bool is_held_;
   IdSet may_have_errors_;  // the ranks whose error files are still to be read
   JobDirectory directory_;

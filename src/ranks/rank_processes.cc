@@ -113,8 +113,7 @@ Environment environment_of(pid_t pid) {
   return Environment({entries.begin(), entries.end()});
 }
 
-void bring_out_whole_lines(pid_t rank_pid) {
-  const pid_t pid = working_process(rank_pid);
+void bring_out_whole_lines(pid_t pid) {
   // Most often it is one of our terminals, and nothing need be read.
   if (os::is_terminal_of(pid, STDOUT_FILENO)) return;
   const std::string maps = os::read_system_file(format("/proc/{}/maps", pid));

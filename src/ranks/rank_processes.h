@@ -37,7 +37,7 @@ bool runs_python(const plan::Program& program, const Environment& environment);
 // Unless the user has asked Open MPI for another kind of buffering.
 bool wants_whole_lines(const Environment& environment);
 // For an Open MPI program that was not known for one until it made contact, as behind a wrapper script.
-void bring_out_whole_lines(pid_t rank_pid);
+void bring_out_whole_lines(pid_t pid);
 Environment environment_of(pid_t pid);
 
 }  // namespace rankrun::ranks

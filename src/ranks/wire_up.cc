@@ -134,7 +134,20 @@ void WireUp::review_waits() {
   if (needs_another) review_timer_.start(job::kWaitReviewInterval);
 }
 
+// While it is still there to be found. 0 in a step, or if the rank's pid is not known.
+pid_t WireUp::find_program(Rank rank) {
+  const pid_t rank_pid = job_.view_of(rank).pid;
+  if (rank_pid == 0 || spec_.is_step()) return 0;
+  return programs_[rank_pid] = working_process(rank_pid);
+}
+
+pid_t WireUp::program_of(pid_t rank_pid) const {
+  const auto found = programs_.find(rank_pid);
+  return found == programs_.end() ? rank_pid : found->second;
+}
+
 void WireUp::asked_for_layout(Rank rank) {
+  find_program(rank);
   job_.needs_peers(rank);
   review_waits_soon();
 }
@@ -229,12 +242,11 @@ void WireUp::find_topology() {
 }
 
 void WireUp::pmix_joined(Rank rank) {
-  const int pid = job_.view_of(rank).pid;
-  if (pid != 0 && !spec_.is_step()) bring_out_whole_lines(pid);
+  const pid_t pid = find_program(rank);
+  if (pid != 0) bring_out_whole_lines(pid);
   job_.joined(rank, "PMIx");
   if (pid == 0 || spec_.tolerance != plan::Tolerance::kUlfm) return;
-  if (const auto library = mapped_library_without_ulfm(working_process(pid)))
-    job_.failed(rank, lack_of_ulfm(*library));
+  if (const auto library = mapped_library_without_ulfm(pid)) job_.failed(rank, lack_of_ulfm(*library));
 }
 
 void WireUp::pmix_fence(const IdSet& ranks, std::string data) {

@@ -28,6 +28,8 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   void after_last_messages(os::Task task) { pmix_.after_last_messages(std::move(task)); }
   void receive(const job::WireUpMessage& message);
   const pmi::Server& pmi_server() const { return pmi_; }
+  // The process that has joined the job for a rank, whose own process may be a script.
+  pid_t program_of(pid_t rank_pid) const;
 
  private:
   struct OpenCall {
@@ -37,6 +39,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
 
   void take_fence_piece(const wire::Fence& fence);
   void finish_call(const plan::Return& result);
+  pid_t find_program(Rank rank);
   void record_segments();
   void review_waits_soon();
   void review_waits();
@@ -77,6 +80,7 @@ class WireUp final : private pmi::Server::Listener, private pmix::Service::Liste
   JobFiles& files_;
   RankOutput& output_;
 
+  std::map<pid_t, pid_t> programs_;  // by the rank's own pid
   IdSet in_pmix_fence_;
   std::string fence_data_;  // that has come down so far
   pmi::Server pmi_;

@@ -226,7 +226,7 @@ class Task {
   }
 
   void obey(const wire::BringOutLines& /*order*/) {
-    if (is_running()) ranks::bring_out_whole_lines(exit_.pid);
+    if (is_running()) ranks::bring_out_whole_lines(ranks::working_process(exit_.pid));
   }
 
   void obey(const wire::TaskRelease& order) {

@@ -73,7 +73,7 @@ bool JobQueue::finish(size_t job, Ending ending) {
   }
   const bool is_retried = ending == Ending::kFailure && state.retries_used < retries_;
   if (is_retried) ++state.retries_used;
-  if (is_retried || ending == Ending::kLostHost) {
+  if (is_retried || ending == Ending::kMishap) {
     make_ready(job);
     return false;
   }

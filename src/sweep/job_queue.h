@@ -21,7 +21,7 @@ enum class Ending : uint8_t {
   kSuccess,
   kFailure,
   kFinalFailure,  // another attempt would end the same way
-  kLostHost,      // no fault of the job's
+  kMishap,        // no fault of the job's, such as a lost host
   kCutShort,      // the sweep itself is ending
 };
 

@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kMaxRefusalsAtOnce = 64;
 constexpr size_t kMaxFailuresListed = 20;
 constexpr Duration kTimeBetweenSyncs = std::chrono::seconds(10);
+// A scheduler signals a job's processes one by one, so a rank can have exited of it before its agent is told.
+constexpr Duration kTimeToHearOfTerm = std::chrono::seconds(1);
 constexpr auto kOutputEndings = std::to_array<std::string_view>({".out", ".err"});
 
 size_t room_for_attempts() {
@@ -35,6 +37,7 @@ Runner::Runner(os::Loop& loop, os::Signals& signals, std::shared_ptr<pool::PoolL
       most_attempts_(room_for_attempts()),
       is_on_terminal_(os::is_terminal(STDERR_FILENO)),
       next_turn_(loop, [this] { advance(); }),
+      hold_timer_(loop, [this] { finish_held(); }),
       ticker_(loop, [this] { tick(); }) {
   signals.on_signal([this](os::CaughtSignal caught) { on_signal(caught); });
 }
@@ -57,6 +60,7 @@ void Runner::advance() {
   loop_.run_posted();
   loop_.defer([this, finished = std::make_shared<Attempts>(std::move(finished_))] {
     start_jobs();
+    if (has_given_up_) cancel_waiting();
     if (attempts_.empty()) loop_.stop();
   });
   finished_.clear();
@@ -113,23 +117,50 @@ Result<> Runner::launch(Attempts::iterator attempt) {
   std::vector<std::string> notes;
   RANKRUN_ASSIGN(frontend::LaunchPlan plan,
                  frontend::plan_with_policy(request, sweep_.caller, &hosts, notes));
-  attempt->client = std::make_unique<pool::PoolClient>(loop_, link_, [this, job = attempt->job] {
-    sweep_.queue.end_wait(job);
+  attempt->client = std::make_unique<pool::PoolClient>(loop_, link_, [this, attempt] {
+    attempt->dequeued_at = os::now();
+    sweep_.queue.end_wait(attempt->job);
     next_turn_.start(Duration());
   });
   RANKRUN_TRY(attempt->client->adopt(request, plan));
   attempt->launch =
       std::make_unique<frontend::Launch>(loop_, request, std::move(plan), *attempt->client, os::now());
 
-  attempt->launch->start([this, attempt](const views::JobRecord& record) { finish(attempt, record); });
+  attempt->launch->start([this, attempt](const views::JobRecord& record) { on_end(attempt, record); });
   return {};
+}
+
+void Runner::on_end(Attempts::iterator attempt, const views::JobRecord& record) {
+  attempt->has_ended = true;
+  if (link_->offer().scheduler.empty() || !record.milestones.ready) return finish(attempt, record);
+  held_.push_back({attempt, record, os::now() + kTimeToHearOfTerm});
+  if (!hold_timer_.is_running()) hold_timer_.start(kTimeToHearOfTerm);
+}
+
+// A program that saves its state on TERM exits with 0, and yet has not finished.
+void Runner::finish_held() {
+  for (; !held_.empty() && held_.front().until <= os::now(); held_.pop_front()) {
+    auto& [attempt, record, until] = held_.front();
+    const bool was_terminated =
+        (interruption_ && interruption_->number == SIGTERM) ||
+        link_->was_terminated_since(record.job.hosts, attempt->dequeued_at.value_or(Instant()));
+    if (was_terminated) {
+      record.cause = job::explain_interruption(SIGTERM);
+      record.exit_status = record.cause->status;
+    }
+    finish(attempt, std::move(record));
+  }
+  if (!held_.empty()) hold_timer_.start(held_.front().until - os::now());
 }
 
 Ending Runner::ending_of(const views::JobRecord& record) const {
   if (record.exit_status == 0) return Ending::kSuccess;
   const job::Cause::Kind kind = record.cause ? record.cause->kind : job::Cause::Kind::kError;
-  if (kind == job::Cause::Kind::kInterrupted || !link_->inventory()) return Ending::kCutShort;
-  if (kind == job::Cause::Kind::kLostHost || !record.lost_hosts.empty()) return Ending::kLostHost;
+  if (!link_->inventory()) return Ending::kCutShort;
+  // Unless the sweep is ending too, the scheduler has only given a warning, or taken one host away.
+  if (kind == job::Cause::Kind::kInterrupted)
+    return interruption_ || has_given_up_ ? Ending::kCutShort : Ending::kMishap;
+  if (kind == job::Cause::Kind::kLostHost || !record.lost_hosts.empty()) return Ending::kMishap;
   const bool is_hopeless =
       record.exit_status == kStatusNotExecutable || record.exit_status == kStatusNotFound;
   // The user has ended it, with rankctl.
@@ -177,14 +208,24 @@ void Runner::note_failure(const Attempt& attempt, const job::Cause& cause) {
   if (failures_.size() > kMaxFailuresListed) failures_.erase(std::prev(failures_.end()));
 }
 
+// The last first, so that none moves up into slots that another leaves.
+void Runner::cancel_waiting() {
+  std::ranges::for_each(attempts_.rbegin(), attempts_.rend(), [](Attempt& attempt) {
+    if (!attempt.dequeued_at) attempt.launch->on_signal({SIGTERM});
+  });
+}
+
 void Runner::give_up(const Error& error) {
   if (std::exchange(has_given_up_, true)) return;
+  next_turn_.start(Duration());
   say({error.message, "No further job is started. The same command goes on from here."});
 }
 
 void Runner::on_signal(os::CaughtSignal caught) {
   if (caught.number == SIGTSTP) {
-    for (Attempt& attempt : attempts_) attempt.launch->stop_ranks();
+    for (Attempt& attempt : attempts_) {
+      if (!attempt.has_ended) attempt.launch->stop_ranks();
+    }
     show_progress("");
     if (!os::stop_self(caught.from_terminal)) on_signal({SIGCONT});
     return;
@@ -194,8 +235,9 @@ void Runner::on_signal(os::CaughtSignal caught) {
     say({"the sweep is ended by " + signal_text(caught.number), "The same command goes on from here."});
   }
   // The last first, so that those that wait have left the queue before any slots come free.
-  std::ranges::for_each(attempts_.rbegin(), attempts_.rend(),
-                        [&](Attempt& attempt) { attempt.launch->on_signal(caught); });
+  std::ranges::for_each(attempts_.rbegin(), attempts_.rend(), [&](Attempt& attempt) {
+    if (!attempt.has_ended) attempt.launch->on_signal(caught);
+  });
 }
 
 void Runner::tick() {
@@ -204,7 +246,8 @@ void Runner::tick() {
   const Instant now = os::now();
   if (is_on_terminal_)
     show_progress(sweep_.queue.progress_text(
-        attempts_.size() - std::min(attempts_.size(), sweep_.queue.waiting_count()), now - began_at_));
+        attempts_.size() - std::min(attempts_.size(), sweep_.queue.waiting_count() + held_.size()),
+        now - began_at_));
   if (now - synced_at_ < kTimeBetweenSyncs) return;
   synced_at_ = now;
   if (const Result<> synced = sweep_.folder.sync(); !synced) give_up(synced.error());

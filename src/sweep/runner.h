@@ -4,6 +4,7 @@
 // in this process, over one link, which saves a process and a handshake for each.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
 #include <memory>
@@ -40,16 +41,28 @@ class Runner {
     cli::Request request;
     std::unique_ptr<pool::PoolClient> client;
     std::unique_ptr<frontend::Launch> launch;
+    std::optional<Instant> dequeued_at;
+    bool has_ended = false;
   };
   using Attempts = std::list<Attempt>;
+
+  // One that has ended, and whose result is not yet believed.
+  struct Held {
+    Attempts::iterator attempt;
+    views::JobRecord record;
+    Instant until;
+  };
 
   void advance();
   void start_jobs();
   Result<> start_next(size_t job);
   Result<> launch(Attempts::iterator attempt);
+  void on_end(Attempts::iterator attempt, const views::JobRecord& record);
+  void finish_held();
   void finish(Attempts::iterator attempt, views::JobRecord record);
   Ending ending_of(const views::JobRecord& record) const;
   void note_failure(const Attempt& attempt, const job::Cause& cause);
+  void cancel_waiting();
   // No further job is started.
   void give_up(const Error& error);
   void on_signal(os::CaughtSignal caught);
@@ -62,6 +75,7 @@ class Runner {
   Sweep sweep_;
   Attempts attempts_;
   Attempts finished_;
+  std::deque<Held> held_;
   size_t most_attempts_;
 
   uint64_t reserved_ = 0;               // for the results of `attempts_`
@@ -73,6 +87,7 @@ class Runner {
   Instant began_at_ = os::now();
   Instant synced_at_ = began_at_;
   os::Timer next_turn_;
+  os::Timer hold_timer_;
   os::Timer ticker_;
 };
 

@@ -242,10 +242,11 @@ struct DeathCheckDone {
 // gone.
 struct End {
   static constexpr Route kRoute = Route::kBroadcast;
-  bool kill = false;           // otherwise SIGTERM
-  bool spares_strays = false;  // after a failure, filters finish and leftovers have their own time
+  bool kill = false;             // otherwise SIGTERM
+  bool spares_strays = false;    // after a failure, filters finish and leftovers have their own time
+  bool names_the_dying = false;  // an abort stands only because the DeathCheck has run out of time
 
-  void serialize(auto& archive) { archive(kill, spares_strays); }
+  void serialize(auto& archive) { archive(kill, spares_strays, names_the_dying); }
 };
 
 // No process of the job is left on the host. Its output may still be on the way: see Drained.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import signal
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from cluster import wait_until
 from harness.looking import RANKCTL, stuck_program
 from harness.policy import site_policy
-from programs import SOURCES, Unavailable
+from programs import MPI_BUILDS, SOURCES, Unavailable
 from programs.compiler import compile_program
 
 FAULT_LINE = next(number for number, line in enumerate((SOURCES / "crasher.c").read_text().splitlines(), 1)
@@ -44,6 +45,20 @@ def test_a_static_program_behind_a_script_is_placed(local, wrapper):
 def test_an_overflow_is_one_line(local):
     result = local.run(f"ulimit -s 1024; rankrun -n 2 --backtrace {crasher()} overflow", status=139)
     assert result.says("recurse at crasher.c", "times)") and len(result.err.splitlines()) < 15
+
+
+def test_a_call_through_a_null_pointer_is_placed(local):
+    if platform.machine() != "x86_64":
+        raise Unavailable("the caller is found only on x86-64")
+    line = (SOURCES / "crasher.c").read_text().partition("no_function();")[0].count("\n") + 1
+    result = local.run(f"rankrun -n 2 --backtrace {crasher()} call", status=139)
+    assert last_line(result) == f"main at crasher.c:{line}"
+
+
+def test_a_crash_is_placed_although_its_script_exits_with_0(local):
+    local.load(MPI_BUILDS["mpich5"])
+    local.script(f"{MPI_BUILDS['mpich5'].mpi_probe()} crash 1; true")
+    assert local.run("rankrun -n 2 --backtrace ./app", status=1).says("rank 1", "finalizing", "died here")
 
 
 def test_an_exit_is_placed_too(local):

@@ -50,6 +50,12 @@ def test_files_and_folders_arrive_whole_in_a_private_folder(site):
     assert result.lines == ["700 751 2001-02-03 ./in/deep/near far far far in one"] * 2
 
 
+def test_directories_that_their_owner_cannot_change_are_removed_too(user1, cluster):
+    user1.script("cd $RANKRUN_FILES && mkdir -p a/b/c && touch a/b/c/d && chmod 0 a/b/c a/b && chmod 555 a .")
+    user1.run("rankrun --hosts n1 --copy ./app")
+    wait_until(lambda: not folders(cluster, "n1"), "the folder to go")
+
+
 def test_the_folder_is_the_working_directory_only_where_that_is_missing(unshared, cluster):
     cluster.run("n2", f"mkdir {HOME}")
     result = unshared.run(f"""

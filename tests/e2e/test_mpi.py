@@ -86,6 +86,21 @@ def test_a_crash_gives_its_signal(site, build):
 
 @pytest.mark.release_only
 @every_build
+def test_a_crash_behind_a_script_decides_although_its_victims_abort_sooner(head, build):
+    head.script(f"{load_mpi(head, build)} crash 1; status=$?; sleep 0.1; exit $status")
+    assert head.run("rankrun --hosts n1:2,n2 ./app", 128 + signal.SIGSEGV).says("rank 1")
+
+
+@pytest.mark.release_only
+def test_a_crash_whose_script_goes_on_is_named_beside_the_abort_of_its_victim(head):
+    head.script(f"{load_mpi(head, MPI_BUILDS['openmpi5'])} crash 1; sleep infinity")
+    job = head.start("rankrun --hosts n1:2,n2 ./app")
+    job.wait_for_message("the MPI program of rank 1 had already ended")
+    assert job.finish(14).says("aborted the job")
+
+
+@pytest.mark.release_only
+@every_build
 def test_exit_0_without_finalize_is_a_failure(site, build):
     assert site.run(f"rankrun -n 2 {load_mpi(site, build)} exit 1 0", 1).says("rank 1")
 

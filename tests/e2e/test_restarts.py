@@ -267,6 +267,28 @@ def test_a_job_in_a_pool_outlives_a_host(head, cluster, options, hosts):
     assert_no_overlap(head)
 
 
+def test_a_pools_own_lost_timeout_holds_for_its_jobs(head, cluster):
+    head.script("echo up; exec sleep infinity")
+    job = head.start(f"{RANKCTL} pool --hosts n1 --lost-timeout 1.5 -- rankrun --restarts 1 ./app")
+    job.wait_for("up")
+    cluster.cut("n1")
+    assert job.finish(125).says("not answered for 1.5 s")
+
+
+def test_a_scripts_child_is_gone_when_the_agent_and_the_keeper_are_both_killed(head):
+    head.script("((RANKRUN_ATTEMPT)) && exit; sleep infinity & echo up; wait")
+    job = head.start("rankrun --hosts n[1-2] --spares 1 --restarts 1 ./app")
+    job.wait_for("up")
+    victims = [head.agents()["n1"], *(each for each in head.processes("rank-keeper") if each.host == "n1")]
+    for victim in victims:  # so that neither cleans up for the other
+        victim.send(signal.SIGSTOP)
+        wait_until(victim.is_stopped, "it to stop")
+    for victim in reversed(victims):
+        victim.send(signal.SIGKILL)
+    assert job.finish().says("n2 takes the place of n1")
+    head.wait_until_clean()
+
+
 def test_a_job_outlives_a_node_that_slurm_sets_down(slurm, cluster):
     slurm.script(WRITES_UNTIL_ENDED)
     script = documented("./app --resume").text

@@ -115,6 +115,13 @@ def test_a_full_disk_loses_no_result(head):
     assert ran(head) == [job for job in "123456" if first.get(job) != 0]
 
 
+def test_jobs_that_wait_are_not_started_once_results_cannot_be_stored(local):
+    local.script(f'{NOTE}; await grep -q "No further job" log')
+    local.write("jobs", "rm out/results.jsonl\n" + "./app later\n" * 20)
+    local.run(f"{SWEEP} --ppn 1 jobs 2>log", status=1)
+    assert len(ran(local)) <= 1  # It may have got the slot before the first result was stored.
+
+
 def test_a_job_on_a_lost_host_runs_again_without_a_retry(head):
     head.script('touch "on-$(hostname)"; await test -e go')
     head.write("jobs", "-n 1 ./app\n" * 2)
@@ -179,6 +186,22 @@ def test_the_documented_script_is_submitted_again_until_it_is_done(slurm):
     wait_until(lambda: not slurm.run("squeue -h").out, "the chain to end")
     assert ran(slurm).count("a") == 1  # The other may have been retried as the job ended.
     assert [line["command"] for line in results(slurm) if line["exit_status"] == 0] == ["./app a", "./app b"]
+
+
+@pytest.mark.slurm
+@pytest.mark.release_only
+@pytest.mark.parametrize("how, later_jobs", [("", 0), ("--signal=TERM", 8)])
+def test_jobs_that_exit_with_0_at_slurms_term_have_not_succeeded(slurm, how, later_jobs):
+    slurm.script("""exec perl -e '$SIG{TERM} = sub { exit 0 }; exit 0 if -e "go";
+                                  open my $log, ">>ran"; print $log "up\\n"; close $log; sleep'""")
+    slurm.write("jobs", "./app\n" * 8)
+    batch = SlurmJob(slurm, "-N2 -n8", f"trap : TERM; {SWEEP} jobs")
+    wait_until(lambda: len(ran(slurm)) == 8, "the jobs to start")
+    slurm.run(f"touch go; scancel {how} {batch.id}" if later_jobs else f"scancel {batch.id}")
+    wait_until(lambda: not slurm.run("squeue -h").out, "the batch job to end")
+    stored = results(slurm)
+    assert {line["first_cause"]["kind"] for line in stored if line["attempt"] == 0} <= {"interrupted"}
+    assert [line["attempt"] for line in stored if line["exit_status"] == 0] == [1] * later_jobs
 
 
 def test_a_job_for_an_idle_host_passes_any_number_of_lines_for_a_busy_one(head):

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 static int* volatile nowhere;
+static void (*volatile no_function)(void);
 static sigjmp_buf before_fault;
 
 static void* fault(void* unused) {
@@ -47,6 +48,7 @@ int main(int argc, char** argv) {
   while (access("waiting", F_OK) != 0) usleep(1000);
 
   if (strcmp(way, "overflow") == 0) return recurse(0);
+  if (strcmp(way, "call") == 0) no_function();
   if (strcmp(way, "exit") == 0) exit(3);
   if (strcmp(way, "handler") == 0) signal(SIGSEGV, raise_again);
   pthread_t thread;
