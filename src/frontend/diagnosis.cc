@@ -245,7 +245,11 @@ void Diagnosis::check_silence() {
 }
 
 void Diagnosis::show_other_ranks(wire::JobView view) {
-  std::erase_if(view.ranks, [](const wire::RankView& rank) {
+  const job::Cause& cause = *supervisor_.first_cause();
+  std::erase_if(view.ranks, [&](const wire::RankView& rank) {
+    if (rank.rank == cause.rank && rank.stage == wire::RankStage::kExited &&
+        cause.kind != job::Cause::Kind::kAbort)
+      return true;  // the failure's message has its stack
     return rank.stack.empty() &&
            (rank.stage == wire::RankStage::kExited || rank.stack_problem == "it has exited");
   });
@@ -258,7 +262,9 @@ void Diagnosis::show_other_ranks(wire::JobView view) {
 
 void Diagnosis::inspect_before_end() {
   const bool is_for_backtrace = spec().takes_backtrace && job::is_failure_of_rank(*supervisor_.first_cause());
-  survey({.with_usage = !is_for_backtrace, .stack_time = kTimeForOwnStacks},
+  survey({.with_usage = !is_for_backtrace,
+          .stack_time = kTimeForOwnStacks,
+          .with_last_stacks = is_for_backtrace},
          [this, is_for_backtrace](const wire::JobView& view) {
            if (is_for_backtrace) {
              show_other_ranks(view);

@@ -133,10 +133,16 @@ void RankInspector::step() {
 void RankInspector::take_next_stack(Work& work) {
   wire::RankView& view = work.views[work.stacks_taken];
   ++work.stacks_taken;
-  const auto note = [this, &view](const wire::RankStacks& stacks) {
+  const auto note = [this, &view, &work](const wire::RankStacks& stacks) {
     view.stack = stacks.main;
     view.stack_problem = stacks.problem;
     view.side_stacks = stacks.others;
+    // A rank that has lost its peer can be gone before it is asked.
+    const auto crash = work.request.with_last_stacks ? crashes_.crash_of(view.rank) : std::nullopt;
+    if (crash && view.stack.empty()) {
+      view.stack = crash->stack;
+      view.stack_problem = crash->problem;
+    }
     timer_.start(Duration(0));
   };
   const bool with_side_stacks = work.request.with_side_stacks;

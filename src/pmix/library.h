@@ -34,7 +34,8 @@ class Requests {
   virtual ~Requests() = default;
   virtual void connected(Rank rank) = 0;
   virtual void finalized(Rank rank) = 0;
-  virtual void aborted(Rank rank, int code, const std::string& message) = 0;
+  // Returns whether the rank is to be answered, upon which it exits.
+  virtual bool aborted(Rank rank, int code, const std::string& message) = 0;
   // False if it is refused.
   virtual bool log(const wire::LibraryMessage& message) = 0;
   // No `ranks` means all.

@@ -38,8 +38,9 @@ class ServedJob final : private Requests {
 
   void connected(Rank rank) override { tell_agent_(RankJoined{rank}); }
   void finalized(Rank rank) override { tell_agent_(RankFinalized{rank}); }
-  void aborted(Rank rank, int code, const std::string& message) override {
+  bool aborted(Rank rank, int code, const std::string& message) override {
     tell_agent_(RankAborted{rank, code, message});
+    return !order_.spec->takes_backtrace;  // it must stay until its stack has been taken
   }
   bool log(const wire::LibraryMessage& message) override { return log_filter_.add(message); }
   void fence(const IdSet& named, std::string data, std::optional<Duration> timeout, Completion done) override;

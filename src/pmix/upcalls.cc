@@ -38,8 +38,8 @@ pmix_status_t on_abort(const pmix_proc_t* proc, void*, int code, const char* mes
                        pmix_op_cbfunc_t done, void* context) {
   served_library->post(proc->nspace, [=, rank = proc->rank,
                                       text = std::string(message == nullptr ? "" : message)](Requests* job) {
-    if (job != nullptr) job->aborted(rank, code, text);
-    if (done != nullptr) done(PMIX_SUCCESS, context);
+    const bool is_answered = job == nullptr || job->aborted(rank, code, text);
+    if (is_answered && done != nullptr) done(PMIX_SUCCESS, context);
   });
   return PMIX_SUCCESS;
 }

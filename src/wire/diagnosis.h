@@ -88,9 +88,12 @@ struct Survey {
   bool with_usage = false;             // measure CPU time and memory
   std::optional<Duration> stack_time;  // take stacks, for at most this long
   bool with_side_stacks = false;
-  IdSet ranks;  // none: all
+  IdSet ranks;                    // none: all
+  bool with_last_stacks = false;  // of ranks that have failed by now, under --backtrace
 
-  void serialize(auto& archive) { archive(request_id, with_usage, stack_time, with_side_stacks, ranks); }
+  void serialize(auto& archive) {
+    archive(request_id, with_usage, stack_time, with_side_stacks, ranks, with_last_stacks);
+  }
 };
 
 // One host's reply to the Survey with the same `request_id`.
