@@ -54,7 +54,7 @@ links::ChildAgents& Agent::batch_of(HostId host) {
 
 bool Agent::is_reachable(job::LinkId link) {
   if (link != job::kParentLink) return batch_of(link).is_reachable(link);
-  return parent_.is_reachable && parent_.is_reachable();
+  return parent_.is_reachable && parent_.is_reachable(node_.tick_interval() * job::kTicksForAcknowledgement);
 }
 
 void Agent::start_ticker() {

@@ -23,9 +23,9 @@ class Agent final : private job::Links {
  public:
   struct Parent {
     std::function<void(wire::Envelope)> send;
-    os::Task is_silent;                  // called at each tick while it is; may be empty at the root
-    os::Task finished;                   // shut down, with nothing left running
-    std::function<bool()> is_reachable;  // as in job::Links; may be empty at the root
+    os::Task is_silent;  // called at each tick while it is; may be empty at the root
+    os::Task finished;   // shut down, with nothing left running
+    std::function<bool(Duration patience)> is_reachable;  // as in job::Links; may be empty at the root
     bool is_front_end = false;
   };
 

@@ -235,7 +235,8 @@ class RemoteAgent {
         std::move(host),
         Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
                       [this] { on_silence(); }, [this] { on_end_ ? on_end_(status_) : os::exit_now(0); },
-                      [this] { return is_parent_reachable(); }, parent_is_front_end_});
+                      [this](Duration patience) { return is_parent_reachable(patience); },
+                      parent_is_front_end_});
     agent_->start();
   }
 
@@ -287,9 +288,9 @@ class RemoteAgent {
     if (const auto time = grace.for_ending_at(os::now())) grace_timer_.start(*time);
   }
 
-  bool is_parent_reachable() const {
-    return is_orphaned_ ||
-           links::is_carrier_sound(parent_->fd(), environment_).value_or(parent_is_front_end_ && suspended_);
+  bool is_parent_reachable(Duration patience = Duration::max()) const {
+    return is_orphaned_ || links::is_carrier_sound(parent_->fd(), environment_, patience)
+                               .value_or(parent_is_front_end_ && suspended_);
   }
 
   void on_silence() {

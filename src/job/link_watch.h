@@ -6,11 +6,9 @@
 //
 // - An agent gives up its parent four ticks before the parent gives up the agent.
 // - The time-out is short, so a peer whose kernel still acknowledges what it is sent is only busy or stopped.
-// It gets
-//   kPatienceWithBusyPeer times as long.
+//   It gets kPatienceWithBusyPeer times as long.
 // - An agent that is itself busy or stopped cannot kill anything. So ranks run on a lease from their agent,
-// which ends
-//   kStrictTicks - kChildsLead ticks after the front end was last known to be there.
+//   which ends kStrictTicks - kChildsLead ticks after the front end was last known to be there.
 #pragma once
 
 #include <algorithm>
@@ -24,6 +22,8 @@ namespace rankrun::job {
 inline constexpr int kTicksUntilLost = 8;
 inline constexpr int kStrictTicks = 32;
 inline constexpr int kChildsLead = 4;
+// A parent whose kernel has acknowledged none of so many heartbeats is not known to be within reach.
+inline constexpr int kTicksForAcknowledgement = 4;
 inline constexpr int kPatienceWithBusyPeer = 12;
 // For an agent that has lost its link to have killed its ranks, and for the hosts behind it to have done the
 // same.
@@ -33,7 +33,7 @@ class LinkSilence {
  public:
   void heard() { *this = {}; }
 
-  // `is_reachable` is asked only once a cut would have shown in the kernel's retransmissions.
+  // `is_reachable` is asked only once a cut would have shown in the kernel's missing acknowledgements.
   void tick(const auto& is_reachable) {
     constexpr int kTicksUntilAsking = 6;
     silent_ = std::min(silent_ + 1, kStrictTicks * kPatienceWithBusyPeer);

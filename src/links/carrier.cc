@@ -7,7 +7,7 @@
 
 namespace rankrun::links {
 
-std::optional<bool> is_carrier_sound(int socket, const Environment& environment) {
+std::optional<bool> is_carrier_sound(int socket, const Environment& environment, Duration patience) {
   auto local = os::Endpoint::local_end_of(socket);
   auto remote = os::Endpoint::remote_end_of(socket);
   if (const auto ssh = words(environment.get("SSH_CONNECTION").value_or("")); !local && ssh.size() == 4) {
@@ -15,7 +15,8 @@ std::optional<bool> is_carrier_sound(int socket, const Environment& environment)
     local = os::Endpoint::from_address(ssh[2], parse_integer<uint16_t>(ssh[3]).value_or(0));
   }
   const auto connection = local && remote ? os::find_tcp_socket(*local, *remote) : std::nullopt;
-  return connection ? std::optional(connection->is_established && !connection->is_retransmitting)
+  return connection ? std::optional(connection->is_established && !connection->is_retransmitting &&
+                                    connection->unanswered_for <= patience)
                     : std::nullopt;
 }
 

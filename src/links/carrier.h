@@ -10,7 +10,10 @@
 namespace rankrun::links {
 
 // Whether the connection is sound: that of `socket`, or else sshd's. Nothing if there is none to be seen.
-std::optional<bool> is_carrier_sound(int socket, const Environment& environment);
+// A cut shows in retransmissions only after half a second or more. So a caller that sends all the time also
+// says for how long acknowledgements may stay away.
+std::optional<bool> is_carrier_sound(int socket, const Environment& environment,
+                                     Duration patience = Duration::max());
 
 // Until the welcome there are no heartbeats, and sshd takes hours to notice that its client has gone.
 class WelcomeTimeout {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <set>
 
@@ -15,6 +16,20 @@
 
 namespace rankrun::os {
 namespace {
+
+// Zeros if it is not there.
+tcp_info info_among(std::string_view attributes) {
+  tcp_info info{};
+  nlattr header{};
+  while (attributes.copy(reinterpret_cast<char*>(&header), sizeof header) == sizeof header &&
+         header.nla_len >= sizeof header) {
+    if (header.nla_type == INET_DIAG_INFO)
+      attributes.substr(sizeof header, header.nla_len - sizeof header)
+          .copy(reinterpret_cast<char*>(&info), sizeof info);
+    attributes.remove_prefix(std::min<size_t>(NLA_ALIGN(header.nla_len), attributes.size()));
+  }
+  return info;
+}
 
 std::optional<TcpSocket> ask_kernel(const Endpoint& local, const Endpoint& remote) {
   const Fd netlink(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
@@ -26,6 +41,7 @@ std::optional<TcpSocket> ask_kernel(const Endpoint& local, const Endpoint& remot
       .nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST};
   request.body = {.sdiag_family = static_cast<uint8_t>(local.family()),
                   .sdiag_protocol = IPPROTO_TCP,
+                  .idiag_ext = 1U << (INET_DIAG_INFO - 1),
                   .idiag_states = ~0U};
   inet_diag_sockid& id = request.body.id;
   id.idiag_sport = htons(local.port());
@@ -37,15 +53,18 @@ std::optional<TcpSocket> ask_kernel(const Endpoint& local, const Endpoint& remot
   struct {
     nlmsghdr header;
     inet_diag_msg body;
+    std::array<char, 1024> attributes;
   } reply{};
   if (!netlink || send(netlink.get(), &request, sizeof request, 0) < 0 ||
-      recv(netlink.get(), &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply ||
+      recv(netlink.get(), &reply, sizeof reply, MSG_DONTWAIT) <
+          static_cast<ssize_t>(NLMSG_LENGTH(sizeof reply.body)) ||
       reply.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
     return std::nullopt;
   }
-  return TcpSocket{reply.body.idiag_uid,
-                   reply.body.idiag_state == TCP_ESTABLISHED && reply.body.idiag_inode != 0,
-                   reply.body.idiag_retrans != 0};
+  const tcp_info info = info_among({reply.attributes.data(), reply.attributes.size()});
+  return TcpSocket{
+      reply.body.idiag_uid, reply.body.idiag_state == TCP_ESTABLISHED && reply.body.idiag_inode != 0,
+      reply.body.idiag_retrans != 0, Duration(info.tcpi_unacked != 0 ? info.tcpi_last_ack_recv : 0)};
 }
 
 // As the table prints it: each 32-bit word of the address in this machine's byte order, then the port.

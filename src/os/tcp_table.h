@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/text.h"
 #include "os/network.h"
 
 namespace rankrun::os {
@@ -15,6 +16,7 @@ struct TcpSocket {
   uid_t owner = 0;
   bool is_established = false;  // and held by a process; `owner` means nothing otherwise
   bool is_retransmitting = false;
+  Duration unanswered_for{};  // since the last acknowledgement, if one is awaited and the kernel tells
 };
 
 // The socket whose own end is `local`, and which is connected to `remote`.

@@ -165,6 +165,15 @@ def test_a_spare_takes_the_place_of_a_host_that_is_cut_off(head, cluster, tree):
     assert report["lost_hosts"].startswith("n") and report["attempts"][0]["first_cause"]["host"] == "n1"
 
 
+def test_a_cut_host_whose_tcp_is_slow_to_retransmit_stops_in_time(head, cluster):
+    route = f"{cluster.address('head')} dev eth0"
+    cluster.change("n1", f"ip route add {route} rto_min 5s", undo=f"ip route del {route}")
+    job = start_writers(head, "--hosts n[1-3] --ppn 2 --spares 1 --lost-timeout 1.5")
+    cluster.cut("n1")
+    job.finish()
+    assert_no_overlap(head)
+
+
 def test_agents_are_kept_and_the_status_shows_the_attempt(head):
     head.script(f"{WHERE}; await test -e end.$RANKRUN_ATTEMPT; exit $((1 - RANKRUN_ATTEMPT))")
     job = head.start("rankrun --hosts n[1-3] --spares 1 --restarts 4 ./app")
