@@ -1,11 +1,14 @@
 #include "os/processes.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <set>
@@ -89,10 +92,19 @@ void wait_for_stop(pid_t pid, Instant sent_at) {
   constexpr useconds_t kPause = 200;
   constexpr Duration kLongestRun = std::chrono::seconds(2);
   constexpr Duration kLongestSleep{100};  // one that waits for a stalled file system may never stop
+  // A fork sleeps on the kernel's locks. A vfork also sleeps until its child, which may be stopped, has gone
+  // on.
+  const auto may_be_forking = [](pid_t thread) {
+    const std::string call = read_system_file(format("/proc/{}/syscall", thread));
+    const std::string clone = format("{} ", SYS_clone);
+    return call.starts_with("running") ||
+           (call.starts_with(clone) && (std::strtoull(&call[clone.size()], nullptr, 16) & CLONE_VFORK) == 0);
+  };
   const auto is_at_work = [&](pid_t thread) {
     const auto status = process_status(thread);
     if (!status || status->is_exiting) return false;
-    return status->state == 'R' || (status->state == 'D' && now() - sent_at < kLongestSleep);
+    return status->state == 'R' ||
+           (status->state == 'D' && (now() - sent_at < kLongestSleep || may_be_forking(thread)));
   };
   while (now() - sent_at < kLongestRun && std::ranges::any_of(threads_of(pid), is_at_work)) usleep(kPause);
 }
