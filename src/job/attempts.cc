@@ -13,6 +13,8 @@ std::optional<HostId> failing_host(const AttemptRecord& record) {
   return record.cause && record.cause->kind != Cause::Kind::kLostHost ? record.cause->host : std::nullopt;
 }
 
+bool tells_of_bad_program(int status) { return status == kStatusNotExecutable || status == kStatusNotFound; }
+
 }  // namespace
 
 std::optional<Error> Attempts::note_loss(const wire::HostLost& lost, const plan::JobSpec& spec, Instant now) {
@@ -32,7 +34,7 @@ std::optional<Error> Attempts::note_loss(const wire::HostLost& lost, const plan:
 bool Attempts::is_worth_retrying(const Outcome& outcome) const {
   if (rules_.restarts == 0 || !outcome.cause || outcome.is_end_requested) return false;
   const int status = outcome.cause->status;
-  if (status == 0 || status == kStatusNotExecutable || status == kStatusNotFound) return false;
+  if (status == 0 || tells_of_bad_program(status)) return false;
   if (outcome.has_started) return true;
   // Whatever else keeps a job from starting would do so again.
   return has_new_loss_ && (outcome.spec.attempt > 0 || outcome.cause->kind == Cause::Kind::kLostHost);
@@ -95,11 +97,15 @@ Attempts::Decision Attempts::conclude(const Outcome& outcome, Instant now) {
     records_.push_back({last.layout.hosts(), last.layout.size(), began_, now, outcome.cause});
     began_ = now;
   }
-  if (!is_retried) return {};
-
   const auto refuse = [](const Error& reason) {
     return Decision{.note = {"the job is not restarted: " + reason.message, reason.advice}};
   };
+  const bool has_exited =
+      outcome.cause && outcome.cause->kind == Cause::Kind::kExit && !outcome.is_end_requested;
+  if (rules_.restarts > 0 && has_exited && tells_of_bad_program(outcome.cause->status))
+    return refuse({format("its status {} is that of a program that cannot be run", outcome.cause->status)});
+  if (!is_retried) return {};
+
   const int status = outcome.cause->status;
   if (outcome.has_started && rules_.final_statuses.contains(status))
     return refuse({format("its status {} is in --no-restart-on", status)});

@@ -70,7 +70,8 @@ def test_the_status_is_the_last_attempts(local):
     ("--timeout 0.3", "exec sleep infinity", 124), ("", "exit 0", 0)])
 def test_some_endings_are_final(local, options, script, status):
     local.script(f"echo started; {script}")
-    assert local.run(f"rankrun --restarts 3 {options} ./app", status=status).lines == ["started"]
+    result = local.run(f"rankrun --restarts 3 {options} ./app", status=status)
+    assert result.lines == ["started"] and result.says("not restarted") == (status not in (0, 124))
 
 
 @pytest.mark.parametrize("client", ["pmi1_client", "pmix_client"])

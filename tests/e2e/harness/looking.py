@@ -23,8 +23,9 @@ def ask(site: Site, arguments: str, status: int = 0, host: str | None = None) ->
 def wait_for_states(site: Site, **states: str) -> Any:
     """The job's status, once its ranks are in just these states."""
     def matching_status() -> Any:
-        status = ask(site, "status")
-        return status if status["states"] == states else None
+        # The tasks of a step start before their job can be asked.
+        status = json.loads(site.run(f"{RANKCTL} status --json || echo null").out)
+        return status if status and status["states"] == states else None
 
     return wait_until(matching_status, f"the states {states}")
 
