@@ -125,9 +125,11 @@ def test_slots_are_free_while_a_jobs_reader_is_slow(local):
 
 
 def test_waiting_jobs_leave_running_ones_their_descriptors(local):
-    result = local.run("ulimit -n 100; "
-                       f"{POOL} --ppn 2 -- sh -c 'seq 90 | xargs -P 90 -n 1 rankrun -n 1 echo'")
-    assert sorted(map(int, result.lines)) == list(range(1, 91))
+    local.script(f"ulimit -n 100; {POOL} --ppn 2 -- sh -c 'seq 90 | xargs -P 90 -n 1 rankrun -n 1 echo'")
+    pool = local.start("./app")
+    for count in range(1, 91):  # Under a sanitizer, all of them together come near the hang guard.
+        pool.wait_for("\n", count)
+    assert sorted(map(int, pool.finish().lines)) == list(range(1, 91))
 
 
 def test_a_pool_raises_its_own_limit_on_files_and_not_its_commands(head):
