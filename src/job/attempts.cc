@@ -13,8 +13,6 @@ std::optional<HostId> failing_host(const AttemptRecord& record) {
   return record.cause && record.cause->kind != Cause::Kind::kLostHost ? record.cause->host : std::nullopt;
 }
 
-bool tells_of_bad_program(int status) { return status == kStatusNotExecutable || status == kStatusNotFound; }
-
 }  // namespace
 
 std::optional<Error> Attempts::note_loss(const wire::HostLost& lost, const plan::JobSpec& spec, Instant now) {

@@ -139,6 +139,8 @@ Cause explain_interruption(int signal_number) {
       Cause::Kind::kInterrupted};
 }
 
+bool tells_of_bad_program(int status) { return status == kStatusNotExecutable || status == kStatusNotFound; }
+
 bool is_failure_of_rank(const Cause& cause) {
   return cause.rank && cause.status != 0 && cause.kind != Cause::Kind::kError;
 }

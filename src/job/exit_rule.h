@@ -62,6 +62,8 @@ Cause explain_interruption(int signal_number);
 Cause explain_timeout(Duration limit);
 
 bool is_failure_of_rank(const Cause& cause);
+// The program cannot be run, so another attempt would end the same way.
+bool tells_of_bad_program(int status);
 
 // For a launch that has ended with this cause, if any.
 wire::Verdict verdict_for(const std::optional<Cause>& cause, bool arose_in_first_job);

@@ -193,6 +193,8 @@ void PoolScheduler::release_if_ended(wire::JobKey key) {
 
 void PoolScheduler::from_tree(wire::Envelope envelope) {
   if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message)) lose(*lost);
+  if (envelope.job == wire::kTree && std::holds_alternative<wire::Terminated>(envelope.message))
+    tell_clients(envelope.message);
   const auto found = admitted_.find(envelope.job);
   if (found == admitted_.end()) return;
   AdmittedJob& job = found->second;
@@ -203,6 +205,10 @@ void PoolScheduler::from_tree(wire::Envelope envelope) {
   // The job may yet wait long for its reader.
   if (!vacated.empty()) free_slots(job, vacated);
   release_if_ended(envelope.job);
+}
+
+void PoolScheduler::tell_clients(const wire::Message& news) {
+  for (const ClientId client : clients_) ports_.to_client(client, {wire::kTree, news});
 }
 
 void PoolScheduler::lose(const wire::HostLost& lost) {
@@ -216,7 +222,7 @@ void PoolScheduler::lose(const wire::HostLost& lost) {
   // Even one that has no slots now may be between two attempts.
   wire::HostLost news = lost;
   news.takes_behind = true;
-  for (const ClientId client : clients_) ports_.to_client(client, {wire::kTree, news});
+  tell_clients(news);
   for (WaitingJob& job : waiting_) job.is_checked = false;
   for (const wire::JobKey key : keys) release_if_ended(key);
   admit_waiting();

@@ -83,6 +83,7 @@ class PoolScheduler {
   void free_slots(AdmittedJob& job, const IdSet& hosts);
   void abandon(wire::JobKey key);
   void release_if_ended(wire::JobKey key);
+  void tell_clients(const wire::Message& news);
   void lose(const wire::HostLost& lost);
 
   SlotBook book_;

@@ -98,7 +98,6 @@ class Pool {
   struct Client {
     std::unique_ptr<links::Link> link;
     std::optional<pid_t> pid;
-    bool has_greeted = false;
   };
 
   void on_agents_up(const std::optional<job::Cause>& failure) {
@@ -222,7 +221,6 @@ class Pool {
 
   void from_client(uint64_t client, wire::Envelope envelope) {
     if (std::holds_alternative<wire::Hello>(envelope.message)) {
-      clients_.at(client).has_greeted = true;
       to_client(client,
                 {wire::kTree, wire::PoolOffer{folded_names_, scheduler_.slots(), inventory_.starter,
                                               inventory_.scheduler, inventory_.node_variables, aliases_}});
@@ -256,22 +254,13 @@ class Pool {
     if (const auto found = clients_.find(client); found != clients_.end()) found->second.link->send(envelope);
   }
 
-  // Those that have not been in touch have no jobs, and cannot be sent anything yet.
-  void tell_clients(const wire::Envelope& envelope) {
-    for (const auto& [id, client] : clients_) {
-      if (client.has_greeted) client.link->send(envelope);
-    }
-  }
-
   void from_tree(wire::Envelope envelope) {
     if (const auto* lost = std::get_if<wire::HostLost>(&envelope.message);
         lost != nullptr && command_pid_ != 0) {
       complain({"the pool has " + job::explain_loss(*lost, tree_.names()).message, "It goes on without it."});
     }
-    if (const auto* terminated = std::get_if<wire::Terminated>(&envelope.message)) {
+    if (const auto* terminated = std::get_if<wire::Terminated>(&envelope.message))
       is_ended_by_scheduler_ |= terminated->by_scheduler;
-      if (envelope.job == wire::kTree) return tell_clients(envelope);
-    }
     survey_.receive(envelope);
     scheduler_.from_tree(std::move(envelope));
   }

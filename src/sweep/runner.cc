@@ -161,8 +161,7 @@ Ending Runner::ending_of(const views::JobRecord& record) const {
   if (kind == job::Cause::Kind::kInterrupted)
     return interruption_ || has_given_up_ ? Ending::kCutShort : Ending::kMishap;
   if (kind == job::Cause::Kind::kLostHost || !record.lost_hosts.empty()) return Ending::kMishap;
-  const bool is_hopeless =
-      record.exit_status == kStatusNotExecutable || record.exit_status == kStatusNotFound;
+  const bool is_hopeless = job::tells_of_bad_program(record.exit_status);
   // The user has ended it, with rankctl.
   const bool is_unwanted = kind == job::Cause::Kind::kKilled;
   return is_hopeless || is_unwanted || !record.milestones.dequeued ? Ending::kFinalFailure : Ending::kFailure;
