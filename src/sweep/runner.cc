@@ -134,15 +134,17 @@ void Runner::on_end(Attempts::iterator attempt, const views::JobRecord& record) 
   attempt->has_ended = true;
   if (link_->offer().scheduler.empty() || !record.milestones.ready) return finish(attempt, record);
   held_.push_back({attempt, record, os::now() + kTimeToHearOfTerm});
-  if (!hold_timer_.is_running()) hold_timer_.start(kTimeToHearOfTerm);
+  hold_timer_.start(Duration());
 }
 
 // A program that saves its state on TERM exits with 0, and yet has not finished.
 void Runner::finish_held() {
-  for (; !held_.empty() && held_.front().until <= os::now(); held_.pop_front()) {
+  // Then there is nothing left to hear, and the scheduler's KILL may be close behind.
+  const bool has_had_term = interruption_ && interruption_->number == SIGTERM;
+  for (; !held_.empty() && (has_had_term || held_.front().until <= os::now()); held_.pop_front()) {
     auto& [attempt, record, until] = held_.front();
     const bool was_terminated =
-        (interruption_ && interruption_->number == SIGTERM) ||
+        has_had_term ||
         link_->was_terminated_since(record.job.hosts, attempt->dequeued_at.value_or(Instant()));
     if (was_terminated) {
       record.cause = job::explain_interruption(SIGTERM);
@@ -231,6 +233,7 @@ void Runner::on_signal(os::CaughtSignal caught) {
   }
   if (os::is_ending_signal(caught.number) && !interruption_) {
     interruption_ = caught;
+    hold_timer_.start(Duration());
     say({"the sweep is ended by " + signal_text(caught.number), "The same command goes on from here."});
   }
   // The last first, so that those that wait have left the queue before any slots come free.
