@@ -185,7 +185,8 @@ def test_the_documented_script_is_submitted_again_until_it_is_done(slurm):
     slurm.touch("go")
     wait_until(lambda: not slurm.run("squeue -h").out, "the chain to end")
     assert ran(slurm).count("a") == 1  # The other may have been retried as the job ended.
-    assert [line["command"] for line in results(slurm) if line["exit_status"] == 0] == ["./app a", "./app b"]
+    succeeded = [line["command"] for line in results(slurm) if line["exit_status"] == 0]
+    assert succeeded == ["./app a", "./app b"], slurm.run("tail -n 20 *.out out/results.jsonl").out
 
 
 @pytest.mark.slurm
