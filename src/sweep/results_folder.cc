@@ -1,13 +1,13 @@
 #include "sweep/results_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 
 #include "os/files.h"
+#include "sweep/folder_lock.h"
 
 namespace rankrun::sweep {
 namespace {
@@ -24,13 +24,7 @@ Result<ResultsFolder> ResultsFolder::open(const std::string& path,
   while (folder.path_.size() > 1 && folder.path_.ends_with('/')) folder.path_.pop_back();
   os::make_parent_directories(folder.path_of("jobs/any"));
   RANKRUN_ASSIGN(folder.file_, os::create_or_open(folder.path_of(kResultsName), O_RDWR | O_APPEND));
-  if (flock(folder.file_.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK)
-      return fail(format("another sweep is using {}", in_quotes(path)),
-                  "Wait for it to end, or choose another --results.");
-    return fail(os::system_failure("lock " + in_quotes(folder.path_of(kResultsName))).value().message,
-                "Choose a file system that has locks. Lustre has them when it is mounted with 'flock'.");
-  }
+  RANKRUN_TRY(lock_folder(folder.file_, path));
   RANKRUN_TRY(folder.read_results(on_result));
   return folder;
 }
@@ -118,6 +112,8 @@ Result<> ResultsFolder::sync() {
   if (std::exchange(is_synced_, true) || fdatasync(file_.get()) == 0) return {};
   return write_failure(errno);
 }
+
+void ResultsFolder::note_ending() { let_others_wait(file_); }
 
 Result<> ResultsFolder::close() {
   if (!unwritten_.empty() || is_removed_) {

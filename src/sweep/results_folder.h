@@ -30,6 +30,8 @@ class ResultsFolder {
   const std::string& unwritten() const { return unwritten_; }
   // Makes the results outlast a crash of this host.
   Result<> sync();
+  // From now on another sweep waits for the folder, and is not refused.
+  void note_ending();
   // Frees the room that is left over.
   Result<> close();
 

@@ -47,6 +47,7 @@ std::optional<os::CaughtSignal> Runner::run() {
   next_turn_.start(Duration());
   tick();
   loop_.run();
+  sweep_.folder.note_ending();
   show_progress("");
   for (const auto& [line, failure] : failures_) say(failure);
   if (failure_count_ > failures_.size())
@@ -233,6 +234,7 @@ void Runner::on_signal(os::CaughtSignal caught) {
   }
   if (os::is_ending_signal(caught.number) && !interruption_) {
     interruption_ = caught;
+    sweep_.folder.note_ending();
     hold_timer_.start(Duration());
     say({"the sweep is ended by " + signal_text(caught.number), "The same command goes on from here."});
   }

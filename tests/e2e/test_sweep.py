@@ -148,6 +148,21 @@ def test_it_uses_the_pool_that_it_runs_in_and_lines_keep_all_their_options(head)
     close_pool(pool)
 
 
+def test_a_sweep_waits_for_one_that_is_ending(local):
+    local.script(f'trap "await test -e saved; exit 0" TERM; {NOTE}; await test -e saved')
+    local.write("jobs", "./app a\n")
+    first = local.start(f"{SWEEP} jobs")
+    wait_until(lambda: ran(local), "the job to start")
+    first.send(signal.SIGTERM)
+    first.wait_for_message("the sweep is ended")
+    second = local.start(f"{SWEEP} jobs")
+    second.wait_for_message("waiting for another sweep in 'out'")
+    local.touch("saved")
+    first.finish(1)
+    second.finish()
+    assert [(line["attempt"], line["exit_status"]) for line in results(local)] == [(0, 143), (1, 0)]
+
+
 def test_a_terminal_shows_progress(local):
     local.script('test "$1" = quick || await test -e go')
     local.write("jobs", "-n 1 ./app quick\n-n 1 false\n" + "-n 1 ./app slow\n" * 3)
