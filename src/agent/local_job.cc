@@ -59,7 +59,7 @@ LocalJob::LocalJob(os::Loop& loop, os::Signals& signals, pmix::Servers& pmix_ser
       crashes_(loop, *spec_),
       inspector_(loop, host_.id, *spec_, logic_, crashes_, step),
       debug_sessions_(loop, signals, *spec_, logic_, crashes_),
-      stop_detector_(loop, spec->layout.ranks_on(host_.id), logic_,
+      stop_detector_(loop, spec->id, spec->layout.ranks_on(host_.id), logic_,
                      [this](Rank rank) {
                        return is_held_ || is_suspended_ || is_out_of_lease_ ||
                               debug_sessions_.is_attached_to(rank);

@@ -9,8 +9,6 @@ namespace rankrun::cli {
 namespace {
 
 // From 0, so that a command line can undo a policy's default.
-Result<uint32_t> count_or_zero(std::string_view text) { return text == "0" ? 0 : count_value(text); }
-
 Result<> set_final_statuses(Parsing& parsing, std::string_view text) {
   constexpr uint32_t kStatusCount = 256;
   const std::optional<IdSet> statuses = IdSet::from_text(text);
@@ -25,9 +23,13 @@ Result<> set_final_statuses(Parsing& parsing, std::string_view text) {
 std::span<const Option> resilience_options() {
   static constexpr auto kOptions = std::to_array<Option>({
       {"--restarts", "N", "start a failed job again, up to N times",
-       [](Parsing& p, std::string_view v) { return store(p.request.restarts.restarts, count_or_zero(v)); }},
+       [](Parsing& p, std::string_view v) {
+         return store(p.request.restarts.restarts, count_or_zero_value(v));
+       }},
       {"--spares", "K", "hold back the last K hosts, to replace lost ones",
-       [](Parsing& p, std::string_view v) { return store(p.request.restarts.spares, count_or_zero(v)); }},
+       [](Parsing& p, std::string_view v) {
+         return store(p.request.restarts.spares, count_or_zero_value(v));
+       }},
       {"--min-hosts", "K", "with no spare left, restart on as few as K hosts",
        [](Parsing& p, std::string_view v) { return store(p.request.restarts.least_hosts, count_value(v)); }},
       {"--no-restart-on", "LIST", "exit statuses that are final, as in 2,64-78", set_final_statuses},

@@ -11,14 +11,17 @@ tl::unexpected<Error> needs(std::string_view what, std::string_view text) {
   return fail(format("needs {}, not {}", what, in_quotes(text)));
 }
 
+Result<uint32_t> number_from(uint32_t least, std::string_view text) {
+  const auto number = parse_integer<uint32_t>(trim(text));
+  if (!number || *number < least || *number > plan::kMaxRanks)
+    return needs(format("a whole number from {} to {}", least, plan::kMaxRanks), text);
+  return *number;
+}
+
 }  // namespace
 
-Result<uint32_t> count_value(std::string_view text) {
-  const auto count = parse_integer<uint32_t>(trim(text));
-  if (!count || *count == 0 || *count > plan::kMaxRanks)
-    return needs(format("a whole number from 1 to {}", plan::kMaxRanks), text);
-  return *count;
-}
+Result<uint32_t> count_value(std::string_view text) { return number_from(1, text); }
+Result<uint32_t> count_or_zero_value(std::string_view text) { return number_from(0, text); }
 
 Result<Duration> seconds_value(std::string_view text) {
   const auto duration = parse_seconds(trim(text));

@@ -39,8 +39,8 @@ void StopDetector::look() {
     const bool is_one = lasting.size() == 1;
     job_.warn({format("{} {} {} stopped, and the job is waiting for {}", is_one ? "rank" : "ranks",
                       lasting.text(), is_one ? "is" : "are", is_one ? "it" : "them"),
-               format("To let {} run, use: rankctl signal CONT --ranks {}", is_one ? "it" : "them",
-                      lasting.text())});
+               format("To let {} run, use: rankctl signal CONT {} --ranks {}", is_one ? "it" : "them",
+                      job_id_, lasting.text())});
   }
   if (!stopped_.empty()) {
     look_soon();

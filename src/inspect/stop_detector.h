@@ -14,8 +14,10 @@ namespace rankrun::inspect {
 class StopDetector final : public job::RankObserver {
  public:
   // `is_on_purpose` tells whether a rank is stopped by rankrun's own doing.
-  StopDetector(os::Loop& loop, IdSet ranks, job::HostJob& job, std::function<bool(Rank)> is_on_purpose)
-      : ranks_(std::move(ranks)),
+  StopDetector(os::Loop& loop, std::string job_id, IdSet ranks, job::HostJob& job,
+               std::function<bool(Rank)> is_on_purpose)
+      : job_id_(std::move(job_id)),
+        ranks_(std::move(ranks)),
         job_(job),
         is_on_purpose_(std::move(is_on_purpose)),
         timer_(loop, [this] { look(); }) {}
@@ -26,6 +28,7 @@ class StopDetector final : public job::RankObserver {
  private:
   void look();
 
+  std::string job_id_;
   IdSet ranks_;  // that have not been named
   job::HostJob& job_;
   std::function<bool(Rank)> is_on_purpose_;

@@ -184,8 +184,14 @@ def test_a_stopped_rank_is_shown_and_named_once(local, start):
     [rank] = wait_until(lambda: [each for each in local.processes("sleep") if "1001" in each.arguments], "it")
     assert "running: ranks 0-1" in local.run(f"{RANKCTL} status").out
     rank.send(signal.SIGSTOP)
-    job.wait_for_message("rank 1 is stopped")
+    job.wait_for_message("--ranks 1\n")
     assert "stopped: rank 1" in local.run(f"{RANKCTL} status").out
     assert ask(local, "stacks")["stopped"] == "1" and rank.is_stopped()
-    job.send(signal.SIGTERM)
-    assert job.finish(143).err.count("is stopped") == 1
+    other = local.start("rankrun -n 1 sh -c 'echo up; exec sleep 100'")  # So the hint must say which job.
+    other.wait_for("up")
+    local.run(RANKCTL.as_posix() + job.err.split("use: rankctl")[1])
+    wait_until(lambda: not rank.is_stopped(), "the rank to go on")
+    for each in job, other:
+        each.send(signal.SIGTERM)
+    other.finish(143)
+    assert job.finish(143).err.count("rank 1 is stopped") == 1

@@ -113,7 +113,7 @@ def test_a_silent_job_is_restarted(site):
 @pytest.mark.parametrize("options, words", [
     ("--spares 1", "needs --restarts"), ("--restarts 1 --spares 1", "no host"),
     ("--restarts 1 --min-hosts 2", "begins with 1 host"), ("--no-restart-on 300", "up to 255"),
-    ("--restarts -1", "--restarts")])
+    ("--restarts -1", "--restarts needs a whole number from 0")])
 def test_options_that_cannot_be_met_are_refused(local, options, words):
     assert local.run(f"rankrun {options} true", status=125).says(words)
 
