@@ -2,6 +2,7 @@
 
 from cluster import wait_until
 
+from .job import SLOW_START
 from .manual import documented
 from .site import Site
 
@@ -25,7 +26,7 @@ class BatchJob:
 
     @property
     def out(self) -> str:
-        return self._output.read_text() if self._output.exists() else ""
+        return SLOW_START.sub("", self._output.read_text()) if self._output.exists() else ""
 
     def lines_with(self, text: str) -> list[str]:
         return sorted(line for line in self.out.splitlines() if text in line)

@@ -24,12 +24,17 @@ def mentions(text: str, fact: str) -> bool:
 
 # Whether a failure's message has this part depends on how fast the other ranks complain.
 LAST_WORDS = re.compile(r"^  The last that it wrote.*:\n(?:  \| .*\n)+", re.MULTILINE)
+# Any start takes three seconds on a machine that is busy enough.
+SLOW_START = re.compile(
+    r"rankrun: waiting for (?:rankrun to start on .*|.* to check the program and directory) \(\d+ s\)\n")
 
 
 @dataclass(frozen=True)
 class Result:
+    """Without LAST_WORDS and SLOW_START, which the job's own `out` and `err` have."""
+
     out: str
-    err: str  # without LAST_WORDS, which the job's own `err` has
+    err: str
 
     @property
     def lines(self) -> list[str]:
@@ -106,7 +111,7 @@ class Job:
             raise self._failure(f"the status is {self._process.returncode}, not {status}")
         if "Sanitizer" in self.err or "runtime error:" in self.err:
             raise self._failure("a sanitizer reported an error")
-        return Result(self.out, LAST_WORDS.sub("", self.err))
+        return Result(SLOW_START.sub("", self.out), SLOW_START.sub("", LAST_WORDS.sub("", self.err)))
 
     def hang_up(self) -> None:
         for stream in (self._keyboard, *self._open):

@@ -9,7 +9,7 @@ from pathlib import Path
 from cluster import Cluster, LocalHosts, Process, ThisMachine, wait_until
 from programs import RANKRUN, SOURCES, MpiBuild, Unavailable, program
 
-from .job import Job, Result
+from .job import SLOW_START, Job, Result
 
 PROGRAM_NAMES = [source.stem for source in SOURCES.glob("*.c")]
 
@@ -72,7 +72,8 @@ class Site:
         (self.directory / name).chmod(mode)
 
     def read(self, name: str) -> str:
-        return (self.directory / name).read_text()
+        """Without SLOW_START, since the file may be a batch job's output."""
+        return SLOW_START.sub("", (self.directory / name).read_text())
 
     def script(self, text: str, name: str = "app") -> None:
         """Writes ./app: a bash script that may use `$rank`, `await COMMAND` and `has_ended PIDFILE`."""
