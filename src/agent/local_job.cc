@@ -4,8 +4,8 @@
 
 #include <csignal>
 
+#include "agent/memory_kills.h"
 #include "inspect/isolation.h"
-#include "os/cgroup.h"
 #include "os/files.h"
 #include "os/host.h"
 #include "os/processes.h"
@@ -143,8 +143,8 @@ void LocalJob::start(const wire::Start& order) {
   logic_.add_observer(session_detector_.emplace(loop_, ranks, wire_up_->pmi_server(), logic_));
   wire::StartRanks start{order.agreement};
   wire_up_->add_variables(start.wire_up_variables, ranks.first());
-  order_keeper(start);
   earlier_memory_kills_ = os::out_of_memory_kills();
+  order_keeper(start);
   if (!host_.is_remote) return;
   control_port_ = inspect::ControlPort::open(loop_, spec_->id, [this](wire::Query query) {
     query.from = host_.id;
@@ -223,23 +223,6 @@ void LocalJob::rank_started(Rank rank, int pid, ranks::Keeper::RankStreams strea
   input_.connect(rank, std::move(streams.input));
 }
 
-// The host's counter rises for any job's kill. That of the job's own group says whether it was this one's.
-std::string LocalJob::memory_evidence_for(const wire::RankExited& exit) const {
-  if (killing_ || os::out_of_memory_kills() == earlier_memory_kills_) return "";
-  const uint64_t used = exit.peak_memory_kib >> 10;
-  if (const std::optional<os::MemoryGroup> group = os::own_memory_group()) {
-    if (group->kills == 0) return "";
-    return format(
-        "It ran out of memory: the job's cgroup on that host is limited to {} MiB, and the rank's peak was "
-        "{} MiB.",
-        group->limit_bytes >> 20, used);
-  }
-  return format(
-      "It probably ran out of memory: the kernel's out-of-memory killer has struck on that host, and the "
-      "rank had used {} MiB.",
-      used);
-}
-
 void LocalJob::add_isolation(wire::Failure& failure) const {
   if (!failure.rank || failure.kind == wire::Failure::Kind::kOwn) return;
   failure.isolation = inspect::isolation_at_failure(logic_, spec_->layout.ranks_on(host_.id), *failure.rank);
@@ -259,9 +242,8 @@ std::string LocalJob::backtrace_of(Rank rank) const {
 
 std::string LocalJob::evidence_for(const wire::RankExited& exit) {
   const int status = os::exit_status_of(exit.wait_status);
-  if (std::string evidence = status == kStatusSignalBase + SIGKILL ? memory_evidence_for(exit) : "";
-      !evidence.empty())
-    return evidence;
+  if (status == kStatusSignalBase + SIGKILL && !killing_)
+    return claim_memory_kill(earlier_memory_kills_, exit.peak_memory_kib);
   if (const auto& problem = pmix_probe_.problem(); problem && may_lack_pmix(exit))
     return format("Open MPI needs PMIx, and {}\n{}", problem->message, problem->advice);
   if (status == kStatusNotFound)

@@ -86,7 +86,6 @@ class LocalJob final : private job::Ranks, private ranks::Keeper::Listener {
   void report_exit(const wire::RankExited& exit);
   void report_end(std::vector<wire::Casualty> casualties);
   std::string evidence_for(const wire::RankExited& exit);
-  std::string memory_evidence_for(const wire::RankExited& exit) const;
   std::string backtrace_of(Rank rank) const;
   void add_isolation(wire::Failure& failure) const;
 

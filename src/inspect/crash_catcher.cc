@@ -26,6 +26,10 @@ bool is_of_interest(pid_t pid, bool is_rank, int wait_status) {
 
 // The process's connections are still open, so however long this takes, no peer fails before it.
 void CrashCatcher::Shared::on_death(Rank rank, pid_t rank_pid, pid_t pid, pid_t thread, int wait_status) {
+  // Reading a stack takes memory, and there is none until this process has gone. After 2 s the kernel would
+  // take its pages, and the record of its peak with them.
+  const bool is_killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL;
+  if (is_killed && os::out_of_memory_kills() != earlier_memory_kills) return;
   if (is_ending || !is_of_interest(thread, pid == rank_pid, wait_status)) return;
   Crash crash{.wait_status = wait_status};
   if (pid != rank_pid) crash.process = os::process_status(pid).value_or(os::ProcessStatus{}).name;
@@ -52,7 +56,10 @@ void CrashCatcher::note_ending() {
 
 void CrashCatcher::rank_started(Rank rank, int pid) {
   if (!spec_.takes_backtrace || pid == 0) return;
-  if (!shared_) shared_ = std::make_shared<Shared>();
+  if (!shared_) {
+    shared_ = std::make_shared<Shared>();
+    shared_->earlier_memory_kills = os::out_of_memory_kills();
+  }
   ranks_[rank].pid = pid;
   trace(rank, !spec_.is_held);
 }

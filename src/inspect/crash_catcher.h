@@ -45,6 +45,7 @@ class CrashCatcher final : public job::RankObserver {
   // With the tracers' threads, which may outlast this object.
   struct Shared {
     std::atomic<bool> is_ending = false;
+    uint64_t earlier_memory_kills = 0;
     std::mutex reading;
     std::optional<Result<std::unique_ptr<os::StackReader>>> reader;
     std::mutex listing;

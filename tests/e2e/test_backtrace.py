@@ -137,3 +137,9 @@ def small_group():
 def test_a_lack_of_memory_is_told_from_the_jobs_cgroup(small_group, mock_hosts):
     result = mock_hosts.run(f"echo $$ > {small_group}/cgroup.procs; rankrun tail /dev/zero", status=137)
     assert result.says("ran out of memory", "limited to 64 MiB", "peak was")
+
+
+@pytest.mark.release_only
+def test_a_rank_that_has_run_out_of_memory_is_not_held_for_its_stack(small_group, mock_hosts):
+    result = mock_hosts.run(f"echo $$ > {small_group}/cgroup.procs; rankrun --backtrace tail /dev/zero", 137)
+    assert result.says("ran out of memory") and not result.says("died here")
