@@ -39,6 +39,7 @@ Result<plan::JobSpec> without_hosts(plan::JobSpec spec, const IdSet& hosts, cons
     for (const Rank rank : unbound.common(kept).ids())
       binding.open_mpi->unbound_ranks.add(kept.position(rank));
   }
+  spec.universe_size -= std::min(spec.universe_size, spec.layout.size() - static_cast<uint32_t>(kept.size()));
   set_layout(spec, spec.layout.without_hosts(hosts), names);
   spec.streams.input_ranks = spec.streams.input_ranks.common(IdSet::between(0, spec.layout.size()));
   return spec;

@@ -204,6 +204,14 @@ def test_min_hosts_lets_it_go_on_smaller(head):
     assert_no_overlap(head)
 
 
+def test_the_universe_shrinks_with_the_job(head):
+    head.script("echo $RANKRUN_ATTEMPT $OMPI_UNIVERSE_SIZE; ((RANKRUN_ATTEMPT)) || exec sleep infinity")
+    job = head.start("rankrun --hosts n1:2,n2:2 --restarts 1 --min-hosts 1 ./app")
+    job.wait_for("0 4", 4)
+    head.agents()["n2"].send(signal.SIGKILL)
+    assert job.finish().lines[4:] == ["1 2"] * 2
+
+
 @pytest.mark.parametrize("launcher", ["rankrun --hosts n1,n2,n3", "rankrun --dialect mpiexec -hosts n1,n2,n3",
                                       "rankrun --dialect mpirun -H n1,n2,n3"])
 def test_a_host_that_fails_first_twice_running_is_replaced(head, launcher):
