@@ -160,7 +160,7 @@ class RemoteAgent {
 
   // In place of connect(), where the link is there already.
   void adopt(std::unique_ptr<links::Link> link, wire::Welcome welcome,
-             std::function<void(std::optional<int>)> on_end) {
+             std::function<void(std::optional<Error>)> on_end) {
     on_end_ = std::move(on_end);
     links::Link* const chosen = link.get();
     candidates_[chosen] = std::move(link);
@@ -234,7 +234,7 @@ class RemoteAgent {
                          environment_},
         std::move(host),
         Agent::Parent{[this](const wire::Envelope& envelope) { to_parent(envelope); },
-                      [this] { on_silence(); }, [this] { on_end_ ? on_end_(status_) : os::exit_now(0); },
+                      [this] { on_silence(); }, [this] { on_end_ ? on_end_(ending_) : os::exit_now(0); },
                       [this](Duration patience) { return is_parent_reachable(patience); },
                       parent_is_front_end_});
     agent_->start();
@@ -253,9 +253,9 @@ class RemoteAgent {
     if (const auto* signal = std::get_if<wire::Signal>(&envelope.message))
       suspended_ = signal->number == SIGSTOP;
     if (const auto* shutdown = std::get_if<wire::Shutdown>(&envelope.message))
-      status_ = shutdown->verdict.status;
+      ending_ = Error{"", "", shutdown->verdict.status};
     // A platform that sends TERM to one host is taking it away, so the next attempt must do without it.
-    if (on_end_ && status_ && std::holds_alternative<wire::Prepare>(envelope.message))
+    if (on_end_ && ending_ && std::holds_alternative<wire::Prepare>(envelope.message))
       return agent_->parent_gone();
     if (orphans_) orphans_->note(envelope);
     agent_->from_parent(std::move(envelope));
@@ -327,7 +327,7 @@ class RemoteAgent {
   void end_by_signal(int number) {
     const Error error{"the agent was sent " + signal_text(number), "", kStatusSignalBase + number};
     if (!agent_) give_up(error);
-    if (!status_) status_ = error.status;
+    if (!ending_) ending_ = located("this host leaves the job", error);
     // With a job, the front end ends it everywhere, in good order.
     if (!agent_->fail_jobs(error)) agent_->parent_gone();
   }
@@ -352,8 +352,8 @@ class RemoteAgent {
   std::unique_ptr<Agent> agent_;
   std::optional<OrphanedJobs> orphans_;
   std::optional<wire::Terminated> termination_;
-  std::function<void(std::optional<int>)> on_end_;  // only for a host that has joined
-  std::optional<int> status_;
+  std::function<void(std::optional<Error>)> on_end_;  // only for a host that has joined
+  std::optional<Error> ending_;
   HostId host_ = 0;
   bool in_scheduler_ = false;
   bool is_orphaned_ = false;
@@ -386,7 +386,7 @@ void run_remote_agent(const std::vector<std::string>& arguments) {
 }
 
 void serve_as_joined_agent(os::Loop& loop, os::Signals& signals, std::unique_ptr<links::Link> link,
-                           wire::Welcome welcome, std::function<void(std::optional<int>)> on_end) {
+                           wire::Welcome welcome, std::function<void(std::optional<Error>)> on_end) {
   static RemoteAgent agent(loop, signals, {});
   agent.adopt(std::move(link), std::move(welcome), std::move(on_end));
 }

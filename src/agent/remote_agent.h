@@ -13,9 +13,9 @@ namespace rankrun::agent {
 [[noreturn]] void run_remote_agent(const std::vector<std::string>& arguments);
 
 // The same for a host that has joined a job by itself, and has been welcomed. `on_end` must end the process.
-// It gets the job's status, or that of a signal which has made this host leave; or none, if the link has been
-// lost.
+// It gets the job's status with no message, or the signal which has made this host leave; or none, if the
+// link has been lost.
 void serve_as_joined_agent(os::Loop& loop, os::Signals& signals, std::unique_ptr<links::Link> link,
-                           wire::Welcome welcome, std::function<void(std::optional<int>)> on_end);
+                           wire::Welcome welcome, std::function<void(std::optional<Error>)> on_end);
 
 }  // namespace rankrun::agent

@@ -82,8 +82,8 @@ std::optional<size_t> slots_from_platform(const Environment& caller) {
     os::exit_now(ending.status);
   };
   const bool may_restart = request.restarts.restarts > 0;
-  const auto on_end = [&](std::optional<int> status) {
-    if (status) leave({"", "", *status});
+  const auto on_end = [&](const std::optional<Error>& ending) {
+    if (ending) leave(*ending);
     const Error lost{format("the link to host 0 at {} has been lost, and the ranks on {} are ended",
                             printable(request.join.first_host), os::host_name())};
     if (!may_restart) leave(lost);

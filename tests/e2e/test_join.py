@@ -121,7 +121,8 @@ def test_a_host_that_replaces_a_lost_one_joins_the_next_attempt(keyed, cluster, 
         cluster.cut("n2")
     else:
         lost.send(signal.SIGKILL if how == "killed" else signal.SIGTERM)
-        lost.finish(-signal.SIGKILL if how == "killed" else 143)
+        left = lost.finish(-signal.SIGKILL if how == "killed" else 143)
+        assert how == "killed" or left.says("this host leaves the job", "SIGTERM")
     result = finish_all([first, join(keyed, 1, rest, host="n3")])
     assert "attempt 1 on n3" in result.lines and result.says("n3 has joined in the place of n2")
     assert json.loads(keyed.read("report.json"))["hosts"] == "n[1,3]"
