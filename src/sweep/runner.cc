@@ -161,7 +161,8 @@ Ending Runner::ending_of(const views::JobRecord& record) const {
   const job::Cause::Kind kind = record.cause ? record.cause->kind : job::Cause::Kind::kError;
   if (!link_->inventory()) return Ending::kCutShort;
   // Unless the sweep is ending too, the scheduler has only given a warning, or taken one host away.
-  if (kind == job::Cause::Kind::kInterrupted)
+  const bool came_after_term = !record.milestones.ready && record.exit_status == kStatusSignalBase + SIGTERM;
+  if (kind == job::Cause::Kind::kInterrupted || (came_after_term && kind == job::Cause::Kind::kError))
     return interruption_ || has_given_up_ ? Ending::kCutShort : Ending::kMishap;
   if (kind == job::Cause::Kind::kLostHost || !record.lost_hosts.empty()) return Ending::kMishap;
   const bool is_hopeless = job::tells_of_bad_program(record.exit_status);

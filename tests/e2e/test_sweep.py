@@ -12,6 +12,7 @@ from harness.batch import SlurmJob
 from harness.looking import RANKCTL
 from harness.manual import documented
 from harness.pools import close_pool, open_pool
+from harness.stalls import stall
 
 SWEEP = f"{RANKCTL} sweep --results out"
 SAVED = Path(__file__).with_name("saved")
@@ -133,6 +134,33 @@ def test_a_job_on_a_lost_host_runs_again_without_a_retry(head):
     assert sweep.finish().out == "2 jobs: 2 succeeded\n"
     assert [(line["hosts"], line["exit_status"]) for line in results(head)] == [
         ("n2", 125), ("n1", 0), ("n1", 0)]
+
+
+def test_a_job_whose_agent_gets_term_before_it_starts_uses_no_retry(head):
+    head.script("true")
+    holder = stall(head, "app")
+    head.write("jobs", "--hosts n2 ./app\n")
+    sweep = head.start(f"{SWEEP} --hosts n1,n2 jobs")
+    holder.wait_for("wanted")
+    head.agents()["n2"].send(signal.SIGTERM)
+    wait_until(lambda: results(head), "the attempt to end")
+    holder.close_input()
+    assert sweep.finish().out == "1 job: 1 succeeded\n"
+
+
+def test_one_kill_for_lack_of_memory_is_blamed_on_one_job(head, cluster):
+    """The host gets a stand-in for the kernel's counters."""
+    head.write("vmstat", "pgfault 5\noom_kill 0\n")
+    cluster.change("n1", f"mount --bind {head.directory}/vmstat /proc/vmstat", undo="umount /proc/vmstat")
+    head.script('echo "$1" >>ran; await test -e "$1"; kill -KILL $$')
+    head.write("jobs", "./app first\n./app second\n")
+    sweep = head.start(f"{SWEEP} --hosts n1:2 jobs")
+    wait_until(lambda: len(ran(head)) == 2, "both jobs to start")
+    head.run(r"printf 'pgfault 5\noom_kill 1\n' >vmstat; touch first")
+    wait_until(lambda: results(head), "the first job to end")
+    head.touch("second")
+    sweep.finish(1)
+    assert ["memory" in head.read(f"out/{line['error']}") for line in results(head)] == [True, False]
 
 
 def test_it_uses_the_pool_that_it_runs_in_and_lines_keep_all_their_options(head):
