@@ -204,8 +204,12 @@ void Runner::note_failure(const Attempt& attempt, const job::Cause& cause) {
   const ListedJob& job = sweep_.jobs[attempt.job];
   const std::string_view said =
       cause.exception.empty() ? split(trim(cause.last_lines), '\n').back() : cause.exception;
+  // Such as a lack of memory. One that ends in a colon heads a long part, which the job's file has.
+  const std::string_view reason = split(cause.advice, '\n').front();
+  const bool has_reason = !reason.empty() && !reason.ends_with(':');
   failures_[job.line] = {format("{}:{}: {}", sweep_.source, job.line, cause.message),
-                         format("{}\n{}Output: {}.out and .err", printable(trim(job.text)),
+                         format("{}\n{}{}Output: {}.out and .err", printable(trim(job.text)),
+                                has_reason ? format("{}\n", reason) : "",
                                 said.empty() ? "" : format("It said: {}\n", printable(said)),
                                 printable(sweep_.folder.path_of(attempt.stem), SIZE_MAX))};
   if (failures_.size() > kMaxFailuresListed) failures_.erase(std::prev(failures_.end()));

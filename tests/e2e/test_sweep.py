@@ -159,7 +159,7 @@ def test_one_kill_for_lack_of_memory_is_blamed_on_one_job(head, cluster):
     head.run(r"printf 'pgfault 5\noom_kill 1\n' >vmstat; touch first")
     wait_until(lambda: results(head), "the first job to end")
     head.touch("second")
-    sweep.finish(1)
+    assert sweep.finish(1).err.count("ran out of memory") == 1
     assert ["memory" in head.read(f"out/{line['error']}") for line in results(head)] == [True, False]
 
 
