@@ -1,5 +1,7 @@
 """A shell in which `srun` is rankrun's, with Slurm's own further on the PATH."""
 
+import difflib
+
 from programs import BUILD, MPI_BUILDS
 
 from .site import Site
@@ -17,9 +19,9 @@ def under_both(site: Site, allocation: str, script: str) -> list[str]:
     """Runs a script in a job, with Slurm's srun and then with ours. Gives the lines that both print."""
     site.script(script, "steps")
     site.script(f"PATH=${{PATH#{COMPAT}:}} ./steps >real </dev/null; ./steps >ours </dev/null; true", "both")
-    site.run(f"salloc -Q {allocation} ./both")
-    real = sorted(site.read("real").splitlines())
-    assert sorted(site.read("ours").splitlines()) == real
+    said = site.run(f"salloc -Q {allocation} ./both").err
+    real, ours = (sorted(site.read(name).splitlines()) for name in ("real", "ours"))
+    assert ours == real, "\n".join([*difflib.unified_diff(real, ours, "Slurm's", "ours", lineterm=""), said])
     return real
 
 
