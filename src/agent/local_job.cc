@@ -283,7 +283,8 @@ void LocalJob::keeper_finished(std::vector<wire::Casualty> casualties) {
   input_.remove_all();
   files_.close();
   const auto report = [this, casualties = std::move(casualties)] {
-    pmix_probe_.when_idle([this, casualties] { report_end(casualties); });
+    debug_sessions_.when_all_told(
+        [this, casualties] { pmix_probe_.when_idle([this, casualties] { report_end(casualties); }); });
   };
   if (receiver_) return receiver_->remove(report);
   report();

@@ -80,7 +80,10 @@ void DebugSessions::serve(const wire::DebugCall& call) {
     return;
   }
   if (step.kind == kSend) session.stream->write(step.bytes);
-  if (step.kind == kClose) close(session);
+  if (step.kind == kClose) {
+    close(session);
+    stop_following(session);
+  }
   reply(call.request_id, "");
 }
 
@@ -129,6 +132,19 @@ void DebugSessions::answer_receiver(Session& session) {
         is_over ? fail(*session.ending) : Result<std::string>(std::exchange(session.unreceived, {})));
   if (was_full) session.stream->want_read(true);
   if (!session.is_closed) session.timer->start(kTimeToFollow);
+  if (is_over) stop_following(session);
+}
+
+void DebugSessions::stop_following(Session& session) {
+  session.is_followed = false;
+  if (on_all_told_) when_all_told(std::exchange(on_all_told_, {}));
+}
+
+void DebugSessions::when_all_told(os::Task then) {
+  if (std::ranges::none_of(sessions_, [](const auto& entry) { return entry.second.is_followed; }))
+    return then();
+  on_all_told_ = std::move(then);
+  close_all();
 }
 
 void DebugSessions::close(Session& session) {
@@ -145,6 +161,7 @@ void DebugSessions::on_time(const std::string& name) {
   Session& session = sessions_.at(name);
   if (session.ending) {
     session.stream->close();
+    stop_following(session);
     loop_.dispose(std::make_unique<Session>(std::move(sessions_.extract(name).mapped())));
   } else if (session.is_closed) {
     kill(session.server, SIGKILL);
@@ -152,6 +169,7 @@ void DebugSessions::on_time(const std::string& name) {
     answer_receiver(session);
   } else {
     close(session);
+    stop_following(session);
   }
 }
 

@@ -29,6 +29,9 @@ class DebugSessions {
   bool is_attached_to(Rank rank) const;
   // The job is ending, and a rank under a debugger would not.
   void close_all();
+  // The ranks have ended, and gdb may have yet to hear how. `then` is called once it has, or has stopped
+  // asking.
+  void when_all_told(os::Task then);
 
  private:
   struct Session {
@@ -40,6 +43,7 @@ class DebugSessions {
     std::optional<uint64_t> receiver;  // the request that waits for more
     std::optional<Error> ending;       // once gdbserver has exited
     bool is_closed = false;
+    bool is_followed = true;  // gdb still wants what gdbserver says
     std::unique_ptr<os::Timer> timer;
   };
 
@@ -48,6 +52,7 @@ class DebugSessions {
   Result<> open(const wire::DebugStep& step);
   void read(Session& session);
   void answer_receiver(Session& session);
+  void stop_following(Session& session);
   void on_time(const std::string& name);
   void on_exit(Session& session, int wait_status);
   static void close(Session& session);
@@ -58,6 +63,7 @@ class DebugSessions {
   job::HostJob& job_;
   CrashCatcher& crashes_;
   std::map<std::string, Session> sessions_;
+  os::Task on_all_told_;
 };
 
 }  // namespace rankrun::inspect

@@ -145,3 +145,21 @@ def test_a_stop_that_is_still_pending_does_not_interrupt_continue(local):
     shown = local.run(f"{RANKCTL} gdb 0 -- -batch -ex 'shell kill -STOP {rank.pid}' -ex continue").out
     assert "exited with code 07" in shown
     job.finish(7)
+
+
+def test_a_slow_gdb_still_hears_how_the_last_rank_has_ended(local):
+    local.script("""echo up; until [[ -e attached ]]; do :; done
+                    echo on; until [[ -e go ]]; do :; done; exit 7""")
+    job = local.start("rankrun -n 1 ./app")
+    job.wait_for("up")
+    gdb = local.start(f"{RANKCTL} gdb 0 -- -batch -ex 'shell touch attached' -ex continue")
+    job.wait_for("on")
+    (link,) = [each for each in local.processes("rankctl") if "--gdb-link" in each.arguments]
+    link.send(signal.SIGSTOP)
+    local.touch("go")
+    wait_until(lambda: not local.processes("rank-keeper"), "the rank to end")
+    local.run("sleep 0.5")  # A job that did not wait for gdb would be gone by then.
+    link.send(signal.SIGCONT)
+    result = gdb.finish()
+    assert "exited with code 07" in result.out and "rankrun: " not in result.err
+    job.finish(7)
