@@ -62,28 +62,33 @@ def test_the_survivors_outlive_a_host(head, cluster, loss):
 
 def start_and_kill_helper(head, name):
     head.load(OPEN_MPI)
-    job = head.start(f"rankrun --hosts n[1-2]:2 {TOLERANT} {OPEN_MPI.ulfm_probe()} wait 0,1")
+    head.script(f"{OPEN_MPI.ulfm_probe()} wait 0,1 && await test -e end")
+    job = head.start(f"rankrun --hosts n[1-2]:2 {TOLERANT} ./app")
     job.wait_for("before", 4)
+    agent = head.agents()["n1"]
     (helper,) = [each for each in head.processes(name) if each.host == "n1"]
     helper.send(signal.SIGKILL)
     wait_until(lambda: helper.parent() is None, "the agent to reap it")
-    return job
+    return job, agent
 
 
 @pytest.mark.release_only
 @pytest.mark.parametrize("first", ["rank-pmix", "rank-keeper"])
 def test_they_outlive_a_host_whose_processes_are_killed_one_by_one(head, first):
-    job = start_and_kill_helper(head, first)
-    head.agents()["n1"].send(signal.SIGKILL)
+    job, agent = start_and_kill_helper(head, first)
+    agent.send(signal.SIGKILL)
+    job.wait_for_message("lost host n1")
+    head.touch("end")
     result = job.finish()
-    assert result.lines == sums(4, 2) and result.says("lost host n1")
+    assert result.lines == sums(4, 2)
     wait_until(lambda: not head.processes(), "the host's last processes to end")
     head.run("rankrun pmix_client", host="n1")  # With the keeper and the agent gone, the next job cleans up.
 
 
 @pytest.mark.release_only
 def test_rankruns_own_failure_ends_the_job_if_the_host_stays(head):
-    assert start_and_kill_helper(head, "rank-pmix").finish(125).says("n1: rank-pmix")
+    job, _ = start_and_kill_helper(head, "rank-pmix")
+    assert job.finish(125).says("n1: rank-pmix")
 
 
 def test_a_write_to_a_closed_socket_fails_and_kills_no_survivor(site):

@@ -34,7 +34,9 @@ def test_options_mean_what_they_do_to_slurm(site):
     site.write("rules", "# two programs\n1,3 ./app %t %o 'a b'\n*\t./app rest\n")
     site.write("bare", "#!/bin/sh\necho $0\n", 0o755)
     site.script("echo export A=from-prolog", "prolog")
-    script = "\n".join(f"srun {step} | sed 's/^/{number}: /'" for number, step in enumerate(steps))
+    # srun can return before Slurm has freed its step's CPUs, and the next step would be placed around them.
+    settle = 'until [[ -z $(squeue -h -s -j "$SLURM_JOB_ID") ]]; do sleep 0.01; done'
+    script = "\n".join(f"srun {step} | sed 's/^/{number}: /'; {settle}" for number, step in enumerate(steps))
     lines = under_both(site, "-N3 -n12 --ntasks-per-node=4", f"export B=2\n{script}\ngrep '' out-*; rm out-*")
     assert {line.split(":")[0] for line in lines if line[0].isdigit()} == {
         str(number) for number, step in enumerate(steps) if "-o out" not in step}
