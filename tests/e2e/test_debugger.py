@@ -156,9 +156,8 @@ def test_a_slow_gdb_still_hears_how_the_last_rank_has_ended(local):
     job.wait_for("on")
     (link,) = [each for each in local.processes("rankctl") if "--gdb-link" in each.arguments]
     link.send(signal.SIGSTOP)
-    local.touch("go")
+    local.run("sleep 1.2; touch go")  # Its last request for news has lapsed by then.
     wait_until(lambda: not local.processes("rank-keeper"), "the rank to end")
-    local.run("sleep 0.5")  # A job that did not wait for gdb would be gone by then.
     link.send(signal.SIGCONT)
     result = gdb.finish()
     assert "exited with code 07" in result.out and "rankrun: " not in result.err
