@@ -8,7 +8,6 @@
 namespace rankrun::cli {
 namespace {
 
-// From 0, so that a command line can undo a policy's default.
 Result<> set_final_statuses(Parsing& parsing, std::string_view text) {
   constexpr uint32_t kStatusCount = 256;
   const std::optional<IdSet> statuses = IdSet::from_text(text);

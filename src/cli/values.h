@@ -15,6 +15,7 @@ namespace rankrun::cli {
 
 // From 1 to plan::kMaxRanks.
 Result<uint32_t> count_value(std::string_view text);
+// From 0, so that a command line can undo a policy's default.
 Result<uint32_t> count_or_zero_value(std::string_view text);
 Result<Duration> seconds_value(std::string_view text);
 Result<Duration> positive_seconds_value(std::string_view text);
